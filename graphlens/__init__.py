@@ -1,0 +1,50 @@
+"""Explore neural-network graphs in Jupyter and debug their names. Only the names in `__all__` are public."""
+
+# Names load on first use: that keeps the import instant, and lets a worker import this package
+# in an environment that has neither pandas nor a recent Python.
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .diagram.diagram import Diagram as Diagram
+    from .errors import AmbiguousName as AmbiguousName
+    from .errors import GraphLensError as GraphLensError
+    from .errors import UnknownName as UnknownName
+    from .errors import ValueUnavailable as ValueUnavailable
+    from .examples import example as example
+    from .graph.records import Tensor as Tensor
+    from .model import Model as Model
+    from .model import load as load
+    from .values.run import Run as Run
+    from .widgets.explorer import Explorer as Explorer
+    from .widgets.explorer import explore as explore
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "AmbiguousName": "errors",
+    "Diagram": "diagram.diagram",
+    "Explorer": "widgets.explorer",
+    "GraphLensError": "errors",
+    "Model": "model",
+    "Run": "values.run",
+    "Tensor": "graph.records",
+    "UnknownName": "errors",
+    "ValueUnavailable": "errors",
+    "example": "examples",
+    "explore": "widgets.explorer",
+    "load": "model",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphlens' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,42 @@
+"""Nodes that get no box of their own, and show as a row in the cards that read them."""
+
+from __future__ import annotations
+
+from ..graph.network import Network
+
+_MEASURING = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
+# Where no dtype is known, these keep a shape a shape.
+_SHAPE_PLUMBING = {
+    "add", "cast", "concat", "div", "equal", "gather", "mul", "reshape", "slice", "squeeze", "sub", "transpose",
+    "unsqueeze", "where", "constantofshape",
+}  # fmt: skip
+
+
+def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
+    """Constants and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
+    consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
+    needed = {ref[0] for graph in network.graphs for use in graph.outputs for ref in use.possible_sources}
+    needed |= {ref[0] for node in network.nodes for use in node.inputs.values() for ref in use.candidates}
+    needed |= {end for node in network.nodes for earlier in node.after for end in (earlier, node.id)}
+    eligible = consumed - needed
+    aside = {node.id: "constant" for node in network.nodes if node.kind == "constant" and node.id in eligible}
+    if not arithmetic or not any(node.kind == "input" for node in network.nodes):
+        return aside
+    for graph in network.graphs:
+        for node in network.in_order(graph):
+            if node.id not in eligible or node.bodies or not node.inputs:
+                continue
+            op = node.op.lower()
+            kinds = {aside.get(use.source[0]) if use.source else None for use in node.inputs.values()}
+            if op in _MEASURING:
+                aside[node.id] = "shape"
+            elif None in kinds or "random" in op:
+                continue
+            elif "shape" not in kinds:
+                aside[node.id] = "derived"
+            elif all(
+                s.dtype in ("int64", "int32", "bool") or (not s.dtype and op in _SHAPE_PLUMBING)
+                for s in node.outputs.values()
+            ):
+                aside[node.id] = "shape"
+    return aside

@@ -1,0 +1,80 @@
+"""The parts of a picture, free of any drawing language."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..graph.records import Ref
+from .outline import Group
+from .overlay import Heat
+
+
+@dataclass(eq=False)
+class Cell:
+    """An output slot. With `more` set it stands for that many slots, of which `ref` is the first."""
+
+    ref: Ref
+    number: str = ""
+    name: str = ""
+    type: str = ""
+    notes: list[str] = field(default_factory=list)
+    flagged: bool = False
+    heat: float | None = None
+    more: int = 0
+
+
+@dataclass(eq=False)
+class Row:
+    """A line in a card: something that the node reads without an edge, or a body that it holds."""
+
+    kind: Literal["weight", "stub", "fault", "body", "note"]
+    text: str
+    detail: str = ""
+    ref: Ref | None = None
+    group: Group | None = None
+    flagged: bool = False
+
+
+@dataclass(eq=False)
+class Card:
+    id: str
+    family: str
+    title: str
+    subtitle: str
+    within: Group | None
+    tooltip: str = ""
+    group: Group | None = None
+    ref: Ref | None = None
+    """What a click outside the cells and rows picks."""
+    operands: list[int] = field(default_factory=list)
+    """The inputs that get a numbered port."""
+    rows: list[Row] = field(default_factory=list)
+    cells: list[Cell] = field(default_factory=list)
+    flagged: int = 0
+    heat: float | None = None
+
+
+@dataclass(eq=False)
+class Link:
+    tail: Card
+    head: Card
+    ref: Ref | None
+    operand: int | None = None
+    style: Literal["data", "undecided", "captured", "control"] = "data"
+
+
+@dataclass(eq=False)
+class Scene:
+    root: Group
+    cards: list[Card]
+    links: list[Link]
+    heat: Heat | None = None
+
+    def shows(self, ref: Ref) -> bool:
+        """Whether the tensor itself is on show, and not only a stub that leads to it."""
+        return any(
+            any(cell.ref == ref and not cell.more for cell in card.cells)
+            or any(row.ref == ref and row.kind == "weight" for row in card.rows)
+            for card in self.cards
+        )

@@ -1,0 +1,82 @@
+"""The short texts on cards."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+
+from ..errors import GraphLensError
+from ..graph.network import Network
+from ..graph.records import Ref, Shape
+from ..graph.text import element_text, ending, shortened
+from ..graph.types import Value
+
+NAME_WIDTH = 28
+_SMALL = 6
+_SHORT_DTYPES = {
+    "bfloat": "bf",
+    "float": "f",
+    "uint": "u",
+    "int": "i",
+    "complex": "c",
+    "object": "str",
+    "sequence": "seq",
+}
+_KERNEL_PREFIX = re.compile(r"^(tvmgen_[^_]+_)?fused?_(?=.)")
+_COMMUTATIVE = {"add", "addv2", "addn", "and", "equal", "max", "maximum", "min", "minimum", "mul", "or", "sum", "xor"}
+_FAMILIES = {
+    "control": "^(if|loop|scan|while|switch|merge|enter|exit|nextiteration|.*call|_?foreach|_cachedop)$",
+    "layer": "conv(?!ert)|matmul|gemm|dense|fully|lstm|gru|rnn|attention|einsum|embedding",
+    "activation": "relu|softmax|sigmoid|tanh|gelu|elu$|erf|swish|logistic|activation|clip|softplus",
+    "summary": "norm|pool|reduce|mean|argm|topk",
+    "layout": "shape|transpose|concat|split|slice|squeeze|gather|scatter|flatten|pad|tile|expand(?!ed)|pack|cast|"
+    "identity|resize|quant|__nop|layout",
+}
+
+
+def family(op: str) -> str:
+    return next((name for name, pattern in _FAMILIES.items() if re.search(pattern, op.lower())), "arithmetic")
+
+
+def order_matters(op: str) -> bool:
+    return op.lower() not in _COMMUTATIVE
+
+
+def op_label(op: str) -> str:
+    return shortened(_KERNEL_PREFIX.sub("", op), NAME_WIDTH)
+
+
+def name_label(name: str, scope: tuple[str, ...]) -> str:
+    """A name without the scope that the picture already shows."""
+    for separator in "/.":
+        prefix = separator.join(scope) + separator
+        if scope and name.removeprefix("/").startswith(prefix):
+            name = name.removeprefix("/").removeprefix(prefix) or name
+    return ending(_KERNEL_PREFIX.sub("", name), NAME_WIDTH) or "(no name)"
+
+
+def type_label(dtype: str | None, shape: Shape | None) -> str:
+    text = re.sub("|".join(_SHORT_DTYPES), lambda match: _SHORT_DTYPES[match[0]], dtype or "")
+    if shape is None:
+        return text or "?"
+    dims = ("?" if dim is None else dim[:5] + ".." if isinstance(dim, str) and len(dim) > 7 else dim for dim in shape)
+    return shortened(f"{text}[{','.join(map(str, dims))}]", 40)
+
+
+def value_label(network: Network, constant: Callable[[Ref], Value], ref: Ref) -> str:
+    """The value of a small constant, or else nothing."""
+    shape = network.slot(ref).shape
+    if network.nodes[ref[0]].kind != "constant" or shape is None or len(shape) > 1:
+        return ""
+    if not all(isinstance(dim, int) for dim in shape) or math.prod(shape) > _SMALL:  # type: ignore[arg-type]
+        return ""
+    try:
+        value = constant(ref)
+    except GraphLensError:
+        return ""
+    if value.size > _SMALL:
+        return ""
+    items = ", ".join(map(element_text, value.flat))
+    text = f"[{items}]" if value.ndim else items
+    return text if len(text) <= 32 else ""

@@ -1,0 +1,41 @@
+"""Running Graphviz, always in a child process: it can neither be interrupted nor trusted to finish."""
+
+from __future__ import annotations
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+
+from ..errors import GraphLensError
+
+TIME_LIMIT = 5.0
+
+# pygraphviz's wheel holds Graphviz as a library, with no dot program.
+_BUNDLED = """
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+"""
+_INSTALL = "Install Graphviz (apt install graphviz, brew install graphviz or winget install graphviz) to get its dot."
+
+
+class LayoutTimeout(GraphLensError):
+    pass
+
+
+def render(source: str, format: str, time_limit: float) -> bytes:
+    if dot := shutil.which("dot"):
+        command = [dot, f"-T{format}"]
+    elif importlib.util.find_spec("pygraphviz"):
+        command = [sys.executable, "-P", "-c", _BUNDLED, format]
+    else:
+        raise GraphLensError(f"Drawing needs Graphviz, and there is none on PATH. {_INSTALL}")
+    try:
+        result = subprocess.run(command, input=source.encode(), capture_output=True, timeout=time_limit, check=False)
+    except subprocess.TimeoutExpired:
+        raise LayoutTimeout(f"Graphviz did not finish in {time_limit:g} s. Draw a smaller part, with focus=.") from None
+    if result.returncode or not result.stdout:
+        complaint = result.stderr.decode(errors="replace").strip().splitlines()[-3:]
+        raise GraphLensError(f"Graphviz failed: {' '.join(complaint)} {'' if dot else _INSTALL}".strip())
+    return result.stdout

@@ -1,0 +1,187 @@
+"""A model as a tree of groups, each of which holds few enough things to draw."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from ..graph.network import Network
+from ..graph.records import Graph, Ref, Use
+from .aside import set_aside
+from .runs import cut, flow_order
+
+MAX_CHILDREN = 40
+OPENED_WHOLE = 64
+"""A group of up to this many nodes opens with everything in it."""
+
+_FEW_INPUTS = 16
+_MAX_NESTING = 48
+_WEIGHT_STEM = re.compile(r"([A-Za-z][\w.]*?)(?:/|[._](?:weight|bias|[wb](?:_0)?)$)")
+
+
+@dataclass(eq=False)
+class Group:
+    kind: Literal["graph", "scope", "run"]
+    label: str
+    graph: int
+    scope: tuple[str, ...]
+    children: list[Group | int] = field(default_factory=list)
+    id: int = -1
+    parent: Group | None = None
+    host: int | None = None
+    """For a subgraph or function, the node that it is drawn beside. It is then no child of its parent."""
+    span: range = range(0)
+    """Its place in `Outline.order`."""
+
+    @property
+    def lineage(self) -> list[Group]:
+        """From the main graph down to this group."""
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+
+class Contents(NamedTuple):
+    ops: Counter[str]
+    reads: list[Use]
+    """Its uses of tensors from outside."""
+    offers: list[Ref]
+    """Its tensors that are read outside, or returned."""
+
+
+class Outline:
+    def __init__(self, network: Network, *, shapes: bool) -> None:
+        self.network, self.shapes = network, shapes
+        self.aside = set_aside(network, arithmetic=not shapes)
+        self.graphs = [self._graph_group(graph) for graph in network.graphs]
+        self.root = self.graphs[0]
+        self.groups: list[Group] = []
+        self.home: dict[int, Group] = {}
+        self.order: list[int] = []
+        self._place: dict[int, int] = {}
+        self._link(self.root, None)
+        if uncalled := [group for group in self.graphs if group.id < 0]:
+            self._adopt(uncalled)
+        self.contents = cache(self._contents)
+
+    def holds(self, group: Group, node: int) -> bool:
+        return self._place.get(node, -1) in group.span
+
+    def _contents(self, group: Group) -> Contents:
+        network, nodes = (
+            self.network,
+            [self.network.nodes[node] for node in self.order[group.span.start : group.span.stop]],
+        )
+        reads = {
+            (use.source, use.candidates): use
+            for node in nodes
+            for use in node.inputs.values()
+            if any(ref[0] not in self.aside and not self.holds(group, ref[0]) for ref in use.possible_sources)
+        }
+        offers = [
+            ref
+            for node in nodes
+            if node.graph == group.graph
+            for ref in node.refs
+            if any(
+                site.node is None or (site.node not in self.aside and not self.holds(group, site.node))
+                for site in network.readers.get(ref, ())
+            )
+        ]
+        return Contents(Counter(node.op for node in nodes if node.kind == "op"), list(reads.values()), offers)
+
+    def _graph_group(self, graph: Graph) -> Group:
+        network = self.network
+        ordered = network.in_order(graph)
+        inputs = [node.id for node in ordered if node.kind == "input"]
+        apart = set(inputs) if len(inputs) <= _FEW_INPUTS else set()
+        nodes = flow_order(network, [node for node in ordered if node.id not in self.aside and node.id not in apart])
+        scopes = {}
+        for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
+            scopes[node] = network.nodes[node].scope or tuple(
+                os.path.commonprefix(
+                    [
+                        scopes.get(c, ())
+                        for ref in network.nodes[node].refs
+                        for c in network.consumers(ref)
+                        if c not in self.aside
+                    ]
+                )
+            )
+        label = "model" if graph.id == 0 else graph.name if graph.owner is None else graph.role
+        group = Group("graph", label, graph.id, ())
+        group.children = [*sorted(apart), *self._by_scope(group, nodes, scopes)]
+        return group
+
+    def _by_scope(self, group: Group, nodes: list[int], scopes: dict[int, tuple[str, ...]]) -> list[Group | int]:
+        depth, members = len(group.scope), defaultdict(list)
+        for node in nodes:
+            members[scopes[node][depth] if len(scopes[node]) > depth else node].append(node)
+        place = {node: index for index, node in enumerate(nodes)}
+        children: list[Group | int] = []
+        for inner in sorted(members.values(), key=lambda inner: place[inner[-1]]):
+            if len(inner) == 1:
+                children.append(inner[0])
+                continue
+            scope = tuple(os.path.commonprefix([scopes[node] for node in inner]))
+            child = Group("scope", "/".join(scope[depth:]), group.graph, scope)
+            child.children = self._by_scope(child, inner, scopes)
+            children.append(child)
+        if len(nodes) > OPENED_WHOLE and 0 < sum(isinstance(child, Group) for child in children) <= MAX_CHILDREN // 3:
+            # Named scopes say more than runs do, so only the loose nodes between them are folded.
+            stretches = [list(items) for _, items in groupby(children, lambda child: isinstance(child, int) or child)]
+            children = [
+                child for items in stretches for child in (items if len(items) < 4 else [self._run(group, items)])
+            ]
+        return self._folded(group, children)
+
+    def _folded(self, group: Group, children: list[Group | int]) -> list[Group | int]:
+        if len(children) <= MAX_CHILDREN:
+            return children
+        return [self._run(group, children[part]) for part in cut(self.network, [_nodes(child) for child in children])]
+
+    def _run(self, group: Group, children: list[Group | int]) -> Group:
+        named = [child.label for child in children if isinstance(child, Group)]
+        nodes = [self.network.nodes[child] for child in children if isinstance(child, int)]
+        # Where nodes have no telling names, their weights often do.
+        weights = (ref for node in nodes for ref in self.network.needs(node) if ref[0] in self.aside)
+        stems = (_WEIGHT_STEM.match(self.network.slot(ref).name) for ref in weights if not group.scope)
+        labels = named or [stem[1] for stem in stems if stem] or [node.op for node in nodes]
+        label = " .. ".join(dict.fromkeys([labels[0], labels[-1]]))
+        return Group("run", label, group.graph, group.scope, self._folded(group, children))
+
+    def _link(self, group: Group, parent: Group | None) -> None:
+        group.id, group.parent, start = len(self.groups), parent, len(self.order)
+        self.groups.append(group)
+        for child in group.children:
+            if isinstance(child, Group):
+                if child.id < 0:
+                    self._link(child, group)
+                continue
+            self.home[child], self._place[child] = group, len(self.order)
+            self.order.append(child)
+            for body in (self.graphs[body] for body in self.network.nodes[child].bodies):
+                if body.id < 0 and len(group.lineage) < _MAX_NESTING:
+                    body.host = child
+                    self._link(body, group)
+        group.span = range(start, len(self.order))
+
+    def _adopt(self, groups: list[Group]) -> None:
+        """Graphs that no node leads to are listed in the main graph."""
+        shelf = Group("run", "other graphs", 0, (), id=len(self.groups), parent=self.root)
+        self.groups.append(shelf)
+        start = len(self.order)
+        free = [group for group in groups if self.network.graphs[group.graph].owner is None]
+        for group in [*free, *groups]:
+            if group.id < 0:
+                self._link(group, shelf)
+                shelf.children.append(group)
+        shelf.span, self.root.span = range(start, len(self.order)), range(len(self.order))
+        self.root.children.append(shelf)
+
+
+def _nodes(child: Group | int) -> list[int]:
+    return [child] if isinstance(child, int) else [node for inner in child.children for node in _nodes(inner)]

@@ -1,0 +1,42 @@
+"""What is known about tensors beyond the file: shapes from a run, problems, and a number to colour by."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..graph.records import Ref, Shape
+
+Types = Callable[[Ref], tuple[str | None, Shape | None]]
+
+HEAT_STEPS = 5
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A number for each tensor. The larger its magnitude the worse, and infinity is worst of all."""
+
+    title: str
+    values: Mapping[Ref, float]
+
+    @cached_property
+    def bounds(self) -> list[float]:
+        """Where each step after the first begins. Steps are equal in ratio, as such numbers span many decades."""
+        sizes = [abs(value) for value in self.values.values() if 0 < abs(value) < math.inf]
+        high = max(sizes, default=1)
+        low = max(min(sizes, default=1), high / 1e6)
+        steps = {low * (high / low) ** (step / (HEAT_STEPS - 1)) for step in range(HEAT_STEPS - 1)}
+        return sorted(steps) if sizes else [math.inf]
+
+    def step(self, value: float) -> int:
+        passed = sum(abs(value) >= bound for bound in self.bounds)
+        return passed and passed + HEAT_STEPS - 1 - len(self.bounds)
+
+
+@dataclass(frozen=True)
+class Overlay:
+    types: Types | None = None
+    flagged: Collection[Ref] = ()
+    heat: Heat | None = None

@@ -1,0 +1,58 @@
+"""Cutting a long list of nodes into runs that few tensors cross."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from ..graph.network import Network
+from ..graph.records import Node, Ref
+
+_MAX_RUNS = 12
+_RUN_LENGTH = 24
+
+
+def flow_order(network: Network, ordered: list[Node]) -> list[int]:
+    """Depth-first from the results, deepest input first. Unlike file order, this keeps each branch together."""
+    depth: dict[int, int] = {}
+    producers: dict[int, list[int]] = {}
+    for node in ordered:
+        producers[node.id] = [ref[0] for ref in network.needs(node) if ref[0] in depth]
+        depth[node.id] = 1 + max((depth[producer] for producer in producers[node.id]), default=0)
+    read = {producer for found in producers.values() for producer in found}
+    pending = [(node, False) for node in sorted(depth.keys() - read, key=lambda node: (depth[node], -node))]
+    order, seen = [], set()
+    while pending:
+        node, finished = pending.pop()
+        if finished:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(producer, False) for producer in sorted(reversed(producers[node]), key=depth.__getitem__)]
+    return order
+
+
+def cut(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
+    """Split items, each a list of nodes, into runs of about equal length, at the places where least is live."""
+    place = {node: index for index, nodes in enumerate(items) for node in nodes}
+    last_read: dict[Ref, int] = {}
+    for node, index in place.items():
+        for ref in network.needs(network.nodes[node]):
+            if place.get(ref[0], index) < index:
+                last_read[ref] = index
+    change = [0] * (len(items) + 1)
+    for (node, _), index in last_read.items():
+        change[place[node] + 1] += 1
+        change[index + 1] -= 1
+    live = list(accumulate(change))
+    count = min(_MAX_RUNS, math.ceil(len(items) / _RUN_LENGTH))
+    length = len(items) / count
+
+    def best_near(ideal: int) -> int:
+        reach = int(length * 0.4)
+        return min(range(ideal - reach, ideal + reach + 1), key=lambda at: (live[at], abs(at - ideal)))
+
+    cuts = [best_near(round(length * number)) for number in range(1, count)]
+    return [slice(*ends) for ends in pairwise([0, *cuts, len(items)])]

@@ -1,0 +1,232 @@
+"""From a view to cards and links. Whatever is folded, left out or beyond the view leaves a mark on a card."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ..graph.network import positions
+from ..graph.records import Graph, Node, Ref, Use
+from ..graph.text import counted, listed, shortened
+from ..graph.types import Value
+from . import labels
+from .cards import Card, Cell, Link, Row, Scene
+from .outline import Group
+from .overlay import Overlay
+from .stubs import part_long_links
+from .view import Box, View
+
+MAX_SLOTS = 16
+MAX_GROUP_SLOTS = 3
+MAX_ROWS = 8
+MAX_OUTPUT_BOXES = 24
+_MAX_OPERAND_PORTS = 16
+
+
+class SceneBuilder:
+    def __init__(self, view: View, constant: Callable[[Ref], Value], overlay: Overlay) -> None:
+        self._view, self._constant, self._overlay = view, constant, overlay
+        self._outline, self._network = view.outline, view.outline.network
+        self._cards: dict[Box, Card] = {}
+        self._results: list[Card] = []
+        self._links: list[Link] = []
+        self._offered: dict[str, dict[Ref, None]] = {}
+
+    def build(self) -> Scene:
+        boxes = list(self._view.boxes())
+        for box, within in boxes:
+            self._cards[box] = self._group_card(box, within) if isinstance(box, Group) else self._node_card(box, within)
+        for box, card in self._cards.items():
+            if isinstance(box, Group):
+                for use in self._outline.contents(box).reads:
+                    self._connect(use, card, None)
+            else:
+                self._wire_node(self._network.nodes[box], card)
+        shown = dict.fromkeys(
+            box.graph if isinstance(box, Group) else self._network.nodes[box].graph for box, _ in boxes
+        )
+        for graph in shown:
+            self._add_results(self._network.graphs[graph])
+        cards = [*self._cards.values(), *self._results]
+        self._links, long = part_long_links(cards, self._links)
+        for link in long:
+            self._stub(link.ref, link.head, link.operand)
+        for card in self._cards.values():
+            self._finish(card)
+        return Scene(self._view.root, cards, self._links, self._overlay.heat)
+
+    def _node_card(self, number: int, within: Group | None) -> Card:
+        network, node = self._network, self._network.nodes[number]
+        card = Card(f"n{number}", "source", labels.op_label(node.op), "", within, node.title)
+        card.ref = next(iter(node.refs), None)
+        if node.kind == "op":
+            card.family = "control" if node.bodies else labels.family(node.op)
+            card.subtitle = labels.name_label(node.name, self._scope(card)) if node.name else ""
+            card.subtitle = "" if card.subtitle == card.title else card.subtitle
+        elif held := positions(network.graphs[node.graph].inputs).get((number, 0)):
+            card.title = f"Input {listed(held, 3)}"
+        if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":
+            card.subtitle = f"{card.subtitle} #{number}".strip()
+        self._offered[card.id] = dict.fromkeys(node.refs)
+        return card
+
+    def _group_card(self, group: Group, within: Group | None) -> Card:
+        contents, overlay = self._outline.contents(group), self._overlay
+        title = shortened(group.label, labels.NAME_WIDTH + 8)
+        card = Card(f"g{group.id}", "group", title, f"{counted(contents.ops.total(), 'op')} [+]", within, group=group)
+        card.tooltip = f"Open {'/'.join(group.scope) if group.kind == 'scope' else group.label}"
+        common = ", ".join(f"{count:,} {labels.op_label(op)}" for op, count in contents.ops.most_common(3))
+        card.rows.append(Row("note", shortened(common, 48)))
+        card.flagged = sum(self._inside(group, ref) for ref in overlay.flagged)
+        if overlay.heat:
+            inside = (value for ref, value in overlay.heat.values.items() if self._inside(group, ref))
+            card.heat = max(inside, key=abs, default=None)
+        self._offered[card.id] = dict.fromkeys(contents.offers)
+        return card
+
+    def _inside(self, group: Group, ref: Ref) -> bool:
+        nodes = self._network.consumers(ref) if ref[0] in self._outline.aside else ref[:1]
+        return any(self._outline.holds(group, node) for node in nodes)
+
+    def _wire_node(self, node: Node, card: Card) -> None:
+        numbered = len(node.inputs) > 1 and labels.order_matters(node.op)
+        for slot, use in node.inputs.items():
+            self._connect(use, card, slot if numbered else None)
+        bodies = [self._outline.graphs[body] for body in node.bodies]
+        closed = [body for body in bodies if self._view.near or body not in self._view.opened]
+        for body in bodies:
+            sign = "+" if body in closed else "-"
+            row = Row(
+                "body",
+                shortened(body.label, labels.NAME_WIDTH),
+                f"{counted(self._outline.contents(body).ops.total(), 'op')} [{sign}]",
+                group=body,
+            )
+            row.flagged = body in closed and any(self._inside(body, ref) for ref in self._overlay.flagged)
+            card.rows.append(row)
+        captured = {
+            ref for body in closed for use in self._outline.contents(body).reads for ref in use.possible_sources
+        }
+        for ref in sorted(captured):
+            self._link(ref, card, None, "captured")
+        for earlier in node.after:
+            if tail := self._card_of(earlier):
+                self._links.append(Link(tail, card, None, style="control"))
+            else:
+                card.rows.append(Row("stub", f"after {labels.name_label(self._network.nodes[earlier].name, ())}"))
+
+    def _connect(self, use: Use, card: Card, operand: int | None) -> None:
+        if use.source and use.source[0] in self._outline.aside:
+            card.rows.append(self._weight_row(use.source, card, operand))
+        elif not use.possible_sources:
+            card.rows.append(Row("fault", f"{_numbered(operand)}{labels.name_label(use.name, ())}", "not defined"))
+        else:
+            for ref in use.possible_sources:
+                self._link(ref, card, operand, "data" if use.source else "undecided")
+
+    def _link(self, ref: Ref, head: Card, operand: int | None, style: str) -> None:
+        if (tail := self._card_of(ref[0])) is None:
+            self._stub(ref, head, operand, "maybe from" if style == "undecided" else "from")
+        elif tail is not head:
+            self._offered[tail.id][ref] = None
+            self._links.append(Link(tail, head, ref, operand, style))  # type: ignore[arg-type]
+
+    def _stub(self, ref: Ref | None, card: Card, operand: int | None, word: str = "from") -> None:
+        assert ref
+        name = labels.name_label(self._network.key(ref), self._scope(card))
+        card.rows.append(Row("stub", f"{_numbered(operand)}{word} {name}", ref=ref))
+
+    def _weight_row(self, ref: Ref, card: Card, operand: int | None) -> Row:
+        network, kind = self._network, self._outline.aside[ref[0]]
+        name = labels.name_label(network.slot(ref).name, self._scope(card))
+        detail = self._type(ref)
+        if value := labels.value_label(network, self._constant, ref):
+            name, detail = name if len(name) <= 16 else "constant", f"= {value}"
+        elif kind != "constant":
+            name = "shape arithmetic" if kind == "shape" else f"via {labels.op_label(network.nodes[ref[0]].op)}"
+        if held := network.input_positions.get(ref):
+            name = f"{name} (input {held[0]})"
+        return Row("weight", f"{_numbered(operand)}{name}", detail, ref, flagged=ref in self._overlay.flagged)
+
+    def _add_results(self, graph: Graph) -> None:
+        """A box for each output position whose tensor is in view."""
+        group = self._outline.graphs[graph.id]
+        whole = not self._view.near and (group is self._view.root or group in self._view.opened)
+        host = self._cards.get(group.host) if whole and group.host is not None else None
+        for position, use in enumerate(graph.outputs):
+            if len(self._results) == MAX_OUTPUT_BOXES:
+                return
+            if not whole and not any(
+                self._card_of(ref[0]) and group not in self._cards for ref in use.possible_sources
+            ):
+                continue
+            title = f"{'Result' if graph.id else 'Output'} {position}"
+            name = labels.name_label(use.signature_key or use.name, ())
+            card = Card(
+                f"r{graph.id}_{position}", "source", title, name, group if whole else None, use.name, ref=use.source
+            )
+            self._results.append(card)
+            self._connect(use, card, None)
+            if host:
+                self._links.append(Link(card, host, None, style="control"))
+
+    def _finish(self, card: Card) -> None:
+        """Add the cells and ports, now that the links are known, and cut what is too long."""
+        pinned, refs = self._view.pinned, list(self._offered[card.id])
+        limit = MAX_GROUP_SLOTS if card.group else MAX_SLOTS
+        start = refs.index(pinned) // limit * limit if pinned in refs else 0
+        card.cells = [self._cell(ref, card) for ref in refs[start : start + limit]]
+        if rest := refs[start + limit :] + refs[:start]:
+            card.cells.append(Cell(rest[0], more=len(rest), flagged=any(ref in self._overlay.flagged for ref in rest)))
+        operands = sorted({link.operand for link in self._links if link.head is card and link.operand is not None})
+        card.operands = operands if 1 < len(operands) <= _MAX_OPERAND_PORTS else []
+        if len(card.rows) > MAX_ROWS + 1:
+            rows = [row for at, row in enumerate(card.rows) if at < MAX_ROWS or row.ref == pinned is not None]
+            card.rows = [*rows, Row("note", f"and {len(card.rows) - len(rows):,} more")]
+
+    def _cell(self, ref: Ref, card: Card) -> Cell:
+        network, overlay = self._network, self._overlay
+        name = labels.name_label(network.slot(ref).name, card.group.scope if card.group else self._scope(card))
+        cell = Cell(ref, str(ref[1]), name, self._type(ref), flagged=ref in overlay.flagged)
+        cell.heat = overlay.heat.values.get(ref) if overlay.heat else None
+        heads = {link.head.id for link in self._links if link.ref == ref}
+        unlinked = [
+            site
+            for site in network.readers.get(ref, ())
+            if not self._is_linked(site.graph, site.node, site.number, heads | {card.id})
+        ]
+        if returned := [
+            site.number for site in unlinked if site.node is None and site.graph == network.nodes[ref[0]].graph
+        ]:
+            cell.notes.append(f"output {listed(returned, 3)}")
+        if elsewhere := {
+            site.node for site in unlinked if site.node is not None and site.node not in self._outline.aside
+        }:
+            cell.notes.append(f"to {len(elsewhere):,} {'more' if heads else 'elsewhere'}")
+        return cell
+
+    def _is_linked(self, graph: int, node: int | None, number: int, heads: Iterable[str]) -> bool:
+        if node is None:
+            return f"r{graph}_{number}" in heads
+        return (card := self._card_of(node)) is not None and card.id in heads
+
+    def _card_of(self, node: int) -> Card | None:
+        """The card that shows a node or holds it folded."""
+        if node in self._cards:
+            return self._cards[node]
+        group = self._outline.home.get(node)
+        while group:
+            if card := self._cards.get(group) or self._cards.get(-1 if group.host is None else group.host):
+                return card
+            group = group.parent
+        return None
+
+    def _scope(self, card: Card) -> tuple[str, ...]:
+        return card.within.scope if card.within else ()
+
+    def _type(self, ref: Ref) -> str:
+        slot = self._network.slot(ref)
+        return labels.type_label(*(self._overlay.types(ref) if self._overlay.types else (slot.dtype, slot.shape)))
+
+
+def _numbered(operand: int | None) -> str:
+    return "" if operand is None else f"{operand}: "

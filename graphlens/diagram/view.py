@@ -1,0 +1,141 @@
+"""Which groups of an outline are open. Every step gives a new view that stays within the box budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from ..graph.records import Ref
+from .outline import OPENED_WHOLE, Group, Outline
+
+MAX_BOXES = 160
+"""Leaves room for the boxes of graph outputs, so that a picture has about 200 at most."""
+
+_OVERVIEW_BOXES = 24
+
+Box = Group | int
+
+
+@dataclass(frozen=True)
+class View:
+    outline: Outline
+    root: Group
+    opened: tuple[Group, ...] = ()
+    """Oldest first."""
+    near: tuple[int, ...] = ()
+    """If set, exactly these nodes are shown, with no groups."""
+    pinned: Ref | None = None
+    """A tensor that a crowded card must not leave out."""
+
+    @classmethod
+    def overview(cls, outline: Outline, root: Group | None = None) -> View:
+        """A small graph whole. In a large one, the groups that hold most of it open while the picture stays simple."""
+        view = cls(outline, root or outline.root)
+        if len(view.root.span) <= OPENED_WHOLE:
+            return view.unfold(view.root)
+        while True:
+            large = [
+                box for box, _ in view.boxes() if isinstance(box, Group) and len(box.span) > len(view.root.span) / 3
+            ]
+            wider = replace(view, opened=(*view.opened, *large))
+            if not large or wider.size > _OVERVIEW_BOXES:
+                return view
+            view = wider
+
+    def unfold(self, group: Group) -> View:
+        """Open what lies within an open group, level by level, as far as the budget allows."""
+        view = self
+        while closed := [inner for inner in view._closed() if group in inner.lineage]:
+            wider = replace(view, opened=(*view.opened, *closed))
+            if wider.size > MAX_BOXES:
+                break
+            view = wider
+        return view
+
+    def enter(self, group: Group) -> View:
+        """Open a group as a user means it: a small one with all that it holds."""
+        view = self.open(group)
+        return view.unfold(group) if len(group.span) <= OPENED_WHOLE else view
+
+    @classmethod
+    def around(cls, outline: Outline, refs: list[Ref], radius: int) -> View:
+        """The producers of some tensors, and the nodes within `radius` steps upstream and downstream."""
+        network = outline.network
+        centre = [node for node, _ in refs if node not in outline.aside]
+        centre += [node for ref in refs if ref[0] in outline.aside for node in network.consumers(ref)]
+        found = dict.fromkeys(centre)
+        up, down = list(found), refs
+        for _ in range(min(radius, MAX_BOXES)):
+            up = list(dict.fromkeys(ref[0] for node in up for ref in network.needs(network.nodes[node])))
+            below = list(dict.fromkeys(node for ref in down for node in network.consumers(ref)))
+            down = [ref for node in below for ref in network.nodes[node].refs]
+            found |= dict.fromkeys(up + below)
+            if len(found) > MAX_BOXES:
+                break
+        near = tuple(islice((node for node in found if node not in outline.aside), MAX_BOXES))
+        return cls(outline, outline.root, near=near, pinned=refs[0])
+
+    def boxes(self) -> Iterator[tuple[Box, Group | None]]:
+        """Each node and folded group on show, with the open group around it."""
+        if self.near:
+            return ((node, None) for node in self.near)
+        return self._boxes_in(self.root, set(self.opened))
+
+    @property
+    def size(self) -> int:
+        return sum(1 for _ in self.boxes())
+
+    def open(self, group: Group) -> View:
+        """To stay within the budget, the groups opened longest ago close, and then the outer levels go out of view."""
+        lineage = group.lineage
+        root = self.root if self.root in lineage else self.outline.root
+        path = lineage[lineage.index(root) + 1 :]
+        others = [other for other in self.opened if other not in path]
+        view = replace(self, root=root, opened=(*others, *path), near=())
+        while view.size > MAX_BOXES and (others or path):
+            if others:
+                others.pop(0)
+            else:
+                root = path.pop(0)
+            view = replace(view, root=root, opened=(*others, *path))
+        return view
+
+    def close(self, group: Group) -> View:
+        return replace(self, opened=tuple(other for other in self.opened if group not in other.lineage))
+
+    def reveal(self, ref: Ref) -> View:
+        """Open just enough to show a tensor. A constant shows in the first node that reads it."""
+        outline = self.outline
+        node = next(node for node in (ref[0], *outline.network.consumers(ref)) if node in outline.home)
+        return replace(self.open(outline.home[node]), pinned=ref)
+
+    def coarser(self) -> View | None:
+        """The same with about half as much on show, or None if nothing more can go."""
+        if len(self.near) > 1:
+            return replace(self, near=self.near[: len(self.near) // 2])
+        if self.opened and not self.near:
+            last = self.opened[-1]  # What was opened last matters most, so first the rest goes.
+            return View(self.outline, last if len(self.opened) > 1 else self.root, pinned=self.pinned)
+        return None
+
+    def _boxes_in(self, group: Group, opened: set[Group]) -> Iterator[tuple[Box, Group | None]]:
+        for child in group.children:
+            if isinstance(child, Group) and child in opened:
+                yield from self._boxes_in(child, opened)
+                continue
+            yield child, group
+            for body in self._bodies(child):
+                if body in opened:
+                    yield from self._boxes_in(body, opened)
+
+    def _bodies(self, box: Box) -> list[Group]:
+        if isinstance(box, Group):
+            return []
+        bodies = dict.fromkeys(self.outline.graphs[body] for body in self.outline.network.nodes[box].bodies)
+        return [body for body in bodies if body.host == box]
+
+    def _closed(self) -> list[Group]:
+        boxes = [box for box, _ in self.boxes()]
+        hidden = [body for box in boxes for body in self._bodies(box) if body not in self.opened]
+        return [box for box in boxes if isinstance(box, Group)] + hidden

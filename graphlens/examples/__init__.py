@@ -1,0 +1,30 @@
+"""A few tiny models, so that graphlens can be tried without a download."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import overload
+
+from ..errors import GraphLensError
+from ..formats import registry
+from ..formats.source import Source
+from ..graph.text import listed
+from ..model import Model
+
+_FOLDER = Path(__file__).parent
+_NAMES = ("attention", "broken", "seven_outputs")
+
+
+@overload
+def example(name: None = None) -> list[str]: ...
+@overload
+def example(name: str) -> Model: ...
+def example(name: str | None = None) -> Model | list[str]:
+    """A bundled model or, with no name, the names of them all."""
+    if name is None:
+        return list(_NAMES)
+    if name not in _NAMES:
+        raise GraphLensError(f"There is no example {name!r}. Choose from {listed(map(repr, _NAMES), len(_NAMES))}.")
+    source = Source(next(_FOLDER.glob(f"{name}*")))
+    source.label = name
+    return Model(*registry.read(source, None), source.path)

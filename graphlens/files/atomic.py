@@ -1,0 +1,41 @@
+"""Writing files whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ..errors import GraphLensError
+
+Files = Mapping[Path, Iterable[bytes]]
+"""The chunks to write, by destination."""
+
+
+def destination(path: str | os.PathLike[str]) -> Path:
+    return Path(path).expanduser()
+
+
+def write_files(files: Files, *, overwrite: bool) -> None:
+    """Write all files under temporary names, then move them into place in the order given."""
+    for path in files:
+        if path.is_dir():
+            raise GraphLensError(f"{path}: is a folder. Give the name of a file.")
+        if not overwrite and os.path.lexists(path):
+            raise GraphLensError(f"{path}: exists already. Choose another name, or pass overwrite=True.")
+    drafts = {path: path.with_name(f".graphlens-{secrets.token_hex(6)}.tmp") for path in files}
+    try:
+        for path, chunks in files.items():
+            with drafts[path].open("xb") as stream:
+                stream.writelines(chunks)
+                stream.flush()
+                os.fsync(stream.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise GraphLensError(f"{path}: cannot be written ({error.strerror}). Try another place.") from error
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()

@@ -1,0 +1,43 @@
+"""What a format provides. Nothing outside a format's folder knows more about it than this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.types import Value
+from ..values.capture import Request
+from ..values.process import Runtime
+from ..values.recorded import Recording
+from .source import Source
+
+
+class Document(Protocol):
+    """One model file, with its faults."""
+
+    network: Network
+    runtime: Runtime
+    facts: dict[str, str]
+    """A few lines for the summary, such as the producer."""
+
+    def constant(self, ref: Ref) -> Value:
+        """A new copy of a constant node's value. Raises ValueUnavailable if it is not stored."""
+
+    def plan(self, request: Request) -> dict[str, Any]:
+        """Instructions for the runtime's worker, in plain Python types."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    title: str
+    recognises: Callable[[Source], bool]
+    """Decides by content, quickly."""
+    read: Callable[[Source], Document]
+    flat_index: str = "flat index"
+    """What the runtime calls a tensor's own number."""
+    read_dump: Callable[[Any, Source], Recording | None] | None = None
+    """Reads the runtime's own recording of a document's values, if the source is one."""

@@ -1,0 +1,1 @@
+"""ONNX, read from its protobuf so that faulty names survive."""

@@ -1,0 +1,42 @@
+"""Recognising ONNX. The onnx package is slow to import, so that waits until a model needs it."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from itertools import islice
+
+from ..base import Document, Format
+from ..source import Source
+from ..wire import fields
+
+_GRAPH_FIELD = 7
+_TEXTPROTO = re.compile(r"(\s|#.*\n)*+(ir_version\s*:|producer_name\s*:|graph\s*:?\s*\{|opset_import\s*:?\s*\{)")
+_ONNXTXT = re.compile(r"(\s|#.*\n)*+(<\s*\w+\s*:|\w+\s*\([^)]*\)\s*=>)")
+
+
+def encoding(source: Source) -> str | None:
+    """onnx's name for the form that the model is in."""
+    if source.is_instance("onnx", "ModelProto") or type(source.live).__module__ == "onnx_ml_pb2":
+        return "protobuf"
+    if isinstance(source.json.get("graph"), dict):
+        return "json"
+    if _TEXTPROTO.match(source.opening):
+        return "textproto"
+    if _ONNXTXT.match(source.opening):
+        return "onnxtxt"
+    if source.content and source.head[:1] in (b"\x08", b"\x12", b"\x3a", b"\x42"):  # Fields that writers start with.
+        with source.content.open() as stream, suppress(ValueError):
+            first = islice(fields(stream, 0, source.content.size), 100)
+            if any(field.number == _GRAPH_FIELD and field.delimited for field in first):
+                return "protobuf"
+    return None
+
+
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source, encoding(source) or "protobuf")
+
+
+ONNX = Format("onnx", "ONNX", recognises=lambda source: encoding(source) is not None, read=_read)

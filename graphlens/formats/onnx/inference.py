@@ -1,0 +1,94 @@
+"""The dtype and shape of each tensor, from annotations and onnx's inference."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import onnx
+from onnx import GraphProto, ModelProto, TypeProto
+
+from ...graph.records import Ref, Shape
+from .binding import Definitions
+from .dtypes import described
+from .protos import bodies, copied, delete, function_id
+from .read import Reading
+from .renaming import PrivateCopy, private_copy
+
+INFERENCE_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    RuntimeError,
+    ValueError,
+    IndexError,
+)
+
+
+def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True) -> dict[Ref, TypeProto]:
+    """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed."""
+    copy = private_copy(reading, defined)
+    if not annotations:
+        for body in copy.bodies:
+            body.proto.ClearField("value_info")
+            for output in body.proto.output if isinstance(body.proto, GraphProto) else ():
+                output.ClearField("type")
+    types = _declared(copy.proto)
+    _keep_inferable(reading, copy)
+    with suppress(*INFERENCE_ERRORS):
+        types |= _declared(onnx.shape_inference.infer_shapes(copy.proto, data_prop=True))
+    return {ref: types[wire] for ref, wire in copy.wires.items() if wire in types}
+
+
+def apply_types(reading: Reading, types: dict[Ref, TypeProto]) -> None:
+    network, main = reading.network, reading.proto.graph
+    own_symbols = {dim.dim_param for port in (*main.input, *main.output) for dim in port.type.tensor_type.shape.dim}
+    known: dict[bytes, tuple[str | None, Shape | None]] = {}
+
+    def readable(type: TypeProto) -> tuple[str | None, Shape | None]:
+        dtype, shape = described(type)  # Inference invents a symbol for each unknown size, which says nothing.
+        return dtype, shape and tuple(
+            None if isinstance(dim, str) and dim.startswith("unk__") and dim not in own_symbols else dim
+            for dim in shape
+        )
+
+    for ref, type in types.items():
+        # An input's default may be replaced by any value of the declared type.
+        if ref[0] not in reading.constants or (ref in network.input_positions and type.WhichOneof("value")):
+            if (text := type.SerializeToString()) not in known:
+                known[text] = readable(type)
+            slot = network.slot(ref)
+            slot.dtype, slot.shape = known[text]
+
+
+def _declared(model: ModelProto) -> dict[str, TypeProto]:
+    types = {}
+    for body in bodies(model):
+        ports = (*body.proto.output, *body.proto.input) if isinstance(body.proto, GraphProto) else ()
+        types |= {info.name: info.type for info in (*body.proto.value_info, *ports) if info.type.WhichOneof("value")}
+    return types
+
+
+def _keep_inferable(reading: Reading, copy: PrivateCopy) -> None:
+    """Sort the nodes, and remove those that read what nothing defines: inference can crash the process on them."""
+    network = reading.network
+    undefined = {node for node in reading.callees if reading.callee(network.nodes[node]) is None}
+    orders = []
+    for graph in network.graphs:
+        kept, placed = [], set()
+        for node in network.in_order(graph):
+            sources = [use.source for use in node.inputs.values()]
+            if node.id in undefined or not all(
+                ref and ref[0] not in undefined and (ref[0] in placed or network.nodes[ref[0]].graph != graph.id)
+                for ref in sources
+            ):
+                undefined.add(node.id)
+            elif node.file_index is not None:
+                kept.append(node.file_index)
+            placed.add(node.id)
+        orders.append(kept)
+    for body, kept in reversed(list(zip(copy.bodies, orders, strict=True))):  # Inner graphs first: nodes are copied.
+        if kept != list(range(len(body.proto.node))):
+            nodes = [copied(body.proto.node[index]) for index in kept]
+            body.proto.ClearField("node")
+            body.proto.node.extend(nodes)
+    first = {function_id(function): index for index, function in reversed(list(enumerate(copy.proto.functions)))}
+    delete(copy.proto.functions, set(range(len(copy.proto.functions))) - set(first.values()))

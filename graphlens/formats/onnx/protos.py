@@ -1,0 +1,115 @@
+"""Walking a ModelProto."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+
+class Body(NamedTuple):
+    """A graph or a function. `owner` is the number of the enclosing body and the node's index there."""
+
+    proto: GraphProto | FunctionProto
+    role: str
+    owner: tuple[int, int] | None = None
+
+    def port_names(self, side: str) -> list[str]:
+        ports = getattr(self.proto, side)
+        return list(ports) if isinstance(self.proto, FunctionProto) else [port.name for port in ports]
+
+    def set_port_name(self, side: str, position: int, name: str) -> None:
+        ports = getattr(self.proto, side)
+        if isinstance(self.proto, FunctionProto):
+            ports[position] = name
+        else:
+            ports[position].name = name
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        return opsets(self.proto) if isinstance(self.proto, FunctionProto) else {}
+
+
+def bodies(model: ModelProto) -> list[Body]:
+    """In the order of graph ids: the main graph, then each function, each followed depth-first by its subgraphs."""
+    found: list[Body] = []
+
+    def visit(body: Body) -> None:
+        number = len(found)
+        found.append(body)
+        for index, node in enumerate(body.proto.node):
+            for role, graph in subgraphs(node):
+                visit(Body(graph, role, (number, index)))
+
+    visit(Body(model.graph, "main"))
+    for function in model.functions:
+        visit(Body(function, "function"))
+    return found
+
+
+def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.name, attribute.g
+        elif attribute.type == AttributeProto.GRAPHS:
+            yield from ((attribute.name, graph) for graph in attribute.graphs)
+
+
+def stored_tensors(all_bodies: Iterable[Body]) -> Iterator[TensorProto]:
+    for body in all_bodies:
+        attributes = [attribute for node in body.proto.node for attribute in node.attribute]
+        sparse = []
+        if isinstance(body.proto, GraphProto):
+            yield from body.proto.initializer
+            sparse += body.proto.sparse_initializer
+        else:
+            attributes += body.proto.attribute_proto
+        for attribute in attributes:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("sparse_tensor"):
+                sparse.append(attribute.sparse_tensor)
+            elif attribute.type == AttributeProto.TENSORS:
+                yield from attribute.tensors
+        for tensor in sparse:
+            yield from (tensor.values, tensor.indices)
+
+
+def opsets(proto: ModelProto | FunctionProto) -> dict[str, int]:
+    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in proto.opset_import}
+
+
+def is_standard(node: NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def schema_of(node: NodeProto, versions: dict[str, int]) -> onnx.defs.OpSchema | None:
+    domain = "" if is_standard(node) else node.domain
+    return _schema(node.op_type, domain, versions.get(domain, onnx.defs.onnx_opset_version()))
+
+
+@cache
+def _schema(op: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(op, version, domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+def function_id(function: FunctionProto) -> tuple[str, str, str]:
+    return function.domain, function.name, function.overload
+
+
+def copied(proto: Any) -> Any:
+    copy = type(proto)()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def delete(repeated: Any, dropped: Iterable[int]) -> None:
+    """Delete entries of a repeated field by their indices."""
+    for index in sorted(set(dropped), reverse=True):
+        del repeated[index]

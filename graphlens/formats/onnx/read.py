@@ -1,0 +1,141 @@
+"""From a ModelProto to nodes and slots. Every definition is kept, whatever its name."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+from onnx.defs import OpSchema
+
+from ...graph.network import Network
+from ...graph.records import Graph, Node, Slot, Use
+from ...graph.scopes import scope_of
+from .attributes import attributes, constant_of, stored_type
+from .protos import Body, bodies, function_id, opsets, schema_of
+from .weights import Weights
+
+_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
+
+
+@dataclass
+class Reading:
+    """A network, and where each part of it stands in the proto. Graph ids index `bodies`."""
+
+    proto: ModelProto
+    weights: Weights
+    network: Network
+    bodies: list[Body]
+    opsets: list[dict[str, int]] = field(default_factory=list)
+    constants: dict[int, TensorProto | SparseTensorProto] = field(default_factory=dict)
+    initializers: dict[int, tuple[str, int]] = field(default_factory=dict)
+    """A node's field of the GraphProto (initializer or sparse_initializer), and its index there."""
+    callees: dict[int, list[int]] = field(default_factory=dict)
+    """The function graphs that a node may mean: several where their identifiers collide."""
+
+    def node_proto(self, node: Node) -> NodeProto:
+        assert node.file_index is not None
+        return self.bodies[node.graph].proto.node[node.file_index]
+
+    def callee(self, node: Node) -> int | None:
+        """The function that a call means, or None if different ones share its identifier."""
+        first, *others = self.callees[node.id]
+        return first if all(self.bodies[other].proto == self.bodies[first].proto for other in others) else None
+
+
+def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
+    """Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list."""
+    reading = Reading(proto, weights, Network(label), bodies(proto))
+    functions = defaultdict(list)
+    for number, body in enumerate(reading.bodies):
+        if isinstance(body.proto, FunctionProto):
+            functions[function_id(body.proto)].append(number)
+    first_listed: list[int] = []
+    for body in reading.bodies:
+        owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
+        graph = reading.network.add_graph(_text(body.proto.name), body.role, owner)
+        reading.opsets.append(reading.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
+        _add_sources(reading, graph, body)
+        first_listed.append(len(reading.network.nodes))
+        for index, listed in enumerate(body.proto.node):
+            node = _add_listed(reading, graph, listed, index)
+            callees = functions and functions.get((listed.domain, listed.op_type, listed.overload))
+            if callees and not schema_of(listed, reading.opsets[graph.id]):
+                reading.callees[node.id] = callees
+                node.bodies += tuple(callees)
+        graph.outputs = [Use(_text(name)) for name in body.port_names("output")]
+    return reading
+
+
+def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
+    stored: list[tuple[str, str, int, Any]] = []
+    if isinstance(body.proto, GraphProto):
+        stored += [(t.name, "initializer", i, t) for i, t in enumerate(body.proto.initializer)]
+        stored += [(t.values.name, "sparse_initializer", i, t) for i, t in enumerate(body.proto.sparse_initializer)]
+    defaults = {entry[0]: entry for entry in reversed(stored)}
+    added: dict[tuple[str, int], Node] = {}
+
+    def constant(name: str, list_name: str, index: int, tensor: Any) -> Node:
+        if (list_name, index) not in added:
+            slot = Slot(_text(name), *stored_type(tensor))
+            node = reading.network.add_node(graph, "constant", "Initializer", name, outputs={0: slot})
+            reading.constants[node.id], reading.initializers[node.id] = tensor, (list_name, index)
+            added[list_name, index] = node
+        return added[list_name, index]
+
+    for name in body.port_names("input"):
+        if name in defaults:
+            node = constant(*defaults[name])
+        else:
+            node = reading.network.add_node(graph, "input", "Input", name, outputs={0: Slot(_text(name))})
+        graph.inputs.append(Use(name, (node.id, 0)))
+    for entry in stored:
+        constant(*entry)
+
+
+def _add_listed(reading: Reading, graph: Graph, proto: NodeProto, index: int) -> Node:
+    inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
+    name, op = _text(proto.name), _text(proto.op_type)
+    schema = schema_of(proto, reading.opsets[graph.id]) if "" in inputs or "" in outputs else None
+    value = constant_of(proto) if op == "Constant" else None
+    node = reading.network.add_node(
+        graph,
+        "op" if value is None else "constant",
+        op,
+        name,
+        scope=_torch_scope(proto) or scope_of(name) or scope_of(outputs[0] if outputs else ""),
+        file_index=index,
+        inputs={i: Use(text) for i, text in enumerate(inputs) if text or (schema and _required(schema.inputs, i))},
+        outputs={i: Slot(text) for i, text in enumerate(outputs) if text or (schema and _required(schema.outputs, i))},
+    )
+    if proto.attribute:
+        node.attrs = partial(attributes, proto, reading.weights)
+    if value is not None:
+        reading.constants[node.id] = value
+        node.outputs[0].dtype, node.outputs[0].shape = stored_type(value)
+    return node
+
+
+def _required(parameters: Sequence[OpSchema.FormalParameter], slot: int) -> bool:
+    """An empty name means "omitted", except in a slot that cannot be omitted."""
+    return slot < len(parameters) and parameters[slot].option == OpSchema.FormalParameterOption.Single
+
+
+def _torch_scope(proto: NodeProto) -> tuple[str, ...]:
+    """PyTorch lists the qualified names of the enclosing modules, and last the node's own."""
+    for entry in proto.metadata_props:
+        if entry.key == _TORCH_SCOPES:
+            modules = [name for name in re.findall("'([^']*)'", str(entry.value))[:-1] if name]
+            parts = (name.removeprefix(f"{outer}.") for outer, name in zip(["", *modules], modules, strict=False))
+            return scope_of("/".join([*parts, ""]))
+    return ()
+
+
+def _text(name: str | bytes) -> str:
+    if isinstance(name, bytes):  # How protobuf hands over a string that it cannot decode.
+        raise ValueError(f"the name {name!r} is not UTF-8")
+    return name

@@ -1,0 +1,101 @@
+"""Writing names into a copy of the proto, by position and never by matching text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from onnx import GraphProto, ModelProto
+
+from ...graph.fresh import FreshNames, made_unique
+from ...graph.records import Graph, Ref, Site
+from .binding import Definitions, scopes
+from .protos import Body, bodies, copied, delete
+from .read import Reading
+
+
+class PrivateCopy(NamedTuple):
+    """The model with a name of its own, its wire, for every tensor. Runtimes accept it whatever the original says."""
+
+    proto: ModelProto
+    bodies: list[Body]
+    wires: dict[Ref, str]
+    loose: dict[Site, str]
+    """The uses that have no source, under names that nothing defines."""
+
+
+def private_copy(reading: Reading, defined: Definitions) -> PrivateCopy:
+    network, proto = reading.network, copied(reading.proto)
+    refs = network.refs()
+    names = [network.slot(ref).name for ref in refs]
+    unique = made_unique(names, "unnamed")
+    unbound = [site for site, use in network.uses() if use.source is None]
+    fresh = FreshNames(unique if unbound else ())
+    loose = {site: fresh.take("unbound") for site in unbound}
+    copy = PrivateCopy(proto, bodies(proto), dict(zip(refs, unique, strict=True)), loose)
+    if unique is not names or loose:
+        wires = copy.wires
+        write_names(reading, defined, copy.bodies, wires, lambda site, ref: wires[ref] if ref else loose[site])
+    return copy
+
+
+def write_names(
+    reading: Reading,
+    defined: Definitions,
+    target: list[Body],
+    names: Mapping[Ref, str],
+    use_name: Callable[[Site, Ref | None], str],
+) -> None:
+    """Give each definition its name from `names`, and each use the one that `use_name` gives for it and its source."""
+    network = reading.network
+    for graph, body in zip(network.graphs, target, strict=True):
+        for position, use in enumerate(graph.inputs):
+            assert use.source
+            body.set_port_name("input", position, names[use.source])
+        for position, use in enumerate(graph.outputs):
+            body.set_port_name("output", position, use_name(Site(graph.id, None, position), use.source))
+        for node in network.nodes_of(graph):
+            if node.id in reading.initializers:
+                list_name, index = reading.initializers[node.id]
+                stored = getattr(body.proto, list_name)[index]
+                (stored if list_name == "initializer" else stored.values).name = names[node.id, 0]
+            elif node.file_index is not None:
+                proto, renamed = body.proto.node[node.file_index], {}
+                for slot, use in node.inputs.items():
+                    proto.input[slot] = renamed[use.name] = use_name(Site(graph.id, node.id, slot), use.source)
+                for slot, output in node.outputs.items():
+                    proto.output[slot] = renamed[output.name] = names[node.id, slot]
+                for configuration in proto.device_configurations:
+                    for spec in configuration.sharding_spec:
+                        spec.tensor_name = renamed.get(spec.tensor_name, spec.tensor_name)
+        _move_annotations(reading, defined, graph, body, names)
+
+
+def annotated(reading: Reading, defined: Definitions, graph: Graph, name: str) -> list[Ref]:
+    """The tensors that an annotation in `graph` may describe."""
+    found = (defined[scope].get(name) for scope, _ in scopes(reading.network, graph, None))
+    return next(filter(None, found), [])
+
+
+def _move_annotations(
+    reading: Reading, defined: Definitions, graph: Graph, body: Body, names: Mapping[Ref, str]
+) -> None:
+    """Annotations follow their tensor. One that could describe several is dropped: inference makes it again."""
+    doubtful = []
+    for index, info in enumerate(body.proto.value_info):
+        meant = {names[ref] for ref in annotated(reading, defined, graph, info.name)}
+        if len(meant) > 1:
+            doubtful.append(index)
+        elif meant:
+            info.name = meant.pop()
+    delete(body.proto.value_info, doubtful)
+
+    def moved(name: str) -> str:
+        meant = {names[ref] for ref in annotated(reading, defined, graph, name)}
+        return meant.pop() if len(meant) == 1 else name
+
+    if isinstance(body.proto, GraphProto):
+        for note in body.proto.quantization_annotation:
+            note.tensor_name = moved(note.tensor_name)
+            for parameter in note.quant_parameter_tensor_names:
+                parameter.value = moved(parameter.value)

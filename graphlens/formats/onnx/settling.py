@@ -1,0 +1,102 @@
+"""Deciding undecided uses, where equal values or types leave only one meaning."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import onnx
+from onnx import GraphProto, TypeProto, helper
+
+from ...errors import ValueUnavailable
+from ...graph.records import Node, Ref, Site, Use
+from ...graph.types import identical, types_fit
+from .attributes import stored_type
+from .binding import Definitions
+from .dtypes import described
+from .inference import INFERENCE_ERRORS, infer_types
+from .protos import copied, schema_of
+from .read import Reading
+
+_MAX_ROUNDS = 16
+_MAX_READINGS = 256
+
+Types = dict[Ref, TypeProto]
+
+
+def settle(reading: Reading, defined: Definitions) -> Types:
+    """Narrow the candidates of undecided uses, and return the types that then hold."""
+    undecided = [(site, use) for site, use in reading.network.uses() if use.candidates]
+    same = cache(lambda refs: equal_constants(reading, refs))
+    for _, use in undecided:
+        if same(use.candidates):
+            _narrow(use, use.candidates[-1:])
+    types = infer_types(reading, defined)
+    for _ in range(_MAX_ROUNDS):  # Deciding one use gives types to what follows it, which may decide more.
+        undecided = [(site, use) for site, use in undecided if use.candidates]
+        for site, use in undecided:
+            _narrow(use, fitting(reading, types, site, use.candidates))
+        if all(use.candidates for _, use in undecided):
+            break
+        types = infer_types(reading, defined)
+    return types
+
+
+def equal_constants(reading: Reading, refs: Sequence[Ref]) -> bool:
+    """Whether all are constants with the same value, however each is encoded."""
+    tensors = [reading.constants.get(node) for node, _ in refs]
+    if any(tensor is None for tensor in tensors) or len({stored_type(t) for t in tensors if t is not None}) > 1:
+        return False
+    try:
+        first = reading.weights.array(reading.constants[refs[0][0]])
+        return all(identical(first, reading.weights.array(reading.constants[node])) for node, _ in refs[1:])
+    except ValueUnavailable:
+        return False
+
+
+def fitting(reading: Reading, types: Types, site: Site, candidates: Sequence[Ref]) -> list[Ref]:
+    """The candidates that types do not rule out at `site`."""
+    if site.node is not None:
+        node = reading.network.nodes[site.node]
+        return [ref for ref in candidates if _accepts(reading, types, node, site.number, ref)]
+    graph = reading.bodies[site.graph].proto
+    if not isinstance(graph, GraphProto):
+        return list(candidates)
+    declared = described(graph.output[site.number].type)
+    return [ref for ref in candidates if types_fit(declared, described(_type(reading, types, ref) or TypeProto()))]
+
+
+def _narrow(use: Use, refs: Sequence[Ref]) -> None:
+    if len(refs) == 1:
+        use.source, use.candidates = refs[0], ()
+    elif refs:
+        use.candidates = tuple(refs)
+
+
+def _type(reading: Reading, types: Types, ref: Ref) -> TypeProto | None:
+    if (tensor := reading.constants.get(ref[0])) is None:
+        return types.get(ref)
+    return helper.make_tensor_type_proto(getattr(tensor, "values", tensor).data_type, tensor.dims)
+
+
+def _accepts(reading: Reading, types: Types, node: Node, slot: int, ref: Ref) -> bool:
+    """Whether the operator takes `ref` in `slot`, under some reading of its other inputs. In doubt it does."""
+    proto = copied(reading.node_proto(node))
+    schema = schema_of(proto, reading.opsets[node.graph])
+    options = [[ref] if number == slot else use.possible_sources for number, use in node.inputs.items()]
+    if schema is None or node.bodies or not 0 < math.prod(map(len, options)) <= _MAX_READINGS:
+        return True
+    for number in node.inputs:
+        proto.input[number] = f"input_{number}"
+    for refs in itertools.product(*options):
+        given = {f"input_{n}": _type(reading, types, source) for n, source in zip(node.inputs, refs, strict=True)}
+        if any(type is None for type in given.values()):
+            return True
+        try:
+            onnx.shape_inference.infer_node_outputs(schema, proto, given)  # type: ignore[arg-type]
+            return True
+        except INFERENCE_ERRORS:
+            continue
+    return False

@@ -1,0 +1,121 @@
+"""Tensor data, wherever it lies: in the proto, elsewhere in the model file, or in an external file."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from ...errors import GraphLensError, ValueUnavailable
+from ...files.content import Content, Span
+from ..wire import encode
+from .protos import copied
+from .skeleton import INLINE_FIELD, RAW_DATA
+
+MAX_DENSIFIED_ELEMENTS = 1 << 28
+_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
+
+
+class Weights:
+    def __init__(self, content: Content, path: Path | None) -> None:
+        self._content = content
+        self.path = path
+        self._files: dict[str, Content | str] = {}
+
+    def pin(self, tensors: Iterable[TensorProto]) -> None:
+        """Note the state of each external file now, so that a later change is caught."""
+        for tensor in filter(is_external, tensors):
+            self._file(entries(tensor).get("location", ""))
+
+    def span(self, tensor: TensorProto) -> Span:
+        """Where the bytes of a tensor lie that the proto does not hold."""
+        entry = entries(tensor)
+        content = self._content if INLINE_FIELD in entry else self._file(entry.get("location", ""))
+        subject = f"{self._content.label}: {tensor.name!r} has no value"
+        if isinstance(content, str):
+            raise ValueUnavailable(f"{subject}: {content}.")
+        try:
+            dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+            size = math.ceil(math.prod(tensor.dims) * _BITS.get(dtype.name, dtype.itemsize * 8) / 8)
+            offset, length = int(entry.get("offset", 0)), int(entry.get("length", 0)) or size
+            content.require(offset, length)
+        except (ValueError, KeyError, GraphLensError) as error:
+            raise ValueUnavailable(f"{subject}: its stored data cannot be read ({error}).") from error
+        return Span(content, offset, length)
+
+    def embed(self, tensor: TensorProto) -> None:
+        """Read a referenced tensor's bytes back into it."""
+        field, data = int(entries(tensor).get(INLINE_FIELD, RAW_DATA)), self.span(tensor).read()
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+        if field == RAW_DATA:
+            tensor.raw_data = data
+        else:
+            tensor.MergeFromString(encode(field, data))
+
+    def array(self, tensor: TensorProto | SparseTensorProto) -> np.ndarray:
+        try:
+            if isinstance(tensor, SparseTensorProto):
+                return self._densified(tensor)
+            if is_referenced(tensor):
+                self.embed(tensor := copied(tensor))
+            return np.require(numpy_helper.to_array(tensor), requirements="W")
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
+            raise ValueUnavailable(f"{self._content.label}: the data of {name!r} is damaged ({error}).") from error
+
+    def _densified(self, tensor: SparseTensorProto) -> np.ndarray:
+        if math.prod(filter(None, tensor.dims)) > MAX_DENSIFIED_ELEMENTS:
+            raise ValueUnavailable(
+                f"{self._content.label}: sparse tensor {tensor.values.name!r} has more than "
+                f"{MAX_DENSIFIED_ELEMENTS:,} elements, too many to make dense."
+            )
+        values, indices = self.array(tensor.values), self.array(tensor.indices)
+        dense = np.full(tuple(tensor.dims), "" if values.dtype == object else 0, values.dtype)
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+        return dense
+
+    def _file(self, location: str) -> Content | str:
+        """The external file, or why it is not to be had."""
+        if location not in self._files:
+            self._files[location] = self._find(location)
+        return self._files[location]
+
+    def _find(self, location: str) -> Content | str:
+        if self.path is None:
+            return f"it is stored in {location!r}; load the model from its path, so that this file can be found"
+        if "\0" in location or PureWindowsPath(location).anchor:
+            return f"its external data {location!r} lies outside the model's folder"
+        # Hugging Face's cache links the model and its data into one other folder, so that counts as the model's too.
+        path = Path(os.path.realpath(self.path.parent / location))
+        if not any(path.is_relative_to(home) for home in (self.path.parent.resolve(), self.path.resolve().parent)):
+            return f"its external data {location!r} lies outside the model's folder"
+        if not os.path.isfile(path):
+            return f"its external data file {location!r} is missing; put it beside the model and load again"
+        return Content(path, str(path), hold_small=False)
+
+
+def entries(tensor: TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
+
+
+def is_referenced(tensor: TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL
+
+
+def is_external(tensor: TensorProto) -> bool:
+    """Whether the file itself says that the data is in another file."""
+    return is_referenced(tensor) and INLINE_FIELD not in entries(tensor)
+
+
+def point_to(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    tensor.ClearField("external_data")
+    for key, value in {"location": location, "offset": offset, "length": length}.items():
+        tensor.external_data.add(key=key, value=str(value))

@@ -1,0 +1,75 @@
+"""The values that TVM's debug executor recorded."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...errors import GraphLensError
+from ...files.content import Content
+from ...graph.network import Network
+from ...graph.records import Ref
+from ...graph.text import listed
+from ...values.recorded import Recording
+from ..source import Source
+from .bundle import DUMPED_GRAPH, DUMPED_VALUES, in_dumps
+from .params import MAGIC, Stored, read_params
+
+if TYPE_CHECKING:
+    from .document import TvmDocument
+
+_SINCE_0_9 = re.compile(r"(?P<name>.*)____topo-index:(?P<node>\d+)____output-num:(?P<slot>\d+)", re.DOTALL)
+_IN_0_8 = re.compile(r"(?P<name>.*)____(?P<slot>\d+)", re.DOTALL)
+_UP_TO_0_7 = re.compile(r"(?P<name>.*)_(?P<slot>\d+)__[-+.e\d]+", re.DOTALL)
+
+
+def read_dump(document: TvmDocument, source: Source) -> Recording | None:
+    if source.folder:
+        found = in_dumps(source.folder, DUMPED_VALUES)
+        if len(found) > 1:
+            raise GraphLensError(
+                f"{source.label}: holds several dumps: {listed(p.parent.name for p in found)}. Name one."
+            )
+        content = Content.of_file(found[0]) if found else None
+    else:
+        content = source.content if source.head.startswith(MAGIC) else None
+    if content is None:
+        return None
+    if content.path and (dumped := content.path.with_name(DUMPED_GRAPH)).is_file():
+        graph = json.loads(dumped.read_bytes())
+        if _outline(graph) != _outline(document.bundle.graph):
+            raise GraphLensError(f"{source.label}: was recorded from another graph than {document.network.label}.")
+    return _values(document.network, read_params(content), source.label)
+
+
+def _outline(graph: dict) -> tuple:
+    """What a dump keeps of its graph, names aside. A kernel's hash tells apart models whose names and shapes agree."""
+    kernels = [node.get("attrs", {}).get("func_name") for node in graph["nodes"]]
+    hashes = [node.get("attrs", {}).get("hash") for node in graph["nodes"]]
+    return kernels, hashes, [head[:2] for head in graph["heads"]]
+
+
+def _values(network: Network, arrays: list[tuple[str, Stored]], label: str) -> Iterator[tuple[Ref, np.ndarray | str]]:
+    named: dict[tuple[str, int], list[Ref]] = defaultdict(list)
+    for node, slot in network.refs():
+        named[network.nodes[node].name, slot].append((node, slot))
+    for key, stored in arrays:
+        match = _SINCE_0_9.fullmatch(key) or _IN_0_8.fullmatch(key) or _UP_TO_0_7.fullmatch(key)
+        refs = named.get((match["name"], int(match["slot"])), []) if match else []
+        if match and match.re is _SINCE_0_9:
+            refs = [ref for ref in refs if ref[0] == int(match["node"])]
+        if not refs:
+            raise GraphLensError(
+                f"{label}: holds {key!r}, which is not a recorded tensor of {network.label}. "
+                "Is it a weights file, or a dump of another model?"
+            )
+        if len(refs) == 1:
+            yield refs[0], stored.array()
+        else:
+            reason = f"TVM before 0.9 records by name, and {len(refs)} nodes are named {network.slot(refs[0]).name!r}"
+            yield from ((ref, reason) for ref in refs)

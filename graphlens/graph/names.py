@@ -1,0 +1,153 @@
+"""From a name to the tensors that answer to it, and from a tensor to a key that is its own."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from ..errors import AmbiguousName, UnknownName
+from .records import Node, Ref, Side, Tensor, TensorLike, Use
+
+if TYPE_CHECKING:
+    from .network import Network
+
+_NUMBER = "(0|[1-9][0-9]{0,17})"
+_EXACT = re.compile(f"(.*)#{_NUMBER}:{_NUMBER}", re.DOTALL)
+_NODE_SLOT = re.compile(f"(.+):{_NUMBER}", re.DOTALL)
+_SUGGESTION_POOL = 5000
+
+
+class _Namespace:
+    """The tensor and node names of a set of graphs."""
+
+    def __init__(self, nodes: Iterable[Node], ports: Iterable[tuple[str | None, Use]] = ()) -> None:
+        self.tensors: dict[str, list[Ref]] = defaultdict(list)
+        self.nodes: dict[str, list[Node]] = defaultdict(list)
+        for node in nodes:
+            self.nodes[node.name].append(node)
+            for number, slot in node.outputs.items():
+                self.tensors[slot.name].append((node.id, number))
+        for name, use in ports:
+            if name:
+                self.tensors[name] += [ref for ref in use.possible_sources if ref not in self.tensors[name]]
+
+    def find(self, text: str) -> list[Ref]:
+        refs = self.tensors.get(text, [])
+        if ":" in text and (match := _NODE_SLOT.fullmatch(text)):
+            nodes, slot = self.nodes.get(match[1], []), int(match[2])
+            if len(nodes) == 1 and slot in nodes[0].outputs and (nodes[0].id, slot) not in refs:
+                refs = [*refs, (nodes[0].id, slot)]
+        return refs or [ref for node in self.nodes.get(text, ()) for ref in node.refs]
+
+
+class Names:
+    """Name resolution as docs/api.md describes it. It never chooses among several answers."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._keys: dict[Ref, str] = {}
+        main = network.main
+        ports = [(use.name, use) for use in main.outputs]
+        aliases = [(use.signature_key, use) for use in main.inputs + main.outputs]
+        self._main = _Namespace(network.nodes_of(main), [*ports, *aliases])
+
+    @cached_property
+    def _others(self) -> _Namespace:
+        graphs = self._network.graphs[1:]
+        aliases = [(use.signature_key, use) for graph in graphs for use in graph.inputs + graph.outputs]
+        return _Namespace((node for node in self._network.nodes if node.graph != 0), aliases)
+
+    def find(self, text: str) -> list[Ref]:
+        """The tensors that answer in the first step that finds any."""
+        if not text:
+            return []
+        return self._exact(text) or self._main.find(text) or self._others.find(text)
+
+    def everywhere(self, text: str) -> list[Ref]:
+        """The tensors that answer in any step."""
+        return [*self._exact(text), *self._main.find(text), *self._others.find(text)] if text else []
+
+    def key(self, ref: Ref) -> str:
+        if ref not in self._keys:
+            node = self._network.nodes[ref[0]]
+            for key in (node.outputs[ref[1]].name, f"{node.name}:{ref[1]}"):
+                if self.find(key) == [ref]:
+                    break
+            else:
+                key = f"{node.name}#{ref[0]}:{ref[1]}"
+            self._keys[ref] = key
+        return self._keys[ref]
+
+    def resolve(self, tensor: TensorLike) -> Ref:
+        label = self._network.label
+        match tensor:
+            case str():
+                return self.only(tensor, self.find(tensor))
+            case Tensor(node=node, slot=slot):
+                if not self._exists(node, slot) or self.key((node, slot)) != tensor.key:
+                    raise UnknownName(f"{label}: tensor {tensor.key!r} belongs to another model. Pass its key instead.")
+                return node, slot
+            case (Integral() as node, Integral() as slot):
+                if not self._exists(int(node), int(slot)):
+                    raise UnknownName(f"{label}: there is no slot {slot} of node {node}. See model.tensors.")
+                return int(node), int(slot)
+        raise TypeError(f"A tensor is named by a string, (node, slot) or a Tensor, not by {type(tensor).__name__}.")
+
+    def only(self, text: str, refs: Sequence[Ref]) -> Ref:
+        """The one tensor among those that answer to `text`."""
+        if len(refs) == 1:
+            return refs[0]
+        label = self._network.label
+        if refs:
+            tensors = [self._network.tensor(ref) for ref in sorted(refs)]
+            keys = ", ".join(repr(tensor.key) for tensor in tensors)
+            raise AmbiguousName(f"{label}: {len(refs)} tensors answer to {text!r}. Use one key of: {keys}.", tensors)
+        near = ", ".join(map(repr, self._near(text)))
+        hint = f"Did you mean {near}?" if near else "Search with model.find(text)."
+        raise UnknownName(f"{label}: no tensor answers to {text!r}. {hint}")
+
+    def position(self, name: str, side: Side) -> int:
+        """The place of `name` in the main graph's inputs or outputs, or -1."""
+        if not isinstance(name, str):
+            raise TypeError(f"The name of an {side} is a string, not {type(name).__name__}.")
+        if not name:
+            return -1
+        ports, nodes = list(enumerate(self._network.main.ports(side))), self._network.nodes
+        found = [(at, use) for at, use in ports if name in (use.name, use.signature_key)] or [
+            (at, use) for at, use in ports if any(nodes[node].name == name for node, _ in use.possible_sources)
+        ]
+        if refs := {ref for _, use in found for ref in use.possible_sources}:
+            self.only(name, list(refs))
+        return found[0][0] if found else -1
+
+    def containing(self, text: str) -> list[Ref]:
+        """The tensors whose key, name, node name or op holds `text`, in any letter case."""
+        text = text.casefold()
+        return [
+            (node.id, number)
+            for node in self._network.nodes
+            for number, slot in node.outputs.items()
+            if text in f"{self.key((node.id, number))}\0{slot.name}\0{node.name}\0{node.op}".casefold()
+        ]
+
+    def _exact(self, text: str) -> list[Ref]:
+        if "#" in text and (match := _EXACT.fullmatch(text)):
+            node, slot = int(match[2]), int(match[3])
+            if self._exists(node, slot) and self._network.nodes[node].name == match[1]:
+                return [(node, slot)]
+        return []
+
+    def _exists(self, node: int, slot: int) -> bool:
+        return 0 <= node < len(self._network.nodes) and slot in self._network.nodes[node].outputs
+
+    def _near(self, text: str) -> list[str]:
+        if not text:
+            return []
+        pool = [self.key(ref) for ref in self._network.refs()[:_SUGGESTION_POOL]]
+        holding = [self.key(ref) for ref in self.containing(text)[:3]]
+        return holding or difflib.get_close_matches(text[:200], pool)

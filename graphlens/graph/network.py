@@ -1,0 +1,166 @@
+"""All the graphs of a model, and what follows from their wiring."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from .names import Names
+from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
+
+
+class Network:
+    """A reader adds graphs and nodes, and binds their uses. Derived facts are cached, so ask only after that."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.graphs: list[Graph] = []
+        self.nodes: list[Node] = []
+
+    def add_graph(self, name: str, role: str, owner: int | None = None) -> Graph:
+        graph = Graph(len(self.graphs), name, role, owner)
+        self.graphs.append(graph)
+        if owner is not None:
+            self.nodes[owner].bodies += (graph.id,)
+        return graph
+
+    def add_node(self, graph: Graph, kind: Kind, op: str, name: str, **fields: Any) -> Node:
+        node = Node(len(self.nodes), graph.id, kind, op, name, **fields)
+        self.nodes.append(node)
+        graph.nodes.append(node.id)
+        return node
+
+    @property
+    def main(self) -> Graph:
+        return self.graphs[0]
+
+    def slot(self, ref: Ref) -> Slot:
+        return self.nodes[ref[0]].outputs[ref[1]]
+
+    def use(self, site: Site) -> Use:
+        uses = self.graphs[site.graph].outputs if site.node is None else self.nodes[site.node].inputs
+        return uses[site.number]
+
+    def graph_of(self, ref: Ref) -> Graph:
+        return self.graphs[self.nodes[ref[0]].graph]
+
+    def parent(self, graph: Graph) -> Graph | None:
+        return None if graph.owner is None else self.graphs[self.nodes[graph.owner].graph]
+
+    def nodes_of(self, graph: Graph) -> list[Node]:
+        return [self.nodes[node] for node in graph.nodes]
+
+    def refs(self, graph: Graph | None = None) -> list[Ref]:
+        nodes = self.nodes if graph is None else self.nodes_of(graph)
+        return [(node.id, slot) for node in nodes for slot in node.outputs]
+
+    def uses(self) -> Iterator[tuple[Site, Use]]:
+        """Every node input and graph output."""
+        for node in self.nodes:
+            for slot, use in node.inputs.items():
+                yield Site(node.graph, node.id, slot), use
+        for graph in self.graphs:
+            for position, use in enumerate(graph.outputs):
+                yield Site(graph.id, None, position), use
+
+    def describe(self, site: Site) -> str:
+        if site.node is None:
+            return f"output {site.number} of {self.graphs[site.graph].title}"
+        return f"input {site.number} of {self.nodes[site.node].title}"
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self)
+
+    def ref(self, tensor: TensorLike) -> Ref:
+        return self.names.resolve(tensor)
+
+    def key(self, ref: Ref) -> str:
+        return self.names.key(ref)
+
+    def tensor(self, ref: Ref) -> Tensor:
+        slot = self.slot(ref)
+        positions = self.output_positions.get(ref, ())
+        return Tensor(self.key(ref), *ref, slot.name, slot.dtype, slot.shape, slot.flat_index, positions)
+
+    @cached_property
+    def readers(self) -> dict[Ref, list[Site]]:
+        """Where each tensor is used for certain, graph outputs included."""
+        readers = defaultdict(list)
+        for site, use in self.uses():
+            if use.source:
+                readers[use.source].append(site)
+        return dict(readers)
+
+    @cached_property
+    def dangling(self) -> list[tuple[Site, Use]]:
+        return [(site, use) for site, use in self.uses() if not use.possible_sources]
+
+    def consumers(self, ref: Ref) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(site.node for site in self.readers.get(ref, ()) if site.node is not None))
+
+    @cached_property
+    def input_positions(self) -> dict[Ref, tuple[int, ...]]:
+        return positions(self.main.inputs)
+
+    @cached_property
+    def output_positions(self) -> dict[Ref, tuple[int, ...]]:
+        return positions(self.main.outputs)
+
+    def needs(self, node: Node) -> list[Ref]:
+        """What a node may read: its inputs, and the outer values that its subgraphs capture."""
+        refs = [ref for use in node.inputs.values() for ref in use.possible_sources]
+        return refs + self.captures(node) if node.bodies else refs
+
+    def captures(self, node: Node) -> list[Ref]:
+        captured: list[Ref] = []
+        for body in (self.graphs[body] for body in node.bodies if self.graphs[body].owner == node.id):
+            read = [ref for inner in self.nodes_of(body) for ref in self.needs(inner)]
+            read += [ref for use in body.outputs for ref in use.possible_sources]
+            captured += [ref for ref in read if self.nodes[ref[0]].graph != body.id]
+        return list(dict.fromkeys(captured))
+
+    def ancestors(self, nodes: Iterable[int]) -> set[int]:
+        """These nodes and all that they depend on."""
+        found = set(nodes)
+        pending = list(found)
+        while pending:
+            for producer, _ in self.needs(self.nodes[pending.pop()]):
+                if producer not in found:
+                    found.add(producer)
+                    pending.append(producer)
+        return found
+
+    def in_order(self, graph: Graph) -> list[Node]:
+        """Producers before consumers, otherwise as in the file. A cycle is entered at its first node."""
+        members = set(graph.nodes)
+        waits = {n.id: ({ref[0] for ref in self.needs(n)} | set(n.after)) & members for n in self.nodes_of(graph)}
+        if all(producer < node for node, producers in waits.items() for producer in producers):
+            return self.nodes_of(graph)
+        followers = defaultdict(list)
+        for node, producers in waits.items():
+            for producer in producers:
+                followers[producer].append(node)
+        ready = [node for node, producers in waits.items() if not producers]
+        order: dict[int, Node] = {}
+        unplaced = (node for node in graph.nodes if node not in order)
+        while len(order) < len(waits):
+            node = heapq.heappop(ready) if ready else next(unplaced)
+            order[node] = self.nodes[node]
+            for follower in followers[node]:
+                waits[follower].discard(node)
+                if not waits[follower] and follower not in order:
+                    heapq.heappush(ready, follower)
+        return list(order.values())
+
+
+def positions(ports: list[Use]) -> dict[Ref, tuple[int, ...]]:
+    """The places that each tensor holds in a graph's input or output list."""
+    found: dict[Ref, tuple[int, ...]] = {}
+    for position, use in enumerate(ports):
+        if use.source:
+            found[use.source] = (*found.get(use.source, ()), position)
+    return found

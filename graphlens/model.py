@@ -1,0 +1,179 @@
+"""Model and load: the one place that joins the parts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .diagram import summary
+from .diagram.diagram import Diagram
+from .diagram.drawing import Drawing
+from .diagram.overlay import Overlay
+from .errors import GraphLensError, ValueUnavailable
+from .formats import registry
+from .formats.base import Document, Format
+from .formats.source import Source
+from .graph import tables
+from .graph.records import Tensor, TensorLike
+from .graph.types import Value
+from .values.capture import capture
+from .values.inputs import Inputs
+from .values.recorded import read_npz, store_recording
+from .values.run import Run
+
+
+def load(source: Any, *, params: Any = None, format: str | None = None, signature: str | None = None) -> Model:
+    """Open a model from a path, bytes, a binary file, a graph as a dict, or a framework's own object.
+
+    The content decides the format. `params` names a weights file, where it is not the conventional one beside the
+    model; `signature` picks the main graph where a file has several. No code from the model is run.
+    """
+    given = Source(source, params, signature)
+    return Model(*registry.read(given, format), given.path)
+
+
+class Model:
+    """A model as its file describes it, faults included. It never changes; get one from `load`."""
+
+    def __init__(self, format: Format, document: Document, path: Path | None = None) -> None:
+        self._path = path
+        self._format = format
+        self._document = document
+        self._network = document.network
+
+    @property
+    def format(self) -> str:
+        return self._format.name
+
+    @property
+    def path(self) -> Path | None:
+        """The file or folder that it was loaded from, if any."""
+        return self._path
+
+    @property
+    def tensors(self) -> pd.DataFrame:
+        """One row per output slot, by key."""
+        return self._tensor_table.copy()
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row per node. Inputs and constants are nodes too."""
+        return tables.nodes(self._network)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row per use of a tensor by a node. An undecided use has `candidates` and no `key`."""
+        return tables.edges(self._network)
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """One row per input position of the main graph."""
+        return tables.ports(self._network, "input")
+
+    @property
+    def outputs(self) -> pd.DataFrame:
+        """One row per output position of the main graph."""
+        return tables.ports(self._network, "output")
+
+    @property
+    def graphs(self) -> pd.DataFrame:
+        """One row per graph: the main one, subgraphs and function bodies."""
+        return tables.graphs(self._network)
+
+    def tensor(self, ref: TensorLike) -> Tensor:
+        """The one tensor that a name, `(node, slot)` or Tensor means. Raises AmbiguousName or UnknownName."""
+        return self._network.tensor(self._network.ref(ref))
+
+    def find(self, pattern: str) -> pd.DataFrame:
+        """The rows of `tensors` whose key, name, node name or op contains this text, in any letter case."""
+        return tables.tensors(self._network, self._network.names.containing(pattern))
+
+    def input_index(self, name: str) -> int:
+        """The position of an input, or -1. Raises AmbiguousName if different tensors answer."""
+        return self._network.names.position(name, "input")
+
+    def output_index(self, name: str) -> int:
+        """The position of an output, or -1. Raises AmbiguousName if different tensors answer."""
+        return self._network.names.position(name, "output")
+
+    def constant(self, ref: TensorLike) -> Value:
+        """The stored value of a weight or constant."""
+        ref = self._network.ref(ref)
+        if self._network.nodes[ref[0]].kind != "constant":
+            raise ValueUnavailable(
+                f"{self._network.label}: {self._network.key(ref)!r} has no stored value. Get it from model.run() or, "
+                "if it is a weight, load the model with its weights file."
+            )
+        return self._document.constant(ref)
+
+    def run(
+        self,
+        inputs: Inputs = None,
+        *,
+        python: str | os.PathLike[str] | None = None,
+        seed: int = 0,
+        dims: Mapping[str, int] | None = None,
+        only: Iterable[TensorLike] | TensorLike | None = None,
+        memory: int | None = None,
+    ) -> Run:
+        """Every tensor's value, from the real runtime in a worker process.
+
+        `inputs` is a dict by name, or a list for the inputs without a default. Missing ones are generated from `seed`
+        and `dims`, the sizes of symbolic axes. `python` names another environment's interpreter, `only` limits the
+        tensors kept, and `memory` is a budget in bytes.
+        """
+        return capture(self._document, inputs, python=python, seed=seed, dims=dims, only=only, memory=memory)
+
+    def read_run(self, path: str | os.PathLike[str]) -> Run:
+        """Values recorded elsewhere: a TVM debug dump, or an .npz whose names are tensors."""
+        source, read_dump = Source(path), self._format.read_dump
+        with registry.reading(source.label, "recorded values"):
+            recording = read_dump(self._document, source) if read_dump else None
+            if recording is None and source.content and source.head.startswith(b"PK"):
+                recording = read_npz(source.content, self._network)
+            if recording is None:
+                raise GraphLensError(
+                    f"{source.label}: is neither an .npz nor a debug dump from {self._format.title}'s runtime."
+                )
+            return Run(self._network, self._document.constant, store_recording(recording, self._network, source.label))
+
+    def draw(
+        self,
+        focus: TensorLike | None = None,
+        *,
+        radius: int = 2,
+        expand: Any = None,
+        run: Run | None = None,
+        shapes: bool | None = None,
+    ) -> Diagram:
+        """A Graphviz diagram with a labelled cell per output slot. A large model is folded to an overview.
+
+        `focus` shows the nodes within `radius` steps of a tensor. `expand` opens groups: scopes, graph ids or tensors,
+        or True for as much as fits. `run` fills in shapes. `shapes` shows or hides shape arithmetic.
+        """
+        if run is not None:
+            run._belongs_to(self._network)
+        view = self._drawing.view(focus, radius, expand, shapes)
+        return self._drawing.picture(view, Overlay(types=run._type if run else None)).diagram
+
+    def __repr__(self) -> str:
+        return summary.as_text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._summary())
+
+    def _summary(self) -> list[tuple[str, str]]:
+        return summary.summary_lines(self._network, self._format.title, self._document.facts)
+
+    @cached_property
+    def _tensor_table(self) -> pd.DataFrame:
+        return tables.tensors(self._network, self._network.refs())
+
+    @cached_property
+    def _drawing(self) -> Drawing:
+        return Drawing(self._network, self._document.constant)

@@ -1,0 +1,1 @@
+"""Values: getting them from a worker process, storing them and summarising them."""

@@ -1,0 +1,129 @@
+"""One live run, from the user's arguments to a Run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..errors import GraphLensError
+from ..files.content import Content
+from ..graph.network import Network
+from ..graph.records import Ref, Tensor, TensorLike
+from ..graph.types import Value
+from .inputs import Inputs, generated_inputs, given_inputs
+from .process import Runtime, run_worker
+from .run import Run
+from .spool import Record
+from .store import Store
+
+DEFAULT_MEMORY = 1 << 30
+
+Progress = Callable[[int, int], None]
+"""Is told how many of how many tensors are done. It may raise to stop the run."""
+
+
+@dataclass
+class Request:
+    """What a format needs to plan a worker's job."""
+
+    folder: Path
+    """The worker's current directory, for private copies of the model."""
+    feeds: dict[Ref, Record]
+    keep: set[Ref]
+    """The tensors to report. Inputs and constants are never among them."""
+    memory: int
+    seed: int
+    lent: set[Content] = field(default_factory=set)
+
+    def lend(self, content: Content) -> str:
+        """A path at which the worker can read `content`. The run fails if the file changes meanwhile."""
+        self.lent.add(content)
+        return str(content.on_disk(self.folder))
+
+
+class Runnable(Protocol):
+    network: Network
+    runtime: Runtime
+
+    def constant(self, ref: Ref) -> Value: ...
+
+    def plan(self, request: Request) -> dict[str, Any]: ...
+
+
+def capture(
+    model: Runnable,
+    inputs: Inputs,
+    *,
+    python: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    dims: Mapping[str, int] | None = None,
+    only: Iterable[TensorLike] | TensorLike | None = None,
+    memory: float | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    network = model.network
+    if memory is not None and not (isinstance(memory, Real) and 1 <= memory < 1 << 62):
+        raise GraphLensError(f"{network.label}: memory is a number of bytes, such as 2**30, not {memory!r}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise GraphLensError(f"{network.label}: seed is a whole number from 0 up, not {seed!r}.")
+    wanted = network.refs() if only is None else [network.ref(tensor) for tensor in one_or_many(only)]
+    given = given_inputs(network, inputs)
+    generated = generated_inputs(network, given, seed, dims or {})
+    store = Store()
+    try:
+        feeds = {ref: store.add(ref, value) for ref, value in sorted((given | generated).items())}
+        keep = {ref for ref in wanted if ref not in feeds and network.nodes[ref[0]].kind != "constant"}
+        if only is not None:
+            store.reasons = dict.fromkeys(set(network.refs()) - keep - set(feeds), "it was left out by only=")
+        request = Request(store.folder, feeds, keep, int(memory or DEFAULT_MEMORY), int(seed))
+        with _reporting(progress) as report:
+            run_worker(
+                model.runtime,
+                lambda: model.plan(request),
+                store,
+                python=python,
+                label=network.label,
+                tick=lambda: report(len(store.values) - len(feeds), len(keep)),
+            )
+        for content in request.lent:
+            content.verify()
+        store.drop_scratch()
+    except BaseException as error:
+        store.close()
+        if isinstance(error, OSError):
+            raise GraphLensError(
+                f"{network.label}: the run could not start or store its values ({error}). "
+                "If the disk is full, point TMPDIR at a larger one."
+            ) from error
+        raise
+    return Run(network, model.constant, store, list(generated))
+
+
+def one_or_many(tensors: Any) -> list[TensorLike]:
+    """Lets `only="y"` stand for `only=["y"]`."""
+    is_pair = isinstance(tensors, tuple) and len(tensors) == 2 and isinstance(tensors[0], Real)
+    return [tensors] if is_pair or isinstance(tensors, str | Tensor) else list(tensors)
+
+
+@contextmanager
+def _reporting(progress: Progress | None) -> Iterator[Progress]:
+    """The caller's own display, or else a bar that appears once a run turns out to be long."""
+    if progress:
+        yield progress
+        return
+    from tqdm import tqdm
+
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    with tqdm(desc="Running", unit=" tensors", delay=3, leave=False, miniters=0, disable=not watched) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

@@ -1,0 +1,57 @@
+"""Values that were recorded elsewhere."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..errors import GraphLensError
+from ..files.content import Content
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.text import type_text
+from ..graph.types import is_array_type, numpy_dtype, shapes_fit
+from .store import Store
+
+Recording = Iterable[tuple[Ref, np.ndarray | str]]
+"""Each tensor's value, or the reason why the recorded one cannot be trusted."""
+
+
+def read_npz(content: Content, network: Network) -> Iterator[tuple[Ref, np.ndarray]]:
+    """Arrays saved by `numpy.savez`, each under a name that leads to one tensor."""
+    try:
+        with content.open() as stream, np.lib.npyio.NpzFile(stream) as archive:
+            for name in archive.files:
+                yield network.ref(name), np.asarray(archive[name])
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise GraphLensError(
+            f"{content.label}: is not a readable .npz of plain arrays ({error}). Save it with numpy.savez, by key."
+        ) from error
+
+
+def store_recording(recording: Recording, network: Network, label: str) -> Store:
+    """Copy the values, which must fit their tensors, so that later changes to the file cannot reach them."""
+    store = Store()
+    store.runtime, store.otherwise = label, f"it is not in {label}"
+    for ref, array in recording:
+        slot, key = network.slot(ref), network.key(ref)
+        if isinstance(array, str):
+            store.reasons[ref] = array
+            continue
+        if ref in store.values:
+            raise GraphLensError(f"{label}: holds {key!r} twice, under two names. Remove one.")
+        if array.dtype.kind in "SU":
+            array = array.astype(object)
+        elif slot.dtype and is_array_type(slot.dtype) and array.dtype == f"V{numpy_dtype(slot.dtype).itemsize}":
+            array = array.view(numpy_dtype(slot.dtype))  # numpy saves bfloat16 and float8 as bare bytes.
+        if array.dtype.name != (slot.dtype or array.dtype.name) or not shapes_fit(slot.shape, array.shape):
+            raise GraphLensError(
+                f"{label}: holds {type_text(array.dtype.name, array.shape)} for {key!r}, but {network.label} expects "
+                f"{type_text(slot.dtype, slot.shape)}. Was it recorded from another model?"
+            )
+        store.add(ref, array)
+    order = (ref for graph in network.graphs for node in network.in_order(graph) for ref in node.refs)
+    store.values = {ref: store.values[ref] for ref in order if ref in store.values}
+    return store

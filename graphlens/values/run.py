@@ -1,0 +1,158 @@
+"""The values of a model's tensors in one execution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import GraphLensError, ValueUnavailable
+from ..graph.network import Network
+from ..graph.records import Graph, Quantization, Ref, Shape, Tensor, TensorLike
+from ..graph.tables import frame, tensors
+from ..graph.text import counted, listed, printable
+from ..graph.types import Value, is_array_type
+from .statistics import Statistics, statistics
+from .store import Store
+
+
+class Run:
+    """Every tensor's value in one execution. Values stay on disk until they are asked for."""
+
+    def __init__(
+        self, network: Network, constant: Callable[[Ref], Value], store: Store, generated: Sequence[Ref] = ()
+    ) -> None:
+        self._network = network
+        self._constant = constant
+        self._store = store
+        self._generated = tuple(generated)
+        self._statistics: dict[tuple[Ref, int | None], Statistics] = {}
+
+    def __getitem__(self, ref: TensorLike) -> Value:
+        """The raw array: a list for a sequence, None for an empty optional. Raises ValueUnavailable with the reason."""
+        ref = self._network.ref(ref)
+        count = self._count(ref)
+        if count > 1 or (ref in self._store.reasons and ref in self._store.values):
+            key = self._network.key(ref)
+            times = f"{count} times" if count > 1 else f"once, and another time {self._store.reasons[ref]}"
+            raise ValueUnavailable(
+                f"{self._network.label}: {key!r} was computed {times}. Use run.occurrences({key!r}) for each value."
+            )
+        return self._occurrence(ref, 0)
+
+    def __contains__(self, ref: TensorLike) -> bool:
+        """Whether the tensor has at least one value."""
+        return self._has(self._network.ref(ref))
+
+    __iter__ = None  # Python would otherwise iterate by calling run[0], run[1] and so on.
+
+    def occurrences(self, ref: TensorLike) -> list[Value]:
+        """Each value of a tensor in a loop or a function, in execution order."""
+        ref = self._network.ref(ref)
+        return [self._occurrence(ref, index) for index in range(self._count(ref))]
+
+    def dequantized(self, ref: TensorLike) -> np.ndarray:
+        """The value with its scale and zero point applied. A tensor that is not quantised comes back as it is."""
+        ref = self._network.ref(ref)
+        return dequantize(self[ref], self._network.slot(ref).quantization)
+
+    @property
+    def generated(self) -> list[Tensor]:
+        """The inputs that were made up, as the caller gave none."""
+        return [self._network.tensor(ref) for ref in self._generated]
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The nodes that failed, with the runtime's message."""
+        nodes = self._network.nodes
+        rows = ((node, nodes[node].op, nodes[node].name, text) for node, text in self._store.failures.items())
+        return frame(rows, "node", node="int64", op=object, name=object, message=object)
+
+    @property
+    def tensors(self) -> pd.DataFrame:
+        """`model.tensors`, with the dtypes and shapes that this run saw."""
+        refs = self._network.refs()
+        table = tensors(self._network, refs)
+        for place, column in enumerate(("dtype", "shape")):
+            table[column] = pd.Series([self._type(ref)[place] for ref in refs], table.index, dtype=object)
+        return table
+
+    @property
+    def stats(self) -> pd.DataFrame:
+        """Statistics of each recorded tensor, over all its occurrences, in execution order."""
+        return frame(
+            ((self._network.key(ref), *self._summary(ref)) for ref in self._store.values), "key", key=object,
+            min=float, max=float, mean=float, std=float, nan="int64", inf="int64", zeros="int64", size="int64",
+        )  # fmt: skip
+
+    def __repr__(self) -> str:
+        network, store = self._network, self._store
+        lines = [f"Run of {printable(network.label)}: {counted(len(store.values), 'tensor')} from {store.runtime}"]
+        if self._generated:
+            lines.append(f"Generated inputs: {listed(repr(network.key(ref)) for ref in self._generated)}")
+        lines += [printable(f"{network.nodes[n].title} failed: {why}") for n, why in list(store.failures.items())[:5]]
+        return "\n".join(lines)
+
+    def _belongs_to(self, network: Network) -> None:
+        if network is not self._network:
+            raise GraphLensError(
+                f"{network.label}: this run belongs to another model, or to another load of this one. "
+                "Pass the Model object that made the run."
+            )
+
+    def _has(self, ref: Ref) -> bool:
+        return ref in self._store.values or self._network.nodes[ref[0]].kind == "constant"
+
+    def _count(self, ref: Ref) -> int:
+        """How many values the tensor has. Raises if there is none."""
+        if not self._has(ref):
+            raise ValueUnavailable(
+                f"{self._network.label}: {self._network.key(ref)!r} has no value: {printable(self._reason(ref))}."
+            )
+        return len(self._store.values.get(ref, ())) or 1
+
+    def _occurrence(self, ref: Ref, index: int) -> Value:
+        if ref in self._store.values:
+            return self._store.read(self._store.values[ref][index].record)
+        return self._constant(ref)
+
+    def _reason(self, ref: Ref) -> str:
+        if ref in self._store.reasons:
+            return self._store.reasons[ref]
+        graph: Graph | None = self._network.graph_of(ref)
+        while graph and graph.id not in self._store.skipped:
+            graph = self._network.parent(graph)
+        return self._store.skipped[graph.id] if graph else self._store.otherwise
+
+    def _summary(self, ref: Ref, index: int | None = None) -> Statistics:
+        """Of one occurrence or, with no index, of all together."""
+        index = 0 if self._count(ref) == 1 else index
+        if (ref, index) not in self._statistics:
+            values = self.occurrences(ref) if index is None else [self._occurrence(ref, index)]
+            arrays = [item for value in values for item in (value if isinstance(value, list) else [value])]
+            self._statistics[ref, index] = statistics(arrays)
+        return self._statistics[ref, index]
+
+    def _type(self, ref: Ref) -> tuple[str | None, Shape | None]:
+        """The dtype and shape that the run saw, or else the declared ones. An axis that varied is None."""
+        slot = self._network.slot(ref)
+        records = [record for record, _ in self._store.values.get(ref, ()) if "shape" in record]
+        if not records or (slot.dtype and not is_array_type(slot.dtype)):
+            return slot.dtype, slot.shape
+        shape: Any = None
+        if len({len(record["shape"]) for record in records}) == 1:
+            axes = zip(*(record["shape"] for record in records), strict=True)
+            shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in axes)
+        return records[0]["dtype"] if len({record["dtype"] for record in records}) == 1 else None, shape
+
+
+def dequantize(value: Value, quantization: Quantization | None) -> Value:
+    if quantization is None:
+        return value
+    scale, zero_point, axis = quantization
+    # Some converters keep the weight's axis on a one-dimensional bias.
+    shape = [-1 if place == min(axis, value.ndim - 1) else 1 for place in range(value.ndim)]
+    real = (value.astype(np.float64) - np.reshape(zero_point or (0,), shape)) * np.reshape(scale, shape)
+    return np.asarray(real, np.float32)

@@ -1,0 +1,63 @@
+"""The values of one run, in a temporary folder that lives as long as the store does."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..graph.records import Ref
+from ..graph.types import Value, numpy_dtype
+from .job import VALUES
+from .spool import Record, Spool
+
+
+class Occurrence(NamedTuple):
+    record: Record
+    context: str
+
+
+class Store:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="graphlens-")).resolve()
+        self.close = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.spool = Spool(self.folder / VALUES)
+        self.values: dict[Ref, list[Occurrence]] = {}
+        """In the order in which they were first computed."""
+        self.reasons: dict[Ref, str] = {}
+        self.skipped: dict[int, str] = {}
+        self.failures: dict[int, str] = {}
+        self.otherwise = "the runtime did not report it"
+        self.runtime = ""
+
+    def add(self, ref: Ref, value: Value) -> Record:
+        record = self.spool.write(value)
+        self.values.setdefault(ref, []).append(Occurrence(record, ""))
+        return record
+
+    def read(self, record: Record) -> Value:
+        return self.spool.read(record, numpy_dtype)
+
+    def receive(self, kind: str, details: list[Any]) -> None:
+        """Take one of a worker's reports; see `Job`."""
+        match kind, details:
+            case "value", [(node, slot), record, context]:
+                self.values.setdefault((node, slot), []).append(Occurrence(record, context))
+            case "unavailable", [(node, slot), reason]:
+                self.reasons.setdefault((node, slot), reason)
+            case "skipped", [graph, reason]:
+                self.skipped.setdefault(graph, reason)
+            case "failed", [node, message]:
+                self.failures.setdefault(node, message)
+            case "runtime", [name]:
+                self.runtime = name
+
+    def drop_scratch(self) -> None:
+        """Delete the copies of the model that the worker ran."""
+        for path in self.folder.iterdir():
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name != VALUES:
+                path.unlink()

@@ -1,0 +1,49 @@
+"""Templates, scripts and styles."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from ..diagram.palette import dark_rules
+from ..graph import text
+
+
+def static(*names: str) -> str:
+    """Files joined into one text: a widget's module is sent as a string, so it cannot import its neighbours."""
+    return "\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names)
+
+
+def stylesheet() -> str:
+    return f"{static('style.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(values).strip()
+
+
+def literal(value: str) -> str:
+    """A Python string literal, in double quotes where that takes no escapes."""
+    return f'"{value}"' if value.isprintable() and not {'"', "\\"} & set(value) else repr(value)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+    undefined=jinja2.StrictUndefined,
+)
+_TEMPLATES.filters |= {
+    "printable": text.printable,
+    "shortened": text.shortened,
+    "ending": text.ending,
+    "number": text.element_text,
+    "counted": text.counted,
+    "listed": text.listed,
+    "ref": lambda ref: f"{ref[0]}:{ref[1]}",
+}
+_TEMPLATES.globals["type_text"] = text.type_text

@@ -1,0 +1,45 @@
+"""Running the model from a button, while the kernel stays free for clicks and cells."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from ..values.capture import Progress
+from ..values.run import Run
+
+
+class _Stopped(Exception):
+    pass
+
+
+class BackgroundRun:
+    def __init__(
+        self,
+        work: Callable[[Progress], Run],
+        on_progress: Callable[[], None],
+        on_end: Callable[[Run | Exception | None], None],
+    ) -> None:
+        """`on_end` gets the run, the error that prevented it, or None if it was stopped."""
+        self.percent = 0
+        self._stopping = False
+        self._on_progress = on_progress
+        self.thread = threading.Thread(target=lambda: on_end(self._outcome(work)), daemon=True)
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def _outcome(self, work: Callable[[Progress], Run]) -> Run | Exception | None:
+        try:
+            return work(self._report)
+        except _Stopped:
+            return None
+        except Exception as error:
+            return error
+
+    def _report(self, done: int, total: int) -> None:
+        if self._stopping:
+            raise _Stopped
+        if (percent := 100 * done // max(total, 1)) != self.percent:
+            self.percent = percent
+            self._on_progress()

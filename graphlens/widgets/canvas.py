@@ -1,0 +1,101 @@
+"""The diagram, with pan, zoom, picking and folding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import traitlets
+
+from ..diagram.drawing import Picture
+from ..diagram.outline import Group
+from ..diagram.overlay import Overlay
+from ..diagram.view import View
+from ..graph.records import Ref
+from .assets import static
+from .panel import Part, parse_ref
+
+if TYPE_CHECKING:
+    from ..model import Model
+
+
+class Canvas(Part):
+    _esm = static("theme.js", "camera.js", "canvas.js")
+    svg = traitlets.Unicode().tag(sync=True)
+    selected = traitlets.Unicode().tag(sync=True)
+    framing = traitlets.Int().tag(sync=True)
+    """Changes when the picture is a different one, and not the same with a group opened or closed."""
+
+    def __init__(
+        self,
+        model: Model,
+        overlay: Overlay | None = None,
+        on_pick: Callable[[Ref], None] | None = None,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        pick = on_pick or self.select
+        super().__init__("canvas", pick=lambda ref: pick(parse_ref(ref)), toggle=lambda group: self.toggle(int(group)))
+        self._on_change = on_change
+        self.load(model, overlay or Overlay())
+
+    def load(self, model: Model, overlay: Overlay) -> None:
+        self._drawing, self._overlay = model._drawing, overlay
+        self.picture: Picture = self._drawing.picture(View.overview(self._drawing.outline()), overlay)
+        self.place: Group = self.view.root
+        """Where the user is, for the breadcrumb."""
+        self.simplified = False
+        with self.hold_sync():
+            self.svg, self.selected, self.framing = self.picture.diagram.svg, "", self.framing + 1
+
+    @property
+    def view(self) -> View:
+        return self.picture.view
+
+    def select(self, ref: Ref | None) -> None:
+        with self.hold_sync():
+            if ref and not self.picture.scene.shows(ref):
+                self._show(self._drawing.reveal(self.view, ref))
+            self.selected = f"{ref[0]}:{ref[1]}" if ref else ""
+        if ref and not self.view.near:
+            shown = [group for group in self.view.outline.home.get(ref[0], self.place).lineage if self._is_open(group)]
+            self.place = shown[-1] if shown else self.view.root
+        self._on_change()
+
+    def toggle(self, number: int) -> None:
+        group = self.view.outline.groups[number]
+        closing = group in self.view.opened
+        self._show(self.view.close(group) if closing else self.view.enter(group))
+        self.place = group.parent if closing and group.parent else group
+        self._on_change()
+
+    def go_to(self, number: int) -> None:
+        """Show one group alone."""
+        self.place = self.view.outline.groups[number]
+        self._show(View.overview(self.view.outline, self.place), reframe=True)
+        self._on_change()
+
+    def show_near(self, refs: list[Ref], radius: int) -> None:
+        self._show(self._drawing.around(self.view.outline, refs, radius), reframe=True)
+        self._on_change()
+
+    def show_shapes(self, shapes: bool) -> None:
+        self._show(self._drawing.with_shapes(self.view, shapes), reframe=True)
+        self._on_change()
+
+    def set_overlay(self, **changes: object) -> None:
+        self._overlay = replace(self._overlay, **changes)  # type: ignore[arg-type]
+        self._show(self.view)
+
+    def _is_open(self, group: Group) -> bool:
+        return group is self.view.root or group in self.view.opened
+
+    def _show(self, view: View, reframe: bool = False) -> None:
+        before = self.view
+        self.picture = self._drawing.picture(view, self._overlay)
+        self.simplified = self.view is not view
+        if not self._is_open(self.place):
+            self.place = self.view.root
+        with self.hold_sync():
+            self.svg = self.picture.diagram.svg
+            self.framing += reframe or self.view.root is not before.root or self.view.near != before.near

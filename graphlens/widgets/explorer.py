@@ -1,0 +1,201 @@
+"""The explorer: joins the parts, and keeps them in step with the selection."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ipywidgets
+import traitlets
+
+from ..diagram.overlay import Overlay
+from ..graph.records import Ref, Shape, Tensor, TensorLike
+from ..graph.text import listed
+from ..graph.types import Value
+from ..model import Model, load
+from ..values.capture import capture
+from ..values.run import Run
+from .background import BackgroundRun
+from .canvas import Canvas
+from .listing import Listing
+from .panel import Panel, error_text, parse_ref
+from .picker import Picker
+from .value_view import ValueView
+
+_FOCUS_RADIUS = 2
+
+
+def explore(source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> Explorer:
+    """A widget for a model, or for anything that `load` takes. `python` is the interpreter for its Run button."""
+    return Explorer(source if isinstance(source, Model) else load(source), run, python=python)
+
+
+class Explorer(ipywidgets.VBox):
+    """Pick a tensor to see its index and value. Get one from `explore`."""
+
+    selection = traitlets.Any(None, help="The picked Tensor, or None. It can be observed and set.")
+
+    def __init__(self, model: Model, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> None:
+        if run is not None:
+            run._belongs_to(model._network)
+        self._model, self._run, self._python = model, run, python
+        self._run_code, self._model_code = "run", "model"
+        self._tab = "tensor"
+        self._running: BackgroundRun | None = None
+        self._lock = threading.RLock()  # A run ends on a thread of its own.
+        self._canvas = Canvas(model, self._overlay(), self.select, self._show_toolbar)
+        self._picker = Picker(model._network, self.select)
+        self._toolbar = Panel(
+            "toolbar",
+            go=lambda group: self._canvas.go_to(int(group)),
+            focus=self._toggle_focus,
+            shapes=lambda _: self._canvas.show_shapes(not self._canvas.view.outline.shapes),
+            run=self._start_run,
+            stop=lambda _: self._running and self._running.stop(),
+        )
+        self._notice = Panel("notice", dismiss=lambda _: self._notify())
+        self._tabs = Panel("tabs", tab=self._open_tab)
+        self._listing = Listing(self.select)
+        self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)))
+        self._value_view = ValueView(model, run)
+        self._value_view.actions["run"] = self._start_run
+        details = [self._listing, self._inspector, self._value_view]
+        self._parts = [self._canvas, self._picker, self._toolbar, self._notice, self._tabs, *details]
+        for part in self._parts:
+            part.guard = self._acting
+        side = _box("side", self._tabs, _box("details", *details))
+        super().__init__([_box("header", self._picker, self._toolbar), self._notice, _box("body", self._canvas, side)])
+        self.add_class("gl-explorer")
+        self._show_all()
+        self._report_failures()
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def run(self) -> Run | None:
+        """The run on show: the one given, or the one that the Run button made."""
+        return self._run
+
+    @property
+    def value(self) -> Value:
+        """The selected tensor's value, or None with nothing selected. Raises ValueUnavailable if it has none."""
+        return self._value_view.value
+
+    def select(self, ref: TensorLike | None) -> None:
+        """Pick a tensor, opening the diagram as far as it takes to show it."""
+        before = self.selection
+        self.selection = ref
+        if self.selection == before:
+            self._canvas.select(self._selected)  # It may have been folded away since.
+
+    @traitlets.validate("selection")
+    def _as_tensor(self, proposal: Any) -> Tensor | None:
+        return None if proposal["value"] is None else self._model.tensor(proposal["value"])
+
+    def notify_change(self, change: Any) -> None:
+        # Before the user's own observers, which may well read `value`.
+        if change["name"] == "selection":
+            with self._lock:
+                self._value_view.show(self._selected)
+                self._show_details()
+                self._canvas.select(self._selected)
+        super().notify_change(change)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        """With a still picture, for wherever the notebook is shown without its kernel."""
+        return {**super()._repr_mimebundle_(**kwargs), "image/svg+xml": self._canvas.svg}
+
+    def __repr__(self) -> str:
+        return f"<graphlens.Explorer of {self._model._network.label!r}>"
+
+    @property
+    def _selected(self) -> Ref | None:
+        return self.selection and (self.selection.node, self.selection.slot)
+
+    @contextmanager
+    def _acting(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                self._notify(error_text(error), error=True)
+
+    def _notify(self, text: str = "", error: bool = False) -> None:
+        self._notice.fill("notice", text=text, error=error)
+
+    def _types(self, ref: Ref) -> tuple[str | None, Shape | None]:
+        slot = self._model._network.slot(ref)
+        return self._run._type(ref) if self._run else (slot.dtype, slot.shape)
+
+    def _overlay(self) -> Overlay:
+        return Overlay(types=self._types)
+
+    def _open_tab(self, tab: str) -> None:
+        self._tab = tab
+        self._show_all()
+
+    def _toggle_focus(self, _: str) -> None:
+        if self._canvas.view.near:
+            self._canvas.go_to(0)
+            self._canvas.select(self._selected)
+        elif self._selected:
+            self._canvas.show_near([self._selected], _FOCUS_RADIUS)
+
+    def _show_all(self) -> None:
+        self._tabs.fill("tabs", tab=self._tab, outputs=len(self._model._network.main.outputs))
+        self._show_toolbar()
+        self._show_details()
+
+    def _show_toolbar(self) -> None:
+        self._toolbar.fill("toolbar", canvas=self._canvas, running=self._running, run=self._run)
+
+    def _show_details(self) -> None:
+        network, ref = self._model._network, self._selected
+        self._listing.show(self._tab, network, self._types, ref)
+        if ref is None:
+            self._inspector.fill("welcome", lines=self._model._summary())
+        else:
+            flat_index = self._model._format.flat_index
+            self._inspector.fill("inspector", network=network, ref=ref, type=self._types(ref), flat_index=flat_index)
+
+    def _start_run(self, _: str) -> None:
+        if self._running:
+            return
+        document = self._model._document
+        self._running = BackgroundRun(
+            lambda progress: capture(document, None, python=self._python, progress=progress),
+            self._show_toolbar,
+            self._end_run,
+        )
+        self._notify()
+        self._show_toolbar()
+        self._running.thread.start()
+
+    def _end_run(self, outcome: Run | Exception | None) -> None:
+        with self._acting():
+            self._running = None
+            self._show_toolbar()
+            if isinstance(outcome, Exception):
+                raise outcome
+            if outcome is not None and outcome._network is self._model._network:
+                self._run, self._run_code = outcome, "explorer.run"
+                self._value_view.load(self._model, outcome, self._run_code, self._model_code)
+                self._value_view.show(self._selected)
+                self._canvas.set_overlay()
+                self._show_all()
+                self._report_failures()
+
+    def _report_failures(self) -> None:
+        if self._run and (failures := self._run._store.failures):
+            nodes, message = self._model._network.nodes, next(iter(failures.values()))
+            failed = listed((nodes[node].title for node in failures), 3)
+            self._notify(f"{failed} failed; the values before that are there. {message}", error=True)
+
+
+def _box(kind: str, *children: ipywidgets.Widget) -> ipywidgets.Box:
+    return ipywidgets.Box(children).add_class(f"gl-{kind}")

@@ -1,0 +1,65 @@
+"""The window of an array that is on screen."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph.text import element_text, shortened
+
+ROWS, COLUMNS = 8, 6
+
+
+class Slider(NamedTuple):
+    name: str
+    label: str
+    value: int
+    last: int
+    reading: str
+
+
+class Entry(NamedTuple):
+    text: str
+    tooltip: str
+    tint: float
+    """From -1 to 1, or NaN for a value that is not finite."""
+
+
+class Grid(NamedTuple):
+    sliders: list[Slider]
+    columns: range | None
+    rows: list[tuple[int | None, list[Entry]]]
+
+
+def grid(array: np.ndarray, at: dict[str, int], largest: float, *, rows: int = ROWS, columns: int = COLUMNS) -> Grid:
+    """`at` holds the sliders' places. The last two axes are rows and columns; a vector wraps into rows."""
+    spans = [1] * (array.ndim - 2) + ([rows, columns] if array.ndim > 1 else [rows * columns] * array.ndim)
+    windows, sliders = [], []
+    for axis, (size, span) in enumerate(zip(array.shape, spans, strict=True)):
+        last = max(size - span, 0)
+        start = min(max(at.get(str(axis), 0), 0), last)
+        windows.append(window := range(start, min(start + span, size)))
+        if last:
+            reading = f"{start}" if span == 1 else f"{start}:{window.stop}"
+            sliders.append(Slider(str(axis), f"axis {axis}", start, last, f"{reading} of {size:,}"))
+
+    def entry(*index: int) -> Entry:
+        value = array[index]
+        tint = 0.0
+        if array.dtype.kind not in "OSUc":
+            tint = math.nan if not math.isfinite(value) else float(value) / largest if largest > 0 else 0.0
+        # An ml_dtypes scalar prints too few digits.
+        exact = value.item() if isinstance(value, np.generic) and not isinstance(value, np.number) else value
+        return Entry(element_text(value), f"{list(index)} = {shortened(str(exact), 300)}", tint)
+
+    if array.size == 0:
+        return Grid([], None, [])
+    if array.ndim == 0:
+        return Grid([], None, [(None, [entry()])])
+    if array.ndim == 1:
+        lines = [windows[0][start : start + columns] for start in range(0, len(windows[0]), columns)]
+        return Grid(sliders, None, [(line[0], [entry(index) for index in line]) for line in lines])
+    outer = [window[0] for window in windows[:-2]]
+    return Grid(sliders, windows[-1], [(r, [entry(*outer, r, c) for c in windows[-1]]) for r in windows[-2]])

@@ -1,0 +1,65 @@
+"""The lists of outputs and of all tensors, a page at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..diagram.overlay import Types
+from ..graph.network import Network
+from ..graph.records import Ref
+from .panel import Panel, parse_ref
+
+
+class Page(NamedTuple):
+    items: Sequence[Any]
+    number: int
+    first: int
+    total: int
+
+    @classmethod
+    def of(cls, items: Sequence[Any], number: int, size: int) -> Page:
+        number = min(max(number, 0), max(len(items) - 1, 0) // size)
+        return cls(items[number * size : (number + 1) * size], number, number * size, len(items))
+
+
+_PAGE_SIZE = 8
+
+
+class Listing(Panel):
+    def __init__(self, on_pick: Callable[[Ref], None]) -> None:
+        super().__init__("listing", pick=lambda ref: on_pick(parse_ref(ref)), page=self._turn, filter=self._filter)
+        self._mode, self._text, self._page = "", "", 0
+
+    def show(self, mode: str, network: Network, types: Types, selected: Ref | None) -> None:
+        """`mode` is "outputs", "table", or anything else for nothing. The page follows the selection."""
+        if mode != self._mode:
+            self._text, self._page = "", 0
+        self._mode, self._network, self._types, self._selected = mode, network, types, selected
+        if mode not in ("outputs", "table"):
+            self.html = ""
+            return
+        rows = self._rows()
+        held = [ref for _, ref in rows]
+        if selected and selected in held and selected not in Page.of(held, self._page, _PAGE_SIZE).items:
+            self._page = held.index(selected) // _PAGE_SIZE
+        self._refresh(rows)
+
+    def _rows(self) -> list[tuple[int | None, Ref | None]]:
+        """Each row's output position, if it has one, and tensor. An undecided output has a row per candidate."""
+        network = self._network
+        if self._mode == "outputs":
+            return [(at, ref) for at, use in enumerate(network.main.outputs) for ref in use.possible_sources or [None]]
+        return [(None, ref) for ref in (network.names.containing(self._text) if self._text else network.refs())]
+
+    def _turn(self, page: str) -> None:
+        self._page = int(page)
+        self._refresh(self._rows())
+
+    def _filter(self, text: str) -> None:
+        self._text = text
+        self._turn("0")
+
+    def _refresh(self, rows: Sequence[Any]) -> None:
+        page = Page.of(rows, self._page, _PAGE_SIZE)
+        self.fill(self._mode, page=page, network=self._network, types=self._types, selected=self._selected)

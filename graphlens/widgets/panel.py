@@ -1,0 +1,60 @@
+"""The base of every part of the explorer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import anywidget
+import traitlets
+
+from ..errors import GraphLensError
+from ..graph.records import Ref
+from .assets import render, static, stylesheet
+
+
+class Part(anywidget.AnyWidget):
+    """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`."""
+
+    _css = stylesheet()
+    error = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, kind: str, **actions: Callable[[str], object]) -> None:
+        super().__init__()
+        self.add_class(f"gl-{kind}")
+        self.actions = actions
+        self.guard: Callable[[], AbstractContextManager[None]] = self._showing_errors
+        """Wraps each action. An exception in a message handler would otherwise go to a log that nobody reads."""
+        self.on_msg(self._receive)
+
+    def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
+        with self.guard():
+            self.actions[message["action"]](str(message.get("value", "")))
+
+    @contextmanager
+    def _showing_errors(self) -> Iterator[None]:
+        self.error = ""
+        try:
+            yield
+        except Exception as error:
+            self.error = error_text(error)
+
+
+class Panel(Part):
+    """HTML from a template. Its elements name their actions in data-click, data-input, data-change and data-enter."""
+
+    _esm = static("theme.js", "panel.js")
+    html = traitlets.Unicode().tag(sync=True)
+
+    def fill(self, template: str, **values: Any) -> None:
+        self.html = render(template, **values)
+
+
+def error_text(error: Exception) -> str:
+    return str(error) if isinstance(error, GraphLensError) else f"{type(error).__name__}: {error}"
+
+
+def parse_ref(text: str) -> Ref:
+    node, slot = text.split(":")
+    return int(node), int(slot)

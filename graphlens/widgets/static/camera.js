@@ -1,0 +1,57 @@
+// Pan and zoom of one element within a frame.
+class Camera {
+  static MARGIN = 16;
+  static BUTTONS = 28;
+  static READABLE = 0.62;
+
+  x = 0;
+  y = 0;
+  scale = 1;
+
+  constructor(frame, stage) {
+    this.frame = frame;
+    this.stage = stage;
+  }
+
+  pan(dx, dy) {
+    this.x += dx;
+    this.y += dy;
+    this.stage.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
+  }
+
+  // About a point of the frame, by default its middle.
+  zoom(factor, x = this.frame.clientWidth / 2, y = this.frame.clientHeight / 2) {
+    const ratio = Math.min(Math.max(this.scale * factor, 0.02), 4) / this.scale;
+    this.scale *= ratio;
+    this.pan((this.x - x) * (ratio - 1), (this.y - y) * (ratio - 1));
+  }
+
+  // The whole picture or, if that would be smaller than `least`, its top.
+  fit(least = 0) {
+    const [width, height] = [this.frame.clientWidth, this.frame.clientHeight - Camera.BUTTONS];
+    const { offsetWidth, offsetHeight } = this.stage;
+    const whole = Math.min((width - Camera.MARGIN) / offsetWidth, (height - Camera.MARGIN) / offsetHeight, 1);
+    this.scale = Math.max(whole, least);
+    this.x = (width - offsetWidth * this.scale) / 2;
+    this.y = Math.max((height - offsetHeight * this.scale) / 2, 0);
+    this.pan(0, 0);
+  }
+
+  // An element's rectangle, relative to the frame.
+  locate(element) {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    const frame = this.frame.getBoundingClientRect();
+    return new DOMRect(left - frame.left, top - frame.top, width, height);
+  }
+
+  sees({ left, right, top, bottom }) {
+    return left >= 0 && top >= 0 && right <= this.frame.clientWidth && bottom <= this.frame.clientHeight;
+  }
+
+  bring(element) {
+    if (this.sees(this.locate(element))) return;
+    if (this.scale < Camera.READABLE) this.zoom(Camera.READABLE / this.scale);
+    const { x, y, width, height } = this.locate(element);
+    this.pan((this.frame.clientWidth - width) / 2 - x, (this.frame.clientHeight - height) / 2 - y);
+  }
+}

@@ -1,0 +1,86 @@
+// Shows HTML from Python, and reports what the user does to it.
+
+const TYPING_PAUSE_MS = 120;
+const SLIDING_PAUSE_MS = 30;
+
+// Patches in place, so that a slider being dragged or a box being typed in survives each answer.
+function morph(current, wanted) {
+  const olds = [...current.childNodes];
+  const news = [...wanted.childNodes];
+  olds.slice(news.length).forEach((old) => old.remove());
+  news.forEach((node, at) => {
+    const old = olds[at];
+    if (!old) return current.append(node);
+    if (old.nodeName !== node.nodeName || old.type !== node.type) return old.replaceWith(node);
+    if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = node.nodeValue);
+    for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    const chosen = node.value;
+    morph(old, node);
+    const isSet = old.matches("input[value], select");
+    if (isSet && old !== old.getRootNode().activeElement) old.value = chosen;
+  });
+}
+
+function renderPanel({ model, el }) {
+  const content = el.appendChild(Object.assign(document.createElement("div"), { className: "gl-content" }));
+  const show = () => {
+    const template = Object.assign(document.createElement("template"), { innerHTML: model.get("html") });
+    morph(content, template.content);
+    el.classList.toggle("gl-empty", !model.get("html"));
+  };
+  let timer, waiting;
+  const flush = () => {
+    clearTimeout(timer);
+    if (waiting) model.send(waiting);
+    waiting = null;
+  };
+  const message = (action, { dataset, value }) => {
+    const text = dataset.value ?? value ?? "";
+    return { action, value: dataset.name ? `${dataset.name}=${text}` : text };
+  };
+  const send = (action, control) => {
+    flush();
+    model.send(message(action, control));
+  };
+
+  el.addEventListener("click", ({ target }) => {
+    const control = target.closest("[data-click]");
+    if (control) send(control.dataset.click, control);
+    if (control?.role === "option") el.querySelector("input").focus();
+    if (target.matches("[data-copy]")) {
+      getSelection().selectAllChildren(target.previousElementSibling);
+      document.execCommand("copy"); // Unlike navigator.clipboard, this works on a remote server without HTTPS.
+    }
+  });
+  el.addEventListener("input", ({ target }) => {
+    if (!target.dataset.input || (target.type === "number" && !/^\d+$/.test(target.value))) return;
+    if (waiting?.action !== target.dataset.input) flush();
+    const isThrottled = waiting && target.type === "range";
+    waiting = message(target.dataset.input, target);
+    if (isThrottled) return;
+    clearTimeout(timer);
+    timer = setTimeout(flush, target.type === "range" ? SLIDING_PAUSE_MS : TYPING_PAUSE_MS);
+  });
+  el.addEventListener("change", ({ target }) => target.dataset.change && send(target.dataset.change, target));
+  el.addEventListener("keydown", (event) => {
+    const { target, key } = event;
+    if (key === "Enter" && target.dataset.enter) send(target.dataset.enter, target);
+    if (key === "Escape") target.blur();
+    const stops = [...el.querySelectorAll("input[type=search], [role=option]")];
+    const step = { ArrowDown: 1, ArrowUp: -1 }[key];
+    if (step && stops.includes(target)) {
+      stops[stops.indexOf(target) + step]?.focus();
+      event.preventDefault();
+    }
+  });
+  // Safari gives a clicked button no focus, so the list would close before the click lands.
+  el.addEventListener("mousedown", (event) => event.target.closest("[role=listbox]") && event.preventDefault());
+
+  model.on("change:html", show);
+  show();
+  showError(model, el);
+  return adopt(el);
+}
+
+export default { render: renderPanel };

@@ -1,0 +1,32 @@
+// What every part needs from its host page. Returns a function that undoes it.
+function adopt(el) {
+  el.classList.add("gl-part", "tex2jax_ignore", "mathjax_ignore");
+  el.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its own commands.
+
+  // Front ends announce their theme in many ways, but all of them paint a background.
+  const update = () => {
+    let dark = false;
+    for (let at = el.closest(".gl-explorer")?.parentElement ?? el.parentElement; at; at = at.parentElement ?? at.getRootNode().host) {
+      const [red, green, blue, alpha = 1] = getComputedStyle(at).backgroundColor.match(/[\d.]+/g)?.map(Number) ?? [0, 0, 0, 0];
+      if (alpha > 0.5) {
+        dark = red + green + blue < 384;
+        break;
+      }
+    }
+    for (const themed of [el, el.closest(".gl-explorer")]) themed?.classList.toggle("gl-dark", dark);
+  };
+  // A theme's style sheet loads a moment after the page names it.
+  const changed = new MutationObserver(() => [0, 300, 1500].forEach((delay) => setTimeout(update, delay)));
+  for (const root of [document.documentElement, document.body]) changed.observe(root, { attributes: true });
+  const attached = new ResizeObserver(update);
+  attached.observe(el);
+  return () => [changed, attached].forEach((observer) => observer.disconnect());
+}
+
+function showError(model, el) {
+  const banner = Object.assign(document.createElement("div"), { className: "gl-banner gl-error", role: "alert" });
+  model.on("change:error", () => {
+    banner.textContent = model.get("error");
+    banner.textContent ? el.prepend(banner) : banner.remove();
+  });
+}

@@ -1,0 +1,143 @@
+import gc
+import sys
+import tempfile
+
+import ml_dtypes
+import numpy as np
+import psutil
+import pytest
+
+import graphlens as gl
+from graphlens.values.capture import capture
+from samples import floats, parse, same
+
+ENDLESS = "g () => (float y) <float x = {1}> { y = Loop(, , x) <body = b (int64 i, bool go, float s) => (bool go, float t) { t = Neg(s) }> }"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gl.load(
+        parse("g (float[n,2] x, int64[n] i, float[2] w) => (float[n,2] y) <float[2] w = {1, 2}> { y = Mul(x, w) }")
+    )
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"inputs": {"y": floats(1)}}, r"'y' is not an input.*'x' \(float32 \[n, 2\]\)"),
+        ({"inputs": {"x": np.ones((1, 2))}}, r"expects float32 \[n, 2\], but got float64"),
+        ({"inputs": {"x": floats([1, 2, 3])}}, r"expects float32 \[n, 2\], but got shape \[1, 3\]"),
+        ({"inputs": {"i": [0.5]}}, "expects int64"),
+        ({"inputs": {"x": [[1, 2], [3]]}}, "expects float32"),
+        ({"inputs": {"x": floats([1, 2]), "x:0": floats([1, 2])}}, "twice"),
+        ({"inputs": [1, 2, 3]}, "at most 2"),
+        ({"inputs": floats([1, 2])}, "as a dict"),
+        ({"dims": {"m": 1}}, "'n'"),
+        ({"dims": {"n": 10**12}}, "generated at most"),
+        ({"memory": "2GB"}, "bytes"),
+        ({"python": "no-such-python"}, "not a program"),
+    ],
+)
+def test_a_wrong_argument_says_what_was_expected(model, arguments, message):
+    with pytest.raises(gl.GraphLensError, match=message):
+        model.run(**arguments)
+
+
+def test_missing_inputs_are_generated_to_fit_the_given_ones(model):
+    run = model.run({"x": [[1, 2]] * 3})
+    assert run["i"].shape == (3,)
+    assert [tensor.key for tensor in run.generated] == ["i"]
+    assert "Generated inputs: 'i'" in repr(run)
+    same(run["y"], floats(*[[1, 4]] * 3))
+
+
+def test_generation_follows_the_seed(model):
+    first, again, other = (model.run(seed=seed, dims={"n": 5})["x"] for seed in (1, 1, 2))
+    same(first, again)
+    assert first.shape == (5, 2) and (first != other).all()
+
+
+def test_an_input_replaces_its_default_in_that_run_only(model):
+    run = model.run({"x": floats([1, 1]), "w": floats(5, 6)})
+    run["y"][:] = 0
+    same(run["y"], floats([5, 6]))
+    same(run["w"], floats(5, 6))
+    same(model.constant("w"), floats(1, 2))
+
+
+def test_statistics_agree_with_numpy():
+    x = (1e4 + np.random.default_rng(0).normal(size=200_000)).astype(np.float32)
+    x[:6] = [np.nan, np.inf, -np.inf, 0, 0, 0]
+    row = gl.load(parse("g (float[?] x) => (float[?] y) { y = Identity(x) }")).run([x]).stats.loc["y"]
+    finite = x[3:].astype(np.float64)
+    assert list(row[["min", "max", "mean", "std"]]) == pytest.approx(
+        [0, finite.max(), finite.mean(), finite.std()], rel=1e-10
+    )
+    assert list(row[["nan", "inf", "zeros", "size"]]) == [1, 2, 3, 200_000]
+
+
+def test_values_from_an_npz(model, tmp_path):
+    np.savez(tmp_path / "values.npz", y=floats([3, 4]))
+    run = model.read_run(tmp_path / "values.npz")
+    same(run["y"], floats([3, 4]))
+    assert "y" in run and "x" not in run
+    with pytest.raises(gl.ValueUnavailable, match="is not in"):
+        run["x"]
+
+
+def test_an_npz_of_bfloat16(tmp_path):
+    np.savez(tmp_path / "v.npz", x=np.array([1.5], ml_dtypes.bfloat16))
+    run = gl.load(parse("g (bfloat16[1] x) => (bfloat16[1] y) { y = Identity(x) }")).read_run(tmp_path / "v.npz")
+    assert run["x"].tolist() == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"z": floats(1)}, "no tensor answers"),
+        ({"y": floats(1, 2, 3)}, "another model"),
+        ({"y": np.array([print], object)}, "plain arrays"),
+    ],
+)
+def test_an_npz_that_does_not_fit(model, tmp_path, arrays, message):
+    np.savez(tmp_path / "values.npz", **arrays)
+    with pytest.raises(gl.GraphLensError, match=message):
+        model.read_run(tmp_path / "values.npz")
+
+
+def test_temporary_files_go_with_the_run(model, scratch):
+    run = model.run()
+    assert [path.name for path in scratch.glob("*/*")] == ["values.bin"]
+    del run
+    gc.collect()
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_an_interrupt_or_a_crash_leaves_nothing_behind(scratch, crash):
+    before = set(psutil.Process().children())
+
+    def progress(done, total):
+        if done and not crash:
+            raise KeyboardInterrupt
+        for worker in set(psutil.Process().children()) - before if done else ():
+            worker.kill()
+
+    with pytest.raises(gl.GraphLensError, match="stopped early") if crash else pytest.raises(KeyboardInterrupt):
+        capture(gl.load(parse(ENDLESS))._document, None, progress=progress)
+    assert set(psutil.Process().children()) <= before
+    assert not list(scratch.iterdir())
+
+
+def test_a_missing_runtime_gets_its_install_command(model, tmp_path):
+    import venv
+
+    venv.create(tmp_path, symlinks=sys.platform != "win32")
+    with pytest.raises(gl.GraphLensError, match="pip install onnxruntime"):
+        model.run(python=next(tmp_path.glob("*/python*")))

@@ -1,0 +1,41 @@
+"""What a test needs from the machine. In CI a missing part fails the test; elsewhere it skips it."""
+
+import os
+import shutil
+
+import pytest
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    return found or unavailable(f"{names[0]} is not on PATH")
+
+
+HUB_MODELS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_q": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def hub_model(name):
+    """The path of a real model. Only CI downloads one unasked."""
+    from huggingface_hub import hf_hub_download
+
+    download = os.environ.get("CI") or os.environ.get("GRAPHLENS_DOWNLOAD")
+    try:
+        return hf_hub_download(*HUB_MODELS[name], local_files_only=not download)
+    except OSError as error:
+        return unavailable(f"{name} is not downloaded; set GRAPHLENS_DOWNLOAD=1 ({type(error).__name__})")
+
+
+def environment(name):
+    """The interpreter of one of the runtimes' environments that .ci/runtimes creates."""
+    home = os.environ.get("GRAPHLENS_RUNTIMES", os.path.expanduser("~/.cache/graphlens-runtimes"))
+    python = os.path.join(home, name, "bin", "python")
+    return python if os.path.exists(python) else unavailable(f"there is no {name} environment; run .ci/runtimes")
