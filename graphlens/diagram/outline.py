@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from ..graph.network import Network
 from ..graph.records import Graph, Ref, Use
+from ..graph.scopes import common_scope
 from .aside import set_aside
 from .runs import cut, flow_order
 
@@ -99,18 +99,10 @@ class Outline:
         inputs = [node.id for node in ordered if node.kind == "input"]
         apart = set(inputs) if len(inputs) <= _FEW_INPUTS else set()
         nodes = flow_order(network, [node for node in ordered if node.id not in self.aside and node.id not in apart])
-        scopes = {}
+        scopes: dict[int, tuple[str, ...]] = {}
         for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
-            scopes[node] = network.nodes[node].scope or tuple(
-                os.path.commonprefix(
-                    [
-                        scopes.get(c, ())
-                        for ref in network.nodes[node].refs
-                        for c in network.consumers(ref)
-                        if c not in self.aside
-                    ]
-                )
-            )
+            readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self.aside)
+            scopes[node] = network.nodes[node].scope or common_scope([scopes.get(reader, ()) for reader in readers])
         label = "model" if graph.id == 0 else graph.name if graph.owner is None else graph.role
         group = Group("graph", label, graph.id, ())
         group.children = [*sorted(apart), *self._by_scope(group, nodes, scopes)]
@@ -126,7 +118,7 @@ class Outline:
             if len(inner) == 1:
                 children.append(inner[0])
                 continue
-            scope = tuple(os.path.commonprefix([scopes[node] for node in inner]))
+            scope = common_scope([scopes[node] for node in inner])
             child = Group("scope", "/".join(scope[depth:]), group.graph, scope)
             child.children = self._by_scope(child, inner, scopes)
             children.append(child)

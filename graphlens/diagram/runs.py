@@ -30,7 +30,7 @@ def flow_order(network: Network, ordered: list[Node]) -> list[int]:
         elif node not in seen:
             seen.add(node)
             pending.append((node, True))
-            pending += [(producer, False) for producer in sorted(reversed(producers[node]), key=depth.__getitem__)]
+            pending += [(producer, False) for producer in sorted(producers[node][::-1], key=depth.__getitem__)]
     return order
 
 

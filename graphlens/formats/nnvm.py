@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from ..graph.network import Network
@@ -38,7 +39,7 @@ def slot_counts(data: Json) -> list[int] | None:
     """How many outputs each node has, where the file says so."""
     if (starts := data.get("node_row_ptr")) is None:
         return None
-    counts = [end - start for start, end in zip(starts, starts[1:], strict=False)]
+    counts = [end - start for start, end in pairwise(starts)]
     if len(counts) != len(data["nodes"]) or starts[0] != 0 or not all(0 <= count <= MAX_SLOTS for count in counts):
         raise ValueError("its node_row_ptr does not fit its nodes")
     return counts

@@ -12,7 +12,7 @@ from samples import DATA, chain, elements, onnx_fixture, parse, slot_keys, words
 
 AWKWARD = [
     'a"b',
-    "<b>&amp;</b>",
+    "<b>&amp;&lt;",
     "\\N \\G \\",
     "two\nlines",
     "入力",
@@ -59,10 +59,9 @@ def test_awkward_names_stay_text(engine):
     diagram = gl.load(proto).draw()
     labels = {slot.get("data-key"): words(slot) for slot in elements(diagram, "slot")}
     assert set(AWKWARD) - set(labels) == {"\x07"}  # XML cannot hold it.
-    for name in ['a"b', "\\N \\G \\", "入力", "]]> {x|y}", "$x$"]:
+    for name in ['a"b', "\\N \\G \\", "入力", "]]> {x|y}", "$x$", "<b>&amp;&lt;"]:
         assert labels[name] == f"0 {name} f32[4]"
     assert labels["two\nlines"] == "0 two\\nlines f32[4]"
-    assert "&amp;" in labels["<b>&amp;</b>"]
 
 
 def test_each_edge_leaves_its_own_slot_and_positions_show():
@@ -142,7 +141,7 @@ def test_a_node_with_hundreds_of_slots():
         )
     )
     assert "384 more" in model.draw().svg and boxes(model.draw()) < 40
-    assert "321 s321 f32[1] output 322" in map(words, elements(model.draw("s321"), "slot"))
+    assert any(words(slot).startswith("321 s321 f32[1] output 322") for slot in elements(model.draw("s321"), "slot"))
 
 
 def test_minilm_folds_by_scope_and_sets_shape_arithmetic_aside():

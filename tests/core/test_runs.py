@@ -1,6 +1,7 @@
 import gc
 import sys
 import tempfile
+import venv
 
 import ml_dtypes
 import numpy as np
@@ -136,8 +137,6 @@ def test_an_interrupt_or_a_crash_leaves_nothing_behind(scratch, crash):
 
 
 def test_a_missing_runtime_gets_its_install_command(model, tmp_path):
-    import venv
-
     venv.create(tmp_path, symlinks=sys.platform != "win32")
     with pytest.raises(gl.GraphLensError, match="pip install onnxruntime"):
-        model.run(python=next(tmp_path.glob("*/python*")))
+        model.run(python=tmp_path / ("Scripts" if sys.platform == "win32" else "bin") / "python")
