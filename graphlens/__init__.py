@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from .examples import example as example
     from .graph.records import Tensor as Tensor
     from .model import Model as Model
+    from .model import Repair as Repair
     from .model import load as load
+    from .model import targets as targets
+    from .naming.lookup import Lookup as Lookup
     from .values.run import Run as Run
     from .widgets.explorer import Explorer as Explorer
     from .widgets.explorer import explore as explore
@@ -28,7 +31,9 @@ _HOMES = {
     "Diagram": "diagram.diagram",
     "Explorer": "widgets.explorer",
     "GraphLensError": "errors",
+    "Lookup": "naming.lookup",
     "Model": "model",
+    "Repair": "model",
     "Run": "values.run",
     "Tensor": "graph.records",
     "UnknownName": "errors",
@@ -36,6 +41,7 @@ _HOMES = {
     "example": "examples",
     "explore": "widgets.explorer",
     "load": "model",
+    "targets": "model",
 }
 __all__ = list(_HOMES)
 

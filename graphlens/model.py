@@ -15,12 +15,19 @@ from .diagram.diagram import Diagram
 from .diagram.drawing import Drawing
 from .diagram.overlay import Overlay
 from .errors import GraphLensError, ValueUnavailable
+from .files.atomic import destination, write_files
 from .formats import registry
 from .formats.base import Document, Format
 from .formats.source import Source
 from .graph import tables
-from .graph.records import Tensor, TensorLike
+from .graph.records import Side, Tensor, TensorLike
+from .graph.text import counted, printable
 from .graph.types import Value
+from .naming import repair
+from .naming.check import Observed, check
+from .naming.findings import Finding, findings_table
+from .naming.lookup import Lookup, lookup
+from .naming.targets import Target
 from .values.capture import capture
 from .values.inputs import Inputs
 from .values.recorded import read_npz, store_recording
@@ -35,6 +42,16 @@ def load(source: Any, *, params: Any = None, format: str | None = None, signatur
     """
     given = Source(source, params, signature)
     return Model(*registry.read(given, format), given.path)
+
+
+def targets() -> pd.DataFrame:
+    """The runtimes and converters that `check`, `lookup` and `fix` know, and how each one's behaviour is known."""
+    homes = {target.name: format.name for format in registry.FORMATS.values() for target in format.targets}
+    rows = (
+        (t.name, homes.get(t.name, "any"), any(keying.call for keying in t.keyings), t.evidence, t.summary)
+        for t in registry.TARGETS.values()
+    )
+    return tables.frame(rows, "target", target=object, format=object, lookup=bool, evidence=object, summary=object)
 
 
 class Model:
@@ -161,6 +178,42 @@ class Model:
         view = self._drawing.view(focus, radius, expand, shapes)
         return self._drawing.picture(view, Overlay(types=run._type if run else None)).diagram
 
+    def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
+        """The naming problems, one row per cause. A `target` adds its own rules, and a `run` what only values show."""
+        return findings_table(self._network, self._check(target, run))
+
+    def lookup(self, name: str, target: str, side: Side = "output") -> Lookup:
+        """What `target` would answer if asked for the input or output `name`."""
+        return lookup(self._network, self._findings, name, self._target(target), side)
+
+    def fix(
+        self,
+        target: str | None = None,
+        *,
+        choices: Mapping[str, Any] | None = None,
+        run: Run | None = None,
+        also: Iterable[str] = (),
+    ) -> Repair:
+        """Mend every error and warning of `check` whose meaning is clear.
+
+        `choices` answers the `unresolved` ones, and `also` names rules whose notes are to be mended too.
+        """
+        answers, rules = {} if choices is None else dict(choices), {also} if isinstance(also, str) else set(also)
+        return Repair(self, repair.fix(self._document, self._targets(target), answers, self._observed(run), rules))
+
+    def rename(self, names: Mapping[Any, str] | None = None, *, nodes: Mapping[Any, str] | None = None) -> Repair:
+        """Give tensors new names. `nodes` does so for nodes, each given by its id, its name or one of its tensors."""
+        network = self._network
+        tensors = {network.ref(tensor): name for tensor, name in (names or {}).items()}
+        numbered = {network.names.node(node): name for node, name in (nodes or {}).items()}
+        if len(tensors) + len(numbered) < len(names or ()) + len(nodes or ()):
+            raise GraphLensError(f"{network.label}: one tensor or node is given two new names.")
+        return Repair(self, repair.rename(self._document, self._targets(None), tensors, numbered))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model, and the weight files that it needs, whole or not at all."""
+        write_files(self._document.files(destination(path)), overwrite=overwrite)
+
     def __repr__(self) -> str:
         return summary.as_text(self._summary())
 
@@ -170,6 +223,27 @@ class Model:
     def _summary(self) -> list[tuple[str, str]]:
         return summary.summary_lines(self._network, self._format.title, self._document.facts)
 
+    def _target(self, name: str) -> Target:
+        return registry.target_for(self._format, name, self._network.label)
+
+    def _targets(self, name: str | None) -> list[Target]:
+        return list(dict.fromkeys([*self._format.targets, *([] if name is None else [self._target(name)])]))
+
+    def _observed(self, run: Run | None) -> Observed | None:
+        if run is None:
+            return None
+        run._belongs_to(self._network)
+        return run._shape
+
+    def _check(self, target: str | None, run: Run | None) -> list[Finding]:
+        if target is None and run is None:
+            return self._findings
+        return check(self._document, self._targets(target), self._observed(run))
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return check(self._document, self._targets(None))
+
     @cached_property
     def _tensor_table(self) -> pd.DataFrame:
         return tables.tensors(self._network, self._network.refs())
@@ -177,3 +251,45 @@ class Model:
     @cached_property
     def _drawing(self) -> Drawing:
         return Drawing(self._network, self._document.constant)
+
+
+class Repair:
+    """A new model, the changes that led to it, and what is still open. The original is untouched."""
+
+    def __init__(self, original: Model, outcome: repair.Outcome[Document]) -> None:
+        self._outcome = outcome
+        self._model = Model(original._format, outcome.document) if outcome.changes else original
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """One row per edit. Keys are the original model's."""
+        columns = {"action": object, "graph": "int64", "key": object, "old": object, "new": object, "rule": object}
+        return tables.frame(self._outcome.changes, **columns)
+
+    @property
+    def unresolved(self) -> pd.DataFrame:
+        """What was not mended. To settle a row, pass `fix` one of its candidates: `choices={id: candidate}`."""
+        columns = dict.fromkeys(("id", "rule", "severity", "message", "candidates"), object)
+        return tables.frame(self._outcome.unresolved, "id", **columns)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the new model, unless an error is unresolved."""
+        if errors := [question for question in self._outcome.unresolved if question.severity == "error"]:
+            raise GraphLensError(
+                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved. {errors[0].message} "
+                "See repair.unresolved, and pass fix() your choices."
+            )
+        self._model.save(path, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        changes, unresolved = self._outcome.changes, self._outcome.unresolved
+        lines = [
+            f"Repair of {self._model._network.label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"
+        ]
+        lines += [f"  {change}" for change in changes[:10]] + ["  ... see .changes"] * (len(changes) > 10)
+        lines += [f"  {question}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (len(unresolved) > 10)
+        return "\n".join(map(printable, lines))

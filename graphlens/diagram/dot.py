@@ -88,17 +88,18 @@ class Dot:
         if card.heat is not None and self._heat:
             worst = _text(f"worst inside: {element_text(card.heat, 3)}", palette.TEXT, 9)
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
-        rows += [self._row(row, ink) for row in card.rows]
+        rows += [self._row(row, ink, fill) for row in card.rows]
         if card.cells:
             cells = "".join(f"<td>{self._cell(cell, ink, len(card.cells) > 1)}</td>" for cell in card.cells)
             rows.append(_line(_table(f"<tr>{cells}</tr>", spacing=2)))
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
         return f"<{_table(''.join(rows), look, border=2 if card.group else 1, spacing=1)}>"
 
-    def _row(self, row: Row, ink: str) -> str:
+    def _row(self, row: Row, ink: str, fill: str) -> str:
         colour = palette.ALERT if row.flagged else _ROW_INK.get(row.kind, ink)
         text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.kind == "body")
-        link = f'id="{self._id(row)}" href="#"' if row.ref or row.group else ""
+        # Without a fill of its own, a click between the row's texts would reach the card behind it.
+        link = f'id="{self._id(row)}" href="#" bgcolor="{fill}"' if row.ref or row.group else ""
         return _pair(text, _text(row.detail, colour, 9), attributes=link)
 
     def _cell(self, cell: Cell, ink: str, stacked: bool) -> str:

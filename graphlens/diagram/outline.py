@@ -98,7 +98,7 @@ class Outline:
         ordered = network.in_order(graph)
         inputs = [node.id for node in ordered if node.kind == "input"]
         apart = set(inputs) if len(inputs) <= _FEW_INPUTS else set()
-        nodes = flow_order(network, [node for node in ordered if node.id not in self.aside and node.id not in apart])
+        nodes = flow_order(network, [node.id for node in ordered if node.id not in self.aside and node.id not in apart])
         scopes: dict[int, tuple[str, ...]] = {}
         for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
             readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self.aside)

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from ..graph.network import Network
-from ..graph.records import Node, Ref
+from ..graph.records import Ref
 
 _MAX_RUNS = 12
 _RUN_LENGTH = 24
 
 
-def flow_order(network: Network, ordered: list[Node]) -> list[int]:
+def flow_order(network: Network, ordered: list[int]) -> list[int]:
     """Depth-first from the results, deepest input first. Unlike file order, this keeps each branch together."""
     depth: dict[int, int] = {}
     producers: dict[int, list[int]] = {}
     for node in ordered:
-        producers[node.id] = [ref[0] for ref in network.needs(node) if ref[0] in depth]
-        depth[node.id] = 1 + max((depth[producer] for producer in producers[node.id]), default=0)
+        producers[node] = [ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in depth]
+        depth[node] = 1 + max((depth[producer] for producer in producers[node]), default=0)
     read = {producer for found in producers.values() for producer in found}
     pending = [(node, False) for node in sorted(depth.keys() - read, key=lambda node: (depth[node], -node))]
     order, seen = [], set()
@@ -30,7 +30,7 @@ def flow_order(network: Network, ordered: list[Node]) -> list[int]:
         elif node not in seen:
             seen.add(node)
             pending.append((node, True))
-            pending += [(producer, False) for producer in sorted(producers[node][::-1], key=depth.__getitem__)]
+            pending += [(producer, False) for producer in sorted(producers[node], key=lambda n: (depth[n], -n))]
     return order
 
 

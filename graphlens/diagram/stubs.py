@@ -47,7 +47,7 @@ def _ranks(cards: list[Card], links: list[Link]) -> dict[Card, int]:
         waiting[link.head] += 1
     sources = [card for card in cards if not waiting[card]]
     rank = dict.fromkeys(cards, 0)
-    ready, done = list(sources), set()
+    ready, done = list(sources), set[Card]()
     while len(done) < len(cards):
         card = ready.pop() if ready else next(card for card in cards if card not in done)  # Enters a cycle.
         done.add(card)

@@ -61,7 +61,7 @@ def _mark(element: Element, part: Part, network: Network) -> None:
             picks("edge", ref, with_key=False)
             _tooltip(element, printable(network.key(ref)))
             if (line := element.find("path")) is not None:  # A line is too thin to click.
-                element.append(Element("path", d=line.attrib["d"], fill="none", stroke="none", **{"class": "reach"}))
+                element.append(Element("path", {"class": "reach", "d": line.attrib["d"]}, fill="none", stroke="none"))
         case Card(group=Group() as group):
             toggles("group", group, part.tooltip)
         case Card(ref=ref):

@@ -63,6 +63,9 @@ class Content:
             stream.seek(offset)
             return stream.read(length)
 
+    def chunks(self) -> Iterator[bytes]:
+        return Span(self, 0, self.size).chunks()
+
     def require(self, offset: int, length: int) -> None:
         """Refuse a range outside the file, before anything is allocated for it."""
         if offset < 0 or length < 0 or offset + length > self.size:

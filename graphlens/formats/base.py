@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
+from ..files.atomic import Files
 from ..graph.network import Network
 from ..graph.records import Ref
 from ..graph.types import Value
+from ..naming.check import Checkable
+from ..naming.targets import Target
 from ..values.capture import Request
 from ..values.process import Runtime
 from ..values.recorded import Recording
 from .source import Source
 
 
-class Document(Protocol):
+class Document(Checkable, Protocol):
     """One model file, with its faults."""
 
     network: Network
@@ -29,14 +33,20 @@ class Document(Protocol):
     def plan(self, request: Request) -> dict[str, Any]:
         """Instructions for the runtime's worker, in plain Python types."""
 
+    def files(self, path: Path) -> Files:
+        """What to write to save the model as `path`. That file comes last, after those that it refers to."""
+
 
 @dataclass(frozen=True)
 class Format:
     name: str
     title: str
+    suffix: str
     recognises: Callable[[Source], bool]
     """Decides by content, quickly."""
     read: Callable[[Source], Document]
+    targets: tuple[Target, ...]
+    """Its own runtimes."""
     flat_index: str = "flat index"
     """What the runtime calls a tensor's own number."""
     read_dump: Callable[[Any, Source], Recording | None] | None = None

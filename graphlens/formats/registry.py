@@ -10,12 +10,24 @@ from google.protobuf.message import Error as ProtobufError
 
 from ..errors import GraphLensError
 from ..graph.text import listed, shortened
+from ..naming.converters import CONVERTERS
+from ..naming.targets import Target
 from .base import Document, Format
 from .onnx.format import ONNX
 from .source import Source
 from .tvm.format import TVM
 
 FORMATS = {format.name: format for format in (TVM, ONNX)}
+TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
+
+
+def target_for(format: Format, name: str, label: str) -> Target:
+    """A runtime applies to its own format only, since names are rarely the same after conversion."""
+    usable = [target.name for target in (*format.targets, *CONVERTERS)]
+    if name not in usable:
+        fault = f"{name} does not read {format.title} models" if name in TARGETS else f"there is no target {name!r}"
+        raise GraphLensError(f"{label}: {fault}. Choose from {listed(usable, len(usable))}.")
+    return TARGETS[name]
 
 
 def read(source: Source, name: str | None) -> tuple[Format, Document]:

@@ -98,6 +98,21 @@ class Names:
                 return int(node), int(slot)
         raise TypeError(f"A tensor is named by a string, (node, slot) or a Tensor, not by {type(tensor).__name__}.")
 
+    def node(self, node: int | TensorLike) -> int:
+        """A node by its id, by a name that it alone has, or by one of its tensors."""
+        if isinstance(node, Integral):
+            if not 0 <= int(node) < len(self._network.nodes):
+                raise UnknownName(f"{self._network.label}: there is no node {node}. See model.nodes.")
+            return int(node)
+        named = (self._main.nodes.get(node) or self._others.nodes.get(node)) if isinstance(node, str) and node else None
+        if named and len(named) > 1:
+            tensors = [self._network.tensor(ref) for other in named for ref in other.refs]
+            ids = ", ".join(str(other.id) for other in named)
+            raise AmbiguousName(
+                f"{self._network.label}: nodes {ids} are all named {node!r}. Give the id of one.", tensors
+            )
+        return named[0].id if named else self.resolve(node)[0]  # type: ignore[arg-type]
+
     def only(self, text: str, refs: Sequence[Ref]) -> Ref:
         """The one tensor among those that answer to `text`."""
         if len(refs) == 1:

@@ -15,8 +15,12 @@ from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
 class Network:
     """A reader adds graphs and nodes, and binds their uses. Derived facts are cached, so ask only after that."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, *, names_follow_nodes: bool = False, copyable: bool = False) -> None:
         self.label = label
+        self.names_follow_nodes = names_follow_nodes
+        """Whether a tensor's name is made from its node's, so that only nodes can be renamed."""
+        self.copyable = copyable
+        """Whether a repair can add a node that passes an output through."""
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
 
@@ -93,6 +97,15 @@ class Network:
         for site, use in self.uses():
             if use.source:
                 readers[use.source].append(site)
+        return dict(readers)
+
+    @cached_property
+    def possible_readers(self) -> dict[Ref, list[Site]]:
+        """The undecided uses of which each tensor is a candidate."""
+        readers = defaultdict(list)
+        for site, use in self.uses():
+            for ref in use.candidates:
+                readers[ref].append(site)
         return dict(readers)
 
     @cached_property

@@ -135,6 +135,15 @@ class Run:
             self._statistics[ref, index] = statistics(arrays)
         return self._statistics[ref, index]
 
+    def _shape(self, ref: Ref) -> Shape | None:
+        """Of an array that was computed exactly once."""
+        occurrences = self._store.values.get(ref, [])
+        return (
+            tuple(occurrences[0].record["shape"])
+            if len(occurrences) == 1 and "shape" in occurrences[0].record
+            else None
+        )
+
     def _type(self, ref: Ref) -> tuple[str | None, Shape | None]:
         """The dtype and shape that the run saw, or else the declared ones. An axis that varied is None."""
         slot = self._network.slot(ref)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import traitlets
@@ -83,8 +82,8 @@ class Canvas(Part):
         self._show(self._drawing.with_shapes(self.view, shapes), reframe=True)
         self._on_change()
 
-    def set_overlay(self, **changes: object) -> None:
-        self._overlay = replace(self._overlay, **changes)  # type: ignore[arg-type]
+    def set_overlay(self, overlay: Overlay) -> None:
+        self._overlay = overlay
         self._show(self.view)
 
     def _is_open(self, group: Group) -> bool:

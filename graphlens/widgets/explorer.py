@@ -18,12 +18,15 @@ from ..graph.types import Value
 from ..model import Model, load
 from ..values.capture import capture
 from ..values.run import Run
+from .assets import render
 from .background import BackgroundRun
 from .canvas import Canvas
 from .listing import Listing
 from .panel import Panel, error_text, parse_ref
 from .picker import Picker
+from .problems import Problems
 from .value_view import ValueView
+from .workshop import Workshop
 
 _FOCUS_RADIUS = 2
 
@@ -42,10 +45,14 @@ class Explorer(ipywidgets.VBox):
         if run is not None:
             run._belongs_to(model._network)
         self._model, self._run, self._python = model, run, python
-        self._run_code, self._model_code = "run", "model"
+        self._given = model, run
         self._tab = "tensor"
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
+        self._problems = Problems(self.select, self._show_finding, self._retarget)
+        self._problems.load(model, run)
+        self._workshop = Workshop(self._problems, self._switch)
+        self._workshop.load(model, run)
         self._canvas = Canvas(model, self._overlay(), self.select, self._show_toolbar)
         self._picker = Picker(model._network, self.select)
         self._toolbar = Panel(
@@ -54,15 +61,15 @@ class Explorer(ipywidgets.VBox):
             focus=self._toggle_focus,
             shapes=lambda _: self._canvas.show_shapes(not self._canvas.view.outline.shapes),
             run=self._start_run,
-            stop=lambda _: self._running and self._running.stop(),
+            stop=lambda _: self._stop_run(),
         )
         self._notice = Panel("notice", dismiss=lambda _: self._notify())
         self._tabs = Panel("tabs", tab=self._open_tab)
         self._listing = Listing(self.select)
-        self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)))
+        self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)), tab=self._open_tab)
         self._value_view = ValueView(model, run)
         self._value_view.actions["run"] = self._start_run
-        details = [self._listing, self._inspector, self._value_view]
+        details = [self._listing, self._problems, self._workshop, self._inspector, self._value_view]
         self._parts = [self._canvas, self._picker, self._toolbar, self._notice, self._tabs, *details]
         for part in self._parts:
             part.guard = self._acting
@@ -74,6 +81,7 @@ class Explorer(ipywidgets.VBox):
 
     @property
     def model(self) -> Model:
+        """The model on show: the one given, or the result of the repairs applied to it."""
         return self._model
 
     @property
@@ -133,7 +141,39 @@ class Explorer(ipywidgets.VBox):
         return self._run._type(ref) if self._run else (slot.dtype, slot.shape)
 
     def _overlay(self) -> Overlay:
-        return Overlay(types=self._types)
+        return Overlay(self._types, {ref for finding in self._problems.serious for ref in finding.refs})
+
+    def _retarget(self) -> None:
+        self._workshop.cancel()
+        self._canvas.set_overlay(self._overlay())
+        self._show_all()
+
+    def _show_finding(self, refs: list[Ref]) -> None:
+        if refs:
+            self._canvas.show_near(refs, 0)
+        else:
+            self._canvas.go_to(0)
+
+    def _switch(self, model: Model, run: Run | None) -> None:
+        """Show another model, or another run of this one."""
+        same_model = model is self._model
+        if not same_model:
+            self.selection = None
+            self._stop_run()
+        self._model, self._run, self._picker.network = model, run, model._network
+        self._picker.search("")
+        self._problems.load(model, run)
+        self._workshop.load(model, run)
+        run_code = "run" if run is self._given[1] else "explorer.run"
+        self._value_view.load(model, run, run_code, "model" if model is self._given[0] else "explorer.model")
+        self._value_view.show(self._selected)
+        if same_model:
+            self._canvas.set_overlay(self._overlay())
+        else:
+            self._canvas.load(model, self._overlay())
+        self._notify()
+        self._show_all()
+        self._report_failures()
 
     def _open_tab(self, tab: str) -> None:
         self._tab = tab
@@ -147,7 +187,9 @@ class Explorer(ipywidgets.VBox):
             self._canvas.show_near([self._selected], _FOCUS_RADIUS)
 
     def _show_all(self) -> None:
-        self._tabs.fill("tabs", tab=self._tab, outputs=len(self._model._network.main.outputs))
+        self._tabs.fill(
+            "tabs", tab=self._tab, outputs=len(self._model._network.main.outputs), problems=len(self._problems.serious)
+        )
         self._show_toolbar()
         self._show_details()
 
@@ -157,11 +199,16 @@ class Explorer(ipywidgets.VBox):
     def _show_details(self) -> None:
         network, ref = self._model._network, self._selected
         self._listing.show(self._tab, network, self._types, ref)
+        self._problems.show(self._tab == "problems", ref)
+        self._workshop.show(self._tab == "problems", ref)
         if ref is None:
-            self._inspector.fill("welcome", lines=self._model._summary())
+            self._inspector.html = render("welcome", lines=self._model._summary()) if self._tab == "tensor" else ""
         else:
+            about = [finding for finding in self._problems.serious if ref in finding.refs and self._tab != "problems"]
             flat_index = self._model._format.flat_index
-            self._inspector.fill("inspector", network=network, ref=ref, type=self._types(ref), flat_index=flat_index)
+            self._inspector.fill(
+                "inspector", network=network, ref=ref, type=self._types(ref), flat_index=flat_index, findings=about
+            )
 
     def _start_run(self, _: str) -> None:
         if self._running:
@@ -176,6 +223,10 @@ class Explorer(ipywidgets.VBox):
         self._show_toolbar()
         self._running.thread.start()
 
+    def _stop_run(self) -> None:
+        if self._running:
+            self._running.stop()
+
     def _end_run(self, outcome: Run | Exception | None) -> None:
         with self._acting():
             self._running = None
@@ -183,12 +234,7 @@ class Explorer(ipywidgets.VBox):
             if isinstance(outcome, Exception):
                 raise outcome
             if outcome is not None and outcome._network is self._model._network:
-                self._run, self._run_code = outcome, "explorer.run"
-                self._value_view.load(self._model, outcome, self._run_code, self._model_code)
-                self._value_view.show(self._selected)
-                self._canvas.set_overlay()
-                self._show_all()
-                self._report_failures()
+                self._switch(self._model, outcome)
 
     def _report_failures(self) -> None:
         if self._run and (failures := self._run._store.failures):

@@ -12,6 +12,15 @@ ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
 ONNX_TRUTH = json.loads((DATA / "onnx" / "truth.json").read_text("utf-8"))
 TVM_CASES = sorted(path.parent for path in DATA.glob("tvm/*/*/graph.json"))
+_MODEL_FILES = (
+    "onnx/*.onnx",
+    "tvm/*/*/graph.json",
+    "mxnet/*/model-symbol.json",
+    "tflite/*/*.tflite",
+    "circle/*/*.circle",
+    "tensorflow/*/model*",
+)
+MODELS = sorted(path for pattern in _MODEL_FILES for path in DATA.glob(pattern))
 
 
 def case_id(path):

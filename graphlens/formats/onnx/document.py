@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import warnings
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,10 @@ import onnx
 from google.protobuf import json_format, text_format
 
 from ...errors import GraphLensError
+from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.records import Ref
+from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
 from ..source import Source
@@ -21,13 +25,16 @@ from .inference import apply_types
 from .plan import Planner
 from .protos import opsets, stored_tensors
 from .read import read_nodes
+from .rules import RULES
 from .settling import settle
 from .skeleton import parse_skeleton
 from .weights import Weights
+from .write import edited_proto, files
 
 
 class OnnxDocument:
     runtime = Runtime("onnxruntime", f"{__package__}.worker.blocks", "Install it with: pip install onnxruntime")
+    rules = RULES
 
     def __init__(self, proto: onnx.ModelProto, weights: Weights, label: str) -> None:
         self.reading = read_nodes(proto, weights, label)
@@ -47,6 +54,16 @@ class OnnxDocument:
 
     def plan(self, request: Request) -> dict[str, Any]:
         return Planner(self.reading, self.defined, request).plan()
+
+    def reserved_names(self) -> Iterator[str]:
+        used = {name for names in self.defined for name in names}
+        return (info.name for body in self.reading.bodies for info in body.proto.value_info if info.name not in used)
+
+    def edited(self, plan: Plan) -> OnnxDocument:
+        return OnnxDocument(edited_proto(self.reading, self.defined, plan), self.reading.weights, self.network.label)
+
+    def files(self, path: Path) -> Files:
+        return files(self.reading, path)
 
 
 def open_document(source: Source, encoding: str) -> OnnxDocument:

@@ -34,6 +34,11 @@ def described(type: TypeProto) -> tuple[str | None, Shape | None]:
     return dtype_of(type), shape_of(type)
 
 
+def tensor_type(dtype: str | None, shape: Shape | None) -> TypeProto:
+    code = next((code for code, name in NUMPY_NAMES.items() if name == dtype), TensorProto.UNDEFINED)
+    return helper.make_tensor_type_proto(code, shape)
+
+
 def runtime_type(type: TypeProto) -> str:
     """As onnxruntime spells it, such as `seq(tensor(float))`."""
     match type.WhichOneof("value"):

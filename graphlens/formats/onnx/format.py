@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from itertools import islice
 
+from ...naming.targets import Keying, Target, ports
 from ..base import Document, Format
 from ..source import Source
 from ..wire import fields
@@ -39,4 +40,14 @@ def _read(source: Source) -> Document:
     return open_document(source, encoding(source) or "protobuf")
 
 
-ONNX = Format("onnx", "ONNX", recognises=lambda source: encoding(source) is not None, read=_read)
+_ONNXRUNTIME = Target(
+    "onnxruntime",
+    "ONNX Runtime: finds inputs and outputs by name, and refuses most repeated names.",
+    "tested",
+    (
+        Keying(ports("input"), "first", "refuses the model", "input", "run", raises_if_unknown=True),
+        Keying(ports("output"), "first", "refuses the model", "output", "run", raises_if_unknown=True),
+    ),
+)
+
+ONNX = Format("onnx", "ONNX", ".onnx", lambda source: encoding(source) is not None, _read, (_ONNXRUNTIME,))

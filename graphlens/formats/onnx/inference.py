@@ -60,7 +60,7 @@ def apply_types(reading: Reading, types: dict[Ref, TypeProto]) -> None:
 
 
 def _declared(model: ModelProto) -> dict[str, TypeProto]:
-    types = {}
+    types: dict[str, TypeProto] = {}
     for body in bodies(model):
         ports = (*body.proto.output, *body.proto.input) if isinstance(body.proto, GraphProto) else ()
         types |= {info.name: info.type for info in (*body.proto.value_info, *ports) if info.type.WhichOneof("value")}

@@ -61,7 +61,7 @@ def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
 def stored_tensors(all_bodies: Iterable[Body]) -> Iterator[TensorProto]:
     for body in all_bodies:
         attributes = [attribute for node in body.proto.node for attribute in node.attribute]
-        sparse = []
+        sparse: list[onnx.SparseTensorProto] = []
         if isinstance(body.proto, GraphProto):
             yield from body.proto.initializer
             sparse += body.proto.sparse_initializer

@@ -49,7 +49,7 @@ class Reading:
 
 def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
     """Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list."""
-    reading = Reading(proto, weights, Network(label), bodies(proto))
+    reading = Reading(proto, weights, Network(label, copyable=True), bodies(proto))
     functions = defaultdict(list)
     for number, body in enumerate(reading.bodies):
         if isinstance(body.proto, FunctionProto):
@@ -88,7 +88,8 @@ def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
         return added[list_name, index]
 
     for name in body.port_names("input"):
-        if name in defaults:
+        # Only the main graph's inputs go by name, so only there can a repeated entry be the same input.
+        if name in defaults and (graph.id == 0 or defaults[name][1:3] not in added):
             node = constant(*defaults[name])
         else:
             node = reading.network.add_node(graph, "input", "Input", name, outputs={0: Slot(_text(name))})

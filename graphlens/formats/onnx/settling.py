@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from functools import cache
 
 import onnx
-from onnx import GraphProto, TypeProto, helper
+from onnx import GraphProto, TypeProto
 
 from ...errors import ValueUnavailable
 from ...graph.records import Node, Ref, Site, Use
 from ...graph.types import identical, types_fit
 from .attributes import stored_type
 from .binding import Definitions
-from .dtypes import described
+from .dtypes import described, tensor_type
 from .inference import INFERENCE_ERRORS, infer_types
 from .protos import copied, schema_of
 from .read import Reading
@@ -78,7 +78,7 @@ def _narrow(use: Use, refs: Sequence[Ref]) -> None:
 def _type(reading: Reading, types: Types, ref: Ref) -> TypeProto | None:
     if (tensor := reading.constants.get(ref[0])) is None:
         return types.get(ref)
-    return helper.make_tensor_type_proto(getattr(tensor, "values", tensor).data_type, tensor.dims)
+    return tensor_type(*stored_type(tensor))
 
 
 def _accepts(reading: Reading, types: Types, node: Node, slot: int, ref: Ref) -> bool:

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import copy
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...errors import GraphLensError, ValueUnavailable
+from ...files.atomic import Files
 from ...graph.records import Ref
 from ...graph.text import type_text
+from ...naming.findings import rules_in
+from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
 from ..nnvm import Json
 from ..source import Source
+from . import rules
 from .bundle import Bundle, find_bundle
 from .params import read_params
 from .read import is_dumped, read_network
+from .write import edited_bundle, files
 
 
 class TvmDocument:
@@ -28,6 +34,7 @@ class TvmDocument:
         "uv venv --python 3.10 tvm-env && uv pip install --python tvm-env hhb-tvm==3.2.3 numpy==1.23.5 setuptools "
         "tqdm packaging tflite",
     )
+    rules = rules_in(rules)
 
     def __init__(self, bundle: Bundle, label: str) -> None:
         self.bundle = bundle
@@ -67,6 +74,15 @@ class TvmDocument:
             "feeds": [(network.input_positions[ref][0], record) for ref, record in request.feeds.items()],
             "outputs": [(ref, network.slot(ref).dtype) for ref in kept],
         }
+
+    def reserved_names(self) -> set[str]:
+        return self.weights.keys() - {node.name for node in self.network.nodes}
+
+    def edited(self, plan: Plan) -> TvmDocument:
+        return TvmDocument(edited_bundle(self.bundle, self.weights, plan), self.network.label)
+
+    def files(self, path: Path) -> Files:
+        return files(self.bundle, path)
 
     def _require_matching_weights(self) -> None:
         slots = {node.name: node.outputs[0] for node in self.network.nodes if node.kind == "constant"}

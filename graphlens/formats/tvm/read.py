@@ -21,7 +21,7 @@ def is_dumped(data: Json) -> bool:
 
 
 def read_network(data: Json, weights: Collection[str], label: str) -> Network:
-    network = Network(label)
+    network = Network(label, names_follow_nodes=True, copyable=True)
     graph = network.add_graph("main", "main")
     entries, dtypes, shapes = data["nodes"], _per_entry(data, "dltype"), _per_entry(data, "shape")
     counts = slot_counts(data) or [int(node_attrs(node).get("num_outputs", 1)) for node in entries]
@@ -39,7 +39,7 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
             for slot, at in enumerate(range(start, start + count))
         }
         op = _kernel(entry) if kind == "op" else "Input" if kind == "input" else "Param"
-        attrs = partial(dict, node_attrs(entry))
+        attrs = partial(node_attrs, entry)
         network.add_node(graph, kind, op, name, scope=scope_of(name), file_index=index, outputs=outputs, attrs=attrs)
     earlier: dict[str, list[Ref]] = defaultdict(list)
     for node, entry in zip(network.nodes, entries, strict=True):

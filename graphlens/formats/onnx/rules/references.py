@@ -1,0 +1,185 @@
+"""Uses that lead nowhere, or to a place that runtimes mishandle."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from ....graph.network import Network, positions
+from ....graph.records import Ref, Site
+from ....graph.text import listed
+from ....naming.findings import Finding, Severity, keys, rule
+from ....naming.plan import Plan
+from ..binding import scopes
+from ..settling import fitting
+from .subject import ORT, Subject
+
+_MAX_CANDIDATES = 50
+
+
+def _copy_outputs(sites: list[Site], plan: Plan) -> None:
+    for site in sites:
+        plan.copy_output(site)
+
+
+def _root(network: Network, graph: int) -> int:
+    return [scope for scope, _ in scopes(network, network.graphs[graph], None)][-1]
+
+
+@rule("error")
+def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
+    """A name is used but not defined, as when a rename missed a place. The repair offers the values that nothing
+    reads and whose types fit; it always asks, since the missing producer may have been deleted."""
+    network, missing = model.network, defaultdict(list)
+    for site, use in network.dangling:
+        missing[_root(network, site.graph), use.name].append(site)
+    for (_, name), sites in missing.items():
+        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
+        message = (
+            f"Nothing defines {name!r}, which {listed(map(network.describe, sites), 3)} means. onnxruntime refuses "
+            "the model."
+        )
+        fix = "Choose the tensor that was meant, with fix(choices=...)."
+        yield Finding(name, sites[0].graph, users, message, fix, partial(_reconnect, model, name, sites, message), ORT)
+
+
+def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan: Plan) -> None:
+    network = model.network
+    # An empty name says nothing about two uses meaning the same.
+    for group in [sites] if name else [[site] for site in sites]:
+        places = [dict(scopes(network, network.graphs[site.graph], site.node)) for site in group]
+        visible = [
+            ref
+            for graph in places[0]
+            for ref in reversed(network.refs(network.graphs[graph]))
+            if all(ref[0] < place.get(graph, -1) for place in places) and ref not in plan.merged
+        ]
+        unread = [ref for ref in visible if ref not in network.readers and ref not in network.possible_readers]
+        candidates = list(dict.fromkeys([*unread[:_MAX_CANDIDATES], *visible[:_MAX_CANDIDATES]]))
+        for site in group:
+            candidates = fitting(model.reading, model.types, site, candidates)
+        candidates = [ref for ref in candidates if ref in unread] or candidates
+        if (ref := plan.ask_source(group[0], f"{message} Which tensor was meant?", candidates)) is None:
+            continue
+        for site in group:
+            plan.bind(site, ref)
+        if name and (public := [site for site in group if site[:2] == (0, None)]):
+            is_known = ref in network.input_positions or ref in network.output_positions or ref in plan.tensor_names
+            if is_known or ref in plan.frozen:
+                plan.copy_output(public[0], name)
+            else:
+                plan.rename(ref, name)
+
+
+@rule("error")
+def outer_value_returned(model: Subject, _: object) -> Iterator[Finding]:
+    """A subgraph lists an outer value as its output, with no node between."""
+    network, returned = model.network, defaultdict(list)
+    for graph in network.graphs[1:]:
+        for position, use in enumerate(graph.outputs):
+            if use.source and network.graph_of(use.source) is not graph:
+                returned[use.source].append(Site(graph.id, None, position))
+    for ref, sites in returned.items():
+        message = (
+            f"The outer tensor {network.key(ref)!r} is {listed(map(network.describe, sites), 3)}. onnxruntime refuses "
+            "the model."
+        )
+        fix = "Return it through an Identity inside the subgraph."
+        yield Finding(network.slot(ref).name, sites[0].graph, [ref], message, fix, partial(_copy_outputs, sites), ORT)
+
+
+@rule("note")
+def repeated_output(model: Subject, _: object) -> Iterator[Finding]:
+    """One tensor fills several output positions. That is harmless in the main graph and in a Loop, a warning in an
+    If branch or a Scan, and an error in a function."""
+    network = model.network
+    for graph in network.graphs:
+        severity: Severity = "note"
+        effect = "onnxruntime computes it correctly, but code that keys outputs by name sees only one."
+        if graph.role == "function":
+            severity, effect = "error", "onnxruntime refuses the model."
+        elif graph.owner is not None and network.nodes[graph.owner].op != "Loop":
+            severity, effect = "warning", "onnxruntime runs it, but leaves garbage in one of those outputs."
+        for ref, held in positions(graph.outputs).items():
+            if len(held) > 1 and network.graph_of(ref) is graph:
+                yield Finding(
+                    network.slot(ref).name, graph.id, [ref],
+                    f"{network.key(ref)!r} is outputs {listed(held)} of {graph.title}. {effect}",
+                    "Pass each repeat through an Identity with a name of its own.",
+                    partial(_copy_outputs, [Site(graph.id, None, at) for at in held[1:]]),
+                    ORT if severity == "error" else (), severity,
+                )  # fmt: skip
+
+
+@rule("note")
+def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
+    """An input is passed straight to an output. That is harmless in the main graph, and a warning in a function or
+    a Scan."""
+    network = model.network
+    for graph in network.graphs:
+        refused = graph.role == "function"
+        if graph.id == 0:
+            effect = "onnxruntime runs it; TensorRT is reported not to."
+        elif refused or (graph.owner is not None and network.nodes[graph.owner].op == "Scan"):
+            effect = (
+                "onnxruntime refuses the model." if refused else "onnxruntime runs it, but never writes that output."
+            )
+        else:
+            continue
+        for ref, held in positions(graph.outputs).items():
+            if network.nodes[ref[0]].kind == "input" and network.graph_of(ref) is graph:
+                yield Finding(
+                    network.slot(ref).name, graph.id, [ref],
+                    f"The input {network.key(ref)!r} is also output {listed(held)} of {graph.title}. {effect}",
+                    "Pass it through an Identity, which gives the output a new name.",
+                    partial(_copy_outputs, [Site(graph.id, None, at) for at in held]),
+                    ORT if refused else (), "warning" if graph.id else "note",
+                )  # fmt: skip
+
+
+@rule("note")
+def slot_like_name(model: Subject, _: object) -> Iterator[Finding]:
+    """A name looks like `node:slot`, but that slot of that node is another tensor."""
+    network = model.network
+    for name, refs in model.defined[0].items():
+        if re.fullmatch(r".+:\d+", name, re.DOTALL) and (
+            others := [r for r in network.names.find(name) if r not in refs]
+        ):
+            message = (
+                f"{keys(network, refs)} is named {name!r}, but read as node:slot that is {keys(network, others)}. "
+                "onnxruntime goes by the name; tools that come from TensorFlow parse it."
+            )
+            yield Finding(name, 0, [*refs, *others], message, "Use the keys, or choose another name with rename().")
+
+
+@rule("note")
+def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
+    """A node comes before one that it reads. No name is at fault, but the checker's message is the same as for a
+    dangling reference. It is an error if the nodes form a cycle."""
+    network = model.network
+    for graph in network.graphs:
+        nodes = network.nodes_of(graph)
+        early = [
+            ref for node in nodes for ref in network.needs(node) if ref[0] > node.id and network.graph_of(ref) is graph
+        ]
+        if not early:
+            continue
+        place = {node.id: index for index, node in enumerate(network.in_order(graph))}
+        cyclic: list[Ref] = [
+            ref for node in nodes for ref in network.needs(node) if place.get(ref[0], -1) > place[node.id]
+        ]
+        refs = list(dict.fromkeys(cyclic or early))
+        name, subject = (
+            network.slot(refs[0]).name,
+            f"{keys(network, refs)} is read before it is defined in {graph.title}",
+        )
+        if cyclic:
+            message = f"{subject}, and depends on its own reader. onnxruntime refuses the model."
+            yield Finding(
+                name, graph.id, refs, message, "No new name helps. Export the model again.", None, ORT, "error"
+            )
+        else:
+            message = f"{subject}. The checker rejects that; onnxruntime sorts the nodes itself."
+            yield Finding(name, graph.id, refs, message, "Sort the nodes topologically, if a tool needs that.")

@@ -1,0 +1,83 @@
+"""Names that meet across the border of a subgraph."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import islice
+
+from ....graph.records import Node, Ref
+from ....naming.findings import Finding, keys, rule
+from ....naming.plan import Plan
+from ..binding import scopes
+from .subject import ORT, Subject
+
+
+def _meetings(model: Subject, kind: str) -> Iterator[tuple[Ref, list[Ref]]]:
+    """Each outer tensor whose name subgraphs define again, with those inner tensors."""
+    network, met = model.network, defaultdict[Ref, list[Ref]](list)
+    upstream = cache(lambda node: network.ancestors([node]))
+    for graph in network.graphs:
+        outer_scopes = list(islice(scopes(network, graph, None), 1, None))[::-1]
+        for name, refs in model.defined[graph.id].items() if outer_scopes else ():
+            outer = [
+                (ref, place) for scope, place in outer_scopes for ref in model.defined[scope].get(name, ()) if name
+            ]
+            if earlier := [ref for ref, place in outer if ref[0] < place]:
+                met[earlier[0]] += [ref for ref in refs if _kind(network.nodes[ref[0]]) == kind]
+            elif kind == "late" and (later := [ref for ref, place in outer if place not in upstream(ref[0])]):
+                met[later[0]] += refs
+    return ((outer, inner) for outer, inner in met.items() if inner)
+
+
+def _kind(node: Node) -> str:
+    return "node" if node.file_index is not None else node.kind
+
+
+def _finding(model: Subject, outer: Ref, inner: list[Ref], how: str, refused: bool = False) -> Finding:
+    network, name = model.network, model.network.slot(outer).name
+    graph = network.graph_of(inner[0])
+    message = (
+        f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {network.nodes[outer[0]].title}"
+    )
+    fix = "Rename the inner tensor, together with the uses that mean it."
+    return Finding(
+        name, graph.id, [outer, *inner], f"{message}{how}", fix, partial(_rename, inner), ORT if refused else ()
+    )
+
+
+def _rename(refs: list[Ref], plan: Plan) -> None:
+    for ref in refs:
+        plan.rename(ref)
+
+
+@rule("error")
+def shadow_node_output(model: Subject, _: object) -> Iterator[Finding]:
+    """A node in a subgraph defines a name that is visible from outside."""
+    for outer, inner in _meetings(model, "node"):
+        yield _finding(model, outer, inner, ". onnxruntime refuses the model, as not in SSA form or not acyclic.", True)
+
+
+@rule("error")
+def shadow_input(model: Subject, _: object) -> Iterator[Finding]:
+    """A subgraph's input has an outer name. The specification forbids it, and the checker misses it."""
+    for outer, inner in _meetings(model, "input"):
+        yield _finding(model, outer, inner, ". onnxruntime uses the inner one, and hides the outer.")
+
+
+@rule("error")
+def shadow_initializer(model: Subject, _: object) -> Iterator[Finding]:
+    """A subgraph's initializer has an outer name. The specification forbids it, and the checker misses it."""
+    for outer, inner in _meetings(model, "constant"):
+        yield _finding(model, outer, inner, ". onnxruntime runs it, but may silently use the wrong one.")
+
+
+@rule("warning")
+def late_outer_reuse(model: Subject, _: object) -> Iterator[Finding]:
+    """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
+    subgraph. Any tool that reorders nodes can turn this into shadowing."""
+    for outer, inner in _meetings(model, "late"):
+        early = model.network.nodes[outer[0]].op == "Constant"  # onnxruntime hoists these for certain.
+        effect = "moves that node up and then refuses" if early else "may move that node up and then refuse"
+        yield _finding(model, outer, inner, f", which comes later. onnxruntime {effect} the model.", early)

@@ -1,0 +1,19 @@
+"""What ONNX's rules look at."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from ....graph.network import Network
+from ..binding import Definitions
+from ..read import Reading
+from ..settling import Types
+
+ORT = ("onnxruntime",)
+
+
+class Subject(Protocol):
+    network: Network
+    reading: Reading
+    defined: Definitions
+    types: Types

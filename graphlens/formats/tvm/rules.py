@@ -1,0 +1,72 @@
+"""What can be wrong in TVM's graph JSON, beyond the shared names that its targets' tables show."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from ...graph.records import Site
+from ...graph.text import listed
+from ...naming.check import Checkable
+from ...naming.findings import Finding, rule
+from ...naming.plan import Plan
+
+_ALL = ("tvm-0.9", "tvm-0.10", "tvm-0.12")
+
+
+@rule("warning")
+def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
+    """In an output name `node:k`, k is the position among the outputs and not the node's slot. That is a warning
+    where the node has another tensor in slot k, and otherwise a note."""
+    network = model.network
+    outputs = [(at, use.source) for at, use in enumerate(network.main.outputs) if use.source]
+    sharing = Counter(network.nodes[node].name for node, _ in network.output_positions)
+    misleading, harmless = defaultdict(list), []
+    for at, (node, slot) in outputs:
+        if at != slot and at in network.nodes[node].outputs:
+            misleading[node].append((at, slot))
+        elif at != slot and sharing[network.nodes[node].name] == 1 and len(network.output_positions[node, slot]) == 1:
+            harmless.append((at, (node, slot)))
+    for node, pairs in misleading.items():
+        name = network.nodes[node].name
+
+        def mend(plan: Plan, pairs: list[tuple[int, int]] = pairs) -> None:
+            for at, _ in pairs:
+                plan.copy_output(Site(0, None, at))
+
+        answers = listed(f"{f'{name}:{at}'!r} with slot {slot}" for at, slot in pairs)
+        message = f"tvm-0.10 reads the number in an output's name as its position, so it answers {answers}."
+        fix = "Give each of those outputs a pass-through node with a name of its own."
+        yield Finding(name, 0, list(dict.fromkeys((node, slot) for _, slot in pairs)), message, fix, mend)
+    if harmless:
+        names = listed(repr(network.main.outputs[at].name) for at, _ in harmless)
+        message = f"tvm-0.10 knows {names} by position, and gives -1 if asked by slot or without a number."
+        refs = [ref for _, ref in harmless]
+        yield Finding(network.slot(refs[0]).name, 0, refs, message, "Use the names in model.outputs.", severity="note")
+
+
+@rule("note")
+def repeated_output(model: Checkable, _: object) -> Iterator[Finding]:
+    """One tensor is returned at several positions."""
+    for ref, held in model.network.output_positions.items():
+        if len(held) > 1:
+            message = (
+                f"{model.network.key(ref)!r} is outputs {listed(held)}. tvm-0.9 and tvm-0.12 answer its name with the "
+                "last, which holds the same value."
+            )
+            yield Finding(model.network.slot(ref).name, 0, [ref], message, "Nothing needs doing.")
+
+
+@rule("error")
+def dangling_reference(model: Checkable, _: object) -> Iterator[Finding]:
+    """An input or an output refers to a node or a slot that does not exist."""
+    network, missing = model.network, defaultdict(list)
+    for site, use in network.dangling:
+        missing[use.name].append(site)
+    for name, sites in missing.items():
+        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
+        message = (
+            f"There is no {name}, which {listed(map(network.describe, sites), 3)} means. TVM reads another tensor, or "
+            "crashes."
+        )
+        yield Finding(name, 0, users, message, "No new name helps. Compile the model again.", refused_by=_ALL)

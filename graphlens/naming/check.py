@@ -1,0 +1,56 @@
+"""Applying a format's rules and some targets to a model."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Protocol, Self
+
+from ..graph.network import Network
+from ..graph.records import Ref, Shape
+from . import clashes
+from .findings import SEVERITIES, Finding, Rule, rules_in
+from .plan import Plan
+from .targets import Target
+
+Observed = Callable[[Ref], Shape | None]
+"""A tensor's shape in a run, or None if the run does not have exactly one value for it."""
+
+CLASH_RULES = rules_in(clashes)
+
+
+class Checkable(Protocol):
+    network: Network
+
+    @property
+    def rules(self) -> Sequence[Rule]:
+        """The format's own. Each is called with this document and an `Observed`, or None."""
+
+    def reserved_names(self) -> Iterable[str]:
+        """Names that the file mentions outside the network, which a new name must not take."""
+
+    def edited(self, plan: Plan) -> Self:
+        """A new document, read back from a patched copy of this one."""
+
+
+def check(document: Checkable, targets: Sequence[Target], observed: Observed | None = None) -> list[Finding]:
+    """Errors first, then warnings, then notes."""
+    network = document.network
+    findings = [finding for rule in document.rules for finding in rule(document, observed)]
+    about = defaultdict(list)
+    for index, finding in enumerate(findings):
+        for ref in finding.refs if finding.severity == "error" else ():
+            about[ref, finding.name].append(index)
+    for clash in clashes.clashes(network, targets):
+        # Where the format's own rules report these very names, the clash is one more effect of that cause.
+        known = about.get((clash.refs[0], clash.names[0]), ()) if len(clash.names) == 1 else ()
+        cause = next((index for index in known if set(clash.refs) <= set(findings[index].refs)), None)
+        if cause is None:
+            findings += [finding for rule in CLASH_RULES for finding in rule(clash)]
+        else:
+            message = findings[cause].message
+            news = [effect for effect in clash.effects if effect.split()[0] not in message]
+            findings[cause] = replace(findings[cause], message=" ".join([message, *news]))
+    findings += [finding for target in targets for rule in target.rules for finding in rule(network)]
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

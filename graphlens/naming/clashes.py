@@ -1,0 +1,168 @@
+"""The rules that follow from targets' tables: a collision is a key with several tensors."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..graph.network import Network
+from ..graph.records import Ref, Side, Site
+from ..graph.text import listed
+from .findings import Finding, keys, rule
+from .plan import Plan
+from .targets import Entry, Keying, Target
+
+
+@dataclass
+class Clash:
+    """Some tensors that one or more targets cannot tell apart, or one tensor whose name a target cannot take."""
+
+    network: Network
+    refs: list[Ref]
+    entries: list[Entry]
+    side: Side | None
+    effects: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(self.network.slot(ref).name for ref in self.refs))
+
+    @property
+    def kind(self) -> str:
+        if len(self.refs) == 1 or self.entries[0].key == "":
+            return "reserved"
+        if any(entry.generated for entry in self.entries):
+            return "generated"
+        if len(self.names) == 1:
+            return self.side or "same"
+        return (
+            "case" if len({unicodedata.normalize("NFC", name).casefold() for name in self.names}) == 1 else "sanitised"
+        )
+
+    def finding(self, subject: str) -> Finding:
+        network = self.network
+        slots = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
+        if slots and not (network.copyable and self.side == "output"):
+            fix, mend = (
+                "No name can tell one node's slots apart in this format. Address them by position or slot.",
+                None,
+            )
+        else:
+            fix = "Give each output a pass-through node with a name of its own." if slots else "Rename all but one."
+            fix, mend = "Rename it." if self.kind == "reserved" else fix, partial(_separate, self)
+        message = " ".join([subject, *self.effects])
+        return Finding(self.names[0], network.graph_of(self.refs[0]).id, self.refs, message, fix, mend)
+
+
+def clashes(network: Network, targets: Iterable[Target]) -> list[Clash]:
+    """One for each set of tensors, however many targets and tables confuse it."""
+    found: dict[frozenset[Ref], Clash] = {}
+    for target in targets:
+        for keying in target.keyings:
+            for (_, key), entries in keying.table(network).items():
+                refs = list(dict.fromkeys(entry.ref for entry in entries))
+                if key in keying.reserved:
+                    effect = f"needs {key!r} for itself" if key else "refuses a tensor without a name"
+                elif len(refs) > 1:
+                    effect = describe_effect(network, keying, entries)
+                else:
+                    continue
+                if frozenset(refs) not in found:
+                    found[frozenset(refs)] = Clash(network, refs, entries, keying.side)
+                effects = found[frozenset(refs)].effects
+                if not any(earlier.startswith(f"{target.name} ") for earlier in effects):
+                    effects.append(f"{target.name} {effect}.")
+    return list(found.values())
+
+
+def describe_effect(network: Network, keying: Keying, entries: list[Entry]) -> str:
+    def spoken(entry: Entry) -> str:
+        return f"{keying.side} {entry.position}" if keying.side else repr(network.key(entry.ref))
+
+    winner = keying.winner(entries)
+    hidden = [entry for entry in entries if winner and entry.ref != winner.ref]
+    positions = listed(entry.position for entry in hidden)
+    return keying.effect.format(
+        key=repr(entries[0].key),
+        winner=spoken(winner) if winner else "",
+        hidden=f"{keying.side}{'s' * (len(hidden) > 1)} {positions}" if keying.side else listed(map(spoken, hidden)),
+    )
+
+
+def _separate(clash: Clash, plan: Plan) -> None:
+    """The name stays with whatever cannot be renamed, else with an input or output, else with its rightful spelling."""
+    network = clash.network
+    fixed = {entry.ref for entry in clash.entries if entry.generated}
+
+    def claim(ref: Ref) -> tuple[bool, ...]:
+        is_spelled_so = network.slot(ref).name == clash.entries[0].key
+        return ref in fixed, ref in network.input_positions, ref in network.output_positions, is_spelled_so
+
+    keeper = None if clash.kind == "reserved" else max(clash.refs, key=claim)
+    named = {keeper[0]} if keeper else set()
+    for ref in clash.refs:
+        if ref == keeper or ref in fixed:
+            continue
+        if network.names_follow_nodes and ref[0] in named:
+            for position in network.output_positions.get(ref, ()):
+                plan.copy_output(Site(0, None, position))
+        else:
+            plan.rename(ref)
+        named.add(ref[0])
+
+
+@rule("warning")
+def dup_output_name(clash: Clash) -> Iterator[Finding]:
+    """Different tensors are graph outputs under one name, so a lookup by that name hides all but one."""
+    if clash.kind == "output":
+        positions = listed(entry.position for entry in clash.entries)
+        yield clash.finding(f"Outputs {positions} are all named {clash.names[0]!r}.")
+
+
+@rule("warning")
+def dup_input(clash: Clash) -> Iterator[Finding]:
+    """Different graph inputs share a name, so they cannot all be set by name."""
+    if clash.kind == "input":
+        yield clash.finding(
+            f"Inputs {listed(entry.position for entry in clash.entries)} are all named {clash.names[0]!r}."
+        )
+
+
+@rule("warning")
+def shared_name(clash: Clash) -> Iterator[Finding]:
+    """Tensors of one graph share a name. The format allows that, but the target does not."""
+    if clash.kind == "same":
+        yield clash.finding(f"{keys(clash.network, clash.refs)} are all named {clash.names[0]!r}.")
+
+
+@rule("warning")
+def sanitised_clash(clash: Clash) -> Iterator[Finding]:
+    """Distinct names, such as `a/b` and `a_b`, become one when the target replaces punctuation."""
+    if clash.kind == "sanitised":
+        yield clash.finding(f"The names {listed(map(repr, clash.names))} meet once they are spelled as identifiers.")
+
+
+@rule("warning")
+def case_fold_clash(clash: Clash) -> Iterator[Finding]:
+    """Names differ only in letter case or Unicode form, which the target ignores."""
+    if clash.kind == "case":
+        yield clash.finding(f"The names {listed(map(ascii, clash.names))} differ only in case or Unicode form.")
+
+
+@rule("warning")
+def generated_name_clash(clash: Clash) -> Iterator[Finding]:
+    """A real name meets one that the target makes up for another tensor, such as `t_3` or `x_shape`."""
+    if clash.kind == "generated":
+        real, made = ([entry.ref for entry in clash.entries if entry.generated is flag] for flag in (False, True))
+        yield clash.finding(
+            f"{keys(clash.network, real)} meets a name that is generated for {keys(clash.network, made)}."
+        )
+
+
+@rule("warning")
+def unusable_name(clash: Clash) -> Iterator[Finding]:
+    """A name is empty, or is one that the target needs for itself."""
+    if clash.kind == "reserved":
+        yield clash.finding(f"The name of {keys(clash.network, clash.refs)} is {clash.names[0]!r}.")

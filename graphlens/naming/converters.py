@@ -1,0 +1,173 @@
+"""The targets that apply to a model of any format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.text import counted
+from . import spelling
+from .findings import Finding, keys, rule
+from .plan import Plan
+from .targets import Entry, Keying, Target, each, ports, tensors
+
+
+def _numbered(network: Network) -> Iterator[tuple[Ref, str, int]]:
+    """Each tensor with its name and index. Where the format has no index, its place in its graph stands in."""
+    for graph in network.graphs:
+        for place, ref in enumerate(network.refs(graph)):
+            slot = network.slot(ref)
+            yield ref, slot.name, place if slot.flat_index is None else slot.flat_index
+
+
+def _member(name: str) -> str:
+    return f"_{spelling.underscored(name)}"
+
+
+def _acl_variables(network: Network) -> Iterator[Entry]:
+    for ref, name, _ in _numbered(network):
+        variable = _member(name) if name else f"tensor_{ref[0]}"
+        if name or len(network.nodes[ref[0]].outputs) == 1:
+            yield from (Entry(variable, ref, generated=not name), Entry(f"{variable}_shape", ref, generated=True))
+
+
+def _loco_kept(network: Network) -> list[Ref]:
+    """It keeps the names of one input and one output."""
+    inputs = [ref for ref in network.input_positions if network.nodes[ref[0]].kind == "input"]
+    return [*inputs[:1], *list(network.output_positions)[:1]]
+
+
+def _loco_names(network: Network) -> Iterator[Entry]:
+    kept = _loco_kept(network)
+    for ref, name, index in _numbered(network):
+        yield Entry(name, ref) if ref in kept else Entry(f"t_{index}", ref, generated=True)
+
+
+def _luci_validated(network: Network) -> Iterator[Entry]:
+    return (Entry(name, ref) for ref, name, _ in _numbered(network) if len(network.nodes[ref[0]].outputs) == 1)
+
+
+def _luci_generated(network: Network) -> Iterator[Entry]:
+    """The names that older exporters make up for unnamed tensors, and the real names that look like them."""
+    unnamed = {f"t_{index}": ref for ref, name, index in _numbered(network) if not name}
+    yield from (Entry(key, ref, generated=True) for key, ref in unnamed.items())
+    yield from (Entry(name, ref) for ref, name, _ in _numbered(network) if name in unnamed)
+
+
+def _fx_names(network: Network) -> Iterator[Entry]:
+    """Its keys are always distinct. The harm is that a tensor's own name may go to an earlier one."""
+    spelled = list(tensors(spelling.torch_fx)(network))
+    taken = {entry.key for entry in spelled}
+    yield from spelled
+    yield from (Entry(name, e.ref) for e in spelled if (name := network.slot(e.ref).name) != e.key and name in taken)
+
+
+@rule("warning")
+def unnamed_slots(network: Network) -> Iterator[Finding]:
+    """A node has several outputs and one of them has no name, but the target names such a tensor after its node."""
+    for node in network.nodes:
+        if len(node.outputs) > 1 and (refs := [ref for ref in node.refs if not network.slot(ref).name]):
+
+            def mend(plan: Plan, refs: list[Ref] = refs) -> None:
+                for ref in refs:
+                    plan.rename(ref)
+
+            yield Finding(
+                "", node.graph, refs,
+                f"{node.title} has {len(node.outputs)} outputs, and no name for {keys(network, refs)}. nnc-acl calls "
+                "an "
+                f"unnamed tensor 'tensor_{node.id}' after its node, and asserts that the node has one output.",
+                "Name those outputs.", mend,
+            )  # fmt: skip
+
+
+@rule("warning")
+def one_name_kept(network: Network) -> Iterator[Finding]:
+    """The model has several inputs or outputs, but the target keeps the names of only one of each."""
+    inputs = [ref for ref in network.input_positions if network.nodes[ref[0]].kind == "input"]
+    kept = _loco_kept(network)
+    if lost := [ref for ref in dict.fromkeys([*inputs, *network.output_positions]) if ref not in kept]:
+        yield Finding(
+            network.slot(lost[0]).name, 0, lost,
+            f"The model has {counted(len(inputs), 'input')} and {counted(len(network.main.outputs), 'output')}. loco "
+            f"keeps the name of one of each, so it gives {keys(network, lost)} a name like 't_<index>'.",
+            "No edit helps. Address inputs and outputs by position, or export through luci, which keeps all names.",
+        )  # fmt: skip
+
+
+def _slashless(name: str) -> str:
+    return name.replace("/", "_")
+
+
+CONVERTERS = (
+    Target(
+        "nnc-acl",
+        "ONE's nnc, Arm Compute Library backend: a C++ variable `_<name>` for each tensor.",
+        "source",
+        (Keying(_acl_variables, "merges", "gives them the one variable {key}"),),
+        (unnamed_slots,),
+    ),
+    Target(
+        "nnc-soft",
+        "ONE's nnc, C++ backend: a class member `_<name>` for each tensor.",
+        "source",
+        (
+            Keying(
+                tensors(each(_member)),
+                "raises",
+                "declares the member {key} twice, which does not compile",
+                reserved=("_parameters", "_paramSize"),
+            ),
+        ),
+    ),
+    Target(
+        "nnc-interpreter",
+        "ONE's nnc interpreter: a file for each input and output, with `_` for `/`.",
+        "source",
+        (
+            Keying(ports("input", _slashless), "merges", "reads them all from the one file {key}.dat", "input"),
+            Keying(ports("output", _slashless), "last", "overwrites {hidden} with {winner} in {key}.hdf5", "output"),
+        ),
+    ),
+    Target(
+        "loco",
+        "ONE's loco exporter: keeps one input and one output name, and calls the rest `t_<index>`.",
+        "source",
+        (Keying(_loco_names, "merges", "writes them all as {key}"),),
+        (one_name_kept,),
+    ),
+    Target(
+        "luci",
+        "ONE's luci (circle2circle and others): refuses empty and repeated names.",
+        "source",
+        (
+            Keying(_luci_validated, "raises", "refuses the model", reserved=("",)),
+            Keying(_luci_generated, "merges", "in older versions writes them all as {key}"),
+        ),
+    ),
+    Target(
+        "coreml",
+        "coremltools: replaces punctuation, and makes a name unique only if it changed.",
+        "tested",
+        (Keying(tensors(spelling.coreml), "merges", "calls them all {key}"),),
+    ),
+    Target(
+        "torch-fx",
+        "torch.fx: replaces punctuation, and raises a numeric suffix on a repeat.",
+        "tested",
+        (Keying(_fx_names, "first", "gives the name {key} to {winner}, and another to {hidden}"),),
+    ),
+    Target(
+        "c-identifier",
+        "Any code generator that replaces what is not a letter or digit by `_`.",
+        "convention",
+        (Keying(tensors(each(spelling.c_identifier)), "merges", "gives them the one identifier {key}"),),
+    ),
+    Target(
+        "file-name",
+        "A file for each tensor, on a file system that ignores case and Unicode form.",
+        "convention",
+        (Keying(tensors(each(spelling.file_name)), "last", "overwrites {hidden} with {winner} in the file {key}"),),
+    ),
+)

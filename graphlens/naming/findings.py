@@ -1,0 +1,68 @@
+"""Rules and what they find."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import pandas as pd
+
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.tables import frame
+from ..graph.text import listed
+from .plan import Plan
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    graph: int
+    refs: Sequence[Ref]
+    message: str
+    """Who collides, and what the targets then do."""
+    fix: str
+    """The repair or, without `mend`, what to do instead."""
+    mend: Callable[[Plan], None] | None = None
+    refused_by: tuple[str, ...] = ()
+    """The targets that will not load the model because of this."""
+    severity: Severity | None = None
+    """If it is not the rule's usual one."""
+    rule: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    severity: Severity
+    doc: str
+    detect: Callable[..., Iterable[Finding]]
+
+    def __call__(self, *subject: Any) -> Iterator[Finding]:
+        return (replace(f, rule=self.name, severity=f.severity or self.severity) for f in self.detect(*subject))
+
+
+def rule(severity: Severity, name: str | None = None) -> Callable[[Callable[..., Iterable[Finding]]], Rule]:
+    """Makes a rule of a function that yields findings. Its docstring is the rule's entry in docs/rules.md."""
+    return lambda detect: Rule(name or detect.__name__, severity, inspect.getdoc(detect) or "", detect)
+
+
+def rules_in(*modules: Any) -> list[Rule]:
+    """In the order of their definition, so that writing a rule is all it takes to have it."""
+    return list(dict.fromkeys(item for module in modules for item in vars(module).values() if isinstance(item, Rule)))
+
+
+def keys(network: Network, refs: Iterable[Ref]) -> str:
+    return listed(repr(network.key(ref)) for ref in refs)
+
+
+def findings_table(network: Network, findings: Iterable[Finding]) -> pd.DataFrame:
+    rows = ((f.rule, f.severity, f.name, f.graph, tuple(map(network.key, f.refs)), f.message, f.fix) for f in findings)
+    return frame(
+        rows, rule=object, severity=object, name=object, graph="int64", keys=object, message=object, fix=object
+    )

@@ -1,0 +1,131 @@
+"""From findings, or from a user's own names, to a verified new document."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ..errors import GraphLensError
+from ..graph.fresh import made_unique
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.text import listed
+from .check import Checkable, Observed, check
+from .findings import Finding
+from .plan import Change, Plan, Question
+from .targets import Target
+from .verification import verify_wiring
+
+_MAX_PASSES = 5
+
+D = TypeVar("D", bound=Checkable)
+
+
+class Outcome(NamedTuple, Generic[D]):
+    document: D
+    changes: list[Change]
+    unresolved: list[Question]
+
+
+def fix(
+    document: D, targets: Sequence[Target], choices: Mapping[Any, Any], observed: Observed | None, also: Collection[str]
+) -> Outcome[D]:
+    """One pass mends all that `check` finds. More are for what a choice or a converter's suffixes bring to light."""
+    if unknown := set(also) - {rule.name for rule in document.rules}:
+        raise GraphLensError(
+            f"{document.network.label}: there is no rule {min(unknown)!r}. See the rule column of check()."
+        )
+    changes: list[Change] = []
+    questions: list[Question] = []
+    asked: set[tuple[str, str]] = set()
+    findings = _serious(check(document, targets, observed), also)
+    for number in range(_MAX_PASSES):
+        spelled = (
+            entry.key for target in targets for keying in target.keyings for entry in keying.entries(document.network)
+        )
+        plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
+        for finding in findings:
+            before = len(plan.questions)
+            if finding.mend:
+                plan.cause = finding.rule, str(finding.severity)
+                finding.mend(plan)
+            if len(plan.questions) > before and not number:
+                asked.add((finding.rule, finding.name))
+        if not number:
+            questions = plan.questions
+            if strays := [id for id in choices if id not in plan.answered]:
+                known = listed(repr(id) for id in [*plan.answered, *(q.id for q in questions)]) or "none"
+                raise GraphLensError(f"{plan.network.label}: there is no question {strays[0]!r}. The ids are: {known}.")
+        if not plan.changes:
+            break
+        document = _applied(document, plan)
+        changes += plan.changes
+        findings = _serious(check(document, targets), also)
+    return Outcome(document, changes, questions + _left([f for f in findings if (f.rule, f.name) not in asked]))
+
+
+def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], nodes: Mapping[int, str]) -> Outcome[D]:
+    network = document.network
+    plan = Plan(network)
+    undecided = network.possible_readers
+    for name in (*tensors.values(), *nodes.values()):
+        if not isinstance(name, str) or not name or "\0" in name or name != name.encode(errors="replace").decode():
+            raise GraphLensError(f"{network.label}: {name!r} cannot be a name. Give a text that is not empty.")
+    for ref, name in tensors.items():
+        if ref in undecided:
+            raise GraphLensError(
+                f"{network.label}: {network.describe(undecided[ref][0])} may or may not mean {network.key(ref)!r}, "
+                "and a "
+                "new name would decide that silently. Settle it first, with fix(choices=...)."
+            )
+        if ref[0] in plan.node_names:
+            raise GraphLensError(f"{network.label}: the slots of {network.nodes[ref[0]].title} share its one name.")
+        if name != network.slot(ref).name:
+            plan.rename(ref, name)
+    for node, name in nodes.items():
+        if network.nodes[node].file_index is None and not network.names_follow_nodes:
+            plan.rename((node, 0), name)  # An input or a weight is known by its tensor's name.
+        elif name != network.nodes[node].name:
+            plan.rename_node(node, name)
+    _require_free(plan, set(document.reserved_names()))
+    before = _serious(check(document, targets))
+    renamed = _applied(document, plan) if plan.changes else document
+    after = _serious(check(renamed, targets))
+    known = {(finding.rule, ref) for finding in before for ref in finding.refs}
+    if new := [f for f in after if f.refs and not any((f.rule, ref) in known for ref in f.refs)]:
+        raise GraphLensError(f"{network.label}: the new names would collide. {new[0].message}")
+    return Outcome(renamed, plan.changes, _left(after))
+
+
+def _require_free(plan: Plan, reserved: set[str]) -> None:
+    network: Network = plan.network
+    tensors = {ref: plan.name(ref) for ref in network.refs()}
+    nodes = {(n.id, 0): plan.node_names.get(n.id, n.name) for n in network.nodes if n.file_index is not None}
+    changed = [(tensors, ref, name) for ref, name in plan.tensor_names.items()]
+    changed += [(nodes, (node, 0), name) for node, name in plan.node_names.items()]
+    holders: dict[tuple[int, int, str], list[Ref]] = {}
+    for names in (tensors, nodes):
+        for ref, name in names.items():
+            holders.setdefault((id(names), network.graph_of(ref).id, name), []).append(ref)
+    for names, ref, name in changed:
+        others = [other for other in holders.get((id(names), network.graph_of(ref).id, name), ()) if other != ref]
+        if others or name in reserved:
+            holder = network.nodes[others[0][0]].title if others else "an annotation or weight that the file still has"
+            raise GraphLensError(f"{network.label}: the name {name!r} is taken by {holder}. Choose another.")
+
+
+def _applied(document: D, plan: Plan) -> D:
+    edited = document.edited(plan)
+    verify_wiring(plan, edited.network)
+    return edited
+
+
+def _serious(findings: list[Finding], also: Collection[str] = ()) -> list[Finding]:
+    return [finding for finding in findings if finding.severity != "note" or (finding.rule in also and finding.mend)]
+
+
+def _left(findings: list[Finding]) -> list[Question]:
+    ids = made_unique([f"{finding.rule} {finding.name}".strip() for finding in findings], "")
+    return [
+        Question(id, f.rule, str(f.severity), f"{f.message} {f.fix}", ()) for id, f in zip(ids, findings, strict=True)
+    ]

@@ -1,0 +1,84 @@
+"""A target is data: what it keys, how it spells each key, and who wins on a repeat."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..graph.network import Network
+from ..graph.records import Ref, Side
+from .findings import Rule
+
+
+class Entry(NamedTuple):
+    key: str
+    ref: Ref
+    position: int | None = None
+    generated: bool = False
+    """The target made the key up, so renaming this tensor would not free it."""
+
+
+Entries = Callable[[Network], Iterable[Entry]]
+
+
+@dataclass(frozen=True)
+class Keying:
+    """One of a target's tables. Keys in different graphs never meet."""
+
+    entries: Entries
+    repeat: Literal["last", "first", "raises", "merges"]
+    effect: str
+    """What follows from a repeat, after the target's name. `{key}`, `{winner}` and `{hidden}` are filled in."""
+    side: Side | None = None
+    """The graph's list that it keys, if it keys one."""
+    call: str = ""
+    """The target's function that looks a name up in this table, if there is one."""
+    raises_if_unknown: bool = False
+    reserved: tuple[str, ...] = ()
+    """Keys that the target needs for itself, or refuses."""
+
+    def table(self, network: Network) -> dict[tuple[int, str], list[Entry]]:
+        table = defaultdict(list)
+        for entry in self.entries(network):
+            table[network.nodes[entry.ref[0]].graph, entry.key].append(entry)
+        return dict(table)
+
+    def winner(self, entries: list[Entry]) -> Entry | None:
+        return entries[-1] if self.repeat == "last" else entries[0] if self.repeat == "first" else None
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    summary: str
+    evidence: Literal["tested", "source", "convention"]
+    """Tested against the real thing, derived from its source, or a convention that many tools share."""
+    keyings: tuple[Keying, ...]
+    rules: tuple[Rule, ...] = ()
+    """What it asks of a network besides distinct keys."""
+
+
+def ports(side: Side, spell: Callable[[str], str] = str) -> Entries:
+    """The main graph's inputs or outputs, by the names in that list."""
+    return lambda network: (
+        Entry(spell(use.name), ref, position)
+        for position, use in enumerate(network.main.ports(side))
+        for ref in use.possible_sources
+    )
+
+
+def tensors(spell: Callable[[list[str]], Iterable[str]]) -> Entries:
+    """Every named tensor. `spell` gets the names of one graph in order, as a spelling may depend on earlier ones."""
+
+    def entries(network: Network) -> Iterable[Entry]:
+        for graph in network.graphs:
+            refs = [ref for ref in network.refs(graph) if network.slot(ref).name]
+            yield from map(Entry, spell([network.slot(ref).name for ref in refs]), refs)
+
+    return entries
+
+
+def each(spell: Callable[[str], str]) -> Callable[[list[str]], Iterable[str]]:
+    return lambda names: map(spell, names)

@@ -1,0 +1,62 @@
+"""Making sure that an edited model is wired as its plan says."""
+
+from __future__ import annotations
+
+from ..errors import GraphLensError
+from ..graph.network import Network
+from ..graph.records import Ref, Side, Site, Use
+from .plan import Plan
+
+
+def verify_wiring(plan: Plan, edited: Network) -> None:
+    """Compares by position alone. Writers keep the order of nodes, so those that stay correspond one to one."""
+    network, copy_names = plan.network, set(plan.copies.values())
+    gone = {ref[0] for ref, twin in plan.merged.items() if ref[0] != twin[0]}
+    olds = [node for node in network.nodes if node.id not in gone and node.graph not in plan.dropped_graphs]
+    added = {node.id: node for node in edited.nodes if node.kind == "op" and node.name in copy_names}
+    news = [node for node in edited.nodes if node.id not in added]
+    graphs = [graph for graph in network.graphs if graph.id not in plan.dropped_graphs]
+
+    def require(holds: bool, what: str) -> None:
+        if not holds:
+            raise GraphLensError(
+                f"{network.label}: this edit would change {what}, so it was not made. If a new name is already in "
+                "use or awaited somewhere, choose another, or run fix() first."
+            )
+
+    require(len(olds) == len(news) and len(graphs) == len(edited.graphs), "which nodes there are")
+    origin = {new.id: old.id for old, new in zip(olds, news, strict=True)}
+
+    def slots(node: int, side: Side) -> dict[int, int]:
+        """The old number of each slot that the node should now have."""
+        if (node, side) in plan.slot_orders:
+            return dict(enumerate(plan.slot_orders[node, side]))
+        return {slot: slot for slot in (network.nodes[node].inputs if side == "input" else network.nodes[node].outputs)}
+
+    for old, new in zip(olds, news, strict=True):
+        expected = old.kind, old.op, list(slots(old.id, "input")), list(slots(old.id, "output")), list(old.after)
+        after = [origin.get(node) for node in new.after]
+        require(expected == (new.kind, new.op, list(new.inputs), list(new.outputs), after), old.title)
+    old_ref = {(new, slot): (old, was) for new, old in origin.items() for slot, was in slots(old, "output").items()}
+
+    def read(use: Use) -> set[Ref]:
+        if use.source and use.source[0] in added:
+            return read(added[use.source[0]].inputs[0])
+        return {old_ref[ref] for ref in use.possible_sources}
+
+    def compare(site: Site, use: Use) -> None:
+        meant = {source} if (source := plan.source(site)) else set(network.use(site).candidates)
+        require(read(use) == meant, f"what {network.describe(site)} reads")
+
+    for old, new in zip(olds, news, strict=True):
+        for slot, was in slots(old.id, "input").items():
+            compare(Site(old.graph, old.id, was), new.inputs[slot])
+    for before, now in zip(graphs, edited.graphs, strict=True):
+        outputs = plan.port_orders.get((before.id, "output"), range(len(before.outputs)))
+        require(len(outputs) == len(now.outputs), f"the outputs of {before.title}")
+        for position, use in zip(outputs, now.outputs, strict=True):
+            compare(Site(before.id, None, position), use)
+        inputs = [
+            before.inputs[at].source for at in plan.port_orders.get((before.id, "input"), range(len(before.inputs)))
+        ]
+        require(inputs == [use.source and old_ref[use.source] for use in now.inputs], f"the inputs of {before.title}")
