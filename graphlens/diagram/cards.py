@@ -70,6 +70,8 @@ class Scene:
     cards: list[Card]
     links: list[Link]
     heat: Heat | None = None
+    narrow: bool = False
+    """Whether so many cards stand side by side that each should trade width for height."""
 
     def shows(self, ref: Ref) -> bool:
         """Whether the tensor itself is on show, and not only a stub that leads to it."""

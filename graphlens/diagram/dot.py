@@ -33,7 +33,7 @@ class Dot:
     """`graph` is the DOT; `parts` says what each of its ids stands for."""
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
-        self._heat = scene.heat
+        self._heat, self._narrow = scene.heat, scene.narrow
         self.parts: dict[str, Part] = {}
         look = {"pad": "0.2", "ranksep": "0.32", "nodesep": "0.28", "fontname": FONT, "newrank": "true"}
         self.graph = graphviz.Digraph(
@@ -80,8 +80,11 @@ class Dot:
                 for n in card.operands
             )
             rows.append(_line(_table(f"<tr>{ports}</tr>")))
-        rows.append(
-            _pair(_text(card.title or "(no name)", ink, 12, bold=True), _text(card.subtitle, palette.MUTED, 9), 2)
+        title, subtitle = _text(card.title or "(no name)", ink, 12, bold=True), _text(card.subtitle, palette.MUTED, 9)
+        rows += (
+            [_pair(title, "", 2), _pair(subtitle, "", 2)]
+            if self._narrow and not card.cells
+            else [_pair(title, subtitle, 3)]
         )
         if card.flagged:
             rows.append(_pair(_text(f"! {card.flagged:,} with a name problem", palette.ALERT, 9, bold=True), ""))
@@ -90,7 +93,9 @@ class Dot:
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
         rows += [self._row(row, ink, fill) for row in card.rows]
         if card.cells:
-            cells = "".join(f"<td>{self._cell(cell, ink, len(card.cells) > 1)}</td>" for cell in card.cells)
+            cells = "".join(
+                f"<td>{self._cell(cell, ink, self._narrow or len(card.cells) > 1)}</td>" for cell in card.cells
+            )
             rows.append(_line(_table(f"<tr>{cells}</tr>", spacing=2)))
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
         return f"<{_table(''.join(rows), look, border=2 if card.group else 1, spacing=1)}>"

@@ -12,7 +12,7 @@ from . import labels
 from .cards import Card, Cell, Link, Row, Scene
 from .outline import Group
 from .overlay import Overlay
-from .stubs import part_long_links
+from .stubs import part_long_links, widest_rank
 from .view import Box, View
 
 MAX_SLOTS = 16
@@ -20,6 +20,7 @@ MAX_GROUP_SLOTS = 3
 MAX_ROWS = 8
 MAX_OUTPUT_BOXES = 24
 _MAX_OPERAND_PORTS = 16
+_SIDE_BY_SIDE = 5
 
 
 class SceneBuilder:
@@ -52,7 +53,9 @@ class SceneBuilder:
             self._stub(link.ref, link.head, link.operand)
         for card in self._cards.values():
             self._finish(card)
-        return Scene(self._view.root, cards, self._links, self._overlay.heat)
+        return Scene(
+            self._view.root, cards, self._links, self._overlay.heat, widest_rank(cards, self._links) > _SIDE_BY_SIDE
+        )
 
     def _node_card(self, number: int, within: Group | None) -> Card:
         network, node = self._network, self._network.nodes[number]
@@ -60,8 +63,9 @@ class SceneBuilder:
         card.ref = next(iter(node.refs), None)
         if node.kind == "op":
             card.family = "control" if node.bodies else labels.family(node.op)
-            card.subtitle = labels.name_label(node.name, self._scope(card)) if node.name else ""
-            card.subtitle = "" if card.subtitle == card.title else card.subtitle
+            name = labels.name_label(node.name, self._scope(card))
+            says_more = node.name and name != card.title and not (card.ref and network.slot(card.ref).name == node.name)
+            card.subtitle = name if says_more else ""
         elif held := positions(network.graphs[node.graph].inputs).get((number, 0)):
             card.title = f"Input {listed(held, 3)}"
         if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":

@@ -38,6 +38,10 @@ def part_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], l
     return [link for link in links if link not in stubs], [link for link in links if link in stubs]
 
 
+def widest_rank(cards: list[Card], links: list[Link]) -> int:
+    return max(Counter(_ranks(cards, links).values()).values(), default=0)
+
+
 def _ranks(cards: list[Card], links: list[Link]) -> dict[Card, int]:
     """An estimate of dot's ranks: the longest path from a source, with each source just above its first reader."""
     heads = defaultdict(list)

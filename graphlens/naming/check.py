@@ -49,8 +49,6 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
         if cause is None:
             findings += [finding for rule in CLASH_RULES for finding in rule(clash)]
         else:
-            message = findings[cause].message
-            news = [effect for effect in clash.effects if effect.split()[0] not in message]
-            findings[cause] = replace(findings[cause], message=" ".join([message, *news]))
+            findings[cause] = replace(findings[cause], message=clash.explained(findings[cause].message))
     findings += [finding for target in targets for rule in target.rules for finding in rule(network)]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))

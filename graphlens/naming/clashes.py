@@ -23,7 +23,8 @@ class Clash:
     refs: list[Ref]
     entries: list[Entry]
     side: Side | None
-    effects: list[str] = field(default_factory=list)
+    effects: dict[str, str] = field(default_factory=dict)
+    """What each target does."""
 
     @property
     def names(self) -> list[str]:
@@ -41,6 +42,15 @@ class Clash:
             "case" if len({unicodedata.normalize("NFC", name).casefold() for name in self.names}) == 1 else "sanitised"
         )
 
+    def explained(self, subject: str) -> str:
+        """`subject`, followed by what each target does that it does not speak of yet."""
+        sentences, previous = [subject], ""
+        for target, effect in self.effects.items():
+            if f"{target} " not in subject:
+                sentences.append(f"{target} {'does the same' if effect == previous else effect}.")
+                previous = effect
+        return " ".join(sentences)
+
     def finding(self, subject: str) -> Finding:
         network = self.network
         slots = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
@@ -52,7 +62,7 @@ class Clash:
         else:
             fix = "Give each output a pass-through node with a name of its own." if slots else "Rename all but one."
             fix, mend = "Rename it." if self.kind == "reserved" else fix, partial(_separate, self)
-        message = " ".join([subject, *self.effects])
+        message = self.explained(subject)
         return Finding(self.names[0], network.graph_of(self.refs[0]).id, self.refs, message, fix, mend)
 
 
@@ -71,9 +81,7 @@ def clashes(network: Network, targets: Iterable[Target]) -> list[Clash]:
                     continue
                 if frozenset(refs) not in found:
                     found[frozenset(refs)] = Clash(network, refs, entries, keying.side)
-                effects = found[frozenset(refs)].effects
-                if not any(earlier.startswith(f"{target.name} ") for earlier in effects):
-                    effects.append(f"{target.name} {effect}.")
+                found[frozenset(refs)].effects.setdefault(target.name, effect)
     return list(found.values())
 
 

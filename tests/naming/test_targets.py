@@ -38,7 +38,7 @@ def test_the_seven_outputs():
     assert "hides outputs 0, 1, 2, 3, 4 and 5" in answer.explanation
     (finding,) = model.check().itertuples()
     assert (finding.rule, finding.severity, len(finding.keys)) == ("dup_output_name", "warning", 7)
-    assert "tvm-0.9 answers" in finding.message and "tvm-0.12 answers" in finding.message
+    assert "tvm-0.9 answers" in finding.message and "tvm-0.12 does the same" in finding.message
 
 
 @pytest.mark.parametrize("case", TVM_CASES, ids=case_id)

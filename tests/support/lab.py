@@ -109,11 +109,13 @@ class Notebook:
 
 
 @contextmanager
-def open_notebook(server, browser, cells, size=(1400, 1000), **options):
+def open_notebook(server, browser, *cells, run=True, size=(1400, 1000), **options):
     page = browser.new_page(viewport=dict(zip(("width", "height"), size, strict=True)))
     page.set_default_timeout(30_000)
     notebook = Notebook(server, page, cells, **options)
     try:
+        if run:
+            notebook.run_all()
         yield notebook
     finally:
         notebook.kernel.stop_channels()

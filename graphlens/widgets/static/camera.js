@@ -26,12 +26,12 @@ class Camera {
     this.pan((this.x - x) * (ratio - 1), (this.y - y) * (ratio - 1));
   }
 
-  // The whole picture or, if that would be smaller than `least`, its top.
+  // The whole picture or, if that would be much smaller than `least`, its top.
   fit(least = 0) {
     const [width, height] = [this.frame.clientWidth, this.frame.clientHeight - Camera.BUTTONS];
     const { offsetWidth, offsetHeight } = this.stage;
     const whole = Math.min((width - Camera.MARGIN) / offsetWidth, (height - Camera.MARGIN) / offsetHeight, 1);
-    this.scale = Math.max(whole, least);
+    this.scale = whole > 0.8 * least ? whole : least;
     this.x = (width - offsetWidth * this.scale) / 2;
     this.y = Math.max((height - offsetHeight * this.scale) / 2, 0);
     this.pan(0, 0);

@@ -229,7 +229,7 @@ def dup_function(model: Subject, _: object) -> Iterator[Finding]:
                 name, graphs[0], callers,
                 f"Graphs {listed(graphs)} all define the function {title!r}. onnxruntime refuses the model: "
                 "'Duplicate model-local function identifier'.",
-                "Drop the copies, which are equal." if equal else "They differ. Choose the one to keep with fix(choices=...).",
+                "Drop the copies, which are equal." if equal else "They differ. Choose one with fix(choices=...).",
                 partial(_keep_one_function, model, title, graphs, equal), ORT,
             )  # fmt: skip
 
