@@ -8,6 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .comparison.compare import compare as compare
+    from .comparison.result import Comparison as Comparison
     from .diagram.diagram import Diagram as Diagram
     from .errors import AmbiguousName as AmbiguousName
     from .errors import GraphLensError as GraphLensError
@@ -28,6 +30,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AmbiguousName": "errors",
+    "Comparison": "comparison.result",
     "Diagram": "diagram.diagram",
     "Explorer": "widgets.explorer",
     "GraphLensError": "errors",
@@ -38,6 +41,7 @@ _HOMES = {
     "Tensor": "graph.records",
     "UnknownName": "errors",
     "ValueUnavailable": "errors",
+    "compare": "comparison.compare",
     "example": "examples",
     "explore": "widgets.explorer",
     "load": "model",

@@ -13,7 +13,7 @@ import pandas as pd
 from .diagram import summary
 from .diagram.diagram import Diagram
 from .diagram.drawing import Drawing
-from .diagram.overlay import Overlay
+from .diagram.overlay import Heat, Overlay
 from .errors import GraphLensError, ValueUnavailable
 from .files.atomic import destination, write_files
 from .formats import registry
@@ -28,7 +28,8 @@ from .naming.check import Observed, check
 from .naming.findings import Finding, findings_table
 from .naming.lookup import Lookup, lookup
 from .naming.targets import Target
-from .values.capture import capture
+from .values.archive import read_saved
+from .values.capture import capture, one_or_many
 from .values.inputs import Inputs
 from .values.recorded import read_npz, store_recording
 from .values.run import Run
@@ -144,20 +145,20 @@ class Model:
         and `dims`, the sizes of symbolic axes. `python` names another environment's interpreter, `only` limits the
         tensors kept, and `memory` is a budget in bytes.
         """
-        return capture(self._document, inputs, python=python, seed=seed, dims=dims, only=only, memory=memory)
+        return self._own(capture(self._document, inputs, python=python, seed=seed, dims=dims, only=only, memory=memory))
 
     def read_run(self, path: str | os.PathLike[str]) -> Run:
-        """Values recorded elsewhere: a TVM debug dump, or an .npz whose names are tensors."""
-        source, read_dump = Source(path), self._format.read_dump
+        """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz whose names are tensors."""
+        source, read_dump, network = Source(path), self._format.read_dump, self._network
         with registry.reading(source.label, "recorded values"):
             recording = read_dump(self._document, source) if read_dump else None
             if recording is None and source.content and source.head.startswith(b"PK"):
-                recording = read_npz(source.content, self._network)
+                if saved := read_saved(source.content, network, self._document.constant):
+                    return self._own(Run(network, self._document.constant, *saved))
+                recording = read_npz(source.content, network)
             if recording is None:
-                raise GraphLensError(
-                    f"{source.label}: is neither an .npz nor a debug dump from {self._format.title}'s runtime."
-                )
-            return Run(self._network, self._document.constant, store_recording(recording, self._network, source.label))
+                raise GraphLensError(f"{source.label}: is not a saved run, an .npz or a debug dump of {network.label}.")
+            return self._own(Run(network, self._document.constant, store_recording(recording, network, source.label)))
 
     def draw(
         self,
@@ -167,16 +168,22 @@ class Model:
         expand: Any = None,
         run: Run | None = None,
         shapes: bool | None = None,
+        color: str | None = None,
     ) -> Diagram:
         """A Graphviz diagram with a labelled cell per output slot. A large model is folded to an overview.
 
         `focus` shows the nodes within `radius` steps of a tensor. `expand` opens groups: scopes, graph ids or tensors,
-        or True for as much as fits. `run` fills in shapes. `shapes` shows or hides shape arithmetic.
+        or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills in shapes, and `color` names
+        the column of `run.stats` to colour by.
         """
         if run is not None:
             run._belongs_to(self._network)
-        view = self._drawing.view(focus, radius, expand, shapes)
-        return self._drawing.picture(view, Overlay(types=run._type if run else None)).diagram
+        elif color:
+            raise GraphLensError(f"{self._network.label}: colouring by {color!r} needs values. Pass run=model.run().")
+        overlay = Overlay(
+            run._type if run else None, heat=Heat(color, run._statistic(color)) if run and color else None
+        )
+        return self._drawing.picture(self._drawing.view(focus, radius, expand, shapes), overlay).diagram
 
     def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
         """The naming problems, one row per cause. A `target` adds its own rules, and a `run` what only values show."""
@@ -210,6 +217,28 @@ class Model:
             raise GraphLensError(f"{network.label}: one tensor or node is given two new names.")
         return Repair(self, repair.rename(self._document, self._targets(None), tensors, numbered))
 
+    def extract(
+        self,
+        outputs: Iterable[TensorLike] | TensorLike,
+        inputs: Iterable[TensorLike] | TensorLike | None = None,
+        *,
+        run: Run | None = None,
+    ) -> Model:
+        """The part of the main graph that computes `outputs` from `inputs` and whatever else they need.
+
+        With a `run`, its values become the inputs' defaults, so the saved part is a reproduction that runs by itself.
+        """
+        network = self._network
+        if self._format.extract is None:
+            raise GraphLensError(f"{network.label}: parts cannot be cut out of {self._format.title} models.")
+        if run is not None:
+            run._belongs_to(network)
+        ends = [
+            [network.ref(tensor) for tensor in one_or_many(() if given is None else given)]
+            for given in (outputs, inputs)
+        ]
+        return Model(self._format, self._format.extract(self._document, *ends, run))
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model, and the weight files that it needs, whole or not at all."""
         write_files(self._document.files(destination(path)), overwrite=overwrite)
@@ -222,6 +251,10 @@ class Model:
 
     def _summary(self) -> list[tuple[str, str]]:
         return summary.summary_lines(self._network, self._format.title, self._document.facts)
+
+    def _own(self, run: Run) -> Run:
+        run._model = self
+        return run
 
     def _target(self, name: str) -> Target:
         return registry.target_for(self._format, name, self._network.label)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..graph.network import Network
+from ..graph.operators import is_random
 
 _MEASURING = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
 # Where no dtype is known, these keep a shape a shape.
@@ -30,7 +31,7 @@ def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
             kinds = {aside.get(use.source[0]) if use.source else None for use in node.inputs.values()}
             if op in _MEASURING:
                 aside[node.id] = "shape"
-            elif None in kinds or "random" in op:
+            elif None in kinds or is_random(op):
                 continue
             elif "shape" not in kinds:
                 aside[node.id] = "derived"

@@ -24,7 +24,6 @@ _SHORT_DTYPES = {
     "sequence": "seq",
 }
 _KERNEL_PREFIX = re.compile(r"^(tvmgen_[^_]+_)?fused?_(?=.)")
-_COMMUTATIVE = {"add", "addv2", "addn", "and", "equal", "max", "maximum", "min", "minimum", "mul", "or", "sum", "xor"}
 _FAMILIES = {
     "control": "^(if|loop|scan|while|switch|merge|enter|exit|nextiteration|.*call|_?foreach|_cachedop)$",
     "layer": "conv(?!ert)|matmul|gemm|dense|fully|lstm|gru|rnn|attention|einsum|embedding",
@@ -37,10 +36,6 @@ _FAMILIES = {
 
 def family(op: str) -> str:
     return next((name for name, pattern in _FAMILIES.items() if re.search(pattern, op.lower())), "arithmetic")
-
-
-def order_matters(op: str) -> bool:
-    return op.lower() not in _COMMUTATIVE
 
 
 def op_label(op: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..graph.network import positions
+from ..graph.operators import order_matters
 from ..graph.records import Graph, Node, Ref, Use
 from ..graph.text import counted, listed, shortened
 from ..graph.types import Value
@@ -92,7 +93,7 @@ class SceneBuilder:
         return any(self._outline.holds(group, node) for node in nodes)
 
     def _wire_node(self, node: Node, card: Card) -> None:
-        numbered = len(node.inputs) > 1 and labels.order_matters(node.op)
+        numbered = len(node.inputs) > 1 and order_matters(node.op)
         for slot, use in node.inputs.items():
             self._connect(use, card, slot if numbered else None)
         bodies = [self._outline.graphs[body] for body in node.bodies]

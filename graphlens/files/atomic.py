@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import GraphLensError
 
-Files = Mapping[Path, Iterable[bytes]]
-"""The chunks to write, by destination."""
+Files = Mapping[Path, Iterable[bytes] | Callable[[BinaryIO], None]]
+"""By destination, the chunks to write or a function that writes them."""
 
 
 def destination(path: str | os.PathLike[str]) -> Path:
@@ -28,7 +29,7 @@ def write_files(files: Files, *, overwrite: bool) -> None:
     try:
         for path, chunks in files.items():
             with drafts[path].open("xb") as stream:
-                stream.writelines(chunks)
+                chunks(stream) if callable(chunks) else stream.writelines(chunks)
                 stream.flush()
                 os.fsync(stream.fileno())
         for path, draft in drafts.items():

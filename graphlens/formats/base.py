@@ -16,6 +16,7 @@ from ..naming.targets import Target
 from ..values.capture import Request
 from ..values.process import Runtime
 from ..values.recorded import Recording
+from ..values.run import Run
 from .source import Source
 
 
@@ -51,3 +52,5 @@ class Format:
     """What the runtime calls a tensor's own number."""
     read_dump: Callable[[Any, Source], Recording | None] | None = None
     """Reads the runtime's own recording of a document's values, if the source is one."""
+    extract: Callable[[Any, list[Ref], list[Ref], Run | None], Document] | None = None
+    """Cuts out of a document the part between some outputs and some inputs."""

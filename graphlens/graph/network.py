@@ -85,10 +85,10 @@ class Network:
     def key(self, ref: Ref) -> str:
         return self.names.key(ref)
 
-    def tensor(self, ref: Ref) -> Tensor:
+    def tensor(self, ref: Ref, explanation: str = "") -> Tensor:
         slot = self.slot(ref)
         positions = self.output_positions.get(ref, ())
-        return Tensor(self.key(ref), *ref, slot.name, slot.dtype, slot.shape, slot.flat_index, positions)
+        return Tensor(self.key(ref), *ref, slot.name, slot.dtype, slot.shape, slot.flat_index, positions, explanation)
 
     @cached_property
     def readers(self) -> dict[Ref, list[Site]]:

@@ -26,6 +26,11 @@ class Tensor:
     shape: Shape | None
     flat_index: int | None
     output_positions: tuple[int, ...]
+    explanation: str = field(default="", compare=False, repr=False)
+    """Why it was singled out, where it is the answer to a question such as `first_nonfinite`."""
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(f"{self!r}\n{self.explanation}".strip())
 
 
 TensorLike = str | Ref | Tensor

@@ -54,4 +54,5 @@ def store_recording(recording: Recording, network: Network, label: str) -> Store
         store.add(ref, array)
     order = (ref for graph in network.graphs for node in network.in_order(graph) for ref in node.refs)
     store.values = {ref: store.values[ref] for ref in order if ref in store.values}
+    store.timeline = [(ref, 0) for ref in store.values]
     return store

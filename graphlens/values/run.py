@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import GraphLensError, ValueUnavailable
+from ..files.atomic import destination, write_files
 from ..graph.network import Network
 from ..graph.records import Graph, Quantization, Ref, Shape, Tensor, TensorLike
 from ..graph.tables import frame, tensors
 from ..graph.text import counted, listed, printable
 from ..graph.types import Value, is_array_type
-from .statistics import Statistics, statistics
+from .archive import fingerprint, write_run
+from .nonfinite import nonfinite
+from .statistics import STATISTICS, Statistics, statistics
 from .store import Store
 
 
@@ -27,6 +32,7 @@ class Run:
         self._network = network
         self._constant = constant
         self._store = store
+        self._model: Any = None  # For the layers above, which set it.
         self._generated = tuple(generated)
         self._statistics: dict[tuple[Ref, int | None], Statistics] = {}
 
@@ -83,9 +89,25 @@ class Run:
     def stats(self) -> pd.DataFrame:
         """Statistics of each recorded tensor, over all its occurrences, in execution order."""
         return frame(
-            ((self._network.key(ref), *self._summary(ref)) for ref in self._store.values), "key", key=object,
+            ((self._network.key(ref), *self._summary(ref)[:-1]) for ref in self._store.values), "key", key=object,
             min=float, max=float, mean=float, std=float, nan="int64", inf="int64", zeros="int64", size="int64",
         )  # fmt: skip
+
+    @property
+    def nonfinite(self) -> pd.DataFrame:
+        """The operator outputs with NaN or Inf, in execution order. `role` is "makes", "passes on" or "mask"."""
+        rows = ((self._network.key(found.ref), found.role, found.explanation) for found in nonfinite(self))
+        return frame(rows, "key", key=object, role=object, explanation=object)
+
+    def first_nonfinite(self) -> Tensor | None:
+        """The first operator output with NaN or Inf that is not a deliberate -inf mask. See its `explanation`."""
+        found = next((found for found in nonfinite(self) if found.role != "mask"), None)
+        return self._network.tensor(found.ref, found.explanation) if found else None
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Store the run for `model.read_run`, on this machine or another."""
+        model = fingerprint(self._network, self._constant)
+        write_files({destination(path): partial(write_run, self._store, self._generated, model)}, overwrite=overwrite)
 
     def __repr__(self) -> str:
         network, store = self._network, self._store
@@ -134,6 +156,15 @@ class Run:
             arrays = [item for value in values for item in (value if isinstance(value, list) else [value])]
             self._statistics[ref, index] = statistics(arrays)
         return self._statistics[ref, index]
+
+    def _statistic(self, name: str) -> dict[Ref, float]:
+        """One column of `stats`, for the tensors that have numbers. Without a finite element, it is infinite."""
+        if name not in STATISTICS:
+            raise GraphLensError(
+                f"{self._network.label}: there is no statistic {name!r}. Choose from {listed(STATISTICS)}."
+            )
+        figures = {ref: getattr(summary, name) for ref in self._store.values if (summary := self._summary(ref)).size}
+        return {ref: np.inf if np.isnan(figure) else figure for ref, figure in figures.items()}
 
     def _shape(self, ref: Ref) -> Shape | None:
         """Of an array that was computed exactly once."""

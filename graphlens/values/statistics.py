@@ -10,6 +10,7 @@ import numpy as np
 
 from ..graph.types import Value
 
+STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
 _CHUNK = 1 << 16
 
 
@@ -24,6 +25,7 @@ class Statistics(NamedTuple):
     inf: int
     zeros: int
     size: int
+    negative_inf: int
 
 
 def is_real(value: Value) -> bool:
@@ -42,12 +44,13 @@ def chunks(value: Value) -> Iterator[np.ndarray]:
 
 def statistics(value: Value) -> Statistics:
     low, high, mean, squares = math.inf, -math.inf, 0.0, 0.0
-    count = nan = zeros = size = 0
+    count = nan = zeros = size = negative_inf = 0
     for chunk in chunks(value):
         size += chunk.size
         zeros += int(np.count_nonzero(chunk == 0))
         if not (finite := np.isfinite(chunk)).all():
             nan += int(np.count_nonzero(np.isnan(chunk)))
+            negative_inf += int(np.count_nonzero(chunk == -np.inf))
             chunk = chunk[finite]
         if chunk.size:
             low, high = min(low, float(chunk.min())), max(high, float(chunk.max()))
@@ -60,7 +63,7 @@ def statistics(value: Value) -> Statistics:
             mean += shift * share
             count += chunk.size
     moments = (low, high, mean, math.sqrt(squares / count)) if count else (math.nan,) * 4
-    return Statistics(*moments, nan, size - count - nan, zeros, size)
+    return Statistics(*moments, nan, size - count - nan, zeros, size, negative_inf)
 
 
 def histogram(value: Value, summary: Statistics, bins: int = 40) -> list[int]:

@@ -26,6 +26,8 @@ class Store:
         self.spool = Spool(self.folder / VALUES)
         self.values: dict[Ref, list[Occurrence]] = {}
         """In the order in which they were first computed."""
+        self.timeline: list[tuple[Ref, int]] = []
+        """Each occurrence of each tensor, in execution order."""
         self.reasons: dict[Ref, str] = {}
         self.skipped: dict[int, str] = {}
         self.failures: dict[int, str] = {}
@@ -34,8 +36,13 @@ class Store:
 
     def add(self, ref: Ref, value: Value) -> Record:
         record = self.spool.write(value)
-        self.values.setdefault(ref, []).append(Occurrence(record, ""))
+        self.register(ref, record)
         return record
+
+    def register(self, ref: Ref, record: Record, context: str = "") -> None:
+        occurrences = self.values.setdefault(ref, [])
+        self.timeline.append((ref, len(occurrences)))
+        occurrences.append(Occurrence(record, context))
 
     def read(self, record: Record) -> Value:
         return self.spool.read(record, numpy_dtype)
@@ -44,7 +51,7 @@ class Store:
         """Take one of a worker's reports; see `Job`."""
         match kind, details:
             case "value", [(node, slot), record, context]:
-                self.values.setdefault((node, slot), []).append(Occurrence(record, context))
+                self.register((node, slot), record, context)
             case "unavailable", [(node, slot), reason]:
                 self.reasons.setdefault((node, slot), reason)
             case "skipped", [graph, reason]:

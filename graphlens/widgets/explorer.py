@@ -11,13 +11,15 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from ..diagram.overlay import Overlay
+from ..comparison.result import Comparison
+from ..diagram.overlay import Heat, Overlay
 from ..graph.records import Ref, Shape, Tensor, TensorLike
 from ..graph.text import listed
 from ..graph.types import Value
 from ..model import Model, load
 from ..values.capture import capture
 from ..values.run import Run
+from ..values.statistics import STATISTICS
 from .assets import render
 from .background import BackgroundRun
 from .canvas import Canvas
@@ -29,10 +31,13 @@ from .value_view import ValueView
 from .workshop import Workshop
 
 _FOCUS_RADIUS = 2
+_ERROR = "error"
 
 
 def explore(source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> Explorer:
-    """A widget for a model, or for anything that `load` takes. `python` is the interpreter for its Run button."""
+    """A widget for a model, a comparison or anything that `load` takes. `python` is for its Run button."""
+    if isinstance(source, Comparison):
+        return Explorer(source._b.model, run or source._b.run, python=python, comparison=source)
     return Explorer(source if isinstance(source, Model) else load(source), run, python=python)
 
 
@@ -41,12 +46,21 @@ class Explorer(ipywidgets.VBox):
 
     selection = traitlets.Any(None, help="The picked Tensor, or None. It can be observed and set.")
 
-    def __init__(self, model: Model, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        run: Run | None = None,
+        *,
+        python: str | os.PathLike[str] | None = None,
+        comparison: Comparison | None = None,
+    ) -> None:
         if run is not None:
             run._belongs_to(model._network)
         self._model, self._run, self._python = model, run, python
         self._given = model, run
         self._tab = "tensor"
+        self._comparison = comparison
+        self._colour = _ERROR if self._compared else ""
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
         self._problems = Problems(self.select, self._show_finding, self._retarget)
@@ -60,6 +74,8 @@ class Explorer(ipywidgets.VBox):
             go=lambda group: self._canvas.go_to(int(group)),
             focus=self._toggle_focus,
             shapes=lambda _: self._canvas.show_shapes(not self._canvas.view.outline.shapes),
+            colour=self._set_colour,
+            trouble=lambda _: self._go_to_trouble(),
             run=self._start_run,
             stop=lambda _: self._stop_run(),
         )
@@ -68,6 +84,7 @@ class Explorer(ipywidgets.VBox):
         self._listing = Listing(self.select)
         self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)), tab=self._open_tab)
         self._value_view = ValueView(model, run)
+        self._value_view.comparison = self._compared
         self._value_view.actions["run"] = self._start_run
         details = [self._listing, self._problems, self._workshop, self._inspector, self._value_view]
         self._parts = [self._canvas, self._picker, self._toolbar, self._notice, self._tabs, *details]
@@ -77,6 +94,8 @@ class Explorer(ipywidgets.VBox):
         super().__init__([_box("header", self._picker, self._toolbar), self._notice, _box("body", self._canvas, side)])
         self.add_class("gl-explorer")
         self._show_all()
+        if comparison:
+            self._go_to_trouble()
         self._report_failures()
 
     @property
@@ -141,7 +160,35 @@ class Explorer(ipywidgets.VBox):
         return self._run._type(ref) if self._run else (slot.dtype, slot.shape)
 
     def _overlay(self) -> Overlay:
-        return Overlay(self._types, {ref for finding in self._problems.serious for ref in finding.refs})
+        heat = None
+        if self._colour == _ERROR:
+            heat = self._compared._heat if self._compared else None
+        elif self._colour and self._run:
+            heat = Heat(self._colour, self._run._statistic(self._colour))
+        return Overlay(self._types, {ref for finding in self._problems.serious for ref in finding.refs}, heat)
+
+    @property
+    def _compared(self) -> Comparison | None:
+        """The comparison, for as long as its own model and run are on show."""
+        comparison = self._comparison
+        return (
+            comparison if comparison and comparison._b.model is self._model and comparison._b.run is self._run else None
+        )
+
+    def _set_colour(self, colour: str) -> None:
+        self._colour = colour
+        self._canvas.set_overlay(self._overlay())
+        self._show_toolbar()
+
+    def _go_to_trouble(self) -> None:
+        if self._compared:
+            tensor, verdict = self._compared.culprit, "\n".join(self._compared._verdict()[2:])
+        else:
+            tensor = self._run.first_nonfinite() if self._run else None
+            verdict = tensor.explanation if tensor else "No operator gives NaN or Inf, other than as a mask."
+        self._notify(verdict)
+        if tensor:
+            self.select(tensor)
 
     def _retarget(self) -> None:
         self._workshop.cancel()
@@ -165,6 +212,7 @@ class Explorer(ipywidgets.VBox):
         self._problems.load(model, run)
         self._workshop.load(model, run)
         run_code = "run" if run is self._given[1] else "explorer.run"
+        self._value_view.comparison = self._compared
         self._value_view.load(model, run, run_code, "model" if model is self._given[0] else "explorer.model")
         self._value_view.show(self._selected)
         if same_model:
@@ -194,7 +242,9 @@ class Explorer(ipywidgets.VBox):
         self._show_details()
 
     def _show_toolbar(self) -> None:
-        self._toolbar.fill("toolbar", canvas=self._canvas, running=self._running, run=self._run)
+        colours = ["", *[_ERROR] * bool(self._compared), *STATISTICS]
+        state = {"run": self._run, "running": self._running, "colour": self._colour, "comparing": bool(self._compared)}
+        self._toolbar.fill("toolbar", canvas=self._canvas, colours=colours, **state)
 
     def _show_details(self) -> None:
         network, ref = self._model._network, self._selected
@@ -213,9 +263,9 @@ class Explorer(ipywidgets.VBox):
     def _start_run(self, _: str) -> None:
         if self._running:
             return
-        document = self._model._document
+        model = self._model
         self._running = BackgroundRun(
-            lambda progress: capture(document, None, python=self._python, progress=progress),
+            lambda progress: model._own(capture(model._document, None, python=self._python, progress=progress)),
             self._show_toolbar,
             self._end_run,
         )

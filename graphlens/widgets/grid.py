@@ -33,8 +33,14 @@ class Grid(NamedTuple):
     rows: list[tuple[int | None, list[Entry]]]
 
 
-def grid(array: np.ndarray, at: dict[str, int], largest: float, *, rows: int = ROWS, columns: int = COLUMNS) -> Grid:
-    """`at` holds the sliders' places. The last two axes are rows and columns; a vector wraps into rows."""
+def grid(
+    array: np.ndarray, at: dict[str, int], largest: float, *, rows: int = ROWS, minus: np.ndarray | None = None
+) -> Grid:
+    """`at` holds the sliders' places. The last two axes are rows and columns; a vector wraps into rows.
+
+    With `minus`, it shows the difference from that array.
+    """
+    columns = COLUMNS
     spans = [1] * (array.ndim - 2) + ([rows, columns] if array.ndim > 1 else [rows * columns] * array.ndim)
     windows, sliders = [], []
     for axis, (size, span) in enumerate(zip(array.shape, spans, strict=True)):
@@ -46,7 +52,7 @@ def grid(array: np.ndarray, at: dict[str, int], largest: float, *, rows: int = R
             sliders.append(Slider(str(axis), f"axis {axis}", start, last, f"{reading} of {size:,}"))
 
     def entry(*index: int) -> Entry:
-        value = array[index]
+        value = array[index] if minus is None else float(array[index]) - float(minus[index])
         tint = 0.0
         if array.dtype.kind not in "OSUc":
             tint = math.nan if not math.isfinite(value) else float(value) / largest if largest > 0 else 0.0

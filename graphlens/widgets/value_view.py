@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +18,16 @@ from .grid import Slider, grid
 from .panel import Panel
 
 if TYPE_CHECKING:
+    from ..comparison.result import Comparison
     from ..model import Model
+
+_COMPARED_ROWS = 3
 
 
 class ValueView(Panel):
     def __init__(self, model: Model, run: Run | None = None, run_name: str = "run", model_name: str = "model") -> None:
         super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
+        self.comparison: Comparison | None = None
         self.load(model, run, run_name, model_name)
 
     def load(self, model: Model, run: Run | None, run_name: str, model_name: str) -> None:
@@ -81,23 +86,24 @@ class ValueView(Panel):
             self._last = (ref, occurrence, self._read(ref, occurrence))
         value, sliders, notes = self._last[2], [], []
         code = f"{run_name}[{key}]" if self._run else f"{model_name}.constant({key})"
-        partial = self._run._store.reasons.get(ref) if self._run and recorded else None
-        if len(recorded) > 1 or partial:
+        lapse = self._run._store.reasons.get(ref) if self._run and recorded else None
+        if len(recorded) > 1 or lapse:
             code = f"{run_name}.occurrences({key})[{occurrence}]"
             reading = f"{occurrence} of {len(recorded):,}"
             sliders.append(Slider("occurrence", "occurrence", occurrence, len(recorded) - 1, reading))
-            notes += [recorded[occurrence].context, f"Another time it has no value: {partial}." if partial else ""]
+            notes += [recorded[occurrence].context, f"Another time it has no value: {lapse}." if lapse else ""]
         item = None
         if isinstance(value, list) and value:
             item = min(self._at.get("item", 0), len(value) - 1)
             sliders.append(Slider("item", "item", item, len(value) - 1, f"{item} of {len(value):,}"))
             value, code = value[item], f"{code}[{item}]"
-        if real := bool(quantization) and self._dequantized:
+        if real := bool(quantization) and (self._dequantized or self.comparison is not None):
             value = dequantize(value, quantization)
             code = f"{run_name}.dequantized({key})" if self._run and len(recorded) < 2 else f"{code}  # before scaling"
         summary, counts = self._summary(value, (ref, occurrence, item, real)) if is_real(value) else (None, [])
         largest = max(abs(summary.min), abs(summary.max)) if summary else 0
         return {
+            "compared": self._compared(ref, value, occurrence, item, largest),
             "array": value if isinstance(value, np.ndarray) else None,
             "other": "An empty optional."
             if value is None
@@ -115,6 +121,25 @@ class ValueView(Panel):
             "dequantized": real,
             "code": code,
         }
+
+    def _compared(
+        self, ref: Ref, value: Value, occurrence: int, item: int | None, largest: float
+    ) -> dict[str, Any] | None:
+        """The other model's value and the difference, in the same window."""
+        if (
+            self.comparison is None
+            or self.comparison._blame is None
+            or not is_real(value)
+            or (occurrence and item is not None)
+        ):
+            return None
+        key, other = self.comparison._counterpart(ref, value, item or occurrence)
+        measured, grids = self.comparison._blame.differences.get(ref), {}
+        if other is not None and is_real(other) and measured:
+            window = partial(grid, at=self._at, rows=_COMPARED_ROWS)
+            grids = {"b": window(value, largest=largest), "a": window(other, largest=largest)}
+            grids["b - a"] = window(value, largest=measured.max_abs, minus=other)
+        return {"key": key, "measured": measured, "grids": grids}
 
     def _summary(self, value: np.ndarray, identity: tuple[Any, ...]) -> tuple[Statistics, list[int]]:
         if identity not in self._summaries:

@@ -13,7 +13,16 @@ import graphlens as gl
 from samples import run_directly
 
 SAMPLE = 40
-ALWAYS = ("test_if", "test_loop", "test_scan", "test_range", "test_optional_get", "test_sequence_insert")
+ALWAYS = (
+    "test_attention_4d_causal_fp16",
+    "test_attention_4d_gqa_with_past_and_present_fp16",
+    "test_if",
+    "test_loop",
+    "test_scan",
+    "test_range",
+    "test_optional_get",
+    "test_sequence_insert",
+)
 
 
 @pytest.fixture(scope="module")

@@ -19,8 +19,10 @@ from ...graph.records import Ref
 from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
+from ...values.run import Run
 from ..source import Source
 from .binding import bind, definitions
+from .extract import extracted
 from .inference import apply_types
 from .plan import Planner
 from .protos import opsets, stored_tensors
@@ -61,6 +63,10 @@ class OnnxDocument:
 
     def edited(self, plan: Plan) -> OnnxDocument:
         return OnnxDocument(edited_proto(self.reading, self.defined, plan), self.reading.weights, self.network.label)
+
+    def part(self, outputs: list[Ref], inputs: list[Ref], run: Run | None) -> OnnxDocument:
+        proto = extracted(self.reading, self.defined, self.types, outputs, inputs, run)
+        return OnnxDocument(proto, self.reading.weights, f"part of {self.network.label}")
 
     def files(self, path: Path) -> Files:
         return files(self.reading, path)

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
+from ...graph.records import Ref
 from ...naming.targets import Keying, Target, ports
+from ...values.run import Run
 from ..base import Document, Format
 from ..source import Source
 from ..wire import fields
@@ -40,6 +43,10 @@ def _read(source: Source) -> Document:
     return open_document(source, encoding(source) or "protobuf")
 
 
+def _extract(document: Any, outputs: list[Ref], inputs: list[Ref], run: Run | None) -> Document:
+    return document.part(outputs, inputs, run)
+
+
 _ONNXRUNTIME = Target(
     "onnxruntime",
     "ONNX Runtime: finds inputs and outputs by name, and refuses most repeated names.",
@@ -50,4 +57,6 @@ _ONNXRUNTIME = Target(
     ),
 )
 
-ONNX = Format("onnx", "ONNX", ".onnx", lambda source: encoding(source) is not None, _read, (_ONNXRUNTIME,))
+ONNX = Format(
+    "onnx", "ONNX", ".onnx", lambda source: encoding(source) is not None, _read, (_ONNXRUNTIME,), extract=_extract
+)

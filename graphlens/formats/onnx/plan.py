@@ -14,6 +14,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 
 from ...errors import GraphLensError, ValueUnavailable
 from ...graph.fresh import made_unique
+from ...graph.operators import is_random
 from ...graph.records import Graph, Node, Site
 from ...graph.text import listed
 from ...values.capture import Request
@@ -28,11 +29,6 @@ from .weights import is_referenced, point_to
 MAX_STEPS = 2_000_000
 MAX_CALL_DEPTH = 64
 _EMBEDDED_UP_TO = 1 << 16  # onnxruntime's shape inference cannot read an external tensor.
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-
-
-def is_random(node: Node) -> bool:
-    return node.op in _RANDOM or (node.op == "Dropout" and 2 in node.inputs)
 
 
 class Planner:
@@ -64,6 +60,11 @@ class Planner:
             "missing": missing,
             "feeds": {wires[ref]: record for ref, record in request.feeds.items()},
             "keep": {wires[ref]: ref for ref in request.keep},
+            "halves": {
+                wire
+                for ref, wire in wires.items()
+                if network.slot(ref).dtype == "float16" and "" in self._reading.opsets[0]
+            },
             "functions": ModelProto(functions=self._copy.proto.functions).SerializeToString(),
             "elements": [(code, element_name(code), name) for code, name in NUMPY_NAMES.items()],
             "never_called": [graph.id for graph in network.graphs if graph.role == "function"],
@@ -171,7 +172,8 @@ class Planner:
             options = {a.name: helper.get_attribute_value(a) for a in proto.attribute if not a.HasField("g")}
             blocks = {body.role: self._block(body, given, omitted, depth) for body in bodies}
             return step | {"control": node.op, "blocks": blocks, "options": options}
-        return step | {"proto": proto.SerializeToString(), "alone": is_random(node), "hides": node.bodies}
+        random = is_random(node.op) or (node.op == "Dropout" and 2 in node.inputs)  # Its input 2 is training_mode.
+        return step | {"proto": proto.SerializeToString(), "alone": random, "hides": node.bodies}
 
     def _is_control_flow(self, node: Node, proto: NodeProto) -> bool:
         """Whether the worker steps through the node's subgraphs. Scan had other semantics in opset 8."""

@@ -61,9 +61,12 @@ class Sessions:
             wrapped = {
                 w: v if isinstance(v, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(v) for w, v in values.items()
             }
-            results = [_unwrapped(v, d) for v, d in zip(session.run_with_ort_values(wanted, wrapped), dtypes)]
+            results = [
+                _unwrapped(v, d)
+                for v, d in zip(session.run_with_ort_values(list(map(self._port, wanted)), wrapped), dtypes)
+            ]
         else:
-            results = session.run(wanted, values)
+            results = session.run(list(map(self._port, wanted)), values)
         records = {}
         for wire, result, type, dtype in zip(wanted, results, types, dtypes):
             records[wire] = self._spool.write(result, dtype)
@@ -77,7 +80,10 @@ class Sessions:
         graph = [encode(2, "part"), ports]
         graph += [encode(1, step["proto"]) for step in steps]
         graph += [encode(5, held + encode(8, wire)) for wire, held in given.items() if isinstance(held, bytes)]
-        graph += [encode(12, encode(1, wire)) for wire in wanted]
+        for wire, port in zip(wanted, map(self._port, wanted)):
+            graph.append(encode(12, encode(1, port)))
+            if port != wire:
+                graph.append(encode(1, encode(1, wire) + encode(2, port) + encode(4, "Identity")))
         functions = self._plan["functions"] if any(step["hides"] for step in steps) else b""
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -95,6 +101,10 @@ class Sessions:
         ort.set_seed(self._seeds.getrandbits(31))
         model = header + functions + encode(7, b"".join(graph))
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+
+    def _port(self, wire: str) -> str:
+        """onnxruntime keeps float16 chains in float32, but rounds at each graph output. A copy leaves them alone."""
+        return f"{wire} (copy)" if wire in self._plan["halves"] else wire
 
     def _type(self, record: Record, any_size: bool) -> bytes:
         """A TypeProto."""

@@ -1,0 +1,1 @@
+"""Where two models part: matching their tensors, measuring each pair, and naming the node at fault."""

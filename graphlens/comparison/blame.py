@@ -1,0 +1,131 @@
+"""Measuring the matched pairs, and finding the nodes where error begins and where it grows most."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ..graph.records import Node, Ref
+from ..graph.text import element_text, listed
+from .difference import Difference, default_rtol, difference
+from .matching import Matching
+from .side import Side
+
+
+class Blame:
+    """All in terms of b's tensors."""
+
+    def __init__(self, matching: Matching, rtol: float | None, atol: float | None) -> None:
+        self._matching, self._a, self._b = matching, matching.a, matching.b
+        assert self._b.run
+        store = self._b.run._store
+        listed_refs = [ref for node in self._b.nodes for ref in node.refs]
+        self.differences: dict[Ref, Difference] = {}
+        for right, left in matching.partners[1].items():
+            mine, theirs = self._a.values(left), self._b.values(right)
+            if mine is not None and theirs is not None:
+                tolerance = max(_rtol(self._a, left), _rtol(self._b, right)) if rtol is None else rtol
+                self.differences[right] = difference(
+                    mine, theirs, tolerance, atol, matching.loose or matching.how[left, right] == "value"
+                )
+            elif mine is not None and right[0] in store.failures:
+                self.differences[right] = Difference(math.inf, math.inf, math.nan, True, "its node failed in b")
+        order = dict.fromkeys([*store.values, *listed_refs])
+        self.results = [ref for ref in order if ref in self.differences and self._b.node(ref).kind == "op"]
+        """The measured operator outputs, in execution order."""
+        self.incoming = self._incoming_errors(listed_refs)
+
+    def first_divergence(self) -> Ref | None:
+        return next((ref for ref in self.results if self.differences[ref].diverges), None)
+
+    def culprit(self) -> Ref | None:
+        """Among the nodes that can add error. One that is the same in both models only magnifies what it is handed."""
+        if (first := self.first_divergence()) is None:
+            return None
+        suspects = [
+            ref for ref in self.results if self.growth(ref) > 0 and (not self.incoming[ref] or any(self.causes(ref)))
+        ]
+        return max(suspects, key=self.growth, default=first)
+
+    def growth(self, ref: Ref) -> float:
+        """By how much the output's relative error exceeds the largest among its inputs."""
+        return 0.0 if self.incoming[ref] == math.inf else self.differences[ref].rel_l2 - self.incoming[ref]
+
+    def explain(self, ref: Ref) -> str:
+        measured = self.differences[ref]
+        error = (
+            f"a relative error of {element_text(measured.rel_l2, 2)} (at most {element_text(measured.max_abs, 2)} in "
+            "one element)"
+        )
+        text = f"{self._b.node(ref).title} has {error if measured.rel_l2 < math.inf else measured.note}"
+        text += f"; its inputs' is {element_text(self.incoming[ref], 2)}." if self.incoming[ref] else "."
+        causes = listed(dict.fromkeys(self.causes(ref)), 3)
+        return f"{text} {causes[:1].upper()}{causes[1:]}." if causes else text
+
+    def causes(self, ref: Ref) -> Iterator[str]:
+        """How the node differs from its counterpart, other than in the errors that other operators hand it."""
+        b, partners = self._b, self._matching.partners
+        theirs, mine = b.node(ref), self._a.node(partners[1][ref])
+        for source in b.network.needs(theirs):
+            kind, key = b.node(source).kind, b.network.key(source)
+            if (
+                kind != "op"
+                and source in self.differences
+                and self.differences[source].max_abs
+                and (kind == "constant" or not b.node(source).graph)
+            ):
+                yield f"its {kind} {key!r} differs from a's"
+        if self._a.recipe(mine) != b.recipe(theirs):
+            yield f"in a it is {mine.op}" if mine.op != theirs.op else "its attributes differ from a's"
+        elif not same_inputs(self._matching, mine, theirs):
+            yield "it reads other tensors than in a"
+
+    def _incoming_errors(self, refs: list[Ref]) -> dict[Ref, float]:
+        """Error passes unchanged through what has no counterpart. A bad constant or input is its reader's fault."""
+        incoming: dict[Ref, float] = {}
+        outgoing: dict[Ref, float] = {}
+        network = self._b.network
+        for ref in refs:
+            node = self._b.node(ref)
+            # Bodies come later in this order, so what they return and are handed is taken as measured.
+            returned = [use.source for body in node.bodies for use in network.graphs[body].outputs if use.source]
+            inner = [self.differences[source].rel_l2 for source in returned if source in self.differences]
+            incoming[ref] = max([*inner, *(outgoing.get(source, 0) for source in network.needs(node))], default=0)
+            if node.kind == "op" or (node.kind == "input" and node.graph):
+                outgoing[ref] = self.differences[ref].rel_l2 if ref in self.differences else incoming[ref]
+        return incoming
+
+
+def same_inputs(matching: Matching, mine: Node, theirs: Node) -> bool:
+    """Whether each slot reads the corresponding tensor, one computed the same way, or an equal constant."""
+    a, b = matching.a, matching.b
+
+    def corresponds(left: Ref | None, right: Ref | None) -> bool:
+        if left is None or right is None or matching.partners[0].get(left) == right:
+            return bool(left) == bool(right)
+        if a.node(left).kind == b.node(right).kind == "constant":
+            return a.digest(left) == b.digest(right)
+        return a.node(left).op == b.node(right).op and matching.classes[0].get(left, -1) == matching.classes[1].get(
+            right
+        )
+
+    return mine.inputs.keys() == theirs.inputs.keys() and all(
+        corresponds(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()
+    )
+
+
+def _rtol(side: Side, ref: Ref) -> float:
+    """A float is no more exact than the floats or quantised values that it is computed from."""
+
+    def own(tensor: Ref) -> float:
+        dtype = side.run._type(tensor)[0] if side.run else None
+        inner = (
+            (dtype or "")
+            .rstrip(">")
+            .rpartition("<")[2]
+            .replace("complex64", "float32")
+            .replace("complex128", "float64")
+        )
+        return default_rtol(inner, bool(side.network.slot(tensor).quantization))
+
+    return own(ref) and max(map(own, [ref, *side.network.needs(side.node(ref))]))

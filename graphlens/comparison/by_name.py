@@ -1,0 +1,73 @@
+"""Pairing tensors by their names, and the models' inputs by whatever tells them apart."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from ..graph.records import Ref
+from .side import Side
+
+Pair = tuple[Ref, Ref]
+
+_FEW = 8
+
+
+def unique_pairs(a: Iterable[tuple[Hashable, Ref]], b: Iterable[tuple[Hashable, Ref]]) -> list[Pair]:
+    """The tensors that are alone with their label on both sides."""
+    holders: dict[Hashable, tuple[set[Ref], set[Ref]]] = defaultdict(lambda: (set(), set()))
+    for side, labelled in enumerate((a, b)):
+        for label, ref in labelled:
+            holders[label][side].add(ref)
+    return [(left.pop(), right.pop()) for left, right in holders.values() if len(left) == len(right) == 1]
+
+
+def name_pairs(a: Side, b: Side) -> list[Pair]:
+    """By signature key, then by name. A weight never pairs with a result: converters do swap such names."""
+
+    def signatures(side: Side) -> Iterator[tuple[Hashable, Ref]]:
+        for direction in ("input", "output"):
+            ports = side.network.main.ports(direction)
+            yield from (
+                ((direction, use.signature_key or _bare(use.name)), use.source)
+                for use in ports
+                if use.source and use.name
+            )
+
+    def names(side: Side) -> Iterator[tuple[Hashable, Ref]]:
+        for ref in side.network.refs():
+            node, name = side.node(ref), side.network.slot(ref).name
+            if name:
+                yield (
+                    (
+                        node.kind,
+                        bool(node.graph),
+                        _bare(name),
+                        ref[1] if side.network.names_follow_nodes and name == node.name else 0,
+                    ),
+                    ref,
+                )
+
+    keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
+    pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
+    # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
+    ops = [a.node(left).op == b.node(right).op for left, right in pairs if a.node(left).kind == "op"]
+    if a.model.format == b.model.format and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
+        return []
+    return pairs
+
+
+def leftover_pairs(
+    a: Side, b: Side, left: list[Ref], right: list[Ref], label: Callable[[Side, Ref], Hashable]
+) -> list[Pair]:
+    return unique_pairs(((label(a, ref), ref) for ref in left), ((label(b, ref), ref) for ref in right))
+
+
+def extent(side: Side, ref: Ref) -> Hashable:
+    """A shape, whatever the order of its axes."""
+    shape = side.shape(ref)
+    return shape and tuple(sorted(dim if isinstance(dim, int) else 1 for dim in shape))
+
+
+def _bare(name: str) -> str:
+    return name.removesuffix(":0")

@@ -1,0 +1,66 @@
+"""The unmatched nodes whose inputs are all matched, filed so that counterparts meet."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict, deque
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..graph.records import Node
+from .side import Side
+
+SAME, ALIKE, SAME_SIZE = range(3)
+"""What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
+
+_SYNONYMS = {
+    "addv2": "add", "biasadd": "add", "concatenation": "concat", "concatv2": "concat", "conv2d": "conv",
+    "convolution": "conv", "fullyconnected": "matmul", "logistic": "sigmoid", "maxpool2d": "maxpool", "realdiv": "div",
+}  # fmt: skip
+
+
+class Shelf(NamedTuple):
+    level: int
+    label: Hashable
+
+
+class Frontier:
+    def __init__(self, sides: tuple[Side, Side]) -> None:
+        self._sides = sides
+        self._filed: dict[tuple[int, int], list[Shelf]] = {}
+        self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
+        self._touched: list[deque[Shelf]] = [deque(), deque(), deque()]
+
+    def add(self, which: int, node: Node, classes: dict[int, int]) -> None:
+        """`classes` identifies the inputs that are not constants, by slot."""
+        self.remove(which, node)
+        side, inputs = self._sides[which], tuple(sorted(classes.values()))
+        weights = tuple(
+            (slot, side.digest(use.source)) for slot, use in node.inputs.items() if slot not in classes and use.source
+        )
+        op = re.sub("[^a-z0-9]", "", node.op.lower())
+        shelves = [
+            Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)),
+            Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)),
+        ]
+        shape = side.shape(node.refs[0])
+        if shape is not None and all(isinstance(dim, int) for dim in shape):
+            shelves.append(Shelf(SAME_SIZE, (inputs, math.prod(shape))))  # type: ignore[arg-type]
+        self._filed[which, node.id] = shelves if classes else shelves[:1]
+        for shelf in self._filed[which, node.id]:
+            self._shelves[shelf][which][node.id] = None
+            self._touched[shelf.level].append(shelf)
+
+    def remove(self, which: int, node: Node) -> None:
+        for shelf in self._filed.pop((which, node.id), ()):
+            del self._shelves[shelf][which][node.id]
+            self._touched[shelf.level].append(shelf)
+
+    def take(self, level: int) -> tuple[list[int], list[int]] | None:
+        """Nodes of both sides that correspond. Several at once only if they are the same in every respect."""
+        while self._touched[level]:
+            left, right = self._shelves[self._touched[level].popleft()]
+            if left and right and (level == SAME or len(left) == len(right) == 1):
+                return list(left), list(right)
+        return None

@@ -1,0 +1,217 @@
+"""Which tensor of one model is which of the other. Stronger evidence always goes first."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+
+from ..graph.operators import order_matters
+from ..graph.records import Node, Ref
+from .by_name import Pair, extent, leftover_pairs, name_pairs
+from .by_value import value_pairs
+from .difference import AGREEING, difference
+from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
+from .side import Side
+
+_EQUAL, _CLOSE = 1e-4, 1e-2
+_PASSES_THROUGH = re.compile("identity|cast|quantize|dropout|copy|nop|readvariable|transpose|reshape", re.IGNORECASE)
+_MAX_SKIPPED = 10
+
+
+class Matching:
+    """Tensors that count as the same share a class. Paired ones do, and so does one that is skipped as inserted."""
+
+    def __init__(self, a: Side, b: Side) -> None:
+        self.a, self.b = self._sides = a, b
+        self.loose = a.model.format != b.model.format
+        self.how: dict[Pair, str] = {}
+        self.partners: tuple[dict[Ref, Ref], dict[Ref, Ref]] = ({}, {})
+        self.classes: tuple[dict[Ref, int], dict[Ref, int]] = ({}, {})
+        self._numbers = count()
+        self._frontier = Frontier(self._sides)
+        self._waking: deque[tuple[int, Node]] = deque((w, n) for w, side in enumerate(self._sides) for n in side.nodes)
+        self._to_trace: deque[Pair] = deque()
+        self._skippable: tuple[deque[tuple[int, Node]], deque[tuple[int, Node]]] = (deque(), deque())
+        self._doubted: set[Pair] = set()
+        self._skips: dict[tuple[int, Ref], int] = {}
+
+    def match_inputs(self) -> None:
+        a, b = self._sides
+        named = name_pairs(a, b)
+        self._doubted = {
+            pair for pair in named if self.loose and a.node(pair[0]).kind != "input" and self._disagree(pair)
+        }
+        self._accept((pair for pair in named if pair not in self._doubted), "name")
+        self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
+        self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
+        left, right = self._free(a.inputs, b.inputs)
+        if len(left) == len(right) and not self.loose:  # Converters reorder inputs, but editors do not.
+            self._accept(zip(left, right, strict=True), "structure")
+
+    def match(self) -> None:
+        self.match_inputs()
+        steps: list[Callable[[], bool]] = [
+            partial(self._forward, SAME),
+            _once(self._outputs_by_value),
+            _once(partial(self._results_by_value, _EQUAL)),
+            partial(self._forward, ALIKE),
+            partial(self._skip, 0),
+            self._backward,
+            _once(self._remaining_outputs),
+            _once(partial(self._results_by_value, _CLOSE)),
+            lambda: self.loose and self._forward(SAME_SIZE),
+            partial(self._skip, 1),
+        ]
+        while any(step() for step in steps):
+            pass
+        constants = (
+            [ref for node in side.nodes if node.kind == "constant" for ref in node.refs] for side in self._sides
+        )
+        self._by_value(self._free(*constants), _EQUAL)
+
+    def _accept(self, pairs: Iterable[Pair], how: str) -> None:
+        for left, right in pairs:
+            if left not in self.partners[0] and right not in self.partners[1]:
+                self._pair(left, right, how, next(self._numbers))
+
+    def _pair(self, left: Ref, right: Ref, how: str, number: int) -> None:
+        self.how[left, right] = how
+        self.partners[0][left], self.partners[1][right] = right, left
+        self._to_trace.append((left, right))
+        for which, ref in enumerate((left, right)):
+            self._frontier.remove(which, self._sides[which].node(ref))
+            self._skips.pop((which, ref), None)
+            self._classify(which, ref, number)
+        bodies = [
+            {side.network.graphs[g].role: side.network.graphs[g] for g in side.node(ref).bodies}
+            for side, ref in zip(self._sides, (left, right), strict=True)
+        ]
+        for role in bodies[0].keys() & bodies[1].keys():
+            ports = zip(bodies[0][role].inputs, bodies[1][role].inputs, strict=False)
+            self._accept(((x.source, y.source) for x, y in ports if x.source and y.source), "structure")
+
+    def _classify(self, which: int, ref: Ref, number: int) -> None:
+        network = self._sides[which].network
+        self.classes[which][ref] = number
+        self._waking.extend((which, network.nodes[node]) for node in network.consumers(ref))
+
+    def _free(self, left: Iterable[Ref], right: Iterable[Ref]) -> tuple[list[Ref], list[Ref]]:
+        return [ref for ref in left if ref not in self.partners[0]], [
+            ref for ref in right if ref not in self.partners[1]
+        ]
+
+    def _is_open(self, which: int, node: Node) -> bool:
+        return node.kind == "op" and bool(node.outputs) and not any(ref in self.partners[which] for ref in node.refs)
+
+    def _input_classes(self, which: int, node: Node) -> dict[int, int] | None:
+        """By slot, of the inputs that are not constants. None while one has no class."""
+        side, classes = self._sides[which], {}
+        for slot, use in node.inputs.items():
+            if use.source is None or side.node(use.source).kind != "constant":
+                if use.source not in self.classes[which]:
+                    return None
+                classes[slot] = self.classes[which][use.source]
+        return classes
+
+    def _forward(self, level: int) -> bool:
+        """Nodes that do the same to matched inputs give matching outputs."""
+        while self._waking:
+            which, node = self._waking.popleft()
+            if self._is_open(which, node) and (classes := self._input_classes(which, node)) is not None:
+                self._frontier.add(which, node, classes)
+                if len(set(classes.values())) == 1:
+                    self._skippable[not _PASSES_THROUGH.search(node.op)].append((which, node))
+        if (found := self._frontier.take(level)) is None:
+            return False
+        twins = [[side.network.nodes[node] for node in nodes] for side, nodes in zip(self._sides, found, strict=True)]
+        for slot in twins[0][0].outputs:
+            number = next(self._numbers)
+            left, right = ([(node.id, slot) for node in nodes if slot in node.outputs] for nodes in twins)
+            for pair in zip(left, right, strict=False):
+                self._pair(*pair, "structure", number)
+            for which, spare in enumerate((left[len(right) :], right[len(left) :])):
+                for ref in spare:
+                    self._classify(which, ref, number)
+        for which, nodes in enumerate(twins):
+            for node in nodes:
+                self._frontier.remove(which, node)
+        return True
+
+    def _backward(self) -> bool:
+        """Matched outputs of the same operator come from matching inputs."""
+        before = len(self.how)
+        while self._to_trace and len(self.how) == before:
+            left, right = self._to_trace.popleft()
+            mine, theirs = self.a.node(left), self.b.node(right)
+            if mine.op != theirs.op or mine.inputs.keys() != theirs.inputs.keys() or left[1] != right[1]:
+                continue
+            sources = [(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()]
+            unpaired = [
+                (x, y) for x, y in sources if x and y and x not in self.partners[0] and y not in self.partners[1]
+            ]
+            ops = [(self.a.node(x).op, self.b.node(y).op) for x, y in unpaired]
+            if order_matters(mine.op) or len(set(ops)) == len(ops):
+                self._accept((pair for pair, (x, y) in zip(unpaired, ops, strict=True) if x == y), "structure")
+            self._accept(
+                (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs), "structure"
+            )
+        return len(self.how) > before
+
+    def _skip(self, queue: int) -> bool:
+        """Take a node for inserted, or for part of a fused one, so that what follows it can match again."""
+        while self._skippable[queue]:
+            which, node = self._skippable[queue].popleft()
+            classes = self._input_classes(which, node)
+            if not (classes and self._is_open(which, node)) or node.refs[0] in self.classes[which]:
+                continue
+            depth = 1 + max(self._skips.get((which, ref), 0) for ref in self._sides[which].network.needs(node))
+            if depth <= _MAX_SKIPPED:
+                self._skips[which, node.refs[0]] = depth
+                self._classify(which, node.refs[0], next(iter(classes.values())))
+                return True
+        return False
+
+    def _by_value(self, free: tuple[list[Ref], list[Ref]], limit: float) -> None:
+        if self.a.run and self.b.run and all(free):
+            self._accept(value_pairs(self.a, self.b, *free, limit), "value")
+
+    def _results_by_value(self, limit: float) -> None:
+        self._by_value(
+            self._free(*([r for n in side.nodes if n.kind == "op" for r in n.refs] for side in self._sides)), limit
+        )
+
+    def _outputs_by_value(self) -> None:
+        """Before the rest, or an output's equal further up would take its partner."""
+        self._by_value(self._free(self.a.network.output_positions, self.b.network.output_positions), _EQUAL)
+
+    def _remaining_outputs(self) -> None:
+        a, b = self._sides
+        outputs = a.network.output_positions, b.network.output_positions
+        self._accept(
+            (pair for pair in sorted(self._doubted) if pair[0] in outputs[0] and pair[1] in outputs[1]), "name"
+        )
+        self._by_value(self._free(*outputs), _CLOSE)
+        self._accept(leftover_pairs(a, b, *self._free(*outputs), extent), "structure")
+
+    def _disagree(self, pair: Pair) -> bool:
+        """Converters hand a name to a neighbouring tensor, as when they fuse an activation."""
+        left, right = self.a.values(pair[0]), self.b.values(pair[1])
+        if left is None or right is None:
+            return False
+        quantized = self.a.network.slot(pair[0]).quantization or self.b.network.slot(pair[1]).quantization
+        return difference(left, right, 0, 0, loose=True).rel_l2 > (AGREEING if quantized else _EQUAL)
+
+
+def _once(step: Callable[[], None]) -> Callable[[], bool]:
+    """A step that looks at the whole graph, and so is taken only the first time that it is reached."""
+    pending = [step]
+
+    def take() -> bool:
+        if taken := bool(pending):
+            pending.pop()()
+        return taken
+
+    return take

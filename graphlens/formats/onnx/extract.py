@@ -1,0 +1,81 @@
+"""Cutting a runnable part out of the main graph."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import ModelProto, TypeProto, ValueInfoProto, numpy_helper
+
+from ...errors import GraphLensError
+from ...graph.fresh import made_unique
+from ...graph.network import Network
+from ...graph.records import Node, Ref
+from ...graph.types import is_array_type
+from ...values.run import Run
+from .binding import Definitions
+from .dtypes import tensor_type
+from .protos import copied
+from .read import Reading
+from .renaming import private_copy
+from .settling import Types
+
+
+def extracted(
+    reading: Reading, defined: Definitions, types: Types, outputs: list[Ref], inputs: list[Ref], run: Run | None
+) -> ModelProto:
+    """Built from the private copy, so a name that the original repeats gets a suffix in the part."""
+    network, copy = reading.network, private_copy(reading, defined)
+    if not outputs or any(network.graph_of(ref).id for ref in (*outputs, *inputs)):
+        raise GraphLensError(f"{network.label}: a part needs at least one output, and all its ends in the main graph.")
+    nodes = _between(network, outputs, set(inputs))
+    kept = {node.id for node in nodes}
+    if loose := next((site for site in copy.loose if site.node in kept), None):
+        raise GraphLensError(f"{network.label}: {network.describe(loose)} has no certain source. Settle it with fix().")
+    inputs = list(dict.fromkeys([*inputs, *((node.id, 0) for node in nodes if node.kind == "input")]))
+    wires = copy.wires
+
+    def port(ref: Ref) -> ValueInfoProto:
+        dtype, shape = run._type(ref) if run else (network.slot(ref).dtype, network.slot(ref).shape)
+        if dtype is None and ref in inputs:
+            raise GraphLensError(
+                f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
+            )
+        return ValueInfoProto(
+            name=wires[ref], type=tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref, TypeProto())
+        )
+
+    whole = copied(copy.proto.graph)
+    part = copy.proto
+    for field in ("graph", "training_info", *(() if any(node.bodies for node in nodes) else ("functions",))):
+        part.ClearField(field)
+    part.ir_version, part.graph.name = max(part.ir_version, 4), f"{whole.name}_part"
+    part.graph.input.extend(map(port, inputs))
+    part.graph.output.extend(map(port, outputs))
+    for node in nodes:
+        if node.id in reading.initializers:
+            field, index = reading.initializers[node.id]
+            getattr(part.graph, field).append(getattr(whole, field)[index])
+            if run and (node.id, 0) in run._store.values:  # The run replaced this default.
+                del getattr(part.graph, field)[-1]
+                part.graph.initializer.append(numpy_helper.from_array(run[node.id, 0], wires[node.id, 0]))
+        elif node.file_index is not None:
+            part.graph.node.append(whole.node[node.file_index])
+            for slot in (slot for slot in node.outputs if (node.id, slot) in inputs):
+                part.graph.node[-1].output[slot] = made_unique([*wires.values(), wires[node.id, slot]], "")[-1]
+    for proto, name in zip(
+        part.graph.node, made_unique([proto.name for proto in part.graph.node], "node"), strict=True
+    ):
+        proto.name = proto.name and name
+    for ref in inputs:
+        if run and isinstance(value := run[ref], np.ndarray):
+            part.graph.initializer.append(numpy_helper.from_array(value, wires[ref]))
+    return part
+
+
+def _between(network: Network, outputs: list[Ref], inputs: set[Ref]) -> list[Node]:
+    found: set[int] = set()
+    pending = list(outputs)
+    while pending:
+        if (ref := pending.pop()) not in inputs and ref[0] not in found:
+            found.add(ref[0])
+            pending += network.needs(network.nodes[ref[0]])
+    return [node for node in network.in_order(network.main) if node.id in found]

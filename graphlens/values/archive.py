@@ -1,0 +1,134 @@
+"""A run in a file. docs/saved-runs.md describes the format, which every later release must still read."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import shutil
+import zipfile
+from collections.abc import Callable, Sequence
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+
+from ..errors import GraphLensError, ValueUnavailable
+from ..files.content import Content
+from ..graph.network import Network
+from ..graph.records import Ref
+from ..graph.types import Value, numpy_dtype
+from .spool import Record
+from .store import Store
+
+VERSION = 1
+_MANIFEST, _VALUES = "graphlens-run.json", "values.bin"
+_CHUNK = 16 << 20
+
+
+def fingerprint(network: Network, constant: Callable[[Ref], Value]) -> dict[str, str]:
+    """Hashes of what decides a run's values. Stored runs depend on every byte that goes in here."""
+    graph, weights = hashlib.sha256(), hashlib.sha256()
+    for node in network.nodes:
+        inputs = [[slot, use.possible_sources] for slot, use in node.inputs.items()]
+        outputs = [[slot, output.name, output.quantization] for slot, output in node.outputs.items()]
+        operator = [node.op, node.attrs()] if node.kind == "op" else None
+        graph.update(json.dumps([node.graph, operator, inputs, outputs], sort_keys=True, default=str).encode())
+        if node.kind == "constant":
+            try:
+                value = constant((node.id, 0))
+            except ValueUnavailable:
+                continue
+            weights.update(json.dumps([value.dtype.name, value.shape]).encode())
+            weights.update(
+                ascii(value.tolist()).encode() if value.dtype == object else np.ravel(value).view(np.uint8).data
+            )
+    graph.update(json.dumps([[use.possible_sources for use in each.outputs] for each in network.graphs]).encode())
+    return {"graph": graph.hexdigest(), "weights": weights.hexdigest()}
+
+
+def write_run(store: Store, generated: Sequence[Ref], model: dict[str, str], stream: BinaryIO) -> None:
+    with zipfile.ZipFile(stream, "w") as archive:
+        with archive.open(_VALUES, "w", force_zip64=True) as values, open(store.spool.path, "a+b") as spool:
+            packer = _Packer(spool, values)
+            timeline = [(ref, store.values[ref][index]) for ref, index in store.timeline]
+            tensors = [[*ref, packer.copy(record), context] for ref, (record, context) in timeline]
+        manifest = {
+            "version": VERSION,
+            "model": model,
+            "runtime": store.runtime,
+            "values": tensors,
+            "generated": generated,
+            "unavailable": [[*ref, reason] for ref, reason in store.reasons.items()],
+            "skipped": list(store.skipped.items()),
+            "otherwise": store.otherwise,
+            "failures": list(store.failures.items()),
+        }
+        archive.writestr(_MANIFEST, json.dumps(manifest))
+
+
+class _Packer:
+    """Copies the values that a run keeps, leaving behind what only passed between its parts."""
+
+    def __init__(self, spool: IO[bytes], target: IO[bytes]) -> None:
+        self._spool, self._target, self._size = spool, target, 0
+
+    def copy(self, record: Record) -> Record:
+        if "items" in record:
+            return {"items": [self.copy(item) for item in record["items"]]}
+        if "offset" not in record:
+            return {key: record[key] for key in ("none", "map") if key in record}
+        self._size += self._target.write(bytes(-self._size % 16))
+        offset = self._size
+        self._spool.seek(record["offset"])
+        for start in range(0, record["size"], _CHUNK):
+            self._size += self._target.write(self._spool.read(min(_CHUNK, record["size"] - start)))
+        return {"dtype": record["dtype"], "shape": record["shape"], "offset": offset, "size": record["size"]}
+
+
+def read_saved(content: Content, network: Network, constant: Callable[[Ref], Value]) -> tuple[Store, list[Ref]] | None:
+    """The values and the generated inputs of a saved run, or None if this zip file is something else."""
+    try:
+        with content.open() as stream, zipfile.ZipFile(stream) as archive:
+            if _MANIFEST not in archive.namelist():
+                return None
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("it was packed again with compression")  # Which could unpack to any size.
+            manifest = json.loads(archive.read(_MANIFEST))
+            _require_match(manifest, content.label, network, constant)
+            store = Store()
+            with archive.open(_VALUES) as values, open(store.spool.path, "wb") as spool:
+                shutil.copyfileobj(values, spool, _CHUNK)
+                size = spool.tell()
+    except zipfile.BadZipFile as error:
+        raise ValueError(error) from error
+    for node, slot, record, context in manifest["values"]:
+        _require_sound(record, size)
+        store.register(network.ref((node, slot)), record, str(context))
+    store.runtime, store.otherwise = str(manifest["runtime"]), str(manifest["otherwise"])
+    store.reasons = {network.ref((node, slot)): str(reason) for node, slot, reason in manifest["unavailable"]}
+    store.skipped = {graph: str(reason) for graph, reason in manifest["skipped"]}
+    store.failures = {network.nodes[node].id: str(message) for node, message in manifest["failures"]}
+    return store, [network.ref(tuple(ref)) for ref in manifest["generated"]]
+
+
+def _require_match(manifest: dict[str, Any], label: str, network: Network, constant: Callable[[Ref], Value]) -> None:
+    if manifest["version"] > VERSION:
+        raise GraphLensError(f"{label}: has format version {manifest['version']}. Read it with a newer graphlens.")
+    for part, digest in fingerprint(network, constant).items():
+        if manifest["model"][part] != digest:
+            differs = "graph differs" if part == "graph" else "weights differ"
+            raise GraphLensError(
+                f"{label}: is a run of another model: its {differs} from {network.label}'s. Load that model."
+            )
+
+
+def _require_sound(record: Record, size: int) -> None:
+    for item in record.get("items", ()):
+        _require_sound(item, size)
+    if not record.keys() & {"items", "none", "map"}:
+        expected = math.prod(record["shape"]) * numpy_dtype(record["dtype"]).itemsize
+        fits = record["dtype"] == "object" or (
+            record["size"] == expected and not numpy_dtype(record["dtype"]).hasobject
+        )
+        if not (fits and 0 <= record["offset"] <= record["offset"] + record["size"] <= size):
+            raise ValueError("a value does not fit its place in the file")

@@ -1,0 +1,34 @@
+"""Measures graphlens beside its peers: python tests/benchmarks [word ...] runs those whose name has a word."""
+
+import importlib.metadata
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
+os.environ["GRAPHLENS_DOWNLOAD"] = "1"
+
+import in_browser
+import in_process
+
+BENCHMARKS = [*in_process.BENCHMARKS, *in_browser.BENCHMARKS]
+
+versions = ", ".join(
+    f"{name} {importlib.metadata.version(name)}"
+    for name in ("onnx", "onnxruntime", "onnx-ir", "netron", "polygraphy", "pandas")
+)
+print(
+    f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; {versions}\n"
+)
+print("| Work | graphlens | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
+with tempfile.TemporaryDirectory() as folder:
+    for benchmark in BENCHMARKS:
+        if any(word in benchmark.__name__ for word in sys.argv[1:] or [""]):
+            for work, ours, peer, unit, target in benchmark(Path(folder)):
+                figures = f"{ours:.3g} {unit} | {peer:.3g} {unit} | {ours / peer:.2g}"
+                print(
+                    f"| {work} | {figures} | at most {target:.2g} | {'met' if ours / peer <= target else 'missed'} |",
+                    flush=True,
+                )

@@ -1,0 +1,190 @@
+import random
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import graphlens as gl
+from needs import hub_model
+from samples import DATA, elements, floats, onnx_fixture, parse, words
+
+PORTS = "g (float[8,8] x) => (float[8,8] y)"
+X = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
+
+
+def pairs(comparison, how=None):
+    table = comparison.tensors
+    return {row.key_a: row.key_b for row in table.itertuples() if how in (None, row.matched_by)}
+
+
+def stripped(proto):
+    """The same model with no name left, and the new name of each tensor."""
+    proto, names = onnx.ModelProto.FromString(proto.SerializeToString()), {}
+    graph = proto.graph
+    graph.ClearField("value_info")
+    for item in (*graph.input, *graph.initializer, *graph.output):
+        item.name = names.setdefault(item.name, f"v{len(names)}")
+    for node in graph.node:
+        node.name = ""
+        for listed in (node.input, node.output):
+            listed[:] = [names.setdefault(name, f"v{len(names)}") for name in listed]
+    return proto, names
+
+
+@pytest.fixture(scope="module")
+def minilm():
+    ids = np.array([[101, 7592, 2088, 2003, 2307, 102]])
+    inputs = [ids, np.ones_like(ids), np.zeros_like(ids)]
+    return onnx.load(hub_model("minilm")), inputs, gl.load(hub_model("minilm")).run(inputs)
+
+
+@pytest.mark.parametrize("strip", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fault_planted_in_minilm_is_named(minilm, seed, strip):
+    original, inputs, reference = minilm
+    proto, chance = onnx.ModelProto.FromString(original.SerializeToString()), random.Random(seed)
+    stored = chance.choice(
+        [tensor for tensor in proto.graph.initializer if "_embeddings" not in tensor.name and tensor.data_type == 1]
+    )
+    weight = numpy_helper.to_array(stored).copy()
+    weight.flat[chance.randrange(weight.size)] += np.nan if seed % 2 else 0.5
+    stored.CopyFrom(numpy_helper.from_array(weight, stored.name))
+    guilty, name = next(node.output[0] for node in proto.graph.node if stored.name in node.input), stored.name
+    if strip:
+        proto, names = stripped(proto)
+        guilty, name = names[guilty], names[name]
+    run = gl.load(proto).run(inputs)
+    comparison = gl.compare(reference, run)
+    assert comparison.first_divergence.name == comparison.culprit.name == guilty
+    assert name in comparison.culprit.explanation and guilty in repr(comparison)
+    assert comparison.unmatched.empty
+    if seed % 2:
+        assert run.first_nonfinite().name == guilty and name in run.first_nonfinite().explanation
+
+
+def test_structure_alone_matches_a_stripped_minilm(minilm):
+    proto, names = stripped(minilm[0])
+    comparison = gl.compare(minilm[0], proto)
+    found = pairs(comparison, "structure")
+    assert all(names[a] == b for a, b in found.items() if "Softmax" in a or "MatMul" in a or "weight" in a)
+    assert comparison.unmatched.empty and set(comparison.changes.change) == {"renamed"}
+    assert comparison.first_divergence is None and "rel_l2" not in comparison.tensors
+
+
+def test_quantised_minilm_agrees_with_numpy_and_is_drawn(minilm):
+    comparison = gl.compare(minilm[2], hub_model("minilm_q"), run=True)
+    a, b = (
+        minilm[2]["last_hidden_state"].ravel().astype(float),
+        gl.load(hub_model("minilm_q")).run(minilm[1])["last_hidden_state"].ravel().astype(float),
+    )
+    row = comparison.tensors.set_index("key_b").loc["last_hidden_state"]
+    norm = np.linalg.norm
+    assert [row.max_abs, row.rel_l2, row.cosine] == pytest.approx(
+        [abs(a - b).max(), norm(a - b) / norm(a), a @ b / norm(a) / norm(b)]
+    )
+    assert (
+        "embeddings/Gather" in comparison.first_divergence.key
+        and "in a it is Gather" in comparison.first_divergence.explanation
+    )
+    assert (
+        comparison.culprit.key
+        == comparison.tensors.query("op in ('Mul', 'DequantizeLinear')").set_index("key_b").growth.idxmax()
+    )
+    assert "culprit: " in comparison._repr_html_()
+    assert all("worst inside" in words(group) for group in elements(comparison.draw(), "group"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("p = Sin(x) q = Exp(p) y = Cos(q)", "a = Sin(x) i = Identity(a) b = Exp(i) y = Cos(b)", {"p": "a", "q": "b"}),
+        (
+            "m = MatMul(x, x) s = Add(m, x) r = Relu(s) y = Sin(r)",
+            "f = Gemm(x, x, x) u = Relu(f) y = Sin(u)",
+            {"s": "f", "r": "u"},
+        ),
+        ("p = Sin(x) q = Cos(x) y = Add(p, q)", "b = Cos(x) a = Sin(x) y = Add(b, a)", {"p": "a", "q": "b"}),
+        ("z = Sub(x, x) y = Add(x, z)", "s = Sign(x) f = Mul(s, s) o = Log(f) y = Sub(x, o)", {}),
+    ],
+)
+def test_inserted_fused_and_reordered_nodes_and_no_coincidence(before, after, expected):
+    comparison = gl.compare(parse(f"{PORTS} {{ {before} }}"), parse(f"{PORTS} {{ {after} }}"), inputs=[X])
+    assert pairs(comparison) == {"x": "x", "y": "y", **expected}
+    assert comparison.first_divergence is comparison.culprit is None
+
+
+def test_channels_last_is_no_divergence():
+    a = parse("g (float[1,3,4,5] x) => (float[1,3,4,5] y) { t = Sin(x) y = Exp(t) }")
+    b = parse("g (float[1,4,5,3] x) => (float[1,4,5,3] y) { u = Sin(x) y = Exp(u) }")
+    comparison = gl.compare(a, b, run=True)
+    assert list(comparison.tensors.note) == ["channels last in b"] * 3 and comparison.tensors.max_abs.max() < 1e-6
+
+
+def test_onnx_against_tvm_by_value():
+    case = DATA / "tvm/after_split/v0.16"
+    tvm = gl.load(case / "graph.json").read_run(case)
+    text = "g (float[6,2] data) => (int32[1,2] i, float[3,2] n) <int64[3] k = {1, 2, 3}> { a, b, c = Split(data, k) n = Neg(c) i = Cast<to = 6>(a) }"
+    comparison = gl.compare(parse(text), tvm, run=True)
+    assert comparison.outputs[["position_a", "position_b"]].values.tolist() == [[0, 1], [1, 0]]
+    assert comparison.first_divergence is None
+
+
+@pytest.mark.parametrize("strip", [False, True])
+def test_shuffled_outputs_are_plain(strip):
+    after = onnx.load(onnx_fixture("output_order_a"))
+    comparison = gl.compare(onnx_fixture("output_order_a_before"), stripped(after)[0] if strip else after)
+    assert comparison.outputs[["position_a", "position_b"]].values.tolist() == [[0, 1], [1, 0]]
+    assert "0 -> 1 and 1 -> 0" in repr(comparison)
+
+
+def test_the_structural_difference():
+    a = parse(PORTS + " { p = Sin(x) q = Cos(p) gone = Tan(x) s = Softmax<axis = 0>(q) y = Sub(s, p) }")
+    b = parse(PORTS + " { p = Sin(x) r = Cos(p) new = Abs(r) s = Softmax<axis = 1>(r) y = Sub(s, x) }")
+    changes = {row.change: (row.key_a, row.key_b) for row in gl.compare(a, b).changes.itertuples()}
+    assert changes == {
+        "removed": ("gone", None),
+        "added": (None, "new"),
+        "renamed": ("q", "r"),
+        "changed": ("s", "s"),
+        "rewired": ("y", "y"),
+    }
+
+
+def test_tolerances_and_the_larger_of_two_faults():
+    text = PORTS + " <float k = {%r}, float m = {%r}> { p = Mul(x, k) e = Sin(p) y = Mul(e, m) }"
+    a, b = parse(text % (1.0, 1.0)), parse(text % (1.001, 1.5))
+    comparison = gl.compare(a, b, inputs=[X])
+    assert (comparison.first_divergence.key, comparison.culprit.key) == ("p", "y")
+    assert gl.compare(a, b, inputs=[X], rtol=0.01).first_divergence.key == "y"
+    assert gl.compare(a, b, inputs=[X], atol=10).first_divergence is None
+
+
+@pytest.mark.parametrize(
+    ("change", "note"), [("Sqrt(x)", "NaN"), ("ReduceMax(x)", "shape"), ("local.Mystery(x)", "failed")]
+)
+def test_a_nan_a_new_shape_or_a_failure_is_a_divergence(change, note):
+    comparison = gl.compare(
+        parse(PORTS + " { t = Abs(x) y = Neg(t) }"),
+        parse(f"g (float[8,8] x) => (y) {{ t = {change} y = Neg(t) }}"),
+        inputs=[X],
+    )
+    assert comparison.first_divergence == comparison.culprit and comparison.culprit.key == "t"
+    assert note in comparison.culprit.explanation
+
+
+def test_warnings_about_inputs_and_chance():
+    model = gl.load(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"))
+    with pytest.warns(UserWarning, match="different inputs"):
+        comparison = gl.compare(model.run([floats(1, 2)]), model.run([floats(1, 3)]))
+    assert "input 'x' differs" in comparison.first_divergence.explanation and "Warning" in repr(comparison)
+    noisy = parse("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }")
+    with pytest.warns(UserWarning, match="RandomNormalLike"):
+        gl.compare(noisy, noisy, run=True)
+
+
+def test_exploring_a_comparison_starts_at_the_culprit():
+    text = "g (float[2] x) => (float[2] y) <float k = {%d}> { t = Mul(x, k) y = Neg(t) }"
+    explorer = gl.explore(gl.compare(parse(text % 2), parse(text % 5), inputs=[floats(1, 10)]))
+    assert explorer.selection.key == "t" and "relative error" in explorer._canvas.svg
+    assert all(f"= {value}" in explorer._value_view.html for value in (50.0, 20.0, 30.0))
