@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 
+from ..graph.bulk import in_bulk
 from ..graph.operators import order_matters
 from ..graph.records import Node, Ref
 from .by_name import Pair, extent, leftover_pairs, name_pairs
@@ -51,6 +52,7 @@ class Matching:
         if len(left) == len(right) and not self.loose:  # Converters reorder inputs, but editors do not.
             self._accept(zip(left, right, strict=True), "structure")
 
+    @in_bulk()
     def match(self) -> None:
         self.match_inputs()
         steps: list[Callable[[], bool]] = [

@@ -16,9 +16,9 @@ _SHAPE_PLUMBING = {
 def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
     """Constants and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
     consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
-    needed = {ref[0] for graph in network.graphs for use in graph.outputs for ref in use.possible_sources}
-    needed |= {ref[0] for node in network.nodes for use in node.inputs.values() for ref in use.candidates}
-    needed |= {end for node in network.nodes for earlier in node.after for end in (earlier, node.id)}
+    needed = {use.source[0] for graph in network.graphs for use in graph.outputs if use.source}
+    needed |= {node for node, _ in network.possible_readers}
+    needed |= {end for node in network.nodes if node.after for end in (*node.after, node.id)}
     eligible = consumed - needed
     aside = {node.id: "constant" for node in network.nodes if node.kind == "constant" and node.id in eligible}
     if not arithmetic or not any(node.kind == "input" for node in network.nodes):

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.records import Graph, Ref, Use
 from ..graph.scopes import common_scope
@@ -53,6 +54,7 @@ class Contents(NamedTuple):
 
 
 class Outline:
+    @in_bulk()
     def __init__(self, network: Network, *, shapes: bool) -> None:
         self.network, self.shapes = network, shapes
         self.aside = set_aside(network, arithmetic=not shapes)
@@ -65,32 +67,27 @@ class Outline:
         self._link(self.root, None)
         if uncalled := [group for group in self.graphs if group.id < 0]:
             self._adopt(uncalled)
+        self._returned = {use.source for graph in network.graphs for use in graph.outputs}
         self.contents = cache(self._contents)
 
     def holds(self, group: Group, node: int) -> bool:
         return self._place.get(node, -1) in group.span
 
     def _contents(self, group: Group) -> Contents:
-        network, nodes = (
-            self.network,
-            [self.network.nodes[node] for node in self.order[group.span.start : group.span.stop]],
-        )
-        reads = {
-            (use.source, use.candidates): use
-            for node in nodes
-            for use in node.inputs.values()
-            if any(ref[0] not in self.aside and not self.holds(group, ref[0]) for ref in use.possible_sources)
-        }
-        offers = [
-            ref
-            for node in nodes
-            if node.graph == group.graph
-            for ref in node.refs
-            if any(
-                site.node is None or (site.node not in self.aside and not self.holds(group, site.node))
-                for site in network.readers.get(ref, ())
-            )
-        ]
+        network, members = self.network, self.order[group.span.start : group.span.stop]
+        inside, nodes = set(members), [network.nodes[node] for node in members]
+        reads, offers = {}, []
+        for node in nodes:
+            for use in node.inputs.values():
+                for producer, _ in use.possible_sources:
+                    if producer not in inside and producer not in self.aside:
+                        reads[use.source, use.candidates] = use
+            for ref in node.refs if node.graph == group.graph else ():
+                readers = network.consumers(ref)
+                if ref in self._returned or (
+                    not inside.issuperset(readers) and any(n not in inside and n not in self.aside for n in readers)
+                ):
+                    offers.append(ref)
         return Contents(Counter(node.op for node in nodes if node.kind == "op"), list(reads.values()), offers)
 
     def _graph_group(self, graph: Graph) -> Group:

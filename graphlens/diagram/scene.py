@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import cache
 
 from ..graph.network import positions
 from ..graph.operators import order_matters
@@ -28,6 +29,7 @@ class SceneBuilder:
     def __init__(self, view: View, constant: Callable[[Ref], Value], overlay: Overlay) -> None:
         self._view, self._constant, self._overlay = view, constant, overlay
         self._outline, self._network = view.outline, view.outline.network
+        self._positions = cache(lambda graph: positions(self._network.graphs[graph].outputs))
         self._cards: dict[Box, Card] = {}
         self._results: list[Card] = []
         self._links: list[Link] = []
@@ -194,25 +196,14 @@ class SceneBuilder:
         cell = Cell(ref, str(ref[1]), name, self._type(ref), flagged=ref in overlay.flagged)
         cell.heat = overlay.heat.values.get(ref) if overlay.heat else None
         heads = {link.head.id for link in self._links if link.ref == ref}
-        unlinked = [
-            site
-            for site in network.readers.get(ref, ())
-            if not self._is_linked(site.graph, site.node, site.number, heads | {card.id})
-        ]
-        if returned := [
-            site.number for site in unlinked if site.node is None and site.graph == network.nodes[ref[0]].graph
-        ]:
+        graph = network.graph_of(ref)
+        returned = [at for at in self._positions(graph.id).get(ref, ()) if f"r{graph.id}_{at}" not in heads]
+        if returned:
             cell.notes.append(f"output {listed(returned, 3)}")
-        if elsewhere := {
-            site.node for site in unlinked if site.node is not None and site.node not in self._outline.aside
-        }:
-            cell.notes.append(f"to {len(elsewhere):,} {'more' if heads else 'elsewhere'}")
+        readers = (self._card_of(node) for node in network.consumers(ref) if node not in self._outline.aside)
+        if elsewhere := sum(reader is not card and (reader is None or reader.id not in heads) for reader in readers):
+            cell.notes.append(f"to {elsewhere:,} {'more' if heads else 'elsewhere'}")
         return cell
-
-    def _is_linked(self, graph: int, node: int | None, number: int, heads: Iterable[str]) -> bool:
-        if node is None:
-            return f"r{graph}_{number}" in heads
-        return (card := self._card_of(node)) is not None and card.id in heads
 
     def _card_of(self, node: int) -> Card | None:
         """The card that shows a node or holds it folded."""

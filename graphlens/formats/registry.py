@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from google.protobuf.message import Error as ProtobufError
 
 from ..errors import GraphLensError
+from ..graph.bulk import in_bulk
 from ..graph.text import listed, shortened
 from ..naming.converters import CONVERTERS
 from ..naming.targets import Target
@@ -30,6 +31,7 @@ def target_for(format: Format, name: str, label: str) -> Target:
     return TARGETS[name]
 
 
+@in_bulk()
 def read(source: Source, name: str | None) -> tuple[Format, Document]:
     if name is not None and name not in FORMATS:
         raise GraphLensError(f"{source.label}: there is no format {name!r}. Choose from {listed(FORMATS)}.")

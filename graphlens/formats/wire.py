@@ -21,6 +21,11 @@ def fields(stream: BinaryIO, start: int, end: int) -> Iterator[Field]:
     while start < end:
         stream.seek(start)
         head = stream.read(20)
+        if (
+            len(head) > 1 and head[0] & 0x87 == _DELIMITED and head[1] < 128
+        ):  # Most fields: one byte each for tag and length.
+            yield Field(head[0] >> 3, True, start, start + 2, start := start + 2 + head[1])
+            continue
         tag, at = _read_varint(head, 0)
         kind = tag & 7
         if kind == _DELIMITED:

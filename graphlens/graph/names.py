@@ -73,9 +73,12 @@ class Names:
         return [*self._exact(text), *self._main.find(text), *self._others.find(text)] if text else []
 
     def key(self, ref: Ref) -> str:
+        node = self._network.nodes[ref[0]]
+        name = node.outputs[ref[1]].name
+        if name and ":" not in name and self._main.tensors.get(name) == [ref]:  # The common case, without the steps.
+            return name
         if ref not in self._keys:
-            node = self._network.nodes[ref[0]]
-            for key in (node.outputs[ref[1]].name, f"{node.name}:{ref[1]}"):
+            for key in (name, f"{node.name}:{ref[1]}"):
                 if self.find(key) == [ref]:
                     break
             else:

@@ -70,6 +70,13 @@ class Network:
             for position, use in enumerate(graph.outputs):
                 yield Site(graph.id, None, position), use
 
+    def unbound(self) -> list[tuple[Site, Use]]:
+        """The uses that have no source. Most models have none, which is quick to see."""
+        lists = (*(node.inputs.values() for node in self.nodes), *(graph.outputs for graph in self.graphs))
+        if all(use.source for uses in lists for use in uses):
+            return []
+        return [(site, use) for site, use in self.uses() if use.source is None]
+
     def describe(self, site: Site) -> str:
         if site.node is None:
             return f"output {site.number} of {self.graphs[site.graph].title}"
@@ -103,17 +110,26 @@ class Network:
     def possible_readers(self) -> dict[Ref, list[Site]]:
         """The undecided uses of which each tensor is a candidate."""
         readers = defaultdict(list)
-        for site, use in self.uses():
+        for site, use in self.unbound():
             for ref in use.candidates:
                 readers[ref].append(site)
         return dict(readers)
 
     @cached_property
     def dangling(self) -> list[tuple[Site, Use]]:
-        return [(site, use) for site, use in self.uses() if not use.possible_sources]
+        return [(site, use) for site, use in self.unbound() if not use.candidates]
 
     def consumers(self, ref: Ref) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(site.node for site in self.readers.get(ref, ()) if site.node is not None))
+        return self._consumers.get(ref, ())
+
+    @cached_property
+    def _consumers(self) -> dict[Ref, tuple[int, ...]]:
+        found: dict[Ref, list[int]] = {}
+        for node in self.nodes:
+            for use in node.inputs.values():
+                if use.source and node.id not in (readers := found.setdefault(use.source, []))[-1:]:
+                    readers.append(node.id)
+        return {ref: tuple(readers) for ref, readers in found.items()}
 
     @cached_property
     def input_positions(self) -> dict[Ref, tuple[int, ...]]:
@@ -125,7 +141,9 @@ class Network:
 
     def needs(self, node: Node) -> list[Ref]:
         """What a node may read: its inputs, and the outer values that its subgraphs capture."""
-        refs = [ref for use in node.inputs.values() for ref in use.possible_sources]
+        refs: list[Ref] = []
+        for use in node.inputs.values():
+            refs += (use.source,) if use.source else use.candidates
         return refs + self.captures(node) if node.bodies else refs
 
     def captures(self, node: Node) -> list[Ref]:
@@ -147,12 +165,22 @@ class Network:
                     pending.append(producer)
         return found
 
+    def is_sorted(self, graph: Graph) -> bool:
+        """Whether each node comes after all that it may read."""
+        for node in map(self.nodes.__getitem__, graph.nodes):
+            for producer, _ in self.needs(node):
+                if producer >= node.id and self.nodes[producer].graph == graph.id:
+                    return False
+            if node.after and max(node.after) >= node.id:
+                return False
+        return True
+
     def in_order(self, graph: Graph) -> list[Node]:
         """Producers before consumers, otherwise as in the file. A cycle is entered at its first node."""
+        if self.is_sorted(graph):
+            return self.nodes_of(graph)
         members = set(graph.nodes)
         waits = {n.id: ({ref[0] for ref in self.needs(n)} | set(n.after)) & members for n in self.nodes_of(graph)}
-        if all(producer < node for node, producers in waits.items() for producer in producers):
-            return self.nodes_of(graph)
         followers = defaultdict(list)
         for node, producers in waits.items():
             for producer in producers:

@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from .bulk import in_bulk
 from .network import Network
 from .records import Ref, Side, Use
 
 
+@in_bulk()
 def frame(rows: Iterable[Sequence[Any]], index: str | None = None, /, **dtypes: Any) -> pd.DataFrame:
     """A dataframe whose columns have these names and dtypes, whatever the rows hold, and with no rows too."""
     columns = list(zip(*rows, strict=True)) or [()] * len(dtypes)
@@ -24,10 +26,12 @@ def frame(rows: Iterable[Sequence[Any]], index: str | None = None, /, **dtypes: 
 
 
 def tensors(network: Network, refs: Iterable[Ref]) -> pd.DataFrame:
+    key, consumers, positions = network.names.key, network.consumers, network.output_positions
+
     def row(ref: Ref) -> tuple[Any, ...]:
-        node, slot = network.nodes[ref[0]], network.slot(ref)
+        slot = (node := network.nodes[ref[0]]).outputs[ref[1]]
         about = node.graph, node.op, node.name, slot.name, slot.dtype, slot.shape, slot.flat_index
-        return network.key(ref), *ref, *about, network.output_positions.get(ref, ()), network.consumers(ref)
+        return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref)
 
     return frame(
         map(row, refs), "key", key=object, node="int64", slot="int64", graph="int64", op=object, node_name=object,

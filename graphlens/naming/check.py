@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol, Self
 
+from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.records import Ref, Shape
 from . import clashes
@@ -34,6 +35,7 @@ class Checkable(Protocol):
         """A new document, read back from a patched copy of this one."""
 
 
+@in_bulk()
 def check(document: Checkable, targets: Sequence[Target], observed: Observed | None = None) -> list[Finding]:
     """Errors first, then warnings, then notes."""
     network = document.network

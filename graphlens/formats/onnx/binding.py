@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ...graph.network import Network
-from ...graph.records import Graph, Ref, Site
+from ...graph.records import Graph, Ref, Site, Use
 
 Definitions = list[dict[str, list[Ref]]]
 """For each graph, the tensors of each name, in file order."""
@@ -32,11 +32,21 @@ def scopes(network: Network, graph: Graph, node: int | None) -> Iterator[tuple[i
 
 def bind(network: Network, defined: Definitions) -> None:
     """A use means the latest earlier definition, unless that one overwrote others which nothing had read."""
-    for site, use in network.uses():
-        refs = defined[site.graph].get(use.name, ())
-        if len(refs) != 1 or (site.node is not None and refs[0][0] >= site.node):
-            refs = _visible(network, defined, site, use.name)
+
+    def resolve(site: Site, use: Use) -> None:
+        refs = _visible(network, defined, site, use.name)
         use.source, use.candidates = (refs[0], ()) if len(refs) == 1 else (None, tuple(refs))
+
+    for node in network.nodes:
+        local = defined[node.graph]
+        for slot, use in node.inputs.items():
+            if len(only := local.get(use.name, ())) == 1 and only[0][0] < node.id:
+                use.source = only[0]
+            else:
+                resolve(Site(node.graph, node.id, slot), use)
+    for graph in network.graphs:
+        for position, use in enumerate(graph.outputs):
+            resolve(Site(graph.id, None, position), use)
     repeats = [refs for names in defined for refs in names.values() if len(refs) > 1]
     if not repeats:
         return

@@ -25,7 +25,7 @@ from .binding import bind, definitions
 from .extract import extracted
 from .inference import apply_types
 from .plan import Planner
-from .protos import opsets, stored_tensors
+from .protos import opsets
 from .read import read_nodes
 from .rules import RULES
 from .settling import settle
@@ -42,7 +42,7 @@ class OnnxDocument:
         self.reading = read_nodes(proto, weights, label)
         self.network = self.reading.network
         self.defined = definitions(self.network)
-        weights.pin(stored_tensors(self.reading.bodies))
+        weights.pin(self.reading.constants.values())
         bind(self.network, self.defined)
         self.types = settle(self.reading, self.defined)
         apply_types(self.reading, self.types)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 
 import onnx
-from onnx import GraphProto, ModelProto, TypeProto
+from onnx import GraphProto, TypeProto
 
 from ...graph.records import Ref, Shape
 from .binding import Definitions
 from .dtypes import described
-from .protos import bodies, copied, delete, function_id
+from .protos import Body, bodies, bodies_of_copy, copied, delete, function_id
 from .read import Reading
 from .renaming import PrivateCopy, private_copy
 
@@ -26,15 +26,18 @@ INFERENCE_ERRORS = (
 def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True) -> dict[Ref, TypeProto]:
     """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed."""
     copy = private_copy(reading, defined)
+    # Where only the outputs are annotated, only their types are of interest.
+    fields = ("value_info",) * (annotations or any(body.proto.value_info for body in copy.bodies)) + ("output", "input")
     if not annotations:
         for body in copy.bodies:
             body.proto.ClearField("value_info")
             for output in body.proto.output if isinstance(body.proto, GraphProto) else ():
                 output.ClearField("type")
-    types = _declared(copy.proto)
-    _keep_inferable(reading, copy)
+    types = _declared(copy.bodies, fields)
+    intact = _keep_inferable(reading, copy)
     with suppress(*INFERENCE_ERRORS):
-        types |= _declared(onnx.shape_inference.infer_shapes(copy.proto, data_prop=True))
+        inferred = onnx.shape_inference.infer_shapes(copy.proto, data_prop=True)
+        types |= _declared(bodies_of_copy(inferred, reading.bodies) if intact else bodies(inferred), fields)
     return {ref: types[wire] for ref, wire in copy.wires.items() if wire in types}
 
 
@@ -59,17 +62,25 @@ def apply_types(reading: Reading, types: dict[Ref, TypeProto]) -> None:
             slot.dtype, slot.shape = known[text]
 
 
-def _declared(model: ModelProto) -> dict[str, TypeProto]:
-    types: dict[str, TypeProto] = {}
-    for body in bodies(model):
-        ports = (*body.proto.output, *body.proto.input) if isinstance(body.proto, GraphProto) else ()
-        types |= {info.name: info.type for info in (*body.proto.value_info, *ports) if info.type.WhichOneof("value")}
+def _declared(found: list[Body], fields: tuple[str, ...]) -> dict[str, TypeProto]:
+    types = {}
+    for body in found:
+        for field in fields if isinstance(body.proto, GraphProto) else ("value_info",):
+            for info in getattr(body.proto, field):
+                if (type := info.type).WhichOneof("value"):
+                    types[info.name] = type
     return types
 
 
-def _keep_inferable(reading: Reading, copy: PrivateCopy) -> None:
-    """Sort the nodes, and remove those that read what nothing defines: inference can crash the process on them."""
+def _keep_inferable(reading: Reading, copy: PrivateCopy) -> bool:
+    """Sort the nodes, and remove those that read what nothing defines: inference can crash the process on them.
+
+    Returns whether there was nothing to do.
+    """
     network = reading.network
+    identifiers = [function_id(function) for function in copy.proto.functions]
+    if not copy.loose and len(set(identifiers)) == len(identifiers) and all(map(network.is_sorted, network.graphs)):
+        return True
     undefined = {node for node in reading.callees if reading.callee(network.nodes[node]) is None}
     orders = []
     for graph in network.graphs:
@@ -90,5 +101,6 @@ def _keep_inferable(reading: Reading, copy: PrivateCopy) -> None:
             nodes = [copied(body.proto.node[index]) for index in kept]
             body.proto.ClearField("node")
             body.proto.node.extend(nodes)
-    first = {function_id(function): index for index, function in reversed(list(enumerate(copy.proto.functions)))}
-    delete(copy.proto.functions, set(range(len(copy.proto.functions))) - set(first.values()))
+    first = {identifier: index for index, identifier in reversed(list(enumerate(identifiers)))}
+    delete(copy.proto.functions, set(range(len(identifiers))) - set(first.values()))
+    return False

@@ -41,12 +41,24 @@ def bodies(model: ModelProto) -> list[Body]:
         number = len(found)
         found.append(body)
         for index, node in enumerate(body.proto.node):
-            for role, graph in subgraphs(node):
+            for role, graph in subgraphs(node) if node.attribute else ():
                 visit(Body(graph, role, (number, index)))
 
     visit(Body(model.graph, "main"))
     for function in model.functions:
         visit(Body(function, "function"))
+    return found
+
+
+def bodies_of_copy(copy: ModelProto, originals: list[Body]) -> list[Body]:
+    """The same as `bodies(copy)` for a copy whose nodes are still in place, without visiting them all."""
+    roots = iter([copy.graph, *copy.functions])
+    held: dict[tuple[int, int], Iterator[tuple[str, GraphProto]]] = {}
+    found: list[Body] = []
+    for body in originals:
+        if body.owner and body.owner not in held:
+            held[body.owner] = subgraphs(found[body.owner[0]].proto.node[body.owner[1]])
+        found.append(body._replace(proto=next(held[body.owner])[1] if body.owner else next(roots)))  # type: ignore[arg-type]
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorP
 from onnx.defs import OpSchema
 
 from ...graph.network import Network
-from ...graph.records import Graph, Node, Slot, Use
+from ...graph.records import Graph, Kind, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
 from .protos import Body, bodies, function_id, opsets, schema_of
@@ -99,19 +100,20 @@ def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
 
 
 def _add_listed(reading: Reading, graph: Graph, proto: NodeProto, index: int) -> Node:
-    inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
-    name, op = _text(proto.name), _text(proto.op_type)
-    schema = schema_of(proto, reading.opsets[graph.id]) if "" in inputs or "" in outputs else None
+    name, op, reads, writes = proto.name, sys.intern(_text(proto.op_type)), proto.input[:], proto.output[:]
+    inputs, outputs = dict(enumerate(map(Use, reads))), dict(enumerate(map(Slot, writes)))
+    for text in (name, *reads, *writes):
+        if type(text) is bytes:
+            _text(text)
+    if "" in reads or "" in writes:
+        schema = schema_of(proto, reading.opsets[graph.id])
+        inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
+        outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
     value = constant_of(proto) if op == "Constant" else None
+    scope = (proto.metadata_props and _torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
+    kind: Kind = "op" if value is None else "constant"
     node = reading.network.add_node(
-        graph,
-        "op" if value is None else "constant",
-        op,
-        name,
-        scope=_torch_scope(proto) or scope_of(name) or scope_of(outputs[0] if outputs else ""),
-        file_index=index,
-        inputs={i: Use(text) for i, text in enumerate(inputs) if text or (schema and _required(schema.inputs, i))},
-        outputs={i: Slot(text) for i, text in enumerate(outputs) if text or (schema and _required(schema.outputs, i))},
+        graph, kind, op, name, scope=scope, file_index=index, inputs=inputs, outputs=outputs
     )
     if proto.attribute:
         node.attrs = partial(attributes, proto, reading.weights)

@@ -10,7 +10,7 @@ from onnx import GraphProto, ModelProto
 from ...graph.fresh import FreshNames, made_unique
 from ...graph.records import Graph, Ref, Site
 from .binding import Definitions, scopes
-from .protos import Body, bodies, copied, delete
+from .protos import Body, bodies_of_copy, copied, delete
 from .read import Reading
 
 
@@ -27,12 +27,12 @@ class PrivateCopy(NamedTuple):
 def private_copy(reading: Reading, defined: Definitions) -> PrivateCopy:
     network, proto = reading.network, copied(reading.proto)
     refs = network.refs()
-    names = [network.slot(ref).name for ref in refs]
+    names = [slot.name for node in network.nodes for slot in node.outputs.values()]
     unique = made_unique(names, "unnamed")
-    unbound = [site for site, use in network.uses() if use.source is None]
+    unbound = [site for site, _ in network.unbound()]
     fresh = FreshNames(unique if unbound else ())
     loose = {site: fresh.take("unbound") for site in unbound}
-    copy = PrivateCopy(proto, bodies(proto), dict(zip(refs, unique, strict=True)), loose)
+    copy = PrivateCopy(proto, bodies_of_copy(proto, reading.bodies), dict(zip(refs, unique, strict=True)), loose)
     if unique is not names or loose:
         wires = copy.wires
         write_names(reading, defined, copy.bodies, wires, lambda site, ref: wires[ref] if ref else loose[site])

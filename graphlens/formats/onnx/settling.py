@@ -28,7 +28,7 @@ Types = dict[Ref, TypeProto]
 
 def settle(reading: Reading, defined: Definitions) -> Types:
     """Narrow the candidates of undecided uses, and return the types that then hold."""
-    undecided = [(site, use) for site, use in reading.network.uses() if use.candidates]
+    undecided = [(site, use) for site, use in reading.network.unbound() if use.candidates]
     same = cache(lambda refs: equal_constants(reading, refs))
     for _, use in undecided:
         if same(use.candidates):

@@ -26,10 +26,12 @@ class Weights:
         self.path = path
         self._files: dict[str, Content | str] = {}
 
-    def pin(self, tensors: Iterable[TensorProto]) -> None:
+    def pin(self, tensors: Iterable[TensorProto | SparseTensorProto]) -> None:
         """Note the state of each external file now, so that a later change is caught."""
-        for tensor in filter(is_external, tensors):
-            self._file(entries(tensor).get("location", ""))
+        for stored in tensors:
+            for tensor in (stored,) if isinstance(stored, TensorProto) else (stored.values, stored.indices):
+                if is_external(tensor):
+                    self._file(entries(tensor).get("location", ""))
 
     def span(self, tensor: TensorProto) -> Span:
         """Where the bytes of a tensor lie that the proto does not hold."""

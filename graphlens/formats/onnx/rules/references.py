@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import filterfalse
 
 from ....graph.network import Network, positions
 from ....graph.records import Ref, Site
@@ -144,9 +144,7 @@ def slot_like_name(model: Subject, _: object) -> Iterator[Finding]:
     """A name looks like `node:slot`, but that slot of that node is another tensor."""
     network = model.network
     for name, refs in model.defined[0].items():
-        if re.fullmatch(r".+:\d+", name, re.DOTALL) and (
-            others := [r for r in network.names.find(name) if r not in refs]
-        ):
+        if ":" in name and (others := [r for r in network.names.find(name) if r not in refs]):
             message = (
                 f"{keys(network, refs)} is named {name!r}, but read as node:slot that is {keys(network, others)}. "
                 "onnxruntime goes by the name; tools that come from TensorFlow parse it."
@@ -159,7 +157,7 @@ def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
     """A node comes before one that it reads. No name is at fault, but the checker's message is the same as for a
     dangling reference. It is an error if the nodes form a cycle."""
     network = model.network
-    for graph in network.graphs:
+    for graph in filterfalse(network.is_sorted, network.graphs):
         nodes = network.nodes_of(graph)
         early = [
             ref for node in nodes for ref in network.needs(node) if ref[0] > node.id and network.graph_of(ref) is graph
