@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .values.run import Run as Run
     from .widgets.explorer import Explorer as Explorer
     from .widgets.explorer import explore as explore
+    from .widgets.report import report as report
 
 __version__ = "0.1.0"
 
@@ -45,6 +46,7 @@ _HOMES = {
     "example": "examples",
     "explore": "widgets.explorer",
     "load": "model",
+    "report": "widgets.report",
     "targets": "model",
 }
 __all__ = list(_HOMES)

@@ -31,7 +31,7 @@ from .naming.targets import Target
 from .values.archive import read_saved
 from .values.capture import capture, one_or_many
 from .values.inputs import Inputs
-from .values.recorded import read_npz, store_recording
+from .values.recorded import npz_arrays, store_recording
 from .values.run import Run
 
 
@@ -155,7 +155,7 @@ class Model:
             if recording is None and source.content and source.head.startswith(b"PK"):
                 if saved := read_saved(source.content, network, self._document.constant):
                     return self._own(Run(network, self._document.constant, *saved))
-                recording = read_npz(source.content, network)
+                recording = ((network.ref(name), array) for name, array in npz_arrays(source.content))
             if recording is None:
                 raise GraphLensError(f"{source.label}: is not a saved run, an .npz or a debug dump of {network.label}.")
             return self._own(Run(network, self._document.constant, store_recording(recording, network, source.label)))

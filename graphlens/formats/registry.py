@@ -14,6 +14,7 @@ from ..graph.text import listed, shortened
 from ..naming.converters import CONVERTERS
 from ..naming.targets import Target
 from .base import Document, Format
+from .diagnosis import diagnose
 from .onnx.format import ONNX
 from .source import Source
 from .tvm.format import TVM
@@ -31,16 +32,20 @@ def target_for(format: Format, name: str, label: str) -> Target:
     return TARGETS[name]
 
 
+def recognise(source: Source) -> Format | None:
+    with reading(source.label, "a model"):
+        return next((format for format in FORMATS.values() if format.recognises(source)), None)
+
+
 @in_bulk()
 def read(source: Source, name: str | None) -> tuple[Format, Document]:
     if name is not None and name not in FORMATS:
         raise GraphLensError(f"{source.label}: there is no format {name!r}. Choose from {listed(FORMATS)}.")
-    with reading(source.label, "a model"):
-        format = FORMATS[name] if name else next((f for f in FORMATS.values() if f.recognises(source)), None)
+    format = FORMATS[name] if name else recognise(source)
     if format is None:
-        raise GraphLensError(
-            f"{source.label}: is not a model. graphlens reads {listed(f.title for f in FORMATS.values())}."
-        )
+        known = listed(format.title for format in FORMATS.values())
+        cause = diagnose(source) or f"is damaged, or is not a model in a format that graphlens reads: {known}"
+        raise GraphLensError(f"{source.label}: {cause}.")
     with reading(source.label, format.title):
         return format, format.read(source)
 

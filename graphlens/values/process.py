@@ -96,7 +96,8 @@ def run_worker(
         last_words = "\n".join(map(printable, log.read_text(errors="replace").strip().splitlines()[-8:]))
         raise GraphLensError(
             f"{label}: the {runtime.name} worker stopped early (exit code {worker.returncode}). If memory or disk ran "
-            f"out, try smaller inputs, or keep fewer tensors with only=[...].\n{last_words}"
+            "out, try smaller inputs, keep fewer tensors with only=[...], or point TMPDIR at a larger "
+            f"disk.\n{last_words}"
         )
 
 

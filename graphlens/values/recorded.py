@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -19,13 +20,12 @@ Recording = Iterable[tuple[Ref, np.ndarray | str]]
 """Each tensor's value, or the reason why the recorded one cannot be trusted."""
 
 
-def read_npz(content: Content, network: Network) -> Iterator[tuple[Ref, np.ndarray]]:
-    """Arrays saved by `numpy.savez`, each under a name that leads to one tensor."""
+def npz_arrays(content: Content) -> Iterator[tuple[str, np.ndarray]]:
     try:
         with content.open() as stream, np.lib.npyio.NpzFile(stream) as archive:
             for name in archive.files:
-                yield network.ref(name), np.asarray(archive[name])
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+                yield name, np.asarray(archive[name])
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise GraphLensError(
             f"{content.label}: is not a readable .npz of plain arrays ({error}). Save it with numpy.savez, by key."
         ) from error

@@ -16,6 +16,11 @@ def static(*names: str) -> str:
     return "\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names)
 
 
+def module(render: str, *names: str) -> str:
+    """A widget's ES module, whose view is drawn by the function `render`."""
+    return f"{static('theme.js', *names)}\nexport default {{ render: {render} }};"
+
+
 def stylesheet() -> str:
     return f"{static('style.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 

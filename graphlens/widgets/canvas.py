@@ -12,7 +12,7 @@ from ..diagram.outline import Group
 from ..diagram.overlay import Overlay
 from ..diagram.view import View
 from ..graph.records import Ref
-from .assets import static
+from .assets import module
 from .panel import Part, parse_ref
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Canvas(Part):
-    _esm = static("theme.js", "camera.js", "canvas.js")
+    _esm = module("renderCanvas", "camera.js", "canvas.js")
     svg = traitlets.Unicode().tag(sync=True)
     selected = traitlets.Unicode().tag(sync=True)
     framing = traitlets.Int().tag(sync=True)

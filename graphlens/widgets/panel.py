@@ -11,7 +11,7 @@ import traitlets
 
 from ..errors import GraphLensError
 from ..graph.records import Ref
-from .assets import render, static, stylesheet
+from .assets import module, render, stylesheet
 
 
 class Part(anywidget.AnyWidget):
@@ -44,7 +44,7 @@ class Part(anywidget.AnyWidget):
 class Panel(Part):
     """HTML from a template. Its elements name their actions in data-click, data-input, data-change and data-enter."""
 
-    _esm = static("theme.js", "panel.js")
+    _esm = module("renderPanel", "panel.js")
     html = traitlets.Unicode().tag(sync=True)
 
     def fill(self, template: str, **values: Any) -> None:

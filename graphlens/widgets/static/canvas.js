@@ -170,5 +170,3 @@ function renderCanvas({ model, el }) {
     release();
   };
 }
-
-export default { render: renderCanvas };

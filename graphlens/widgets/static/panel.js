@@ -82,5 +82,3 @@ function renderPanel({ model, el }) {
   showError(model, el);
   return adopt(el);
 }
-
-export default { render: renderPanel };

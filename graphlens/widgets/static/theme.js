@@ -26,7 +26,7 @@ function adopt(el) {
 function showError(model, el) {
   const banner = Object.assign(document.createElement("div"), { className: "gl-banner gl-error", role: "alert" });
   model.on("change:error", () => {
-    banner.textContent = model.get("error");
+    banner.textContent = model.get("error") ?? "";
     banner.textContent ? el.prepend(banner) : banner.remove();
   });
 }

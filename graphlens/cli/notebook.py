@@ -1,0 +1,47 @@
+"""Opening a model in a ready notebook."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from ..errors import GraphLensError
+from ..files.atomic import write_files
+
+
+def notebook_for(model: Path, options: dict[str, str | None]) -> Path:
+    """A notebook in the current folder. One that is there for this model is kept; any other is never overwritten."""
+    arguments = [repr(str(model.absolute())), *(f"{name}={value!r}" for name, value in options.items() if value)]
+    sources = [
+        f"import graphlens as gl\n\nmodel = gl.load({', '.join(arguments)})\nmodel",
+        "explorer = gl.explore(model)\nexplorer",
+        "model.check()",
+    ]
+    cell = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    notebook = {
+        "cells": [cell | {"id": f"cell-{number}", "source": source} for number, source in enumerate(sources)],
+        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    path, attempt = Path(f"{model.stem}.ipynb"), 1
+    while path.exists():
+        if json.dumps(arguments[0], ensure_ascii=False)[1:-1].encode() in path.read_bytes():
+            return path
+        path, attempt = Path(f"{model.stem}-{attempt}.ipynb"), attempt + 1
+    write_files({path: [json.dumps(notebook, indent=1, ensure_ascii=False).encode()]}, overwrite=False)
+    return path
+
+
+def open_lab(notebook: Path, arguments: list[str]) -> int:
+    if not importlib.util.find_spec("jupyterlab"):
+        raise GraphLensError(f"{notebook}: is ready, but JupyterLab is not installed. Run: pip install jupyterlab")
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", str(notebook.absolute()), *arguments]) as lab:
+        while True:
+            try:
+                return lab.wait()
+            except KeyboardInterrupt:  # JupyterLab gets it too, and asks whether to stop.
+                continue

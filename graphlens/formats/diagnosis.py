@@ -1,0 +1,39 @@
+"""Saying what a file is, when it is not a model that graphlens reads."""
+
+from __future__ import annotations
+
+import re
+
+from .source import Source
+
+_EXPORT = "which graphlens does not read. Export it to ONNX"
+_WEIGHTS = "Load the graph, and pass this file as params= if it is not found by itself"
+_SIGNS = {
+    rb"version https://git-lfs": "is a Git LFS pointer, not the model itself. Fetch the model with: git lfs pull",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)": "is a web page. Download the raw file, not the page about it",
+    rb"\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7": f"holds TVM weights or a debug dump, but no graph. {_WEIGHTS}",
+    rb"\x12\x01\x00{14}": f"holds MXNet weights, but no graph. {_WEIGHTS}",
+    rb'.{8}\{\s*"[^"]*"\s*:\s*\{': "holds safetensors weights, but no graph. Export the model to ONNX",
+    rb"\x93NUMPY|PK\x03\x04.{26}[^\0]{0,300}\.npy": "holds numpy arrays, but no graph. Open values with model.read_run",
+    rb"PK\x03\x04.{26}values\.bin": "is a saved run. Load its model, then call model.read_run",
+    rb"PK\x03\x04.{0,400}(data\.pkl|archive_format)|\x80[\x02-\x05]": f"is a PyTorch file or a pickle, {_EXPORT}",
+    rb"\x89HDF|PK\x03\x04.{26}metadata\.json": "is a Keras or HDF5 file. Export it as a SavedModel, TFLite or ONNX",
+    rb"PK\x03\x04": "is a zip archive. Unpack it, and load the model inside",
+    rb"GGUF": f"is a GGUF file, {_EXPORT}",
+    rb".{4}ORTM": "is in onnxruntime's own ORT format. Load the .onnx file that it was made from",
+    rb".{4}ET\d\d": f"is an ExecuTorch program, {_EXPORT}",
+    rb"(<\?xml[^>]*>\s*)?<net\b": "is an OpenVINO model, which graphlens does not read. Load the model it came from",
+    rb'\s*\{\s*"root_index"': "is a TVM Relax module. graphlens reads the graph executor's JSON, from TVM up to 0.19",
+    rb"\x7fELF|MZ|\xcf\xfa\xed\xfe": "is a compiled library or program. Load the graph that belongs to it",
+}
+
+
+def diagnose(source: Source) -> str | None:
+    """What the source is and what to try, if that can be told."""
+    if source.folder:
+        return "is a folder with no model at its top. Give the path of the model file"
+    if source.content is None:
+        return "is not a kind of object that graphlens reads. Save the model, and pass its path"
+    if not source.content.size:
+        return "is empty. Export or download it again"
+    return next((text for sign, text in _SIGNS.items() if re.match(sign, source.head, re.DOTALL)), None)

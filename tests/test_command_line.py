@@ -1,0 +1,135 @@
+import csv
+import io
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import onnx
+import psutil
+import pytest
+
+import graphlens as gl
+from graphlens.cli.main import main
+from lab import until
+from samples import DATA, floats, onnx_fixture, parse, run_directly, same
+
+SEVEN = DATA / "tvm/seven_reshape_nop/v0.9/graph.json"
+BROKEN, ATTENTION = gl.example("broken").path, gl.example("attention").path
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["graphlens", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_as_a_module_with_plain_output_when_piped():
+    result = subprocess.run([sys.executable, "-m", "graphlens", "check", SEVEN], capture_output=True, text=True)
+    assert result.returncode == 1 and "warning dup_output_name" in result.stdout and "\x1b" not in result.stdout
+
+
+def test_info_table_draw_and_lookup(cli, tmp_path):
+    assert "output 6   reshape_nop:6: float32 [2, 2]" in cli("info", SEVEN)[1]
+    assert [row["node"] for row in json.loads(cli("table", SEVEN, "outputs", "-f", "json")[1])] == [2, 3, 4, 5, 6, 7, 8]
+    assert cli("table", SEVEN)[1].splitlines()[1].split()[:5] == ["x", "0", "0", "0", "Input"]
+    assert (
+        cli("draw", SEVEN, "-o", "d.svg", "--focus", "x")[0] == 0 and 'data-key="x"' in (tmp_path / "d.svg").read_text()
+    )
+    assert json.loads(cli("lookup", SEVEN, "reshape_nop", "-t", "tvm-0.9", "--json")[1])["index"] == 6
+
+
+def test_names_stay_text_in_a_terminal_and_a_spreadsheet(cli):
+    proto = parse("g (float[1] x) => (float[1] y) { t = Neg(x) t = Neg(t) y = Neg(t) }")
+    for node in proto.graph.node:
+        node.name = "=cmd|'/c calc'!A0\x1b[2J\n"
+    onnx.save(proto, "m.onnx")
+    rows = list(csv.DictReader(io.StringIO(cli("table", "m.onnx", "-f", "csv")[1])))
+    assert rows[1]["node_name"] == "'=cmd|'/c calc'!A0\\x1b[2J\\n"
+    assert all("\x1b" not in "".join(cli(command, "m.onnx")[1:]) for command in ("table", "check", "fix", "run"))
+
+
+def test_check_suits_ci(cli, tmp_path):
+    (tmp_path / "zoo/inner").mkdir(parents=True)
+    (tmp_path / "zoo/notes.json").write_text("{ not json")
+    shutil.copy(onnx_fixture("sanitised_clash_a"), "zoo/inner/no_extension")
+    assert cli("check", "zoo")[:2] == (0, "1 file: 0 errors, 0 warnings, 0 notes\n")
+    assert cli("check", "zoo", "-t", "coreml")[0] == 1
+    assert cli("check", "zoo", "-t", "coreml", "--fail-on", "error")[0] == 0
+    (tmp_path / "zoo/empty.ONNX").touch()
+    code, out, _ = cli("check", "zoo", BROKEN, "--json")
+    assert code == 2 and [(bool(r["error"]), len(r["findings"])) for r in json.loads(out)] == [
+        (True, 0),
+        (False, 0),
+        (False, 4),
+    ]
+
+
+def test_fix_asks_and_then_saves(cli, tmp_path):
+    code, out, err = cli("fix", BROKEN, "-o", "fixed.onnx")
+    assert code == 1 and "'node 7 input 1'" in out and "--choose" in err and not list(tmp_path.iterdir())
+    assert cli("fix", BROKEN, "-o", "fixed.onnx", "--choose", "node 7 input 1=squash:0")[0] == 0
+    same(run_directly("fixed.onnx", [floats(0, 0, 0, 0)])[0], floats(0, 0, 0, 0))
+
+
+def test_run_compare_and_report(cli, tmp_path):
+    for name, op in (("a", "Abs"), ("b", "Sqrt")):
+        onnx.save(parse(f"g (float[n] x) => (float[n] y) {{ y = {op}(x) }}"), f"{name}.onnx")
+    np.savez("in.npz", x=floats(-4, 9))
+    code, out, err = cli("run", "b.onnx", "--inputs", "in.npz", "-o", "b.glrun", "-f", "json")
+    assert (code, json.loads(out)[1]["max"], json.loads(out)[1]["nan"]) == (0, 3, 1) and "First NaN or Inf: 'y'" in err
+    assert cli("compare", "a.onnx", "a.onnx", "--run", "--dim", "n=3")[0] == 0
+    code, out, _ = cli("compare", "a.onnx", "b.onnx", "--inputs", "in.npz")
+    assert code == 1 and "culprit: 'y'" in out
+    assert cli("report", "b.onnx", "-o", "page.html", "--values", "b.glrun", "--against", "a.onnx")[0] == 0
+    assert "First divergence" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["info", "missing.onnx"],
+        ["table", SEVEN, "nothing"],
+        ["draw", SEVEN, "-o", "d.svg", "--focus", "reshape_nop"],
+        ["draw", SEVEN, "-o", "no/such/folder.svg"],
+        ["check", SEVEN, "-t", "nothing"],
+        ["check", "."],
+        ["fix", BROKEN, "--choose", "nonsense"],
+        ["run", ATTENTION, "--dim", "tokens=many"],
+        ["run", ATTENTION, "--inputs", SEVEN],
+        ["run", SEVEN],
+        ["lab", "missing.onnx"],
+    ],
+)
+def test_a_mistake_gets_a_message_and_exit_code_2(cli, arguments):
+    code, _, err = cli(*arguments)
+    assert code == 2 and err.strip() and "Traceback" not in err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="stops JupyterLab with a POSIX signal")
+def test_lab_opens_a_notebook_that_loads_the_model(tmp_path):
+    model = shutil.copy(ATTENTION, tmp_path / "it's é.onnx")
+    (tmp_path / "it's é.ipynb").write_text("someone's work")
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+    with (
+        (tmp_path / "log").open("w") as log,
+        psutil.Popen([sys.executable, "-m", "graphlens", "lab", model, *options], cwd=tmp_path, stderr=log) as lab,
+    ):
+        try:
+            until(lambda: "is running at" in (tmp_path / "log").read_text(), 90)
+        finally:
+            for server in lab.children():
+                server.send_signal(signal.SIGTERM)
+    namespace = {}
+    exec(nbformat.read(tmp_path / "it's é-1.ipynb", 4).cells[0].source, namespace)
+    assert namespace["model"].path == model and (tmp_path / "it's é.ipynb").read_text() == "someone's work"
