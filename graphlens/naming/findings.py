@@ -33,6 +33,8 @@ class Finding:
     """The targets that will not load the model because of this."""
     severity: Severity | None = None
     """If it is not the rule's usual one."""
+    covers_clashes: bool = False
+    """Whether it is the cause of every repeated name among `refs`, so that no target's table reports those again."""
     rule: str = ""
 
 
