@@ -16,6 +16,7 @@ from ...files.content import Content
 from ...graph.text import listed
 from ..nnvm import Json, is_compiled, is_graph
 from ..source import Source
+from .live import exported
 
 MAX_ARCHIVE_BYTES = 8 << 30
 MAX_ARCHIVE_MEMBERS = 100_000
@@ -35,7 +36,11 @@ class Bundle(NamedTuple):
 def recognises(source: Source) -> bool:
     if source.folder:
         return bool(_graphs_in(source.folder))
-    return is_archive(source) or (is_graph(source.json) and is_compiled(source.json))
+    return _is_build(source) or is_archive(source) or (is_graph(source.json) and is_compiled(source.json))
+
+
+def _is_build(source: Source) -> bool:
+    return source.is_instance("tvm", "GraphExecutorFactoryModule")
 
 
 def is_archive(source: Source) -> bool:
@@ -43,6 +48,10 @@ def is_archive(source: Source) -> bool:
 
 
 def find_bundle(source: Source) -> Bundle:
+    if _is_build(source):
+        graph, params, library = exported(source.live)
+        weights = source.params or Content(params, f"{source.label}/mod.params")
+        return Bundle(json.loads(graph), weights, Content(library, f"{source.label}/mod.so") if library else None)
     if is_archive(source):
         members = _members(source)
         name = _only(source, [name for name in members if _GRAPH.fullmatch(name)])
