@@ -13,11 +13,12 @@ from ..graph.text import listed, shortened
 from ..naming.converters import CONVERTERS
 from ..naming.targets import Target
 from .base import Document, Format
+from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .source import Source
 from .tvm.format import TVM
 
-FORMATS = {format.name: format for format in (TVM, ONNX)}
+FORMATS = {format.name: format for format in (TVM, MXNET, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

@@ -25,7 +25,9 @@ OUTPUTS = {
 
 
 def drive(python, command, folder):
-    done = subprocess.run([python, ROOT / "tests/support/drive_tvm.py", command, folder], capture_output=True, text=True)
+    done = subprocess.run(
+        [python, ROOT / "tests/support/drive_tvm.py", command, folder], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-2000:]
 
 

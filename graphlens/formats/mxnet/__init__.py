@@ -1,0 +1,1 @@
+"""MXNet: symbol JSON and its params."""

@@ -1,0 +1,72 @@
+"""Finding a symbol and its weights by MXNet's convention: `<prefix>-symbol.json` and `<prefix>-<epoch>.params`."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import GraphLensError
+from ...files.atomic import Files
+from ...files.content import Content
+from ...graph.text import listed
+from ..nnvm import Json, is_compiled, is_graph
+from ..source import Source
+
+_SYMBOLS = "*-symbol.json"
+
+
+class Checkpoint(NamedTuple):
+    symbol: Json
+    params: Content | None
+
+    def files(self, path: Path) -> Files:
+        weights = {path.with_name(f"{_prefix(path)}-0000.params"): self.params.chunks()} if self.params else {}
+        # MXNet's parser knows no \u escape.
+        return {
+            **weights,
+            path: [json.dumps(self.symbol, indent=2, ensure_ascii=False).encode(errors="backslashreplace")],
+        }
+
+
+def recognises(source: Source) -> bool:
+    if source.folder:
+        return any(source.folder.glob(_SYMBOLS))
+    return _is_live(source) or (is_graph(source.json) and not is_compiled(source.json))
+
+
+def find_checkpoint(source: Source) -> Checkpoint:
+    if source.live is not None and _is_live(source):
+        return Checkpoint(json.loads(source.live.tojson()), source.params)
+    file = Source(_only_symbol(source.folder, source.label)) if source.folder else source
+    if not is_graph(file.json) or is_compiled(file.json):
+        raise GraphLensError(f"{file.label}: is not an MXNet symbol. Load the file that ends in -symbol.json.")
+    return Checkpoint(file.json, source.params or (_params_beside(file.path, source.label) if file.path else None))
+
+
+def _is_live(source: Source) -> bool:
+    return source.is_instance("mxnet", "Symbol")
+
+
+def _prefix(symbol: Path) -> str:
+    return symbol.stem.removesuffix("-symbol")
+
+
+def _only_symbol(folder: Path, label: str) -> Path:
+    found = sorted(folder.glob(_SYMBOLS))
+    if len(found) != 1:
+        names = listed(repr(path.name) for path in found) or f"no {_SYMBOLS}"
+        raise GraphLensError(f"{label}: holds {names}. Give the path of one symbol.")
+    return found[0]
+
+
+def _params_beside(symbol: Path, label: str) -> Content | None:
+    pattern = re.compile(rf"{re.escape(_prefix(symbol))}-\d{{4,}}\.params")
+    epochs = sorted(path for path in symbol.parent.glob("*.params") if pattern.fullmatch(path.name))
+    if len(epochs) > 1:
+        raise GraphLensError(
+            f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}. "
+            "Pass one of them as params=."
+        )
+    return Content.of_file(epochs[0]) if epochs else None

@@ -1,0 +1,20 @@
+"""MXNet's entry in the list of formats, and how it finds inputs and outputs by name."""
+
+from ...naming.targets import Keying, Target, ports
+from ..base import Format
+from .checkpoint import recognises
+from .document import open_document
+
+_FEEDS_ALL = "feeds them all the same array when it binds a dict, with no warning, and its arg_dict raises"
+
+_MXNET = Target(
+    "mxnet",
+    "MXNet 1.x: `symbol[name]` raises on a repeated name, and `bind` feeds variables of one name the same array.",
+    "tested",
+    (
+        Keying(ports("input"), "merges", _FEEDS_ALL, "input", "bind"),
+        Keying(ports("output"), "raises", "raises on symbol[{key}]", "output", "__getitem__", raises_if_unknown=True),
+    ),
+)
+
+MXNET = Format("mxnet", "MXNet", ".json", recognises, open_document, (_MXNET,), flat_index="MXNet entry")

@@ -1,0 +1,59 @@
+"""The private copy that MXNet runs: one flat list of nodes, since a saved partition cannot run."""
+
+from __future__ import annotations
+
+from ...errors import GraphLensError
+from ...graph.records import Graph, Node, Ref, Site
+from ..nnvm import Json
+from .operators import PARTITION
+from .read import Reading
+
+Entry = tuple[int, int]
+"""A place in the flat list, and a slot."""
+
+
+class Inlined:
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._network = reading, reading.network
+        self.nodes: list[Json] = []
+        """Producers come first."""
+        self.origins: list[tuple[int, str]] = []
+        """The id and title of the node that each one stands for."""
+        self.entries: dict[Ref, Entry] = {}
+        """Where each tensor is, in execution order. A partition's inputs and outputs share another tensor's entry."""
+        self.skipped: list[tuple[int, str]] = []
+        """The subgraphs that stay closed, and why."""
+        self._add_graph(self._network.main)
+
+    def _add_graph(self, graph: Graph) -> None:
+        for node in self._network.in_order(graph):
+            if (node.id, 0) in self.entries:
+                continue
+            inputs = [self._entry(Site(graph.id, node.id, slot)) for slot in node.inputs]
+            if node.op == PARTITION:
+                self._add_partition(node, inputs)
+            else:
+                self._add_node(node, inputs)
+
+    def _add_partition(self, node: Node, inputs: list[Entry]) -> None:
+        if (body := self._reading.body(node)) is None:
+            raise GraphLensError(f"{self._network.label}: cannot run, as {node.title} does not fit its subgraph.")
+        self.entries |= {use.source: entry for use, entry in zip(body.inputs, inputs, strict=True) if use.source}
+        self._add_graph(body)
+        self.entries |= {ref: self._entry(Site(body.id, None, ref[1])) for ref in node.refs}
+
+    def _add_node(self, node: Node, inputs: list[Entry]) -> None:
+        self.entries |= {ref: (len(self.nodes), ref[1]) for ref in node.refs}
+        entry = {key: value for key, value in self._reading.entries[node.id].items() if key != "control_deps"}
+        self.nodes.append({**entry, "inputs": inputs})
+        self.origins.append((node.id, node.title))
+        self.skipped += [
+            (body, f"MXNet runs {node.title} as one step, and shows nothing inside it") for body in node.bodies
+        ]
+
+    def _entry(self, site: Site) -> Entry:
+        source = self._network.use(site).source
+        if source is None or source not in self.entries:
+            fault = "depends on itself" if source else "does not exist"
+            raise GraphLensError(f"{self._network.label}: cannot run, as {self._network.describe(site)} {fault}.")
+        return self.entries[source]

@@ -1,0 +1,143 @@
+"""Drives MXNet. Node i of the private copy is named `n<i>`, so no two names meet."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections import Counter
+from itertools import zip_longest
+from typing import Any, Iterable, Tuple
+
+import mxnet as mx
+import numpy as np
+
+from ...values.job import Job, Refusal
+from ...values.spool import Record, Spool
+
+Entry = Tuple[int, int]
+
+_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+_DTYPES = {"bfloat16", "bool", "float16", "float32", "float64", "int8", "int32", "int64", "uint8"}
+_BLAMED = re.compile(r'(?:Error in operator |Failed loading Op |\(name=")n(\d+)\b')
+_TRACE = re.compile(r"^(Traceback|Stack trace|  File |  \[bt\]).*|MXNetError: ", re.MULTILINE)
+_HIDDEN = "MXNet hides this slot, which serves training; at inference it is unwritten, or not what its name says"
+
+
+def work(job: Job) -> None:
+    os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # Otherwise bind fuses operators, and changes their values.
+    plan = job.plan
+    job.runtime(f"MXNet {mx.__version__}")
+    if plan["numpy_shapes"]:
+        mx.set_np_shape(True)
+    for graph, reason in plan["skipped"]:
+        job.skipped(graph, reason)
+    wanted = plan["wanted"]
+    while wanted:
+        try:
+            values = _compute(job, {entry for _, entry in wanted})
+        except mx.MXNetError as error:
+            wanted = _without_failure(job, wanted, str(error))
+            continue
+        records = {entry: _write(job, value) for entry, value in values.items()}
+        for ref, entry in wanted:
+            if entry in records:
+                job.stored(ref, records[entry])
+            else:
+                job.unavailable(ref, _HIDDEN)
+        return
+
+
+def _compute(job: Job, entries: set[Entry]) -> dict[Entry, np.ndarray]:
+    """The values of those entries that MXNet shows. As outputs, they have memory that nothing else reuses."""
+    plan, nodes = job.plan, job.plan["nodes"]
+    needed = _ancestors(nodes, (index for index, _ in entries))
+    variables = {f"n{index}": _variable(job, index) for index in needed if nodes[index]["op"] == "null"}
+    shapes = _visible_shapes(_symbol(plan, needed, [(index, 0) for index in needed]), variables)
+    _refuse_overreads(nodes, shapes)
+    # LeakyReLU shows its mask, but fills it only in training.
+    heads = sorted(e for e in entries if e in shapes and (nodes[e[0]]["op"], e[1]) != ("LeakyReLU", 1))
+    if not heads:
+        return {}
+    mx.random.seed(plan["seed"] % 2**31)
+    executor = _symbol(plan, needed, heads).bind(mx.cpu(), variables, aux_states=variables, grad_req="null")
+    return {entry: output.asnumpy() for entry, output in zip(heads, executor.forward(is_train=False))}
+
+
+def _visible_shapes(symbol: mx.sym.Symbol, variables: dict[str, mx.nd.NDArray]) -> dict[Entry, Any]:
+    """MXNet itself says which slots are visible: it lists the first few of each node, in order."""
+    internals = symbol.get_internals()
+    inferred = internals.infer_shape_partial(**{name: array.shape for name, array in variables.items()})[1]
+    shapes = {}
+    slots: Counter[int] = Counter()
+    for name, shape in zip_longest(internals.list_outputs(), inferred or ()):
+        index = int(name[1:].partition("_")[0])
+        shapes[index, slots[index]] = shape
+        slots[index] += 1
+    return shapes
+
+
+def _refuse_overreads(nodes: list[dict[str, Any]], shapes: dict[Entry, Any]) -> None:
+    """MXNet lets a Reshape grow its input, and fills the rest with whatever lies behind it in memory."""
+    for (index, _), shape in shapes.items():
+        source = shapes.get(nodes[index]["inputs"][0]) if nodes[index]["op"] == "Reshape" else None
+        if source and shape and min(source + shape) > 0 and math.prod(shape) > math.prod(source):
+            raise mx.MXNetError(f"Error in operator n{index}: shape {source} has too few elements for {shape}")
+
+
+def _ancestors(nodes: list[dict[str, Any]], indices: Iterable[int]) -> list[int]:
+    found = set(indices)
+    for index in reversed(range(len(nodes))):
+        if index in found:
+            found.update(source for source, _ in nodes[index]["inputs"])
+    return sorted(found)
+
+
+def _symbol(plan: dict[str, Any], indices: list[int], heads: list[Entry]) -> mx.sym.Symbol:
+    places = {index: place for place, index in enumerate(indices)}
+
+    def renumbered(entries: list[Entry]) -> list[list[int]]:
+        return [[places[index], slot, 0] for index, slot in entries]
+
+    nodes = [dict(plan["nodes"][i], name=f"n{i}", inputs=renumbered(plan["nodes"][i]["inputs"])) for i in indices]
+    variables = [place for place, node in enumerate(nodes) if node["op"] == "null"]
+    graph = {"nodes": nodes, "arg_nodes": variables, "heads": renumbered(heads), "attrs": plan["attrs"]}
+    return mx.sym.load_json(json.dumps(graph, ensure_ascii=False))
+
+
+def _variable(job: Job, index: int) -> mx.nd.NDArray:
+    path, weights = job.plan["weights"]
+    record, storage = weights.get(index) or (job.plan["feeds"][index], "default")
+    array = (Spool(path) if index in weights else job.spool).read(record)
+    if record["dtype"] not in _DTYPES:
+        raise Refusal(f"it has no {record['dtype']}, which {job.plan['origins'][index][1]} is given.")
+    dtype = _BFLOAT16 if record["dtype"] == "bfloat16" else array.dtype
+    variable = mx.nd.array(array.view(dtype), dtype=dtype)
+    return variable if storage == "default" else variable.tostype(storage)
+
+
+def _write(job: Job, value: np.ndarray) -> Record:
+    return job.spool.write(value.view(np.uint16), "bfloat16") if value.dtype == _BFLOAT16 else job.spool.write(value)
+
+
+def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:
+    """What can still be computed without the node that the error blames."""
+    nodes, origins = job.plan["nodes"], job.plan["origins"]
+    message = " ".join(_TRACE.sub("", error).split())
+    blamed = _BLAMED.search(message)
+    lost = {int(blamed[1])} if blamed and int(blamed[1]) < len(nodes) else set()
+    for index, node in enumerate(nodes):
+        if any(source in lost for source, _ in node["inputs"]):
+            lost.add(index)
+    left = [(ref, entry) for ref, entry in wanted if entry[0] not in lost]
+    if len(left) == len(wanted):
+        raise Refusal(message)
+    culprit = min(lost)
+    origin, title = origins[culprit]
+    message = re.sub(rf"\bn{culprit}\b", lambda _: nodes[culprit]["name"], message)
+    job.failed(origin, message)
+    for ref, (index, _) in wanted:
+        if index in lost:
+            job.unavailable(ref, f"{title} failed: {message}")
+    return left

@@ -1,0 +1,59 @@
+"""Patching a copy of the symbol JSON."""
+
+from __future__ import annotations
+
+import copy
+from itertools import accumulate
+
+from ...graph.records import Graph, Node, Side, Site
+from ...naming.plan import Plan
+from ..nnvm import Json
+from .read import Reading
+
+
+def edited_symbol(reading: Reading, plan: Plan) -> Json:
+    return copy.deepcopy(_edited_graph(reading, plan, plan.network.main))
+
+
+def _edited_graph(reading: Reading, plan: Plan, graph: Graph) -> Json:
+    network, data = plan.network, reading.graphs[graph.id]
+    kept = [node for node in network.nodes_of(graph) if node.kind == "op" or (node.id, 0) not in plan.merged]
+    places = {node.id: place for place, node in enumerate(kept)}
+
+    def slots(node: Node, side: Side) -> list[int]:
+        return plan.slot_orders.get((node.id, side), list(node.inputs if side == "input" else node.outputs))
+
+    def ports(side: Side) -> list[int]:
+        return plan.port_orders.get((graph.id, side), list(range(len(graph.ports(side)))))
+
+    def reference(site: Site, old: list[int]) -> list[int]:
+        """One that dangles stays as it is."""
+        if (ref := plan.source(site)) is None:
+            return old
+        order = plan.slot_orders.get((ref[0], "output"))
+        return [places[ref[0]], order.index(ref[1]) if order else ref[1], *old[2:]]
+
+    def edited_node(node: Node) -> Json:
+        old = reading.entries[node.id]
+        inputs = [reference(Site(graph.id, node.id, slot), old["inputs"][slot]) for slot in slots(node, "input")]
+        new = {**old, "name": plan.node_names.get(node.id, node.name), "inputs": inputs}
+        if node.after:
+            new["control_deps"] = [places[earlier] for earlier in node.after]
+        if node.bodies:
+            new["subgraphs"] = [_edited_graph(reading, plan, network.graphs[body]) for body in node.bodies]
+        return new
+
+    nodes, counts = [edited_node(node) for node in kept], [len(slots(node, "output")) for node in kept]
+    heads = []
+    for position in ports("output"):
+        site = Site(graph.id, None, position)
+        heads.append(reference(site, data["heads"][position]))
+        if site in plan.copies:
+            nodes.append({"op": "_copy", "name": plan.copies[site], "inputs": [heads[-1]]})
+            heads[-1] = [len(counts), 0, 0]
+            counts.append(1)
+    variables = [places[graph.nodes[data["arg_nodes"][position]]] for position in ports("input")]
+    edited = {**data, "nodes": nodes, "arg_nodes": variables, "heads": heads}
+    if "node_row_ptr" in data:
+        edited["node_row_ptr"] = list(accumulate(counts, initial=0))
+    return edited

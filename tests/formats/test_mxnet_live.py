@@ -1,0 +1,115 @@
+"""Original and repaired models in the real MXNet."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import graphlens as gl
+import needs
+from samples import ROOT, floats, same
+from symbols import CASES, MXNET, arrays, feeds, load, node, symbol, variable
+
+
+@pytest.fixture(scope="module")
+def python():
+    return needs.environment("mxnet")
+
+
+def close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_visible_slot_has_the_recorded_value_and_no_other_has_any(case, python):
+    model, internals = load(case), arrays(case, "internals")
+    run = model.run(feeds(case, model), python=python)
+    for ref in model.tensors.query("graph == 0")[["node", "slot"]].itertuples(index=False, name=None):
+        if ref in internals:
+            close(run[ref], internals[ref])
+        else:
+            with pytest.raises(gl.ValueUnavailable, match="hides this slot"):
+                run[ref]
+    for position, expected in arrays(case, "outputs").items():
+        close(run[model.outputs.key[position]], expected)
+    if case in ("foreach", "subgraph_mkldnn"):
+        with pytest.raises(gl.ValueUnavailable, match="as one step"):
+            run[model.tensors.index[-1]]
+
+
+def test_values_inside_nested_partitions_before_and_after_a_repair(python):
+    inner = symbol([variable("a"), variable("a"), variable("a"), node("add_n", "f", 0, 1, 2, num_args=3)], 3, 3)
+    nested = node("_CachedOp", "f", 0, 1, 0, subgraphs=[inner])
+    outer = symbol([variable("a"), variable("b"), nested, node("negative", "g", (2, 1))], (2, 0), (2, 1), 3)
+    nodes = [variable("x"), node("square", "f", 0), node("_CachedOp", "p", 0, 1, subgraphs=[outer])]
+    model, x = gl.load(symbol(nodes, (2, 2), (2, 1), (2, 0))), floats(1, 2, 3)
+    total = 2 * x + x * x
+    run = model.run([x], python=python)
+    for key, expected in zip(model.tensors.query("graph == 2").index, [x, x * x, x, total], strict=True):
+        same(run[key], expected)
+    repair = model.fix()
+    fixed, run = repair.model, repair.model.run([x], python=python)
+    assert repair.unresolved.empty and len(fixed.tensors.query("graph == 2")) == 3
+    for key, expected in zip(fixed.outputs.key, [-total, total, total], strict=True):
+        same(run[key], expected)
+
+
+def test_a_failing_node_costs_only_what_depends_on_it(python):
+    """MXNet itself would run this Reshape, and read past the end of its input."""
+    nodes = [variable("x"), node("negative", "good", 0), node("Reshape", "bad", 1, shape=(5,)), node("exp", "next", 2)]
+    run = gl.load(symbol([*nodes, node("NoSuchOperator", "odd", 0)], 3, 4)).run([floats(1, 2)], python=python)
+    same(run["good"], floats(-1, -2))
+    assert set(run.failures.name) == {"bad", "odd"}
+    with pytest.raises(gl.ValueUnavailable, match=r"Reshape 'bad' \(node 2\) failed"):
+        run["next"]
+
+
+def test_slots_that_inference_never_writes_have_no_value_even_as_outputs(python):
+    nodes = [variable("x", __shape__=(2, 3)), node("Dropout", "d", 0), node("LeakyReLU", "r", 1, act_type="rrelu")]
+    run = gl.load(symbol(nodes, (1, 1), (2, 0), (2, 1))).run(python=python)
+    same(run["r_output"], run["x"])
+    assert "d_mask" not in run and "r_mask" not in run
+
+
+def test_only_and_an_overridden_weight(python):
+    x, weight = floats([1, 2, 3]), np.eye(3, dtype=np.float32)[::-1]
+    model = load("gluon_reused_block")
+    run = model.run({"data": x, "shared_weight": weight, "shared_bias": x[0]}, python=python, only=(3, 0))
+    same(run[3, 0], floats([4, 4, 4]))
+    assert (5, 0) not in run
+
+
+def test_sparse_weights_and_numpy_mode(python):
+    expected = np.load(MXNET / "params_formats/expected.npz")
+    graph = symbol([variable("csr"), variable("row_sparse"), node("elemwise_add", "sum", 0, 1)])
+    run = gl.load(graph, params=MXNET / "params_formats/sparse.params").run(python=python)
+    same(run["sum"], 2 * expected["sparse.csr"])
+    graph = {**symbol([variable("scalar"), node("_npi_negative", "neg", 0)]), "attrs": {"is_np_shape": ["int", 1]}}
+    run = gl.load(graph, params=MXNET / "params_formats/numpy_mode.params").run(python=python)
+    same(run["neg"], np.array(-3.5, np.float32))
+
+
+def test_repaired_models_run_directly_and_each_name_finds_its_tensor(python, tmp_path):
+    broken = ["derived_name_clash", "duplicate_node_names", "duplicate_variables", "gluon_reused_block"]
+    repairs = {case: load(case).fix() for case in [*broken, "same_output_twice", "subgraph_name_clash_before"]}
+    for case in ("batchnorm", "legacy_downgraded"):
+        repairs[case] = load(case).rename({"bn_gamma": "échelle", "bn_moving_mean": "centre"}, nodes={"bn": "norm"})
+    for case, repair in repairs.items():
+        repair.save(tmp_path / f"{case}-symbol.json")
+        named = {repair.model.tensor(ref).name: array for ref, array in feeds(case, repair.model).items()}
+        np.savez(tmp_path / f"{case}.in.npz", **named)
+    done = subprocess.run([python, ROOT / "tests/support/drive_mxnet.py", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    for case, repair in repairs.items():
+        found, outputs = np.load(tmp_path / f"{case}.out.npz"), arrays(case, "outputs")
+        for position, name in repair.model.outputs.name.items():
+            close(found[f"output {name}"], outputs[position])
+        for ref, expected in arrays(case, "internals").items():
+            close(found[repair.model.tensor(ref).name], expected)
+        if case == "subgraph_name_clash_before":
+            close(found["deduplicated"], outputs[0])
+
+
+def test_a_missing_runtime_gets_its_install_command():
+    with pytest.raises(gl.GraphLensError, match=r"uv pip install --python mxnet-env mxnet==1\.9\.1 numpy==1\.23\.5"):
+        load("split").run([np.zeros((3, 2), np.float32)])
