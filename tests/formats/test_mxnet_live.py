@@ -1,6 +1,8 @@
 """Original and repaired models in the real MXNet."""
 
+import json
 import subprocess
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -20,21 +22,42 @@ def close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
 
 
+@pytest.fixture(scope="module")
+def runs(python):
+    """Each case's run, and its first node there. MXNet is slow to start, so most stand side by side in one symbol."""
+    found = {}
+    for case in ("gluon_convnet", "legacy_downgraded"):
+        model = load(case)
+        found[case] = model.run(feeds(case, model), python=python), 0
+    nodes, counts, inputs, starts = [], [], {}, {}
+    for case in sorted(set(CASES) - set(found)):
+        graph = json.loads((MXNET / case / "model-symbol.json").read_text())
+        start = starts[case] = len(nodes)
+        nodes += [{**n, "inputs": [[start + at, *rest] for at, *rest in n["inputs"]]} for n in graph["nodes"]]
+        counts += np.diff(graph["node_row_ptr"]).tolist()
+        inputs |= {(start + at, 0): array for (at, _), array in arrays(case, "inputs").items()}
+    joined = {**symbol(nodes), "node_row_ptr": [0, *accumulate(counts)], "attrs": graph["attrs"]}
+    run = gl.load(joined).run(inputs, python=python)
+    return found | {case: (run, start) for case, start in starts.items()}
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_every_visible_slot_has_the_recorded_value_and_no_other_has_any(case, python):
-    model, internals = load(case), arrays(case, "internals")
-    run = model.run(feeds(case, model), python=python)
-    for ref in model.tensors.query("graph == 0")[["node", "slot"]].itertuples(index=False, name=None):
-        if ref in internals:
-            close(run[ref], internals[ref])
+def test_every_visible_slot_has_the_recorded_value_and_no_other_has_any(case, runs):
+    model, internals, (run, start) = load(case), arrays(case, "internals"), runs[case]
+    for number, slot in model.tensors.query("graph == 0")[["node", "slot"]].values:
+        if (number, slot) in internals:
+            close(run[start + number, slot], internals[number, slot])
         else:
             with pytest.raises(gl.ValueUnavailable, match="hides this slot"):
-                run[ref]
+                run[start + number, slot]
     for position, expected in arrays(case, "outputs").items():
-        close(run[model.outputs.key[position]], expected)
-    if case in ("foreach", "subgraph_mkldnn"):
-        with pytest.raises(gl.ValueUnavailable, match="as one step"):
-            run[model.tensors.index[-1]]
+        close(run[start + model.outputs.node[position], model.outputs.slot[position]], expected)
+
+
+@pytest.mark.parametrize("name", ["_plus0_output", "conv_output"])
+def test_loops_and_fused_operators_show_nothing_inside(name, runs):
+    with pytest.raises(gl.ValueUnavailable, match="as one step"):
+        runs["foreach"][0][name]
 
 
 def test_values_inside_nested_partitions_before_and_after_a_repair(python):
