@@ -40,11 +40,11 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
     findings = [finding for rule in document.rules for finding in rule(document, observed)]
     about = defaultdict(list)
     for index, finding in enumerate(findings):
-        for ref in finding.refs if finding.severity == "error" else ():
+        for ref in finding.refs if finding.severity == "error" or finding.explains_clashes else ():
             about[ref, finding.name].append(index)
     for clash in clashes.clashes(network, targets):
         # Where the format's own rules report these very names, the clash is one more effect of that cause.
-        known = about.get((clash.refs[0], clash.names[0]), ()) if len(clash.names) == 1 else ()
+        known = about.get((clash.refs[0], clash.names[0] if len(clash.names) == 1 else clash.entries[0].key), ())
         cause = next((index for index in known if set(clash.refs) <= set(findings[index].refs)), None)
         if cause is None:
             findings += [finding for rule in CLASH_RULES for finding in rule(clash)]

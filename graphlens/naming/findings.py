@@ -33,6 +33,8 @@ class Finding:
     """The targets that will not load the model because of this."""
     severity: Severity | None = None
     """If it is not the rule's usual one."""
+    explains_clashes: bool = False
+    """What targets do to these tensors under this name is told here, not in findings of its own. Errors always do."""
     rule: str = ""
 
 
