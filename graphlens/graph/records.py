@@ -32,7 +32,10 @@ TensorLike = str | Ref | Tensor
 
 
 class Quantization(NamedTuple):
-    """real = (stored - zero_point) * scale, with one pair per index of `axis` where there are several."""
+    """real = (stored - zero_point) * scale, with one pair per index of `axis` where there are several.
+
+    With no scale, the tensor is quantised in some other way, such as by blocks, and only its raw value is known.
+    """
 
     scale: tuple[float, ...]
     zero_point: tuple[int, ...]

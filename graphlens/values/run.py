@@ -56,7 +56,13 @@ class Run:
     def dequantized(self, ref: TensorLike) -> np.ndarray:
         """The value with its scale and zero point applied. A tensor that is not quantised comes back as it is."""
         ref = self._network.ref(ref)
-        return dequantize(self[ref], self._network.slot(ref).quantization)
+        quantization = self._network.slot(ref).quantization
+        if quantization and not quantization.scale:
+            raise ValueUnavailable(
+                f"{self._network.label}: {self._network.key(ref)!r} is not quantised by one scale per tensor or per "
+                "channel, so only its raw value is known."
+            )
+        return dequantize(self[ref], quantization)
 
     @property
     def generated(self) -> list[Tensor]:

@@ -92,6 +92,9 @@ class ValueView(Panel):
             item = min(self._at.get("item", 0), len(value) - 1)
             sliders.append(Slider("item", "item", item, len(value) - 1, f"{item} of {len(value):,}"))
             value, code = value[item], f"{code}[{item}]"
+        if quantization and not quantization.scale:
+            notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
+            quantization = None
         if real := bool(quantization) and self._dequantized:
             value = dequantize(value, quantization)
             code = f"{run_name}.dequantized({key})" if self._run and len(recorded) < 2 else f"{code}  # before scaling"
