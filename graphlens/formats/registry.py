@@ -15,9 +15,10 @@ from ..naming.targets import Target
 from .base import Document, Format
 from .onnx.format import ONNX
 from .source import Source
+from .tflite.format import CIRCLE, TFLITE
 from .tvm.format import TVM
 
-FORMATS = {format.name: format for format in (TVM, ONNX)}
+FORMATS = {format.name: format for format in (TVM, TFLITE, CIRCLE, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

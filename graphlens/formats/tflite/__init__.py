@@ -1,0 +1,1 @@
+"""TFLite and Circle, which share a schema but for a few types and operators."""

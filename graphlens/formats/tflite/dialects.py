@@ -1,0 +1,58 @@
+"""All that differs between TFLite and Circle."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...values.process import Runtime
+
+
+class Dialect(NamedTuple):
+    title: str
+    identifier: bytes
+    runtime: Runtime
+    dtypes: dict[int, str]
+    storage_code: str
+    """The struct code of a tensor's last field, which is zero if its data is stored in the usual way."""
+    other_storage: str
+    """What any other value of that field means."""
+    renamed_options: dict[str, str]
+    """Options are decoded with Circle's schema. These have another name here."""
+
+
+_SHARED_DTYPES = dict(
+    enumerate((
+        "float32", "float16", "int32", "uint8", "int64", "object", "bool", "int16", "complex64", "int8", "float64",
+        "complex128", "uint64", "opaque<resource>", "opaque<variant>", "uint32", "uint16", "int4", "bfloat16",
+    ))
+)  # fmt: skip
+_BLOCK_DTYPES = {-2: "ggml_q4_0", -3: "ggml_q4_1", -4: "ggml_q8_0", -5: "ggml_q8_1", -6: "mxfp4", -7: "mxint8"}
+
+TFLITE_DIALECT = Dialect(
+    "TFLite",
+    b"TFL3",
+    Runtime(
+        "LiteRT",
+        f"{__package__}.worker.litert",
+        "Install it with: pip install ai-edge-litert. Or pass python= the interpreter of an environment that has it.",
+    ),
+    {**_SHARED_DTYPES, 19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"},
+    "I",
+    "it is stored in another file",
+    {"adjoint_lhs": "adj_x", "adjoint_rhs": "adj_y"},
+)
+
+CIRCLE_DIALECT = Dialect(
+    "Circle",
+    b"CIR0",
+    Runtime(
+        "TICO",
+        f"{__package__}.worker.tico",
+        "Install it with: pip install torch tico==0.3.0 (a CPU build of torch will do). Or pass python= the "
+        "interpreter of an environment that has it.",
+    ),
+    {**_SHARED_DTYPES, -1: "uint4", **{code: f"opaque<{name}>" for code, name in _BLOCK_DTYPES.items()}},
+    "b",
+    "it is compressed",
+    {},
+)

@@ -1,0 +1,66 @@
+"""A TFLite or Circle model, joined from the parts in this folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import ValueUnavailable
+from ...files.atomic import Files
+from ...files.content import Content
+from ...graph.records import Ref
+from ...graph.text import listed
+from ...naming.plan import Plan
+from ...values.capture import Request
+from .constants import decode
+from .dialects import Dialect
+from .plan import worker_plan
+from .read import read_network, signature_number
+from .rules import RULES
+from .schema import ModelFile
+from .write import edited_bytes
+
+
+class FlatDocument:
+    rules = RULES
+
+    def __init__(self, file: ModelFile, label: str, signature: int | None) -> None:
+        """`signature` is the number of the one that picks the main graph. Unlike its name, that survives a repair."""
+        self._file, self._signature = file, signature
+        self.runtime = file.dialect.runtime
+        self.network = read_network(file, None if signature is None else file.signatures[signature], label)
+        facts = {"producer": file.description, "signatures": listed(repr(each.name) for each in file.signatures)}
+        self.facts = {name: fact for name, fact in facts.items() if fact}
+
+    def constant(self, ref: Ref) -> np.ndarray:
+        network = self.network
+        try:
+            readers = (
+                network.nodes[s.node] for s in network.readers.get(ref, ()) if s.node is not None and s.number == 1
+            )
+            if any(node.attrs().get("weights_format", "DEFAULT") != "DEFAULT" for node in readers):
+                raise ValueError("its elements are shuffled for one kernel")
+            return decode(self._file, network.stored(ref))
+        except (ValueError, LookupError, OverflowError) as error:
+            raise ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {error}.") from error
+
+    def plan(self, request: Request) -> dict[str, Any]:
+        return worker_plan(self.network, request)
+
+    def reserved_names(self) -> set[str]:
+        return set()
+
+    def edited(self, plan: Plan) -> FlatDocument:
+        label = self.network.label
+        content = Content(edited_bytes(self.network, plan), label)
+        return FlatDocument(ModelFile(content, self._file.dialect), label, self._signature)
+
+    def files(self, path: Path) -> Files:
+        return {path: self._file.content.chunks()}
+
+
+def open_document(content: Content, dialect: Dialect, label: str, signature: str | None) -> FlatDocument:
+    file = ModelFile(content, dialect)
+    return FlatDocument(file, label, None if signature is None else signature_number(file, signature, label))

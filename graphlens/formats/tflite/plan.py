@@ -1,0 +1,85 @@
+"""What a worker needs to know of a model. The runtimes go by index, so they get the file as it is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import GraphLensError
+from ...graph.records import Graph, Ref
+from ...graph.types import is_array_type
+from ...values.capture import Request
+from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, FlatNetwork
+
+_RANDOM = {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
+_NEVER_WRITTEN = {
+    INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
+    UNWRITTEN: "nothing writes it",
+}
+
+
+def worker_plan(network: FlatNetwork, request: Request) -> dict[str, Any]:
+    if network.dangling:
+        raise GraphLensError(f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} is missing.")
+    if stored := [ref for ref in request.feeds if network.nodes[ref[0]].kind == "constant"]:
+        raise GraphLensError(
+            f"{network.label}: input {network.key(stored[0])!r} has a stored value, which the runtime holds read-only. "
+            "Leave it out."
+        )
+    doubts = _doubts(network)
+    return {
+        "model": request.lend(network.file.content),
+        "graphs": [_graph(network, graph, doubts) for graph in network.graphs],
+        "feeds": {network.index(ref): record for ref, record in request.feeds.items()},
+        "keep": request.keep,
+        "doubts": doubts,
+    }
+
+
+def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[str, Any]:
+    index = network.subgraph_indices[graph.id]
+    subgraph, nodes = network.file.subgraphs[index], network.nodes_of(graph)
+    refs = [ref for node in nodes if node.kind != "constant" for ref in node.refs]
+    operators = [
+        {
+            "node": node.id,
+            "op": node.op,
+            "title": node.title,
+            "inputs": operator.inputs,
+            "outputs": operator.outputs,
+            "results": [network.index(ref) for ref in node.refs if ref not in doubts],
+            "bodies": node.bodies,
+        }
+        for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
+    ]
+    variables = [network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in doubts]
+    is_impure = variables or any(operator.is_custom or operator.op in _RANDOM for operator in subgraph.operators)
+    is_sound = all(ref not in doubts for ref in refs if ref in network.readers)
+    return {
+        "id": graph.id,
+        "index": index,
+        "inputs": subgraph.ports["input"],
+        "outputs": subgraph.ports["output"],
+        "operators": operators,
+        "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in doubts},
+        "variables": variables,
+        "constants": {network.index((node.id, 0)) for node in nodes if node.kind == "constant"},
+        "repeatable": is_sound and not is_impure,
+    }
+
+
+def _doubts(network: FlatNetwork) -> dict[Ref, str]:
+    """The tensors whose memory will not hold their value after a run, each with the reason."""
+    doubts: dict[Ref, str] = {}
+    for node in network.nodes:
+        reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None
+        for source in (use.source for use in node.inputs.values() if use.source):
+            if source in doubts or network.is_read_unwritten(source, node.id):
+                reason = "it is computed from memory that nothing wrote"
+        if reason:
+            doubts |= dict.fromkeys(node.refs, reason)
+    for *earlier, last in network.writers.values():
+        doubts |= dict.fromkeys(earlier, f"{network.nodes[last[0]].title} overwrites it")
+    for ref in network.refs():
+        if not is_array_type(network.slot(ref).dtype):
+            doubts.setdefault(ref, "its type has no numpy equivalent")
+    return doubts

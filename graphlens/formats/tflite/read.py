@@ -1,0 +1,150 @@
+"""From a model file to nodes and slots.
+
+In each graph, the tensors that no operator makes come first, by tensor index, and then the operators in file order.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+
+from ...errors import GraphLensError
+from ...graph.records import Graph, Kind, Node, Ref, Side, Slot, Use
+from ...graph.scopes import scope_of
+from ...graph.text import listed
+from .flatbuffer import text
+from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, FlatNetwork
+from .schema import OMITTED, SIDES, ModelFile, Signature, StoredTensor, Subgraph, require_index
+
+_MAX_NESTING = 32
+
+
+def signature_number(file: ModelFile, name: str, label: str) -> int:
+    numbers = [number for number, signature in enumerate(file.signatures) if signature.name == name]
+    if len(numbers) > 1:
+        raise GraphLensError(
+            f"{label}: {len(numbers)} signatures are named {name!r}. Load it without signature=, and fix() it."
+        )
+    if not numbers:
+        known = listed((repr(signature.name) for signature in file.signatures), 20)
+        advice = f"Choose from {known}." if known else "It has none, so leave signature= out."
+        raise GraphLensError(f"{label}: there is no signature {name!r}. {advice}")
+    return numbers[0]
+
+
+def read_network(file: ModelFile, chosen: Signature | None, label: str) -> FlatNetwork:
+    network = FlatNetwork(label, file, chosen.subgraph if chosen else 0)
+    marks_ranks = any(tensor.has_rank for subgraph in file.subgraphs for tensor in subgraph.tensors)
+    graphs = {}
+    for index in network.subgraph_indices:
+        graphs[index] = network.add_graph(file.subgraphs[index].name, "function" if graphs else "main")
+        _read_graph(network, graphs[index], file.subgraphs[index], marks_ranks)
+    for signature in file.signatures:
+        graph = graphs[signature.subgraph]
+        bound = BoundSignature(signature, graph.id, {side: _bind(network, graph, signature, side) for side in SIDES})
+        network.signatures.append(bound)
+        if signature is chosen or graph.id not in network.shown:
+            network.shown[graph.id] = bound
+    for bound in network.shown.values():
+        graph = network.graphs[bound.graph]
+        graph.role = "signature" if graph.id else graph.role
+        for side in SIDES:
+            for key, _, position in bound.keys[side]:
+                if position is not None:
+                    graph.ports(side)[position].signature_key = key.name
+    _nest(network, graphs)
+    return network
+
+
+def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ranks: bool) -> None:
+    tensors, operators = subgraph.tensors, subgraph.operators
+    inputs = {require_index(index, tensors, "tensor") for index in subgraph.ports["input"]}
+    made = {require_index(i, tensors, "tensor") for operator in operators for i in operator.outputs if i != OMITTED}
+    intermediates = {index for operator in operators for index in operator.intermediates}
+    latest: dict[int, Ref] = {}
+
+    def slot(index: int) -> Slot:
+        return _slot(tensors[index], index, marks_ranks)
+
+    def use(index: int) -> Use:
+        return Use(network.slot(latest[index]).name, latest[index]) if index in latest else Use(f"tensor {index}")
+
+    for index, tensor in enumerate(tensors):
+        if index in inputs or index not in made or tensor.is_variable:
+            kind, op = _source(tensor, index in inputs, index in intermediates)
+            name = text(tensor.name)
+            latest[index] = network.add_node(graph, kind, op, name, scope=_scope(name), outputs={0: slot(index)}).id, 0
+    graph.inputs = [use(index) for index in subgraph.ports["input"]]
+    nodes = []
+    for place, operator in enumerate(operators):
+        outputs = {number: slot(index) for number, index in enumerate(operator.outputs) if index != OMITTED}
+        scope = _scope(next((output.name for output in outputs.values()), ""))
+        node = network.add_node(
+            graph, "op", operator.op, "", scope=scope, file_index=place, outputs=outputs, attrs=operator.options.copy
+        )
+        nodes.append(node)
+        for ref in node.refs:  # An operator that comes too early still means this tensor.
+            latest.setdefault(network.index(ref), ref)
+    for node, operator in zip(nodes, operators, strict=True):
+        node.inputs = {number: use(index) for number, index in enumerate(operator.inputs) if index != OMITTED}
+        latest |= {network.index(ref): ref for ref in node.refs}
+    graph.outputs = [use(index) for index in subgraph.ports["output"]]
+
+
+def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool) -> tuple[Kind, str]:
+    has_data = tensor.data.length or tensor.stored_otherwise
+    if is_input and not has_data:
+        return "input", "Input"
+    if tensor.is_variable:
+        return "input", VARIABLE
+    if is_intermediate:
+        return "input", INTERMEDIATE
+    return ("constant", "Constant") if has_data or 0 in tensor.shape else ("input", UNWRITTEN)
+
+
+def _slot(tensor: StoredTensor, index: int, marks_ranks: bool) -> Slot:
+    """A dynamic axis is 1 in `shape` and -1 in `shape_signature`. Only newer files tell a scalar from unknown rank."""
+    dims = tensor.shape if tensor.data.length else tensor.shape_signature or tensor.shape
+    is_ranked = dims or tensor.has_rank or tensor.data.length or not marks_ranks
+    shape = tuple(dim if dim >= 0 else None for dim in dims) if is_ranked else None
+    return Slot(text(tensor.name), tensor.dtype, shape, index, tensor.quantization)
+
+
+def _scope(name: str) -> tuple[str, ...]:
+    """A fused operator's result has all the names of its parts, joined by semicolons."""
+    return scope_of(name.partition(";")[0])
+
+
+def _bind(network: FlatNetwork, graph: Graph, signature: Signature, side: Side) -> list[BoundKey]:
+    """The keys of a tensor that is listed several times get its positions in turn."""
+    free: dict[int, deque[int]] = defaultdict(deque)
+    for position, index in enumerate(network.file.subgraphs[signature.subgraph].ports[side]):
+        free[index].append(position)
+    return [
+        BoundKey(
+            key,
+            network.writers[graph.id, key.tensor][0 if side == "input" else -1],
+            free[key.tensor].popleft() if free[key.tensor] else None,
+        )
+        for key in signature.keys[side]
+    ]
+
+
+def _nest(network: FlatNetwork, graphs: dict[int, Graph]) -> None:
+    """A subgraph with one caller lies inside it. One that is shared, or calls itself, stands alone as a function."""
+    callers: dict[int, list[tuple[Node, str]]] = defaultdict(list)
+    for index, graph in graphs.items():
+        for node in network.nodes_of(graph):
+            if node.file_index is not None:
+                for role, called in network.file.subgraphs[index].operators[node.file_index].calls:
+                    body = graphs[require_index(called, network.graphs, "subgraph")]
+                    node.bodies += (body.id,)
+                    callers[body.id].append((node, role))
+    owners = {
+        body: calls[0] for body, calls in callers.items() if len(calls) == 1 and body and body not in network.shown
+    }
+    for body_id, (node, role) in owners.items():
+        outer, depth = node.graph, 0
+        while outer in owners and depth < _MAX_NESTING:
+            outer, depth = owners[outer][0].graph, depth + 1
+        if outer not in owners:
+            network.graphs[body_id].owner, network.graphs[body_id].role = node.id, role

@@ -1,0 +1,128 @@
+"""Signatures, whose keys are a second set of names for a subgraph's inputs and outputs."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from ....graph.fresh import FreshNames
+from ....graph.network import positions
+from ....graph.records import Graph, Side, Use
+from ....graph.text import listed
+from ....naming.findings import Finding, keys, rule
+from ....naming.plan import Plan
+from ..network import BoundKey, BoundSignature, FlatNetwork
+from ..schema import SIDES
+from ..write import NewName
+from .subject import Subject, key_names, rename_after_keys
+
+_NUMBERED = re.compile("(.+):([0-9]{1,9})", re.DOTALL)
+
+
+@rule("warning")
+def duplicate_signature_key(model: Subject, _: object) -> Iterator[Finding]:
+    """A signature gives one key to different inputs, or to different outputs. LiteRT silently keeps the last."""
+    network = model.network
+    for bound in network.signatures:
+        for side in SIDES:
+            holders = defaultdict(list)
+            for entry in bound.keys[side]:
+                holders[entry.key.name].append(entry)
+            for name, entries in holders.items():
+                if len(refs := list(dict.fromkeys(entry.ref for entry in entries))) > 1:
+                    yield Finding(
+                        name, bound.graph, refs,
+                        f"Signature {bound.signature.name!r} has one {side} key {name!r} for {keys(network, refs)}.",
+                        "Give all but the last a new key.",
+                        partial(_rekey, bound, side, entries[:-1]), explains_clashes=True,
+                    )  # fmt: skip
+
+
+def _rekey(bound: BoundSignature, side: Side, entries: list[BoundKey], plan: Plan) -> None:
+    fresh = FreshNames(entry.key.name for entry in bound.keys[side])
+    for key, ref, _ in entries:
+        name = fresh.take(key.name or side)
+        plan.patch(NewName(key, name), f"rename {side} key", bound.graph, ref, key.name, name)
+
+
+@rule("warning")
+def duplicate_signature(model: Subject, _: object) -> Iterator[Finding]:
+    """Signatures share a name. LiteRT's Python runner then takes the first one's subgraph and the last one's keys."""
+    holders = defaultdict(list)
+    for bound in model.network.signatures:
+        holders[bound.signature.name].append(bound)
+    for name, (first, *others) in holders.items():
+        if others:
+
+            def mend(plan: Plan, name: str = name, others: list[BoundSignature] = others) -> None:
+                fresh = FreshNames(holders)
+                for bound in others:
+                    new = fresh.take(name or "signature")
+                    plan.patch(NewName(bound.signature, new), "rename signature", bound.graph, None, name, new)
+
+            message = f"{len(others) + 1} signatures are named {name!r}, so that name cannot pick one of them."
+            yield Finding(name, first.graph, [], message, "Rename all but the first.", mend)
+
+
+@rule("note")
+def signature_order(model: Subject, _: object) -> Iterator[Finding]:
+    """The position of an input or output, its place in the signature, the `:N` in its name and its producer's slot
+    do not agree. TensorFlow's converter writes such files as a matter of course, but code that goes by position gets
+    another tensor than it expects. `fix(also=["signature_order"])` names and orders them after the signature."""
+    network = model.network
+    called = {body for node in network.nodes for body in node.bodies}
+    for graph in network.graphs:
+        bound = network.shown.get(graph.id)
+        if graph.id in called or not (odd := list(_disagreements(network, graph, bound))):
+            continue
+        refs = list(dict.fromkeys(use.source for use, _ in odd if use.source))
+        message = f"Positions mislead in {graph.title}. {' '.join(text for _, text in odd[:4])}"
+        message += f" So do {len(odd) - 4} more." * (len(odd) > 4)
+        if bound:
+            fix = "Go by signature key, or name and order them after the signature: fix(also=['signature_order'])."
+            yield Finding(odd[0][0].name, graph.id, refs, message, fix, partial(_follow_signature, network, bound))
+        else:
+            yield Finding(odd[0][0].name, graph.id, refs, message, "Go by name, as model.outputs lists them.")
+
+
+def _disagreements(network: FlatNetwork, graph: Graph, bound: BoundSignature | None) -> Iterator[tuple[Use, str]]:
+    stems = Counter(match[1] for use in graph.outputs if (match := _NUMBERED.fullmatch(use.name)))
+    for side in reversed(SIDES):
+        ports = graph.ports(side)
+        held, places = positions(ports), {old: new for new, old in enumerate(_order(graph, bound, side))}
+        for position, use in enumerate(ports):
+            if use.source is None:
+                continue
+            producer, slot = network.nodes[use.source[0]], use.source[1]
+            has_slots = len(producer.outputs) > 1
+            match = _NUMBERED.fullmatch(use.name) if side == "output" and use.name != use.signature_key else None
+            # `a:0` beside `b:0` only says that each is a node's first result.
+            off_position = match and stems[match[1]] > 1 and int(match[2]) not in held[use.source]
+            off_slot = match and has_slots and int(match[2]) != slot
+            if places[position] != position or off_position or off_slot:
+                facts = [f"is named {use.name!r}"]
+                facts += [f"is slot {slot} of {producer.op}"] * has_slots
+                if use.signature_key is not None:
+                    facts.append(f"has the key {use.signature_key!r}, number {places[position]} in the signature")
+                yield use, f"{side.capitalize()} {position} {listed(facts)}."
+
+
+def _order(graph: Graph, bound: BoundSignature | None, side: Side) -> list[int]:
+    """The positions as the signature lists them, and then those that it leaves out."""
+    keyed = [entry.position for entry in bound.keys[side] if entry.position is not None] if bound else []
+    return list(dict.fromkeys([*keyed, *range(len(graph.ports(side)))]))
+
+
+def _follow_signature(network: FlatNetwork, bound: BoundSignature, plan: Plan) -> None:
+    if plan.patches:  # Keys are about to change. The next pass sees the new ones.
+        return
+    graph = network.graphs[bound.graph]
+    rename_after_keys(network, (ref for ref, key in key_names(bound).items() if key != network.slot(ref).name), plan)
+    for side in SIDES:
+        order = _order(graph, bound, side)
+        for new, old in enumerate(order):
+            if new != old:
+                plan.port_orders[graph.id, side] = order
+                plan.record(f"move {side}", graph.id, graph.ports(side)[old].source, str(old), str(new))

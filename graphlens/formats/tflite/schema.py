@@ -1,0 +1,174 @@
+"""What a model file says, as plain records. Weights stay in the file; only their places are noted.
+
+A `pointer` is the address of the offset that leads to a record's table, by which the writer finds it again.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ...files.content import Content
+from ...graph.records import Quantization, Side
+from .dialects import Dialect
+from .flatbuffer import Extent, Reader, Table, text
+from .options import builtin_options, called_subgraphs, custom_options, operator_name
+
+SIDES: tuple[Side, ...] = ("input", "output")
+OMITTED = -1
+
+# The numbers of the fields that are needed again after parsing.
+TENSOR_NAME, TENSOR_SPARSITY, KEY_NAME, SIGNATURE_NAME = 3, 6, 0, 2
+SUBGRAPH_PORTS: dict[Side, int] = {"input": 1, "output": 2}
+
+
+@dataclass(slots=True)
+class StoredTensor:
+    pointer: int
+    name: bytes
+    dtype: str | None
+    shape: tuple[int, ...]
+    shape_signature: tuple[int, ...]
+    has_rank: bool
+    is_variable: bool
+    quantization: Quantization | None
+    data: Extent
+    stored_otherwise: bool
+
+
+@dataclass(slots=True)
+class Operator:
+    op: str
+    is_custom: bool
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    intermediates: tuple[int, ...]
+    options: dict[str, Any]
+    calls: list[tuple[str, int]]
+
+
+@dataclass(slots=True)
+class Subgraph:
+    pointer: int
+    name: str
+    tensors: list[StoredTensor]
+    operators: list[Operator]
+    ports: dict[Side, tuple[int, ...]]
+
+
+@dataclass(slots=True)
+class Key:
+    pointer: int
+    name: str
+    tensor: int
+
+
+@dataclass(slots=True)
+class Signature:
+    pointer: int
+    name: str
+    subgraph: int
+    keys: dict[Side, list[Key]]
+
+
+class ModelFile:
+    def __init__(self, content: Content, dialect: Dialect) -> None:
+        self.content, self.dialect = content, dialect
+        self.outside: dict[int, int] = {}
+        """The file offset of each piece of data outside the flatbuffer, by the address at which it is written."""
+        with content.open() as stream:
+            reader = Reader(stream, content.size)
+            model = Table(reader, 0)
+            self.description = text(model.string(3))
+            self._codes = [(operator_name(code), bool(code.string(1))) for code in model.tables(1)]
+            self._buffers = [self._data(buffer, 0, 1) for buffer in model.tables(4)]
+            self.subgraphs = [self._subgraph(subgraph) for subgraph in model.tables(2)]
+            self.signatures = [self._signature(signature) for signature in model.tables(7)]
+            self.reach = reader.reach
+        if not self.subgraphs:
+            raise ValueError("it has no subgraph")
+
+    def _data(self, table: Table, inline: int, offset_field: int) -> Extent:
+        """Data is a vector or, in the layout for large models, an offset above 1 with a size in the next field."""
+        offset = table.number(offset_field, "Q")
+        if offset <= 1:
+            return table.extent(inline)
+        extent = Extent(offset, table.number(offset_field + 1, "Q"))
+        self.content.require(*extent)
+        self.outside[table.address(offset_field)] = offset
+        return extent
+
+    def _subgraph(self, table: Table) -> Subgraph:
+        return Subgraph(
+            table.pointer,
+            name=text(table.string(4)),
+            tensors=[self._tensor(tensor) for tensor in table.tables(0)],
+            operators=[self._operator(operator) for operator in table.tables(3)],
+            ports={side: table.numbers(field, "i") for side, field in SUBGRAPH_PORTS.items()},
+        )
+
+    def _tensor(self, table: Table) -> StoredTensor:
+        dtype, shape, buffer = (
+            self.dialect.dtypes.get(table.number(1, "b")),
+            table.numbers(0, "i"),
+            table.number(2, "I"),
+        )
+        if buffer:
+            require_index(buffer, self._buffers, "buffer")
+        parameters = table.table(4)
+        return StoredTensor(
+            table.pointer,
+            name=table.string(TENSOR_NAME),
+            dtype=dtype,
+            shape=shape,
+            shape_signature=table.numbers(7, "i"),
+            has_rank=bool(table.number(8, "B")),
+            is_variable=bool(table.number(5, "B")),
+            quantization=_quantization(parameters, dtype or "", shape) if parameters else None,
+            data=self._buffers[buffer] if buffer else Extent(0, 0),
+            stored_otherwise=bool(table.number(10, self.dialect.storage_code)),
+        )
+
+    def _operator(self, table: Table) -> Operator:
+        op, is_custom = self._codes[require_index(table.number(0, "I"), self._codes, "operator code")]
+        options = builtin_options(table, self.dialect)
+        return Operator(
+            op,
+            is_custom,
+            inputs=table.numbers(1, "i"),
+            outputs=table.numbers(2, "i"),
+            intermediates=table.numbers(8, "i"),
+            options=options | custom_options(self.content, self._data(table, 5, 9)),
+            calls=called_subgraphs(options),
+        )
+
+    def _signature(self, table: Table) -> Signature:
+        subgraph = require_index(table.number(4, "I"), self.subgraphs, "subgraph")
+        tensors = self.subgraphs[subgraph].tensors
+        keys = {
+            side: [
+                Key(key.pointer, text(key.string(KEY_NAME)), require_index(key.number(1, "I"), tensors, "tensor"))
+                for key in table.tables(field)
+            ]
+            for field, side in enumerate(SIDES)
+        }
+        return Signature(table.pointer, text(table.string(SIGNATURE_NAME)), subgraph, keys)
+
+
+def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantization | None:
+    scale, zero_point, axis = table.numbers(2, "f"), table.numbers(3, "q"), table.number(6, "i")
+    has_details = table.number(4, "B")  # Blockwise, multi-axis and custom schemes, which override the scale.
+    if not has_details and not (scale and re.match("u?int|float8", dtype)):
+        return None
+    axis = 0 if len(scale) == 1 or len(shape) == 1 else axis
+    fits = len(scale) == 1 or (0 <= axis < len(shape) and shape[axis] == len(scale))
+    if has_details or not fits or len(zero_point) not in (0, 1, len(scale)):
+        return Quantization((), ())
+    return Quantization(scale, zero_point or (0,), axis)
+
+
+def require_index(index: int, items: list[Any], noun: str) -> int:
+    if not 0 <= index < len(items):
+        raise ValueError(f"it refers to {noun} {index}, but has {len(items)}")
+    return index

@@ -1,0 +1,1 @@
+"""The workers. They need only numpy, their runtime and Python 3.8."""

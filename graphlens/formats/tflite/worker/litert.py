@@ -1,0 +1,181 @@
+"""Drives LiteRT.
+
+After a run, a loop body's memory holds its last iteration, and a branch that was not taken holds rubbish; both read
+without an error. So only the graph that was invoked is ever read. The bodies of IF and WHILE are then invoked
+themselves, step by step, and their values count if that leads to the results that the operator gave.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Dict, Iterator
+
+import ai_edge_litert
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from ....values.job import Job, Refusal
+from .reports import Graph, Operator, Reports, one_line
+
+Values = Dict[int, np.ndarray]
+
+_MAX_CALLS = 2000
+
+
+class Unrepeatable(Exception):
+    """The calls that an operator made to its subgraphs cannot be made again. The message says why."""
+
+
+class Session:
+    """One subgraph, in an interpreter of its own: preparing a control operator rewires the subgraphs that it calls."""
+
+    def __init__(self, path: str, graph: Graph) -> None:
+        self._index = graph["index"]
+        # Otherwise tensors share memory, and XNNPACK replaces operators with its own.
+        self._interpreter = Interpreter(
+            model_path=path,
+            experimental_preserve_all_tensors=True,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+        )
+        # The public methods reach other subgraphs only through signature keys, which may be missing or repeated.
+        self._native = self._interpreter._interpreter
+
+    def feed(self, feeds: Values) -> None:
+        for index, array in feeds.items():
+            self._native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, self._index)
+        self._native.AllocateTensors(self._index)
+        for index, array in feeds.items():
+            self._native.SetTensor(index, array, self._index)
+
+    def invoke(self) -> None:
+        self._native.Invoke(self._index)
+
+    def read(self, index: int) -> np.ndarray:
+        return np.asarray(self._interpreter.get_tensor(index, self._index))
+
+
+class Tracer:
+    def __init__(self, job: Job) -> None:
+        self._job, self._graphs = job, job.plan["graphs"]
+        self._reports = Reports(job)
+        self._sessions: dict[int, Session] = {}
+        self._active = {0}
+        self._calls = 0
+
+    def run(self) -> None:
+        job, reports, main = self._job, self._reports, self._graphs[0]
+        try:
+            session = Session(job.plan["model"], main)
+            session.feed({index: job.spool.read(record) for index, record in job.plan["feeds"].items()})
+        except (RuntimeError, ValueError) as error:
+            raise Refusal(f"{one_line(error)}.") from error
+        self._read(session, main, main["variables"], "before the run")
+        done = self._invoke(session, main)
+        self._collect(session, main, done, "")
+        self._read(session, main, main["variables"], "after the run")
+        reports.send()
+        for graph in self._graphs[1:]:
+            job.skipped(graph["id"], "this run did not enter its subgraph")
+
+    def _invoke(self, session: Session, main: Graph) -> list[Operator]:
+        """The operators that ran to their end."""
+        try:
+            session.invoke()
+        except RuntimeError as error:
+            # The outermost operator is named last. One that fails to prepare does not tell how far the run got.
+            number, stage = (re.findall(r"Node number (\d+) \(.*?\) failed to (\w+)", str(error)) or [("", "")])[-1]
+            if stage != "invoke":
+                raise Refusal(f"{one_line(error)}.") from error
+            failed = main["operators"][int(number)]
+            reason = f"the run stopped at {failed['title']}: {one_line(error)}"
+            self._job.failed(failed["node"], one_line(error))
+            self._job.skipped(0, reason)
+            for body in failed["bodies"]:
+                self._reports.withdraw(body, reason)
+            return main["operators"][: int(number)]
+        return main["operators"]
+
+    def _read(self, session: Session, graph: Graph, indices: Any, context: str) -> None:
+        for index in indices:
+            if index in graph["tensors"] and graph["tensors"][index][0] in self._job.plan["keep"]:
+                try:
+                    self._reports.value(graph, index, session.read(index), context)
+                except ValueError as error:
+                    self._reports.unavailable(graph, index, f"LiteRT does not give it ({one_line(error)})")
+
+    def _collect(self, session: Session, graph: Graph, operators: list[Operator], context: str) -> None:
+        for operator in operators:
+            if not operator["bodies"]:
+                self._read(session, graph, operator["results"], context)
+                continue
+            # A control operator need not write the results that nothing reads.
+            used = {*graph["outputs"], *(index for other in graph["operators"] for index in other["inputs"])}
+            written = [index for index in operator["results"] if index in used]
+            try:
+                results = dict(zip(operator["outputs"], self._repeat(session, graph, operator, context)))
+                if not all(_same(results.get(index), session.read(index)) for index in written):
+                    raise Unrepeatable("running it step by step gives another result")
+            except (Unrepeatable, RuntimeError, ValueError) as error:
+                reason = f"LiteRT keeps only the last call that {operator['title']} made, and {one_line(error)}"
+                for body in operator["bodies"]:
+                    self._reports.withdraw(body, reason)
+                for index in set(operator["outputs"]) - used:
+                    self._reports.unavailable(graph, index, "nothing reads it, so LiteRT need not write it")
+                self._read(session, graph, written, context)
+            else:
+                for index in operator["results"]:
+                    self._reports.value(graph, index, results[index], context)
+
+    def _repeat(self, session: Session, graph: Graph, operator: Operator, context: str) -> list[np.ndarray]:
+        if operator["op"] not in ("IF", "WHILE"):
+            raise Unrepeatable("only IF and WHILE can be run step by step")
+        if not all(body["repeatable"] for body in self._reached(operator["bodies"], set())):
+            raise Unrepeatable("with its state, random numbers or custom operators it cannot be run again")
+        if not all(index in graph["tensors"] or index in graph["constants"] for index in operator["inputs"]):
+            raise Unrepeatable("its arguments are not known")
+        state = [session.read(index) for index in operator["inputs"]]
+        first, second = operator["bodies"]
+        if operator["op"] == "IF":
+            return self._call(first if state[0].item() else second, state[1:], context)
+        iteration = 0
+        while True:
+            step = ", ".join(filter(None, [context, f"iteration {iteration}"]))
+            if not self._call(first, state, step)[0].item():
+                return state
+            state, iteration = self._call(second, state, step), iteration + 1
+
+    def _reached(self, bodies: Any, seen: set[int]) -> Iterator[Graph]:
+        for body in bodies:
+            if body not in seen:
+                seen.add(body)
+                yield self._graphs[body]
+                for operator in self._graphs[body]["operators"]:
+                    yield from self._reached(operator["bodies"], seen)
+
+    def _call(self, body: int, arguments: list[np.ndarray], context: str) -> list[np.ndarray]:
+        graph = self._graphs[body]
+        self._calls += 1
+        if self._calls > _MAX_CALLS:
+            raise Unrepeatable(f"the run makes over {_MAX_CALLS:,} calls, too many to make again")
+        if body in self._active:
+            raise Unrepeatable("it calls itself")
+        if body not in self._sessions:
+            self._sessions[body] = Session(self._job.plan["model"], graph)
+        session, feeds = self._sessions[body], dict(zip(graph["inputs"], arguments))
+        session.feed(feeds)
+        session.invoke()
+        for index, array in feeds.items():
+            self._reports.value(graph, index, array, context)
+        self._active.add(body)
+        self._collect(session, graph, graph["operators"], context)
+        self._active.remove(body)
+        return [session.read(index) for index in graph["outputs"]]
+
+
+def _same(a: np.ndarray | None, b: np.ndarray) -> bool:
+    return a is not None and np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
+
+
+def work(job: Job) -> None:
+    job.runtime(f"LiteRT {ai_edge_litert.__version__}")
+    Tracer(job).run()

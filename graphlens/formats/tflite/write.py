@@ -1,0 +1,101 @@
+"""Editing a model without unpacking it, which would drop unknown fields and break the offset layout.
+
+Offsets in a flatbuffer point forward, so new parts go after its end and the old offsets are pointed at them.
+"""
+
+from __future__ import annotations
+
+import struct
+import zipfile
+from collections import Counter
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...errors import GraphLensError
+from ...naming.plan import Plan
+from .copying import KEY, SIGNATURE, Layout, UnknownField, renamed_copy, tensor_layout
+from .flatbuffer import Reader, Table
+from .network import FlatNetwork
+from .schema import KEY_NAME, SIGNATURE_NAME, SUBGRAPH_PORTS, TENSOR_NAME, Key, ModelFile, Signature
+
+_ALIGNMENT = 64
+"""Whatever follows the flatbuffer moves by a multiple of this, and so stays aligned for any kernel."""
+_ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
+
+
+class NewName(NamedTuple):
+    """A patch for a plan."""
+
+    holder: Key | Signature
+    name: str
+
+
+def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
+    file = network.file
+    if plan.node_names:
+        raise GraphLensError(f"{network.label}: {file.dialect.title} operators have no names. Rename their tensors.")
+    with file.content.open() as stream:
+        editor = _Editor(file, Reader(stream, file.content.size))
+        try:
+            for ref, name in plan.tensor_names.items():
+                editor.rename(network.stored(ref).pointer, TENSOR_NAME, name, tensor_layout(file.dialect))
+            for holder, name in plan.patches:
+                field, layout = (KEY_NAME, KEY) if isinstance(holder, Key) else (SIGNATURE_NAME, SIGNATURE)
+                editor.rename(holder.pointer, field, name, layout)
+        except UnknownField as error:
+            raise GraphLensError(
+                f"{network.label}: there is no room for the name {name!r}, and making some would lose a field that is "
+                "newer than graphlens. Name the tensor where the model is exported."
+            ) from error
+        for (graph, side), order in plan.port_orders.items():
+            subgraph = file.subgraphs[network.subgraph_indices[graph]]
+            editor.set_indices(subgraph.pointer, SUBGRAPH_PORTS[side], [subgraph.ports[side][old] for old in order])
+    return editor.result()
+
+
+class _Editor:
+    def __init__(self, file: ModelFile, reader: Reader) -> None:
+        self._file, self._reader = file, reader
+        self._end = _flatbuffer_end(file)
+        self._added = bytearray()
+        self._targets: dict[int, int] = {}
+        records = [tensor for subgraph in file.subgraphs for tensor in subgraph.tensors]
+        keys = [key for signature in file.signatures for keys in signature.keys.values() for key in keys]
+        pointers = [record.pointer for group in (records, keys, file.signatures) for record in group]
+        self._uses = Counter(map(reader.follow, pointers))
+
+    def rename(self, pointer: int, field: int, name: str, layout: Layout) -> None:
+        """A table that lacks the field, or that stands for several records, is replaced by a copy."""
+        table, raw = Table(self._reader, pointer), name.encode()
+        if table.address(field) and self._uses[table.position] == 1:
+            self._targets[table.address(field)] = self._add(struct.pack("<I", len(raw)) + raw + b"\0")
+        else:
+            copy = renamed_copy(table, layout, field, raw)
+            self._targets[pointer] = self._add(copy) + struct.unpack_from("<I", copy)[0]
+
+    def set_indices(self, pointer: int, field: int, indices: list[int]) -> None:
+        vector = struct.pack(f"<I{len(indices)}i", len(indices), *indices)
+        self._targets[Table(self._reader, pointer).address(field)] = self._add(vector)
+
+    def result(self) -> bytes:
+        data = memoryview(self._file.content.read())
+        head, added = bytearray(data[: self._end]), self._added + bytes(-len(self._added) % _ALIGNMENT)
+        for pointer, target in self._targets.items():
+            struct.pack_into("<I", head, pointer, target - pointer)
+        for address, offset in self._file.outside.items():
+            if offset >= self._end:
+                struct.pack_into("<Q", head, address, offset + len(added))
+        return b"".join([head, added, data[self._end :]])
+
+    def _add(self, part: bytes) -> int:
+        self._added += bytes(-(self._end + len(self._added)) % 8) + part
+        return self._end + len(self._added) - len(part)
+
+
+def _flatbuffer_end(file: ModelFile) -> int:
+    """Weights may follow it, or a zip archive of labels and vocabularies, which is found from the file's end."""
+    content, starts = file.content, list(file.outside.values())
+    if content.size > _ZIP_END_SIZE and content.read(content.size - _ZIP_END_SIZE, len(_ZIP_END)) == _ZIP_END:
+        with content.open() as stream, suppress(zipfile.BadZipFile), zipfile.ZipFile(stream) as archive:
+            starts += [member.header_offset for member in archive.infolist()]
+    return min((start for start in starts if start >= file.reach), default=content.size)
