@@ -12,7 +12,7 @@ from ..graph.text import listed
 from ..model import Model
 
 _FOLDER = Path(__file__).parent
-_NAMES = ("attention", "broken", "seven_outputs")
+_NAMES = ("attention", "broken", "lost_names", "seven_outputs", "shuffled_outputs")
 
 
 @overload
