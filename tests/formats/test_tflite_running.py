@@ -65,6 +65,15 @@ def test_a_body_with_state_is_not_run_again():
         run["while/add_1"]
 
 
+def test_what_a_body_makes_of_unwritten_memory_is_not_shown():
+    edited = unpacked(tflite("while_if"))
+    edited.subgraphs[2].operators.reverse()
+    run = gl.load(packed(edited)).run({"n": 2})
+    assert run["steps"] == 2 and "cond/mul" not in run
+    with pytest.raises(gl.ValueUnavailable, match="nothing wrote"):
+        run["y"]
+
+
 def test_another_signatures_memory_is_not_shown():
     with pytest.raises(gl.ValueUnavailable, match="did not enter"):
         gl.load(tflite("two_signatures")).run()["code"]

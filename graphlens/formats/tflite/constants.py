@@ -41,9 +41,9 @@ def _elements(data: bytes, dtype: str, count: int) -> np.ndarray:
     bits = _PACKED_BITS.get(dtype, numpy_dtype(dtype).itemsize * 8)
     if len(data) != (needed := (count * bits + 7) // 8):
         raise ValueError(f"it has {len(data):,} bytes where its type and shape need {needed:,}")
-    raw = np.frombuffer(data, np.uint8)
+    raw: np.ndarray = np.frombuffer(data, np.uint8)
     if bits < 8:  # The first element is in the lowest bits.
-        raw = ((raw[:, None] >> np.arange(0, 8, bits, np.uint8)) & ((1 << bits) - 1)).ravel()[:count]
+        raw = ((raw[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1)).ravel()[:count]
     return raw != 0 if dtype == "bool" else raw.view(numpy_dtype(dtype)).copy()
 
 

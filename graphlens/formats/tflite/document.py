@@ -10,10 +10,12 @@ import numpy as np
 from ...errors import ValueUnavailable
 from ...files.atomic import Files
 from ...files.content import Content
+from ...graph.network import Network
 from ...graph.records import Ref
 from ...graph.text import listed
 from ...naming.plan import Plan
 from ...values.capture import Request
+from ..registry import reading
 from .constants import decode
 from .dialects import Dialect
 from .plan import worker_plan
@@ -30,35 +32,40 @@ class FlatDocument:
         """`signature` is the number of the one that picks the main graph. Unlike its name, that survives a repair."""
         self._file, self._signature = file, signature
         self.runtime = file.dialect.runtime
-        self.network = read_network(file, None if signature is None else file.signatures[signature], label)
+        self._network = read_network(file, None if signature is None else file.signatures[signature], label)
+        self.network: Network = self._network
         facts = {"producer": file.description, "signatures": listed(repr(each.name) for each in file.signatures)}
         self.facts = {name: fact for name, fact in facts.items() if fact}
 
     def constant(self, ref: Ref) -> np.ndarray:
-        network = self.network
+        network = self._network
         try:
-            readers = (
-                network.nodes[s.node] for s in network.readers.get(ref, ()) if s.node is not None and s.number == 1
-            )
-            if any(node.attrs().get("weights_format", "DEFAULT") != "DEFAULT" for node in readers):
+            if _is_shuffled(network, ref):
                 raise ValueError("its elements are shuffled for one kernel")
             return decode(self._file, network.stored(ref))
         except (ValueError, LookupError, OverflowError) as error:
             raise ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {error}.") from error
 
     def plan(self, request: Request) -> dict[str, Any]:
-        return worker_plan(self.network, request)
+        return worker_plan(self._network, request)
 
     def reserved_names(self) -> set[str]:
         return set()
 
     def edited(self, plan: Plan) -> FlatDocument:
         label = self.network.label
-        content = Content(edited_bytes(self.network, plan), label)
-        return FlatDocument(ModelFile(content, self._file.dialect), label, self._signature)
+        with reading(label, self._file.dialect.title):  # An edit may reach parts that loading had no need of.
+            content = Content(edited_bytes(self._network, plan), label)
+            return FlatDocument(ModelFile(content, self._file.dialect), label, self._signature)
 
     def files(self, path: Path) -> Files:
         return {path: self._file.content.chunks()}
+
+
+def _is_shuffled(network: Network, ref: Ref) -> bool:
+    """Only the option of the FULLY_CONNECTED that takes it as weights says so."""
+    readers = [site.node for site in network.readers.get(ref, ()) if site.node is not None and site.number == 1]
+    return any(network.nodes[node].attrs().get("weights_format", "DEFAULT") != "DEFAULT" for node in readers)
 
 
 def open_document(content: Content, dialect: Dialect, label: str, signature: str | None) -> FlatDocument:

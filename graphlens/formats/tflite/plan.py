@@ -48,12 +48,13 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
             "outputs": operator.outputs,
             "results": [network.index(ref) for ref in node.refs if ref not in doubts],
             "bodies": node.bodies,
+            "keeps_arguments": all(_outlasts_run(network, use.source, doubts) for use in node.inputs.values()),
         }
         for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
     ]
     variables = [network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in doubts]
     is_impure = variables or any(operator.is_custom or operator.op in _RANDOM for operator in subgraph.operators)
-    is_sound = all(ref not in doubts for ref in refs if ref in network.readers)
+    is_sound = all(ref not in doubts for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
     return {
         "id": graph.id,
         "index": index,
@@ -62,19 +63,33 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
         "operators": operators,
         "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in doubts},
         "variables": variables,
-        "constants": {network.index((node.id, 0)) for node in nodes if node.kind == "constant"},
         "repeatable": is_sound and not is_impure,
     }
+
+
+def _outlasts_run(network: FlatNetwork, ref: Ref | None, doubts: dict[Ref, str]) -> bool:
+    return ref is not None and ref not in doubts and network.nodes[ref[0]].op != VARIABLE
+
+
+def _reading_unwritten(network: FlatNetwork) -> set[int]:
+    """The graphs that read memory which nothing wrote, and those that call them."""
+    graphs = {s.graph for s, use in network.uses() if use.source and network.is_read_unwritten(use.source, s.node)}
+    while callers := {node.graph for node in network.nodes if graphs.intersection(node.bodies)} - graphs:
+        graphs |= callers
+    return graphs
 
 
 def _doubts(network: FlatNetwork) -> dict[Ref, str]:
     """The tensors whose memory will not hold their value after a run, each with the reason."""
     doubts: dict[Ref, str] = {}
+    unsound = _reading_unwritten(network)
     for node in network.nodes:
         reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None
-        for source in (use.source for use in node.inputs.values() if use.source):
-            if source in doubts or network.is_read_unwritten(source, node.id):
-                reason = "it is computed from memory that nothing wrote"
+        sources = [use.source for use in node.inputs.values() if use.source]
+        if unsound.intersection(node.bodies) or any(
+            source in doubts or network.is_read_unwritten(source, node.id) for source in sources
+        ):
+            reason = "it is computed from memory that nothing wrote"
         if reason:
             doubts |= dict.fromkeys(node.refs, reason)
     for *earlier, last in network.writers.values():

@@ -34,7 +34,7 @@ def signature_number(file: ModelFile, name: str, label: str) -> int:
 def read_network(file: ModelFile, chosen: Signature | None, label: str) -> FlatNetwork:
     network = FlatNetwork(label, file, chosen.subgraph if chosen else 0)
     marks_ranks = any(tensor.has_rank for subgraph in file.subgraphs for tensor in subgraph.tensors)
-    graphs = {}
+    graphs: dict[int, Graph] = {}
     for index in network.subgraph_indices:
         graphs[index] = network.add_graph(file.subgraphs[index].name, "function" if graphs else "main")
         _read_graph(network, graphs[index], file.subgraphs[index], marks_ranks)

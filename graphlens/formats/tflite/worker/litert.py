@@ -112,7 +112,7 @@ class Tracer:
             used = {*graph["outputs"], *(index for other in graph["operators"] for index in other["inputs"])}
             written = [index for index in operator["results"] if index in used]
             try:
-                results = dict(zip(operator["outputs"], self._repeat(session, graph, operator, context)))
+                results = dict(zip(operator["outputs"], self._repeat(session, operator, context)))
                 if not all(_same(results.get(index), session.read(index)) for index in written):
                     raise Unrepeatable("running it step by step gives another result")
             except (Unrepeatable, RuntimeError, ValueError) as error:
@@ -126,12 +126,12 @@ class Tracer:
                 for index in operator["results"]:
                     self._reports.value(graph, index, results[index], context)
 
-    def _repeat(self, session: Session, graph: Graph, operator: Operator, context: str) -> list[np.ndarray]:
+    def _repeat(self, session: Session, operator: Operator, context: str) -> list[np.ndarray]:
         if operator["op"] not in ("IF", "WHILE"):
             raise Unrepeatable("only IF and WHILE can be run step by step")
         if not all(body["repeatable"] for body in self._reached(operator["bodies"], set())):
-            raise Unrepeatable("with its state, random numbers or custom operators it cannot be run again")
-        if not all(index in graph["tensors"] or index in graph["constants"] for index in operator["inputs"]):
+            raise Unrepeatable("a body with state, variant tensors, random or custom operators cannot be run again")
+        if not operator["keeps_arguments"]:
             raise Unrepeatable("its arguments are not known")
         state = [session.read(index) for index in operator["inputs"]]
         first, second = operator["bodies"]
