@@ -18,9 +18,10 @@ from .diagnosis import diagnose
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .source import Source
+from .tflite.format import CIRCLE, TFLITE
 from .tvm.format import TVM
 
-FORMATS = {format.name: format for format in (TVM, MXNET, ONNX)}
+FORMATS = {format.name: format for format in (TVM, MXNET, TFLITE, CIRCLE, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

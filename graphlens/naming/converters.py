@@ -126,8 +126,13 @@ CONVERTERS = (
         "ONE's nnc interpreter: a file for each input and output, with `_` for `/`.",
         "source",
         (
-            Keying(ports("input", _slashless), "merges", "reads them all from the one file {key}.dat", "input"),
-            Keying(ports("output", _slashless), "last", "overwrites {hidden} with {winner} in {key}.hdf5", "output"),
+            Keying(ports("input", _slashless), "merges", "reads them all from one .dat file, {key}", "input"),
+            Keying(
+                ports("output", _slashless),
+                "last",
+                "overwrites {hidden} with {winner} in one .hdf5 file, {key}",
+                "output",
+            ),
         ),
     ),
     Target(

@@ -33,8 +33,8 @@ class Finding:
     """The targets that will not load the model because of this."""
     severity: Severity | None = None
     """If it is not the rule's usual one."""
-    covers_clashes: bool = False
-    """Whether it is the cause of every repeated name among `refs`, so that no target's table reports those again."""
+    explains_clashes: bool = False
+    """Whether it is the cause of the repeated names among `refs`, so that targets add to it. Errors always are."""
     rule: str = ""
 
 

@@ -42,7 +42,7 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
             message += _effects(model.reading, clashing) if clashing else "mxnet lists no two of their outputs alike."
             yield Finding(
                 nodes[0].name, graph.id, list(dict.fromkeys(refs + outer)), message, "Rename all but one.",
-                partial(_rename_all_but_one, nodes), severity=None if clashing else "note", covers_clashes=True,
+                partial(_rename_all_but_one, nodes), severity=None if clashing else "note", explains_clashes=True,
             )  # fmt: skip
 
 
@@ -58,7 +58,7 @@ def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
             message = f"{listed(node.title for node in nodes)} each give a tensor the name {name!r}. "
             message += _effects(model.reading, [refs])
             mend = partial(_rename_all_but_one, nodes)
-            yield Finding(name, 0, refs, message, "Rename the operator.", mend, covers_clashes=True)
+            yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_clashes=True)
 
 
 @rule("warning")
