@@ -21,6 +21,8 @@ class Network:
         """Whether a tensor's name is made from its node's, so that only nodes can be renamed."""
         self.copyable = copyable
         """Whether a repair can add a node that passes an output through."""
+        self.outputs_follow_wiring = False
+        """Whether the file lists no outputs, so that the main graph's are whatever nothing reads."""
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
 

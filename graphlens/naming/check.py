@@ -41,7 +41,8 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
     about = defaultdict(list)
     for index, finding in enumerate(findings):
         for ref in finding.refs if finding.severity == "error" else ():
-            about[ref, finding.name].append(index)
+            names_node = network.names_follow_nodes and finding.name == network.nodes[ref[0]].name
+            about[ref, network.slot(ref).name if names_node else finding.name].append(index)
     for clash in clashes.clashes(network, targets):
         # Where the format's own rules report these very names, the clash is one more effect of that cause.
         known = about.get((clash.refs[0], clash.names[0]), ()) if len(clash.names) == 1 else ()

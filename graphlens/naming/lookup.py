@@ -42,13 +42,15 @@ def lookup(network: Network, findings: Iterable[Finding], name: str, target: Tar
     if refusal := next((finding for finding in findings if target.name in finding.refused_by), None):
         return Lookup(None, None, [], f"{target.name} does not load this model. {refusal.message}")
     for keying in keyings:
-        if entries := keying.table(network).get((0, name)):
+        if entries := keying.table(network).get((0, keying.reads(network, name))):
             asked = f"{target.name}'s {keying.call}({name!r})"
             refs = list(dict.fromkeys(entry.ref for entry in entries))
             winner = keying.winner(entries) or (entries[0] if len(entries) == 1 or keying.repeat == "merges" else None)
             if winner is None:
                 return Lookup(None, None, [], f"{asked} raises, since {len(entries)} {side}s have that name.")
             tensor = network.tensor(winner.ref)
+            if winner.position is None:
+                return Lookup(-1, tensor, [], f"{asked} gives {tensor.key!r}, which is no {side} of the model.")
             text = (
                 f"{asked} gives {side} {winner.position}, which is slot {tensor.slot} of "
                 f"{network.nodes[tensor.node].title}."

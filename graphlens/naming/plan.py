@@ -58,6 +58,8 @@ class Plan:
         """For a graph's input or output list, the old positions that stay, in their new order."""
         self.slot_orders: dict[tuple[int, Side], list[int]] = {}
         """The same for a node's inputs or outputs. An output that goes must be `merged` into one that stays."""
+        self.waits: dict[int, tuple[int, ...]] = {}
+        """The new `after` of each node whose control edges change."""
         self.patches: list[Any] = []
         """Edits that only the format's own writer understands."""
         self.frozen: set[Ref] = set()

@@ -38,6 +38,8 @@ class Keying:
     raises_if_unknown: bool = False
     reserved: tuple[str, ...] = ()
     """Keys that the target needs for itself, or refuses."""
+    reads: Callable[[Network, str], str] = lambda _, name: name
+    """The key that the target makes of a name that it is asked for."""
 
     def table(self, network: Network) -> dict[tuple[int, str], list[Entry]]:
         table = defaultdict(list)

@@ -34,7 +34,8 @@ def verify_wiring(plan: Plan, edited: Network) -> None:
         return {slot: slot for slot in (network.nodes[node].inputs if side == "input" else network.nodes[node].outputs)}
 
     for old, new in zip(olds, news, strict=True):
-        expected = old.kind, old.op, list(slots(old.id, "input")), list(slots(old.id, "output")), list(old.after)
+        waits = list(plan.waits.get(old.id, old.after))
+        expected = old.kind, old.op, list(slots(old.id, "input")), list(slots(old.id, "output")), waits
         after = [origin.get(node) for node in new.after]
         require(expected == (new.kind, new.op, list(new.inputs), list(new.outputs), after), old.title)
     old_ref = {(new, slot): (old, was) for new, old in origin.items() for slot, was in slots(old, "output").items()}
@@ -53,9 +54,10 @@ def verify_wiring(plan: Plan, edited: Network) -> None:
             compare(Site(old.graph, old.id, was), new.inputs[slot])
     for before, now in zip(graphs, edited.graphs, strict=True):
         outputs = plan.port_orders.get((before.id, "output"), range(len(before.outputs)))
-        require(len(outputs) == len(now.outputs), f"the outputs of {before.title}")
-        for position, use in zip(outputs, now.outputs, strict=True):
-            compare(Site(before.id, None, position), use)
+        if before.id or not network.outputs_follow_wiring:
+            require(len(outputs) == len(now.outputs), f"the outputs of {before.title}")
+            for position, use in zip(outputs, now.outputs, strict=True):
+                compare(Site(before.id, None, position), use)
         inputs = [
             before.inputs[at].source for at in plan.port_orders.get((before.id, "input"), range(len(before.inputs)))
         ]
