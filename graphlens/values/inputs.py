@@ -76,11 +76,13 @@ def _generate(network: Network, ref: Ref, sizes: dict[Any, int], random: np.rand
     slot, subject = network.slot(ref), f"{network.label}: input {network.key(ref)!r}"
     if slot.dtype and slot.dtype.startswith("optional<"):
         return None
-    if slot.dtype is None or slot.shape is None or not is_array_type(slot.dtype):
+    is_unread = not network.consumers(ref) and ref not in network.possible_readers
+    declared = () if slot.shape is None and is_unread else slot.shape  # Then any rank will do.
+    if slot.dtype is None or declared is None or not is_array_type(slot.dtype):
         raise GraphLensError(f"{subject} cannot be generated ({type_text(slot.dtype, slot.shape)}). Pass it to run().")
     shape = []
-    for axis, dim in enumerate(slot.shape):
-        default = 1 if axis == 0 and len(slot.shape) > 1 else _FREE_AXIS
+    for axis, dim in enumerate(declared):
+        default = 1 if axis == 0 and len(declared) > 1 else _FREE_AXIS
         shape.append(dim if isinstance(dim, int) else sizes.setdefault(dim, default) if dim else default)
     if math.prod(filter(None, shape)) > MAX_GENERATED_ELEMENTS:
         raise GraphLensError(
