@@ -15,9 +15,11 @@ from ..naming.targets import Target
 from .base import Document, Format
 from .onnx.format import ONNX
 from .source import Source
+from .tensorflow.format import TENSORFLOW
 from .tvm.format import TVM
 
-FORMATS = {format.name: format for format in (TVM, ONNX)}
+# TensorFlow comes first: a binary GraphDef can start with a newline and a brace, like JSON.
+FORMATS = {format.name: format for format in (TENSORFLOW, TVM, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

@@ -1,0 +1,1 @@
+"""TensorFlow: GraphDef, SavedModel and concrete functions."""

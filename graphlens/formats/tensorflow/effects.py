@@ -1,0 +1,57 @@
+"""What running an op does besides computing its outputs."""
+
+from __future__ import annotations
+
+import re
+
+from .tensors import Proto, attribute
+
+_NEVER_RUN = {
+    "writes files": re.compile(
+        r"Save(V2|Slices|Dataset(V2)?)?|MergeV2Checkpoints|DistributedSave|Write(File|\w*Summary)|\w*Summary\w*Writer"
+        r"|ImportEvent|DumpTensor|Debug(Identity|NanCount)(V\d)?|DebugNumericSummary|CalibrationStatisticsSaver"
+        r"|(Experimental)?(DatasetToTFRecord|(Snapshot|Cache)Dataset(V2)?)|FileSystemSetConfiguration"
+    ),
+    "talks to other processes": re.compile(
+        r"Rpc\w*|TryRpc|RemoteCall|_?(Host)?(Send|Recv)|Collective\w+|DataServiceDataset\w*|RegisterDataset\w*"
+    ),
+    "calls Python code that is not in the file": re.compile(r"(Eager)?PyFunc(Stateless)?"),
+    "waits for data from outside the graph": re.compile(
+        r"\w*Dequeue\w*|\w*Unstage\w*|\w*(Map|Stage)Peek|BarrierTakeMany|ReaderRead\w*|\w*AccumulatorTakeGradient"
+    ),
+    "ends the process": re.compile("Abort"),
+}
+_OVERWRITES = re.compile(
+    r"Assign(Add|Sub)?|(Sparse)?Apply\w+|Scatter(?!Nd$|NdNonAliasingAdd$)\w+|StridedSliceAssign|CountUpTo|Inplace\w+"
+)
+_CHANGES_RESOURCE = re.compile(
+    r"Assign\w*VariableOp|Resource\w*(Apply|Scatter|Assign|CountUpTo)\w*|(Destroy|Delete)\w+|InitializeTable\w*"
+    r"|LookupTable(Import|Insert|Remove)\w*|\w*Enqueue\w*|\w*Stage|MakeIterator|IteratorGetNext\w*|Rng\w*Skip"
+    r"|Stateful(?!PartitionedCall)\w+|MutexLock"
+)
+_SHARES_MEMORY = re.compile(
+    r"(Ref)?(Identity|Switch|Merge|Enter|Exit)N?|Reshape|Squeeze|ExpandDims|StopGradient|PreventGradient|Bitcast|Cast"
+    r"|EnsureShape|CheckNumerics|PlaceholderWithDefault|(Strided)?Slice|SplitV?|Unpack|Transpose"
+)
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+
+
+def why_never_run(node: Proto) -> str | None:
+    """What the node does that nobody wants as the price of a look at its values."""
+    stream = attribute(node, "output_stream")
+    if node.op == "PrintV2" and stream and stream.s.startswith(b"file:"):
+        return "writes files"
+    return next((effect for effect, ops in _NEVER_RUN.items() if ops.fullmatch(node.op)), None)
+
+
+def overwrites_input(op: str) -> bool:
+    return _OVERWRITES.fullmatch(op) is not None
+
+
+def changes_state(op: str) -> bool:
+    return overwrites_input(op) or _CHANGES_RESOURCE.fullmatch(op) is not None
+
+
+def may_share_memory(op: str) -> bool:
+    """Whether an output can be the very buffer of an input."""
+    return overwrites_input(op) or _SHARES_MEMORY.fullmatch(op) is not None

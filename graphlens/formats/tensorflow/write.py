@@ -1,0 +1,132 @@
+"""Patching a copy of a GraphDef, and saving it."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import NamedTuple
+
+from google.protobuf import text_format
+
+from ...errors import GraphLensError
+from ...files.atomic import Files
+from ...graph.records import Node, Site
+from ...naming.plan import Plan
+from .bundle import Bundle
+from .read import Reading, awaited
+from .references import COLOCATION, control_inputs, is_legal, made_legal
+from .tensors import Proto, attribute
+
+_TEXT_SUFFIXES = (".pbtxt", ".textproto", ".txt")
+
+
+class Rewait(NamedTuple):
+    """A node's control input `^name` comes to mean these nodes: one, or none."""
+
+    node: int
+    name: str
+    targets: tuple[int, ...]
+
+
+class Uncolocate(NamedTuple):
+    graph: int
+    name: str
+
+
+def rewait(reading: Reading, plan: Plan, edit: Rewait) -> None:
+    node, nodes = plan.network.nodes[edit.node], plan.network.nodes
+    new = nodes[edit.targets[0]].title if edit.targets else None
+    plan.patch(edit, f"set control input of {node.title}", node.graph, next(iter(node.refs), None), edit.name, new)
+    plan.waits[node.id] = awaited(reading.waits[node.id] | _rewaits(plan, node.id))
+
+
+def _rewaits(plan: Plan, node: int) -> dict[str, list[int]]:
+    return {edit.name: list(edit.targets) for edit in plan.patches if isinstance(edit, Rewait) and edit.node == node}
+
+
+def edited_bundle(reading: Reading, plan: Plan) -> Bundle:
+    network = plan.network
+    _require_graph_def(reading.bundle, network.label)
+    if illegal := [name for name in plan.node_names.values() if not is_legal(name)]:
+        raise GraphLensError(
+            f"{network.label}: TensorFlow refuses {illegal[0]!r} as a node's name. Use letters, digits and _ . / > -, "
+            f"and start with a letter or a digit, as in {made_legal(illegal[0])!r}."
+        )
+    graph, editor = copy.deepcopy(reading.bundle.graph), _Editor(reading, plan)
+    for node, proto in zip(network.nodes_of(network.main), graph.node, strict=True):
+        editor.patch_node(node, proto)
+    for number, function in enumerate(graph.library.function, start=1):
+        editor.patch_function(number, function)
+    return Bundle(graph)
+
+
+class _Editor:
+    def __init__(self, reading: Reading, plan: Plan) -> None:
+        self._reading, self._plan, self._network = reading, plan, plan.network
+        self._uncolocated = {edit for edit in plan.patches if isinstance(edit, Uncolocate)}
+
+    def patch_function(self, number: int, function: Proto) -> None:
+        signature, nodes = function.signature, self._network.nodes_of(self._network.graphs[number])
+        for node, argument in zip(nodes, signature.input_arg, strict=False):
+            argument.name = self._name(node.id)
+        for node, proto in zip(nodes[len(signature.input_arg) :], function.node_def, strict=True):
+            self.patch_node(node, proto)
+        for position, argument in enumerate(signature.output_arg):
+            if text := self._reference(Site(number, None, position)):
+                function.ret[argument.name] = text
+        for key, name in list(function.control_ret.items()):
+            function.control_ret[key], *others = self._names(number, name) or [name]
+            for extra in others:  # These are the side effects that must happen, so no namesake may lose that.
+                if extra not in function.control_ret.values():
+                    function.control_ret[extra] = extra
+                    signature.control_output.append(extra)
+
+    def patch_node(self, node: Node, proto: Proto) -> None:
+        proto.name = self._name(node.id)
+        chosen = _rewaits(self._plan, node.id) if node.id in self._plan.waits else {}
+        controls: list[str] = []
+        for name in control_inputs(proto):
+            targets = chosen.get(name, self._reading.waits[node.id][name])
+            controls += map(self._name, targets) if name in chosen or len(targets) == 1 else [name]
+        data = [self._reference(Site(node.graph, node.id, slot)) for slot in node.inputs]
+        proto.input[:] = [*data, *(f"^{name}" for name in controls)]
+        if group := attribute(proto, "_class"):
+            group.list.s[:] = [new for entry in group.list.s if (new := self._colocation(node.graph, entry))]
+
+    def _name(self, node: int) -> str:
+        return self._plan.node_names.get(node, self._network.nodes[node].name)
+
+    def _names(self, graph: int, old: str) -> list[str]:
+        return [self._name(node) for node in self._reading.namespaces[graph].nodes.get(old, ())]
+
+    def _reference(self, site: Site) -> str:
+        """The file's own spelling stays wherever it still fits."""
+        ref, text = self._plan.source(site), self._network.use(site).name
+        if ref is None or (site not in self._plan.bindings and ref[0] not in self._plan.node_names):
+            return text
+        old = self._network.nodes[ref[0]].name
+        is_bare = text == old and site.graph == 0 and ref[1] == 0
+        return self._name(ref[0]) + ("" if is_bare else self._network.slot(ref).name[len(old) :])
+
+    def _colocation(self, graph: int, entry: bytes) -> bytes | None:
+        name = entry.removeprefix(COLOCATION).decode(errors="replace")
+        if Uncolocate(graph, name) in self._uncolocated:
+            return None
+        names = self._names(graph, name)
+        return COLOCATION + names[0].encode() if entry.startswith(COLOCATION) and names and name not in names else entry
+
+
+def files(bundle: Bundle, path: Path) -> Files:
+    _require_graph_def(bundle, str(path))
+    if path.suffix.lower() in _TEXT_SUFFIXES:
+        return {path: [text_format.MessageToString(bundle.graph).encode()]}
+    return {path: [bundle.graph.SerializeToString(deterministic=True)]}
+
+
+def _require_graph_def(bundle: Bundle, label: str) -> None:
+    if bundle.meta is not None:
+        raise GraphLensError(
+            f"{label}: graphlens does not edit or write a SavedModel, whose checkpoint and object graph refer to its "
+            "names too. Change the names in the code that exports it, or edit one signature as a GraphDef: "
+            "gl.load(tf.saved_model.load(folder).signatures[key])."
+        )
