@@ -1,0 +1,197 @@
+"""Live values. TensorFlow is slow to import, so one graph holds many traps and its run is shared."""
+
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorboard
+
+import graphlens as gl
+import needs
+from graphdefs import (
+    BOOL, FIXTURES, FLOAT, SAVED_MODEL, STRING, call, const, floating, function, graph, in_tensorflow, node,
+    placeholder, shape, values,
+)  # fmt: skip
+from samples import ROOT, floats, same, truth
+
+X = floats(1, -2)
+
+
+def run(model, inputs=None, **options):
+    return model.run(inputs, python=needs.environment("tensorflow"), **options)
+
+
+def close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def reason(run, ref):
+    with pytest.raises(gl.ValueUnavailable) as caught:
+        run[ref]
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("case", sorted(path.parent.name for path in FIXTURES.glob("*/model.pb")))
+def test_values_are_the_recorded_ones_and_the_rest_have_a_reason(case):
+    model, expected, facts = gl.load(FIXTURES / case / "model.pb"), values(FIXTURES / case), truth(FIXTURES / case)
+    result = run(model, {name: expected[name] for name in facts["feeds"]})
+    for name, value in expected.items():
+        close(result[name], value)
+    for name, error in facts["unreadable"].items():
+        if model.nodes.kind[model.tensor(name).node] == "op":
+            assert ("lowered loop" if name.count("while/") and "cond/while" not in name else "not taken") in reason(
+                result, name
+            ), error
+    if case == "frozen_v2_control_flow":
+        assert "inside StatelessWhile 'while'" in reason(result, model.find("Tanh").index[0])
+
+
+def test_a_saved_model_shows_its_variables_and_the_inside_of_its_functions():
+    model, expected = gl.load(SAVED_MODEL), values(SAVED_MODEL.parent)
+    x, w = expected["sig/serving_default/in/x"], expected["w/Read/ReadVariableOp:0"]
+    result = run(model, {"x": x})
+    for key in ("best", "boxes", "scores"):
+        close(result[key], expected[f"sig/serving_default/out/{key}"])
+    same(result["w/Read/ReadVariableOp"], w)
+    close(result["split:output:1"], (x @ w)[:, 2:4])
+    same(result["TopKV2:indices:0"], expected["sig/serving_default/out/best"])
+    assert "no input of this signature" in reason(result, "StatefulPartitionedCall:0")
+    assert "handle" in reason(result, "w:0") and "StatefulPartitionedCall_2:0" not in result
+
+
+@pytest.fixture(scope="module")
+def traps(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("written")
+    path = const("path", STRING, string_val=[str(folder / "file").encode()])
+    writer = function(
+        "writer",
+        path,
+        node("write", "WriteFile", "path:output:0", "path:output:0"),
+        floating("same", "Identity", "v"),
+        returns="same:output:0",
+        control_ret={"write": "write"},
+    )
+    branch = {"func": {"name": "writer"}}
+    types = {"list": {"type": [FLOAT]}}
+    model = gl.load(graph(
+        placeholder(),
+        floating("twin", "Neg", "x"), floating("twin", "Square", "x"), floating("reader", "Abs", "twin"),
+        floating("waiter", "Abs", "x", "^twin"), floating("not legal", "Abs", "x"),
+        const("sizes", 3, 1, int_val=[2]), node("random", "RandomUniform", "sizes", T={"type": 3}, dtype={"type": FLOAT}),
+        floating("minus_random", "Neg", "random"),
+        floating("log", "Log", "x"), floating("check", "CheckNumerics", "log", message={"s": b"bad log"}), floating("checked", "Neg", "check"),
+        const("three", FLOAT, 3), floating("misfit", "AddV2", "x", "three"), node("custom", "MyOwnOp", "x"),
+        path, node("write", "WriteFile", "path", "path"), floating("written", "Neg", "x", "^write"), call("writes", "writer", "x"),
+        const("yes", BOOL, bool_val=[True]), node("if", "If", "yes", "x", Tcond={"type": BOOL}, Tin=types, Tout=types, then_branch=branch, else_branch=branch),
+        call("first", "double", "x"), call("second", "double", "first"),
+        const("text", STRING, string_val=[b"a\0"]), node("echo", "Identity", "text", T={"type": STRING}),
+        node("brain", "Cast", "x", SrcT={"type": FLOAT}, DstT={"type": 14}),
+        const("q", 11, 2, int_val=[-3, 4]), node("quantised", "Identity", "q", T={"type": 11}),
+        node("pick", "Switch", "text", "yes", T={"type": STRING}),
+        const("one", FLOAT, float_val=[1]), node("scale", "PlaceholderWithDefault", "one", dtype={"type": FLOAT}, shape={"shape": shape()}), floating("scaled", "Mul", "x", "scale"),
+        node("empty", "VariableV2", dtype={"type": FLOAT}, shape={"shape": shape(2)}),
+        node("state", "VariableV2", dtype={"type": FLOAT}, shape={"shape": shape(2)}), floating("set", "Assign", "state", "x"),
+        floating("before", "Identity", "set"), floating("bump", "AssignAdd", "set", "x", "^before"), floating("after", "Neg", "bump"),
+        floating("ouroboros", "Neg", "tail"), floating("tail", "Neg", "ouroboros"),
+        functions=[writer, function("double", floating("sum", "AddV2", "v", "v"), returns="sum:z:0"), function("idle", floating("unused", "Neg", "v"), returns="unused:y:0")],
+    ))  # fmt: skip
+    return run(model, {"x": X, "scale": np.float32(3)}), folder
+
+
+def test_namesakes_keep_their_own_values_and_their_readers_have_none(traps):
+    result, _ = traps
+    same(result["twin#1:0"], -X)
+    same(result["twin#2:0"], X * X)
+    same(result["not legal"], abs(X))
+    assert "several tensors" in reason(result, "reader") and "several nodes" in reason(result, "waiter")
+
+
+def test_values_come_from_one_execution(traps):
+    same(traps[0]["minus_random"], -traps[0]["random"])
+
+
+def test_failing_nodes_are_named_and_upstream_values_stay(traps):
+    result, _ = traps
+    assert set(result.failures.name) == {"check", "misfit", "custom"}
+    same(result["log"], floats(0, np.nan))
+    assert "bad log" in reason(result, "checked") and "graphlens_" not in "".join(result.failures.message)
+    assert "cycle" in reason(result, "tail")
+
+
+def test_no_file_is_written(traps):
+    result, folder = traps
+    assert not list(folder.iterdir())
+    assert all("writes files" in reason(result, name) for name in ("written", "writes", "if"))
+
+
+def test_a_function_has_a_value_for_each_call(traps):
+    result, _ = traps
+    same(np.stack(result.occurrences("sum")), np.stack([2 * X, 4 * X]))
+    assert "2 times" in reason(result, "sum") and "nothing calls" in reason(result, "unused")
+
+
+def test_unusual_dtypes_and_defaults(traps):
+    result, _ = traps
+    assert result["echo"].item() == result["pick:1"].item() == b"a\0" and "not taken" in reason(result, "pick:0")
+    assert (result["brain"].dtype.name, result["brain"].tolist()) == ("bfloat16", [1, -2])
+    same(result["quantised"], np.int8([-3, 4]))
+    same(result["scaled"], 3 * X)
+
+
+def test_memory_that_is_overwritten_or_never_written_has_no_value(traps):
+    result, _ = traps
+    assert "overwritten" in reason(result, "before") and "no stored value" in reason(result, "empty")
+    same(result["after"], -2 * X)
+
+
+EXPORT = """
+with tf.Graph().as_default(), v1.Session() as session:
+    x = v1.placeholder(tf.float32, [2], name="x")
+    w = v1.get_variable("w", initializer=[1.0, 1.0], use_resource=False)
+    open("words.txt", "w").write("a\\nb\\n")
+    table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer("words.txt", tf.string, -2, tf.int64, -1), -1)
+    outputs = {"y": x * w, "index": table.lookup(tf.constant("b"))}
+    session.run(w.assign([5.0, 7.0]))
+    v1.saved_model.simple_save(session, "old", {"x": x}, outputs, v1.tables_initializer())
+
+count, offset = tf.Variable([10.0, 20.0]), tf.constant([0.5, 0.25])
+@tf.function(input_signature=[tf.TensorSpec([2], name="x")], autograph=False)
+def step(x):
+    before = tf.identity(count, name="before")
+    count.assign_add(x)
+    return tf.add(count, offset, name="sum") + before
+
+sys.path += sys.argv[1:]
+from graphlens.formats.tensorflow.live import graph_of
+concrete = step.get_concrete_function()
+open("live.pb", "wb").write(graph_of(concrete).SerializeToString())
+assert "ConcreteFunction" in [c.__name__ for c in type(concrete).__mro__]
+print(json.dumps(concrete(tf.constant([1.0, -2.0])).numpy().tolist()))
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported")
+    return folder, in_tensorflow(EXPORT, folder, ROOT, Path(tensorboard.__file__).parents[1])
+
+
+def test_initialisers_do_not_overwrite_restored_weights(exported):
+    result = run(gl.load(exported[0] / "old"), [X])
+    same(result["y"], X * floats(5, 7))
+    assert result["index"] == 1 and "would change a variable" in reason(result, "w/Assign")
+
+
+def test_a_concrete_function_brings_what_it_captured(exported):
+    result = run(gl.load(exported[0] / "live.pb"), [X], only=["before", "sum", "Identity"])
+    same(result["before"], floats(10, 20))
+    same(result["sum"], floats(11.5, 18.25))
+    assert result["Identity"].tolist() == exported[1]
+
+
+@pytest.mark.skipif(find_spec("tensorflow") is not None, reason="TensorFlow is installed here")
+def test_a_missing_runtime_gets_the_install_command():
+    with pytest.raises(gl.GraphLensError, match="pip install tensorflow"):
+        gl.load(SAVED_MODEL).run(python=sys.executable)
