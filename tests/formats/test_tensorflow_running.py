@@ -1,5 +1,6 @@
 """Live values. TensorFlow is slow to import, so one graph holds many traps and its run is shared."""
 
+import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,19 +34,40 @@ def reason(run, ref):
     return str(caught.value)
 
 
-@pytest.mark.parametrize("case", sorted(path.parent.name for path in FIXTURES.glob("*/model.pb")))
-def test_values_are_the_recorded_ones_and_the_rest_have_a_reason(case):
-    model, expected, facts = gl.load(FIXTURES / case / "model.pb"), values(FIXTURES / case), truth(FIXTURES / case)
-    result = run(model, {name: expected[name] for name in facts["feeds"]})
-    for name, value in expected.items():
-        close(result[name], value)
-    for name, error in facts["unreadable"].items():
-        if model.nodes.kind[model.tensor(name).node] == "op":
-            assert ("lowered loop" if name.count("while/") and "cond/while" not in name else "not taken") in reason(
-                result, name
-            ), error
-    if case == "frozen_v2_control_flow":
-        assert "inside StatelessWhile 'while'" in reason(result, model.find("Tanh").index[0])
+FROZEN = sorted(path.parent.name for path in FIXTURES.glob("*/model.pb"))
+
+
+@pytest.fixture(scope="module")
+def frozen():
+    """All the frozen fixtures side by side in one graph, each in a scope of its own."""
+    joined, feeds = graph(), {}
+    for case in FROZEN:
+        part = joined.FromString((FIXTURES / case / "model.pb").read_bytes())
+        for member in part.node:
+            member.name = f"{case}/{member.name}"
+            member.input[:] = [re.sub(r"^\^?", rf"\g<0>{case}/", text) for text in member.input]
+        joined.MergeFrom(part)
+        feeds |= {f"{case}/{name}": values(FIXTURES / case)[name] for name in truth(FIXTURES / case)["feeds"]}
+    model = gl.load(joined)
+    return model, run(model, feeds)
+
+
+@pytest.mark.parametrize("case", FROZEN)
+def test_values_are_the_recorded_ones_and_the_rest_have_a_reason(frozen, case):
+    model, result = frozen
+    for name, value in values(FIXTURES / case).items():
+        if name in ("bn:3", "bn:4"):  # What was recorded for these is left-over memory, which differs between runs.
+            assert "uninitialised" in reason(result, f"{case}/{name}")
+        else:
+            close(result[f"{case}/{name}"], value)
+    for name in truth(FIXTURES / case)["unreadable"]:
+        if model.nodes.kind[model.tensor(f"{case}/{name}").node] == "op":
+            in_loop = name.startswith(("while/", "Func/while/"))
+            assert ("lowered loop" if in_loop else "not taken") in reason(result, f"{case}/{name}")
+
+
+def test_the_body_of_a_while_has_no_values(frozen):
+    assert "inside StatelessWhile" in reason(frozen[1], "while/Tanh")
 
 
 def test_a_saved_model_shows_its_variables_and_the_inside_of_its_functions():

@@ -44,6 +44,13 @@ def why_never_run(node: Proto) -> str | None:
     return next((effect for effect, ops in _NEVER_RUN.items() if ops.fullmatch(node.op)), None)
 
 
+def is_never_written(node: Proto, slot: int) -> bool:
+    """Outside training, batch norm allocates its reserve spaces and leaves whatever the memory held."""
+    training = attribute(node, "is_training")
+    is_batch_norm = re.fullmatch(r"FusedBatchNorm(V\d)?", node.op) is not None
+    return is_batch_norm and slot in (3, 4) and training is not None and not training.b
+
+
 def overwrites_input(op: str) -> bool:
     return _OVERWRITES.fullmatch(op) is not None
 

@@ -14,7 +14,7 @@ from ...errors import GraphLensError
 from ...graph.records import Ref
 from ...values.capture import Request
 from .bundle import CHECKPOINT, INIT_SIGNATURE
-from .effects import VARIABLES, may_share_memory, overwrites_input
+from .effects import VARIABLES, is_never_written, may_share_memory, overwrites_input
 from .read import Reading
 from .references import node_and_slot
 from .steps import Step, Steps
@@ -24,6 +24,7 @@ _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("Ne
 # Stale shapes and other nodes' names would stop the import, and a lowered loop would hide which node failed.
 _DROPPED_ATTRIBUTES = ("_class", "_output_shapes", "_lower_using_switch_merge")
 _IN_LOOP = "it lies inside a lowered loop, from which TensorFlow fetches nothing"
+_NEVER_WRITTEN = "TensorFlow writes this output only in training, and otherwise gives uninitialised memory"
 _OVERWRITTEN = "its memory may be overwritten during the run, by an op that updates a variable in place"
 
 
@@ -127,6 +128,8 @@ class _Planner:
                     continue
                 if obstacle or step.id in overwritten:
                     reasons.append((ref, obstacle or _OVERWRITTEN, happens))
+                elif is_never_written(step.proto, slot):
+                    reasons.append((ref, _NEVER_WRITTEN, True))
                 elif not self._depths[step.id]:
                     fetches.append((step.id, slot, ref))
                 elif probe := self._loop_probe(step, slot):

@@ -71,9 +71,10 @@ class Reading:
 
     def _add_node(self, graph: Graph, index: int, proto: Proto, mentions: set[str]) -> Node:
         bodies = tuple(dict.fromkeys(body for name in functions_named(proto) for body in self._callees.get(name, ())))
+        scope = scope_of(proto.name.removeprefix("Func/"))  # Inlining puts that before a function's own scope.
         node = self.network.add_node(
             graph, "op", proto.op, proto.name,
-            scope=scope_of(proto.name), file_index=index, bodies=bodies, attrs=partial(attributes, proto),
+            scope=scope, file_index=index, bodies=bodies, attrs=partial(attributes, proto),
         )  # fmt: skip
         self.protos[node.id] = proto
         outputs, shapes = self.ops.outputs(proto), _declared_shapes(proto)
