@@ -12,8 +12,21 @@ import tensorboard
 import graphlens as gl
 import needs
 from graphdefs import (
-    BOOL, FIXTURES, FLOAT, SAVED_MODEL, STRING, call, const, floating, function, graph, in_tensorflow, node,
-    placeholder, shape, values,
+    BOOL,
+    FIXTURES,
+    FLOAT,
+    SAVED_MODEL,
+    STRING,
+    call,
+    const,
+    floating,
+    function,
+    graph,
+    in_tensorflow,
+    node,
+    placeholder,
+    shape,
+    values,
 )  # fmt: skip
 from samples import ROOT, floats, same, truth
 
@@ -56,7 +69,7 @@ def frozen():
 def test_values_are_the_recorded_ones_and_the_rest_have_a_reason(frozen, case):
     model, result = frozen
     for name, value in values(FIXTURES / case).items():
-        if name in ("bn:3", "bn:4"):  # What was recorded for these is left-over memory, which differs between runs.
+        if name in ("bn:3", "bn:4", "bn:5"):  # Reserve spaces: their contents differ between kernels and runs.
             assert "uninitialised" in reason(result, f"{case}/{name}")
         else:
             close(result[f"{case}/{name}"], value)

@@ -45,10 +45,10 @@ def why_never_run(node: Proto) -> str | None:
 
 
 def is_never_written(node: Proto, slot: int) -> bool:
-    """Outside training, batch norm allocates its reserve spaces and leaves whatever the memory held."""
+    """Outside training, batch norm may allocate its reserve spaces and leave whatever the memory held."""
     training = attribute(node, "is_training")
     is_batch_norm = re.fullmatch(r"FusedBatchNorm(V\d)?", node.op) is not None
-    return is_batch_norm and slot in (3, 4) and training is not None and not training.b
+    return is_batch_norm and slot >= 3 and training is not None and not training.b
 
 
 def overwrites_input(op: str) -> bool:

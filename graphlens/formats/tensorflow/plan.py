@@ -24,7 +24,7 @@ _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("Ne
 # Stale shapes and other nodes' names would stop the import, and a lowered loop would hide which node failed.
 _DROPPED_ATTRIBUTES = ("_class", "_output_shapes", "_lower_using_switch_merge")
 _IN_LOOP = "it lies inside a lowered loop, from which TensorFlow fetches nothing"
-_NEVER_WRITTEN = "TensorFlow writes this output only in training, and otherwise gives uninitialised memory"
+_NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave uninitialised at inference"
 _OVERWRITTEN = "its memory may be overwritten during the run, by an op that updates a variable in place"
 
 
