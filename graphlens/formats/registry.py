@@ -18,10 +18,11 @@ from .diagnosis import diagnose
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .source import Source
-from .tflite.format import CIRCLE, TFLITE
+from .tensorflow.format import TENSORFLOW
 from .tvm.format import TVM
 
-FORMATS = {format.name: format for format in (TVM, MXNET, TFLITE, CIRCLE, ONNX)}
+# TensorFlow comes first: a binary GraphDef can start with a newline and a brace, like JSON.
+FORMATS = {format.name: format for format in (TENSORFLOW, TVM, MXNET, TFLITE, CIRCLE, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

@@ -43,7 +43,11 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
     about = defaultdict(list)
     for index, finding in enumerate(findings):
         for ref in finding.refs if finding.severity == "error" or finding.explains_clashes else ():
-            for name in {finding.name, network.slot(ref).name} if finding.explains_clashes else {finding.name}:
+            names_node = network.names_follow_nodes and finding.name == network.nodes[ref[0]].name
+            for name in {
+                finding.name,
+                network.slot(ref).name if names_node or finding.explains_clashes else finding.name,
+            }:
                 about[ref, name].append(index)
     for clash in clashes.clashes(network, targets):
         # Where the format's own rules report these very names, the clash is one more effect of that cause.

@@ -60,7 +60,9 @@ def files(bundle: Bundle, path: Path) -> Files:
         parts[".so" if path.suffix.lower() == ".tar" else Path(bundle.library.label).suffix] = bundle.library.chunks()
     if bundle.params:
         parts[".params"] = bundle.params.chunks()
-    text = [json.dumps(bundle.graph, indent=2, ensure_ascii=False).encode()]  # TVM's parser knows no \u escape.
+    text = [
+        json.dumps(bundle.graph, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
+    ]  # TVM's parser knows no \u escape.
     if path.suffix.lower() != ".tar":
         if path.suffix in parts:
             raise GraphLensError(f"{path}: that name is needed for a file beside the graph. End it in .json or .tar.")

@@ -1,0 +1,39 @@
+"""The README, the guide and the notebooks run, and the reference matches the code."""
+
+import re
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from needs import hub_model
+from rules_page import page
+from samples import ROOT
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/guide.md"])
+def test_the_examples_run(name, tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text("utf-8"), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks), {})
+    assert list(tmp_path.glob("*.onnx"))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_notebooks_run_and_show_a_picture_without_a_kernel(path, tmp_path):
+    if "minilm" in path.stem:
+        hub_model("minilm"), hub_model("minilm_q")
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any(
+        "image/svg+xml" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())
+    )
+
+
+def test_the_rules_page_is_current():
+    assert (ROOT / "docs/rules.md").read_text("utf-8") == page(), "run python tests/support/rules_page.py"
+
+
+def test_links_lead_somewhere():
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]:
+        for target in re.findall(r"\]\(([\w./-]+\.(?:md|png|ipynb))\)", path.read_text("utf-8")):
+            assert (path.parent / target).exists(), f"{path.name} links to {target}"

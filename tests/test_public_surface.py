@@ -1,0 +1,102 @@
+"""What users' programs depend on. Entries may be added here, and never changed or removed."""
+
+import dataclasses
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+
+import graphlens as gl
+
+SAVE = "save(path, *, overwrite=False)"
+FUNCTIONS = [
+    "compare(a, b, *, inputs=None, run=False, rtol=None, atol=None, dims=None, python=None)",
+    "example(name=None)",
+    "explore(source, run=None, *, python=None)",
+    "load(source, *, params=None, format=None, signature=None)",
+    "report(source, path, *, run=None, elements=False, overwrite=False)",
+    "targets()",
+]
+MEMBERS = {
+    "Model": [
+        "format", "path", "tensors", "nodes", "edges", "inputs", "outputs", "graphs", "tensor(ref)", "find(pattern)",
+        "input_index(name)", "output_index(name)", "constant(ref)", "read_run(path)", SAVE,
+        "run(inputs=None, *, python=None, seed=0, dims=None, only=None, memory=None)",
+        "draw(focus=None, *, radius=2, expand=None, run=None, shapes=None, color=None)",
+        "check(target=None, *, run=None)", "lookup(name, target, side='output')",
+        "fix(target=None, *, choices=None, run=None, also=())", "rename(names=None, *, nodes=None)",
+        "extract(outputs, inputs=None, *, run=None)",
+    ],
+    "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
+    "Repair": ["model", "changes", "unresolved", SAVE],
+    "Comparison": ["tensors", "unmatched", "outputs", "changes", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
+    "Diagram": ["dot", "svg", SAVE],
+    "Explorer": ["selection", "select(ref)", "value", "model", "run"],
+}  # fmt: skip
+FIELDS = {
+    "Tensor": "key node slot name dtype shape flat_index output_positions explanation",
+    "Lookup": "index tensor shadowed explanation",
+}
+ERRORS = ["GraphLensError", "AmbiguousName", "UnknownName", "ValueUnavailable"]
+COLUMNS = {
+    "model.tensors": "key: node slot graph op node_name name dtype shape flat_index output_positions consumers",
+    "model.nodes": "node: graph kind op name scope file_index attrs",
+    "model.edges": "None: key node slot consumer input_slot candidates name",
+    "model.inputs": "position: key node slot name dtype shape signature_key has_default",
+    "model.outputs": "position: key node slot name dtype shape signature_key candidates",
+    "model.graphs": "graph: name parent role node",
+    "model.check()": "None: rule severity name graph keys message fix",
+    "model.fix().changes": "None: action graph key old new rule",
+    "model.fix().unresolved": "id: rule severity message candidates",
+    "run.stats": "key: min max mean std nan inf zeros size",
+    "run.nonfinite": "key: role explanation",
+    "run.failures": "node: op name message",
+    "comparison.tensors": "None: key_a key_b matched_by op max_abs rel_l2 cosine diverges note growth",
+    "comparison.unmatched": "None: side key op",
+    "comparison.outputs": "None: position_a position_b name_a name_b",
+    "comparison.changes": "None: change key_a key_b",
+    "gl.targets()": "target: format lookup evidence summary",
+}
+
+
+def spelled(name, member):
+    if not inspect.isfunction(member):
+        return name
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(member).parameters.values() if p.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def test_the_names_and_signatures():
+    functions = [re.match(r"\w+", text)[0] for text in FUNCTIONS]
+    assert sorted(gl.__all__) == sorted([*functions, *MEMBERS, *FIELDS, *ERRORS])
+    assert [spelled(name, getattr(gl, name)) for name in functions] == FUNCTIONS
+    assert all(issubclass(getattr(gl, name), gl.GraphLensError) for name in ERRORS)
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_the_members(name):
+    owner = getattr(gl, name)
+    own = {key: member for key, member in vars(owner).items() if key[0] != "_" and not hasattr(owner.__base__, key)}
+    assert sorted(map(spelled, own, own.values())) == sorted(MEMBERS[name])
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_the_fields(name):
+    assert " ".join(field.name for field in dataclasses.fields(getattr(gl, name))) == FIELDS[name]
+
+
+def test_the_columns():
+    run = (model := gl.example("attention")).run()
+    names = {"gl": gl, "model": model, "run": run, "comparison": gl.compare(run, run)}
+    tables = {code: eval(code, names) for code in COLUMNS}
+    assert {code: f"{table.index.name}: {' '.join(table.columns)}" for code, table in tables.items()} == COLUMNS
+
+
+def test_importing_and_reading_load_no_framework():
+    code = "import sys, graphlens as gl; assert 'pandas' not in sys.modules; gl.example('seven_outputs').check(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"onnx", "onnxruntime", "tensorboard", "ipywidgets"} & set(loaded)
