@@ -233,11 +233,8 @@ class Model:
             raise GraphLensError(f"{network.label}: parts cannot be cut out of {self._format.title} models.")
         if run is not None:
             run._belongs_to(network)
-        ends = [
-            [network.ref(tensor) for tensor in one_or_many(() if given is None else given)]
-            for given in (outputs, inputs)
-        ]
-        return Model(self._format, self._format.extract(self._document, *ends, run))
+        ends, starts = ([*map(network.ref, one_or_many(() if given is None else given))] for given in (outputs, inputs))
+        return Model(self._format, self._format.extract(self._document, ends, starts, run))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model, and the weight files that it needs, whole or not at all."""

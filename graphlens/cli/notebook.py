@@ -20,7 +20,7 @@ def notebook_for(model: Path, options: dict[str, str | None]) -> Path:
         "explorer = gl.explore(model)\nexplorer",
         "model.check()",
     ]
-    cell = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    cell: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
     notebook = {
         "cells": [cell | {"id": f"cell-{number}", "source": source} for number, source in enumerate(sources)],
         "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},

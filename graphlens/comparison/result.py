@@ -180,7 +180,12 @@ class Comparison:
             for at, ref in free.items():
                 places.setdefault(theirs.get(ref) if ref else None, []).append(at)
             for at, use in enumerate(self._a.network.main.outputs):
-                if found[at] is None and use.source in mine and (options := places.get(mine[use.source])):
+                if (
+                    found[at] is None
+                    and use.source
+                    and use.source in mine
+                    and (options := places.get(mine[use.source]))
+                ):
                     found[at] = taken = options.pop(options.index(at) if at in options else 0)
                     del free[taken]
         return [*found.items(), *((None, at) for at in free)]

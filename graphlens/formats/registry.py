@@ -19,6 +19,7 @@ from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .source import Source
 from .tensorflow.format import TENSORFLOW
+from .tflite.format import CIRCLE, TFLITE
 from .tvm.format import TVM
 
 # TensorFlow comes first: a binary GraphDef can start with a newline and a brace, like JSON.

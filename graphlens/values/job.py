@@ -12,9 +12,10 @@ import pickle
 import sys
 import threading
 import traceback
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
-from .spool import Record, Spool
+if TYPE_CHECKING:
+    from .spool import Record
 
 PLAN, EVENTS, VALUES = "plan.pickle", "events.jsonl", "values.bin"
 
@@ -25,6 +26,8 @@ class Refusal(Exception):
 
 class Job:
     def __init__(self) -> None:
+        from .spool import Spool  # Here, so that `main` can report a missing numpy.
+
         with open(PLAN, "rb") as stream:  # Written by the kernel into a folder that only this user can enter.
             self.plan: dict[str, Any] = pickle.load(stream)
         self.spool = Spool(VALUES)

@@ -167,7 +167,7 @@ class _Page:
         window = None
         if self._elements and len(held) == 1 and isinstance(held[0], np.ndarray):
             window = grid(held[0], {}, max(abs(summary.min), abs(summary.max)) if summary else 0)._replace(sliders=[])
-        compared = None
+        compared: dict[str, Any] | None = None
         if self._comparison and self._comparison._blame:
             left = self._comparison._matching.partners[1].get(ref)
             measured = self._comparison._blame.differences.get(ref)

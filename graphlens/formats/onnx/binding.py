@@ -40,7 +40,7 @@ def bind(network: Network, defined: Definitions) -> None:
     for node in network.nodes:
         local = defined[node.graph]
         for slot, use in node.inputs.items():
-            if len(only := local.get(use.name, ())) == 1 and only[0][0] < node.id:
+            if len(only := local.get(use.name, [])) == 1 and only[0][0] < node.id:
                 use.source = only[0]
             else:
                 resolve(Site(node.graph, node.id, slot), use)
@@ -65,7 +65,7 @@ def bind(network: Network, defined: Definitions) -> None:
     for graph in network.graphs:
         listed = Counter(use.name for use in graph.outputs)
         for use in graph.outputs:
-            if listed[use.name] > 1 and len(refs := defined[graph.id].get(use.name, ())) > 1:
+            if listed[use.name] > 1 and len(refs := defined[graph.id].get(use.name, [])) > 1:
                 use.source, use.candidates = None, tuple(refs)
 
 
