@@ -20,11 +20,12 @@ class Blame:
         assert self._b.run
         store = self._b.run._store
         listed_refs = [ref for node in self._b.nodes for ref in node.refs]
+        rtols = _default_rtols(self._a), _default_rtols(self._b)
         self.differences: dict[Ref, Difference] = {}
         for right, left in matching.partners[1].items():
             mine, theirs = self._a.values(left), self._b.values(right)
             if mine is not None and theirs is not None:
-                tolerance = max(_rtol(self._a, left), _rtol(self._b, right)) if rtol is None else rtol
+                tolerance = max(rtols[0][left], rtols[1][right]) if rtol is None else rtol
                 self.differences[right] = difference(
                     mine, theirs, tolerance, atol, matching.loose or matching.how[left, right] == "value"
                 )
@@ -114,18 +115,14 @@ def same_inputs(matching: Matching, mine: Node, theirs: Node) -> bool:
     )
 
 
-def _rtol(side: Side, ref: Ref) -> float:
-    """A float is no more exact than the floats or quantised values that it is computed from."""
-
-    def own(tensor: Ref) -> float:
-        dtype = side.run._type(tensor)[0] if side.run else None
-        inner = (
-            (dtype or "")
-            .rstrip(">")
-            .rpartition("<")[2]
-            .replace("complex64", "float32")
-            .replace("complex128", "float64")
-        )
-        return default_rtol(inner, bool(side.network.slot(tensor).quantization))
-
-    return own(ref) and max(map(own, [ref, *side.network.needs(side.node(ref))]))
+def _default_rtols(side: Side) -> dict[Ref, float]:
+    """A float is no more exact than the coarsest float or quantised value that went into it."""
+    assert side.run
+    rtols, carried = {}, dict[Ref, float]()
+    for node in side.nodes:
+        upstream = max((carried.get(source, 0) for source in side.network.needs(node)), default=0)
+        for ref in node.refs:
+            own = default_rtol(side.run._type(ref)[0], bool(side.network.slot(ref).quantization))
+            carried[ref] = max(own, upstream)
+            rtols[ref] = own and carried[ref]
+    return rtols

@@ -14,7 +14,7 @@ from ..values.statistics import chunks, is_real
 AGREEING = 0.15
 """The largest relative error at which two tensors can still be taken for the same, after quantisation."""
 
-_RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-9, "complex64": 1e-4}
 _COARSE_RTOL = 0.1
 _MASKED = 1e30  # Masks use the lowest float in place of -inf.
 _SAMPLE = 4096
@@ -29,8 +29,9 @@ class Difference(NamedTuple):
 
 
 def default_rtol(dtype: str | None, quantized: bool) -> float:
-    """Integers must be equal."""
-    return _COARSE_RTOL if quantized else _RTOL.get(dtype or "", _COARSE_RTOL if "float" in (dtype or "") else 0)
+    """Integers must be equal. A sequence goes by its elements."""
+    element = (dtype or "").rstrip(">").rpartition("<")[2]
+    return _COARSE_RTOL if quantized else _RTOL.get(element, _COARSE_RTOL if "float" in element else 0)
 
 
 def layouts(a: np.ndarray, shape: tuple[int, ...], loose: bool) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,0 +1,73 @@
+"""A network converted by the real TFLite converter, against its TensorFlow source."""
+
+import importlib.util
+import subprocess
+
+import numpy as np
+import pytest
+
+import graphlens as gl
+from needs import environment, unavailable
+
+CONVERT = """
+import numpy as np, tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+random = np.random.default_rng(0)
+kernel, bias, dense = (random.normal(size=shape).astype("float32") for shape in [(3, 3, 2, 4), (4,), (36, 6)])
+
+@tf.function(input_signature=[tf.TensorSpec([1, 8, 8, 2], name="image")])
+def network(image):
+    features = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(image, kernel, 1, "VALID"), bias), name="features")
+    pooled = tf.nn.avg_pool2d(features, 2, 2, "VALID", name="pooled")
+    logits = tf.matmul(tf.reshape(pooled, [1, 36], name="flat"), dense / 20, name="logits")
+    return tf.nn.softmax(logits, name="scores"), tf.tanh(logits, name="boxes"), tf.sigmoid(logits, name="mask"), tf.sin(logits, name="angle")
+
+module = tf.Module()
+module.network = network
+tf.saved_model.save(module, "saved", signatures=network)
+open("source.pb", "wb").write(convert_variables_to_constants_v2(network.get_concrete_function()).graph.as_graph_def().SerializeToString())
+converter = tf.lite.TFLiteConverter.from_saved_model("saved")
+open("float.tflite", "wb").write(converter.convert())
+converter.optimizations = [tf.lite.Optimize.DEFAULT]
+converter.representative_dataset = lambda: ([random.random((1, 8, 8, 2), "float32")] for _ in range(50))
+open("int8.tflite", "wb").write(converter.convert())
+np.savez("expected.npz", x=(x := random.random((1, 8, 8, 2), "float32")), outputs=np.stack(network(x)))
+"""
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    folder, python = tmp_path_factory.mktemp("converted"), environment("tensorflow")
+    if not importlib.util.find_spec("ai_edge_litert"):
+        unavailable("LiteRT is not installed")
+    (folder / "convert.py").write_text(CONVERT)
+    subprocess.run([python, "convert.py"], cwd=folder, check=True, capture_output=True)
+    expected = np.load(folder / "expected.npz")
+    return folder, gl.load(folder / "source.pb").run([expected["x"]], python=python), expected
+
+
+@pytest.mark.parametrize("name", ["float", "int8"])
+def test_tensors_match_and_shuffled_outputs_are_mapped(converted, name):
+    from ai_edge_litert.interpreter import Interpreter
+
+    folder, source, expected = converted
+    comparison = gl.compare(source, folder / f"{name}.tflite", run=True)
+    ops = {row.key_a.removesuffix(":0"): row.op for row in comparison.tensors.itertuples()}
+    assert [ops.get(key) for key in ("features", "pooled", "flat", "logits")] == [
+        "CONV_2D",
+        "AVERAGE_POOL_2D",
+        "RESHAPE",
+        "FULLY_CONNECTED",
+    ]
+    assert "Conv2D:0" in list(comparison.unmatched.key)
+    assert comparison.first_divergence is None, comparison
+
+    interpreter = Interpreter(str(folder / f"{name}.tflite"))
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], expected["x"])
+    interpreter.invoke()
+    outputs = np.stack([interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()])
+    nearest = [int(np.abs(outputs - value).sum(axis=(1, 2)).argmin()) for value in expected["outputs"]]
+    assert nearest != [0, 1, 2, 3], "the converter did not shuffle these outputs"
+    assert list(comparison.outputs.position_b) == nearest
