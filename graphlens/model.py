@@ -28,7 +28,7 @@ from .naming.check import Observed, check
 from .naming.findings import Finding, findings_table
 from .naming.lookup import Lookup, lookup
 from .naming.targets import Target
-from .values.archive import read_saved
+from .values.archive import fingerprint, read_saved
 from .values.capture import capture, one_or_many
 from .values.inputs import Inputs
 from .values.recorded import npz_arrays, store_recording
@@ -176,9 +176,8 @@ class Model:
         or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills in shapes, and `color` names
         the column of `run.stats` to colour by.
         """
-        if run is not None:
-            run._belongs_to(self._network)
-        elif color:
+        run = self._adopt(run)
+        if color and run is None:
             raise GraphLensError(f"{self._network.label}: colouring by {color!r} needs values. Pass run=model.run().")
         overlay = Overlay(
             run._type if run else None, heat=Heat(color, run._statistic(color)) if run and color else None
@@ -231,8 +230,7 @@ class Model:
         network = self._network
         if self._format.extract is None:
             raise GraphLensError(f"{network.label}: parts cannot be cut out of {self._format.title} models.")
-        if run is not None:
-            run._belongs_to(network)
+        run = self._adopt(run)
         ends, starts = ([*map(network.ref, one_or_many(() if given is None else given))] for given in (outputs, inputs))
         return Model(self._format, self._format.extract(self._document, ends, starts, run))
 
@@ -253,6 +251,14 @@ class Model:
         run._model = self
         return run
 
+    def _adopt(self, run: Run | None) -> Run | None:
+        """A run of another load of the same model is as good as one of this."""
+        if run is None or run._network is self._network:
+            return run
+        if fingerprint(run._network, run._constant) != fingerprint(self._network, self._document.constant):
+            raise GraphLensError(f"{self._network.label}: this run belongs to another model, {run._network.label}.")
+        return self._own(Run(self._network, self._document.constant, run._store, run._generated))
+
     def _target(self, name: str) -> Target:
         return registry.target_for(self._format, name, self._network.label)
 
@@ -260,10 +266,8 @@ class Model:
         return list(dict.fromkeys([*self._format.targets, *([] if name is None else [self._target(name)])]))
 
     def _observed(self, run: Run | None) -> Observed | None:
-        if run is None:
-            return None
-        run._belongs_to(self._network)
-        return run._shape
+        run = self._adopt(run)
+        return run._shape if run else None
 
     def _check(self, target: str | None, run: Run | None) -> list[Finding]:
         if target is None and run is None:
@@ -276,7 +280,7 @@ class Model:
 
     @cached_property
     def _tensor_table(self) -> pd.DataFrame:
-        return tables.tensors(self._network, self._network.refs())
+        return tables.tensors(self._network)
 
     @cached_property
     def _drawing(self) -> Drawing:

@@ -220,8 +220,7 @@ class SceneBuilder:
         return card.within.scope if card.within else ()
 
     def _type(self, ref: Ref) -> str:
-        slot = self._network.slot(ref)
-        return labels.type_label(*(self._overlay.types(ref) if self._overlay.types else (slot.dtype, slot.shape)))
+        return labels.type_label(*(self._overlay.types(ref) if self._overlay.types else self._network.slot(ref).type))
 
 
 def _numbered(operand: int | None) -> str:

@@ -110,6 +110,15 @@ class Span(NamedTuple):
     def read(self) -> bytes:
         return self.content.read(self.offset, self.length)
 
+    def writable(self) -> bytearray:
+        """The bytes in a buffer of the caller's own, with no second copy on the way."""
+        self.content.require(self.offset, self.length)
+        data = bytearray(self.length)
+        with self.content.open() as stream:
+            stream.seek(self.offset)
+            stream.readinto(data)  # type: ignore[attr-defined]
+        return data
+
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, self.length, _CHUNK):
             yield self.content.read(self.offset + start, min(_CHUNK, self.length - start))

@@ -16,15 +16,19 @@ class Field(NamedTuple):
     end: int
 
 
-def fields(stream: BinaryIO, start: int, end: int) -> Iterator[Field]:
-    """The fields of the message between two offsets. The last one may claim to reach beyond `end`."""
+def fields(stream: BinaryIO, start: int, end: int, skip_short: bool = False) -> Iterator[Field]:
+    """The fields of the message between two offsets. The last one may claim to reach beyond `end`.
+
+    `skip_short` passes quickly over most fields of up to 127 bytes, of which a large graph has very many.
+    """
     while start < end:
         stream.seek(start)
-        head = stream.read(20)
-        if (
-            len(head) > 1 and head[0] & 0x87 == _DELIMITED and head[1] < 128
-        ):  # Most fields: one byte each for tag and length.
-            yield Field(head[0] >> 3, True, start, start + 2, start := start + 2 + head[1])
+        head = stream.read(min(4096, end - start) if skip_short else 20)
+        at = 0
+        while skip_short and at + 1 < len(head) and head[at] & 0x87 == _DELIMITED and head[at + 1] < 128:
+            at += 2 + head[at + 1]
+        if at:
+            start += at
             continue
         tag, at = _read_varint(head, 0)
         kind = tag & 7

@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY = 20_000
+
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
@@ -13,5 +15,9 @@ def in_bulk() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY and not gc.get_freeze_count():
+            # Moves the new objects to the oldest generation, sparing them the two passes that would take them there.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -25,16 +25,23 @@ _SUGGESTION_POOL = 5000
 class _Namespace:
     """The tensor and node names of a set of graphs."""
 
-    def __init__(self, nodes: Iterable[Node], ports: Iterable[tuple[str | None, Use]] = ()) -> None:
-        self.tensors: dict[str, list[Ref]] = defaultdict(list)
-        self.nodes: dict[str, list[Node]] = defaultdict(list)
+    def __init__(self, nodes: list[Node], ports: Iterable[tuple[str | None, Use]] = ()) -> None:
+        self._nodes = nodes
+        self.tensors: dict[str, list[Ref]] = {}
         for node in nodes:
-            self.nodes[node.name].append(node)
             for number, slot in node.outputs.items():
-                self.tensors[slot.name].append((node.id, number))
+                self.tensors.setdefault(slot.name, []).append((node.id, number))
         for name, use in ports:
             if name:
-                self.tensors[name] += [ref for ref in use.possible_sources if ref not in self.tensors[name]]
+                known = self.tensors.setdefault(name, [])
+                known += [ref for ref in use.possible_sources if ref not in known]
+
+    @cached_property
+    def nodes(self) -> dict[str, list[Node]]:
+        named = defaultdict(list)
+        for node in self._nodes:
+            named[node.name].append(node)
+        return dict(named)
 
     def find(self, text: str) -> list[Ref]:
         refs = self.tensors.get(text, [])
@@ -60,7 +67,7 @@ class Names:
     def _others(self) -> _Namespace:
         graphs = self._network.graphs[1:]
         aliases = [(use.signature_key, use) for graph in graphs for use in graph.inputs + graph.outputs]
-        return _Namespace((node for node in self._network.nodes if node.graph != 0), aliases)
+        return _Namespace([node for node in self._network.nodes if node.graph != 0], aliases)
 
     def find(self, text: str) -> list[Ref]:
         """The tensors that answer in the first step that finds any."""

@@ -55,6 +55,10 @@ class Slot:
     flat_index: int | None = None
     quantization: Quantization | None = None
 
+    @property
+    def type(self) -> tuple[str | None, Shape | None]:
+        return self.dtype, self.shape
+
 
 @dataclass(slots=True, eq=False)
 class Use:

@@ -25,7 +25,8 @@ def frame(rows: Iterable[Sequence[Any]], index: str | None = None, /, **dtypes: 
     return table.set_index(index) if index else table
 
 
-def tensors(network: Network, refs: Iterable[Ref]) -> pd.DataFrame:
+@in_bulk()
+def tensors(network: Network, refs: Iterable[Ref] | None = None) -> pd.DataFrame:
     key, consumers, positions = network.names.key, network.consumers, network.output_positions
 
     def row(ref: Ref) -> tuple[Any, ...]:
@@ -34,7 +35,7 @@ def tensors(network: Network, refs: Iterable[Ref]) -> pd.DataFrame:
         return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref)
 
     return frame(
-        map(row, refs), "key", key=object, node="int64", slot="int64", graph="int64", op=object, node_name=object,
+        map(row, network.refs() if refs is None else refs), "key", key=object, node="int64", slot="int64", graph="int64", op=object, node_name=object,
         name=object, dtype=object, shape=object, flat_index="Int64", output_positions=object, consumers=object,
     )  # fmt: skip
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -61,6 +62,17 @@ def rules_in(*modules: Any) -> list[Rule]:
 
 def keys(network: Network, refs: Iterable[Ref]) -> str:
     return listed(repr(network.key(ref)) for ref in refs)
+
+
+def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, ...]) -> Iterator[Finding]:
+    """For formats that refer to tensors by number, where no name can mend a reference that leads nowhere."""
+    missing = defaultdict(list)
+    for site, use in network.dangling:
+        missing[site.graph, use.name].append(site)
+    for (graph, name), sites in missing.items():
+        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
+        message = f"There is no {name}, which {listed(map(network.describe, sites), 3)} means. {effect}".strip()
+        yield Finding(name, graph, users, message, "No new name helps. Export the model again.", refused_by=refused_by)
 
 
 def findings_table(network: Network, findings: Iterable[Finding]) -> pd.DataFrame:

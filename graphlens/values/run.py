@@ -123,13 +123,6 @@ class Run:
         lines += [printable(f"{network.nodes[n].title} failed: {why}") for n, why in list(store.failures.items())[:5]]
         return "\n".join(lines)
 
-    def _belongs_to(self, network: Network) -> None:
-        if network is not self._network:
-            raise GraphLensError(
-                f"{network.label}: this run belongs to another model, or to another load of this one. "
-                "Pass the Model object that made the run."
-            )
-
     def _has(self, ref: Ref) -> bool:
         return ref in self._store.values or self._network.nodes[ref[0]].kind == "constant"
 

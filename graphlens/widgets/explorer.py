@@ -54,8 +54,7 @@ class Explorer(ipywidgets.VBox):
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
     ) -> None:
-        if run is not None:
-            run._belongs_to(model._network)
+        run = model._adopt(run)
         self._model, self._run, self._python = model, run, python
         self._given = model, run
         self._tab = "tensor"
@@ -156,8 +155,7 @@ class Explorer(ipywidgets.VBox):
         self._notice.fill("notice", text=text, error=error)
 
     def _types(self, ref: Ref) -> tuple[str | None, Shape | None]:
-        slot = self._model._network.slot(ref)
-        return self._run._type(ref) if self._run else (slot.dtype, slot.shape)
+        return self._run._type(ref) if self._run else self._model._network.slot(ref).type
 
     def _overlay(self) -> Overlay:
         heat = None

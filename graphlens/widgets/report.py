@@ -47,9 +47,7 @@ def report(
     """
     comparison = source if isinstance(source, Comparison) else None
     model = comparison._b.model if comparison else source if isinstance(source, Model) else load(source)
-    run = run or (comparison._b.run if comparison else None)
-    if run is not None:
-        run._belongs_to(model._network)
+    run = model._adopt(run or (comparison._b.run if comparison else None))
     page = _Page(model, run, comparison, elements)
     write_files({destination(path): lambda stream: stream.writelines([page.html().encode()])}, overwrite=overwrite)
 
@@ -135,8 +133,7 @@ class _Page:
         return pictures, shown_in, not pending
 
     def _type(self, ref: Ref) -> tuple[str | None, Shape | None]:
-        slot = self._network.slot(ref)
-        return self._run._type(ref) if self._run else (slot.dtype, slot.shape)
+        return self._run._type(ref) if self._run else self._network.slot(ref).type
 
     def _tensor(self, ref: Ref, picture: int | None) -> dict[str, Any]:
         network, node = self._network, self._network.nodes[ref[0]]

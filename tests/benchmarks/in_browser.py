@@ -1,6 +1,7 @@
-"""What a user waits for in Chromium. Clocks run in the page, and stop two frames after the element is there."""
+"""What a user waits for in Chromium. Our clocks stop two frames after the element is there, and Netron's at once."""
 
 import shutil
+import time
 from contextlib import contextmanager
 from statistics import median
 
@@ -66,8 +67,10 @@ def netrons(browser, path):
     page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(url) else route.abort())
     page.on("dialog", lambda dialog: dialog.accept())
     try:
+        start = time.perf_counter()  # Netron's page forbids evaluating scripts, so this clock runs outside it.
         page.goto(url)
-        return page.evaluate(f"({PAINTED})(() => document.querySelector('body.default:not(.spinner) .graph-node'))")
+        page.wait_for_selector("body.default:not(.spinner) .graph-node", state="attached", timeout=180_000)
+        return time.perf_counter() - start
     finally:
         page.close()
         netron.stop(address)

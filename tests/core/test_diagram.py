@@ -90,7 +90,7 @@ def test_undecided_and_dangling_uses_are_marked():
 
 def test_a_run_fills_in_shapes():
     model = gl.example("attention")
-    diagram = model.draw(run=model.run(dims={"tokens": 5}))
+    diagram = model.draw(run=gl.example("attention").run(dims={"tokens": 5}))
     assert "0 weights f32[5,5]" in map(words, elements(diagram, "slot"))
     with pytest.raises(gl.GraphLensError, match="another model"):
         gl.example("seven_outputs").draw(run=model.run())

@@ -12,7 +12,7 @@ from graphlens.widgets.canvas import Canvas
 from graphlens.widgets.grid import grid
 from graphlens.widgets.picker import Picker
 from graphlens.widgets.value_view import ValueView
-from samples import chain, floats, parse
+from samples import chain, elements, floats, parse, words
 
 
 def sent(explorer):
@@ -91,3 +91,10 @@ def test_the_parts_work_alone():
     assert canvas.selected == "3:0"
     canvas._receive(None, {"action": "toggle", "value": "99"}, None)
     assert canvas.error
+
+
+def test_a_folded_group_carries_the_badge_of_a_collision_inside():
+    proto = chain(200, lambda i: f"s{i // 20}/n{i}")
+    proto.graph.node[71].name = proto.graph.node[70].name
+    groups = map(words, elements(gl.explore(proto)._canvas.picture.diagram, "group"))
+    assert [text.split()[0] for text in groups if "! 2 with a name problem" in text] == ["s3"]

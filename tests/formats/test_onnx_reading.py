@@ -1,10 +1,13 @@
 import io
 import os
+import sys
 
 import ml_dtypes
 import numpy as np
 import onnx
+import psutil
 import pytest
+from google.protobuf.internal.encoder import _VarintBytes
 from onnx import helper, numpy_helper
 
 import graphlens as gl
@@ -180,3 +183,33 @@ def test_the_summary_is_short_and_keeps_names_as_text():
     model = gl.load(parse('g (float[n] "<img src=x>") => (float[n] y) { y = Neg("<img src=x>") }'))
     assert "&lt;img src=x&gt;: float32 [n]" in model._repr_html_()
     assert "1 operator, 2 tensors" in repr(model)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
+@pytest.mark.parametrize("external", [False, True])
+def test_weights_above_2_gb_are_not_read_to_open_the_model(tmp_path, external):
+    rows, last = 2_400_000, np.arange(256, dtype=np.float32)
+    size = rows * last.nbytes
+    proto = parse("g (int64 i) => (float[256] y) { y = Gather(table, i) }")
+    table = onnx.TensorProto(name="table", dims=[rows, 256], data_type=1)
+    if external:
+        table.data_location = onnx.TensorProto.EXTERNAL
+        table.external_data.add(key="location", value="m.data")
+        proto.graph.initializer.append(table)
+        onnx.save(proto, tmp_path / "m.onnx")
+        head = b""
+    else:  # Protobuf cannot write this: a second graph field, holding an initializer, holding raw_data.
+        head = table.SerializeToString() + b"\x4a" + _VarintBytes(size)
+        for tag in (b"\x2a", b"\x3a"):
+            head = tag + _VarintBytes(len(head) + size) + head
+        head = proto.SerializeToString() + head
+    with (tmp_path / ("m.data" if external else "m.onnx")).open("wb") as stream:
+        stream.write(head)
+        stream.seek(size - last.nbytes, os.SEEK_CUR)
+        stream.write(last.tobytes())
+    before = psutil.Process().io_counters().read_chars
+    model = gl.load(tmp_path / "m.onnx")
+    assert model.tensor("table").shape == (rows, 256)
+    assert psutil.Process().io_counters().read_chars - before < size / 20
+    same(model.run([rows - 1])["y"], last)
+    same(model.constant("table")[-1], last)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ...graph.records import Graph, Node, Ref, Site
 from ...graph.text import listed
-from ...naming.findings import Finding, keys, rule
+from ...naming.findings import Finding, keys, references_to_nothing, rule
 from ...naming.plan import Plan
 from .operators import PARTITION
 from .read import Reading
@@ -82,16 +82,8 @@ def output_listed_twice(model: MxnetDocument, _: object) -> Iterator[Finding]:
 @rule("error")
 def dangling_reference(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """An input or an output refers to a node or a slot that does not exist."""
-    network, missing = model.network, defaultdict(list)
-    for site, use in network.dangling:
-        missing[site.graph, use.name].append(site)
-    for (graph, name), sites in missing.items():
-        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
-        message = (
-            f"There is no {name}, which {listed(map(network.describe, sites), 3)} means. MXNet refuses the symbol, "
-            "reads another tensor, or crashes."
-        )
-        yield Finding(name, graph, users, message, "No new name helps. Export the model again.", refused_by=("mxnet",))
+    effect = "MXNet refuses the symbol, reads another tensor, or crashes."
+    return references_to_nothing(model.network, effect, ("mxnet",))
 
 
 def _namesakes(reading: Reading, refs: Iterable[Ref]) -> list[list[Ref]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from ...graph.network import Network
@@ -14,11 +14,11 @@ Definitions = list[dict[str, list[Ref]]]
 
 
 def definitions(network: Network) -> Definitions:
-    found: Definitions = [defaultdict(list) for _ in network.graphs]
+    found: Definitions = [{} for _ in network.graphs]
     for node in network.nodes:
         for number, slot in node.outputs.items():
-            found[node.graph][slot.name].append((node.id, number))
-    return [dict(names) for names in found]
+            found[node.graph].setdefault(slot.name, []).append((node.id, number))
+    return found
 
 
 def scopes(network: Network, graph: Graph, node: int | None) -> Iterator[tuple[int, int]]:

@@ -34,7 +34,7 @@ def extracted(
     wires = copy.wires
 
     def port(ref: Ref) -> ValueInfoProto:
-        dtype, shape = run._type(ref) if run else (network.slot(ref).dtype, network.slot(ref).shape)
+        dtype, shape = run._type(ref) if run else network.slot(ref).type
         if dtype is None and ref in inputs:
             raise GraphLensError(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."

@@ -64,6 +64,9 @@ class Weights:
             if isinstance(tensor, SparseTensorProto):
                 return self._densified(tensor)
             if is_referenced(tensor):
+                dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+                if dtype.name not in _BITS and not dtype.hasobject:  # Not through the proto, which holds 2 GB at most.
+                    return np.frombuffer(self.span(tensor).writable(), dtype).reshape(tuple(tensor.dims))
                 self.embed(tensor := copied(tensor))
             return np.require(numpy_helper.to_array(tensor), requirements="W")
         except (ValueError, TypeError, KeyError, IndexError) as error:

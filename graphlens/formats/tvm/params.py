@@ -29,7 +29,7 @@ class Stored(NamedTuple):
         dtype = numpy_dtype(self.dtype)
         if self.data.length != math.prod(self.shape) * dtype.itemsize:
             raise ValueError(f"{self.data.length} bytes are not {self.dtype} {list(self.shape)}")
-        return np.frombuffer(self.data.read(), dtype).reshape(self.shape).copy()
+        return np.frombuffer(self.data.writable(), dtype).reshape(self.shape)
 
 
 def numpy_spelling(dtype: str) -> str:

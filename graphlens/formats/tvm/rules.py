@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...graph.records import Site
 from ...graph.text import listed
 from ...naming.check import Checkable
-from ...naming.findings import Finding, rule
+from ...naming.findings import Finding, references_to_nothing, rule
 from ...naming.plan import Plan
 
 _ALL = ("tvm-0.9", "tvm-0.10", "tvm-0.12")
@@ -60,13 +60,4 @@ def repeated_output(model: Checkable, _: object) -> Iterator[Finding]:
 @rule("error")
 def dangling_reference(model: Checkable, _: object) -> Iterator[Finding]:
     """An input or an output refers to a node or a slot that does not exist."""
-    network, missing = model.network, defaultdict(list)
-    for site, use in network.dangling:
-        missing[use.name].append(site)
-    for name, sites in missing.items():
-        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
-        message = (
-            f"There is no {name}, which {listed(map(network.describe, sites), 3)} means. TVM reads another tensor, or "
-            "crashes."
-        )
-        yield Finding(name, 0, users, message, "No new name helps. Compile the model again.", refused_by=_ALL)
+    return references_to_nothing(model.network, "TVM reads another tensor, or crashes.", _ALL)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from ....graph.text import listed
-from ....naming.findings import Finding, rule
+from ....naming.findings import Finding, references_to_nothing, rule
 from .subject import Subject
 
 _CONVERT_AGAIN = "No new name helps. Convert the model again."
@@ -15,13 +14,7 @@ _CONVERT_AGAIN = "No new name helps. Convert the model again."
 @rule("error")
 def missing_tensor(model: Subject, _: object) -> Iterator[Finding]:
     """An operator's input or a subgraph's output is a tensor index that the subgraph does not have."""
-    network, missing = model.network, defaultdict(list)
-    for site, use in network.dangling:
-        missing[site.graph, use.name].append(site)
-    for (graph, name), sites in missing.items():
-        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
-        message = f"There is no {name}, which {listed(map(network.describe, sites), 3)} means."
-        yield Finding(name, graph, users, message, _CONVERT_AGAIN, refused_by=("litert",))
+    return references_to_nothing(model.network, "LiteRT refuses the model.", ("litert",))
 
 
 @rule("error")
