@@ -35,8 +35,9 @@ def tensors(network: Network, refs: Iterable[Ref] | None = None) -> pd.DataFrame
         return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref)
 
     return frame(
-        map(row, network.refs() if refs is None else refs), "key", key=object, node="int64", slot="int64", graph="int64", op=object, node_name=object,
-        name=object, dtype=object, shape=object, flat_index="Int64", output_positions=object, consumers=object,
+        map(row, network.refs() if refs is None else refs), "key", key=object, node="int64", slot="int64",
+        graph="int64", op=object, node_name=object, name=object, dtype=object, shape=object, flat_index="Int64",
+        output_positions=object, consumers=object,
     )  # fmt: skip
 
 

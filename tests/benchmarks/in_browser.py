@@ -65,11 +65,11 @@ def netrons(browser, path):
     address = netron.start(str(path), address=("127.0.0.1", 0), browse=False)
     url, page = f"http://127.0.0.1:{address[1]}/", browser.new_page(viewport={"width": 1400, "height": 1000})
     page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(url) else route.abort())
-    page.on("dialog", lambda dialog: dialog.accept())
+    page.context.add_cookies([{"name": "consent", "value": "1", "url": url}])  # As for a returning user.
     try:
         start = time.perf_counter()  # Netron's page forbids evaluating scripts, so this clock runs outside it.
         page.goto(url)
-        page.wait_for_selector("body.default:not(.spinner) .graph-node", state="attached", timeout=180_000)
+        page.wait_for_selector("body.default:not(.spinner) .graph-node", state="attached", timeout=120_000)
         return time.perf_counter() - start
     finally:
         page.close()
