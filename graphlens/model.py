@@ -210,8 +210,8 @@ class Model:
     def rename(self, names: Mapping[Any, str] | None = None, *, nodes: Mapping[Any, str] | None = None) -> Repair:
         """Give tensors new names. `nodes` does so for nodes, each given by its id, its name or one of its tensors."""
         network = self._network
-        tensors = {network.ref(tensor): name for tensor, name in (names or {}).items()}
-        numbered = {network.names.node(node): name for node, name in (nodes or {}).items()}
+        tensors = {network.ref(tensor): name for tensor, name in dict(names or {}).items()}
+        numbered = {network.names.node(node): name for node, name in dict(nodes or {}).items()}
         if len(tensors) + len(numbered) < len(names or ()) + len(nodes or ()):
             raise GraphLensError(f"{network.label}: one tensor or node is given two new names.")
         return Repair(self, repair.rename(self._document, self._targets(None), tensors, numbered))
@@ -253,6 +253,8 @@ class Model:
 
     def _adopt(self, run: Run | None) -> Run | None:
         """A run of another load of the same model is as good as one of this."""
+        if not isinstance(run, Run | None):
+            raise TypeError(f"run is what model.run() or model.read_run() gives, not {type(run).__name__}.")
         if run is None or run._network is self._network:
             return run
         if fingerprint(run._network, run._constant) != fingerprint(self._network, self._document.constant):

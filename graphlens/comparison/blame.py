@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ..graph.records import Node, Ref
 from ..graph.text import element_text, listed
+from ..values.store import LEFT_OUT
 from .difference import Difference, default_rtol, difference
 from .matching import Matching
 from .side import Side
@@ -22,15 +23,16 @@ class Blame:
         listed_refs = [ref for node in self._b.nodes for ref in node.refs]
         rtols = _default_rtols(self._a), _default_rtols(self._b)
         self.differences: dict[Ref, Difference] = {}
-        for right, left in matching.partners[1].items():
+        self._inserted = dict(self._insertions())
+        is_broken = bool(store.failures or self._b.network.unbound())
+        for right, left in (matching.partners[1] | self._inserted).items():
             mine, theirs = self._a.values(left), self._b.values(right)
             if mine is not None and theirs is not None:
                 tolerance = max(rtols[0][left], rtols[1][right]) if rtol is None else rtol
-                self.differences[right] = difference(
-                    mine, theirs, tolerance, atol, matching.loose or matching.how[left, right] == "value"
-                )
-            elif mine is not None and right[0] in store.failures:
-                self.differences[right] = Difference(math.inf, math.inf, math.nan, True, "its node failed in b")
+                loose = matching.loose or matching.how.get((left, right)) == "value"
+                self.differences[right] = difference(mine, theirs, tolerance, atol, loose)
+            elif mine is not None and is_broken and (reason := store.reasons.get(right, LEFT_OUT)) != LEFT_OUT:
+                self.differences[right] = Difference(math.inf, math.inf, math.nan, True, f"no value: {reason}")
         order = dict.fromkeys([*store.values, *listed_refs])
         self.results = [ref for ref in order if ref in self.differences and self._b.node(ref).kind == "op"]
         """The measured operator outputs, in execution order."""
@@ -66,6 +68,9 @@ class Blame:
     def causes(self, ref: Ref) -> Iterator[str]:
         """How the node differs from its counterpart, other than in the errors that other operators hand it."""
         b, partners = self._b, self._matching.partners
+        if ref in self._inserted:
+            yield f"it is not in a, where its readers get {self._a.network.key(self._inserted[ref])!r}"
+            return
         theirs, mine = b.node(ref), self._a.node(partners[1][ref])
         for source in b.network.needs(theirs):
             kind, key = b.node(source).kind, b.network.key(source)
@@ -80,6 +85,24 @@ class Blame:
             yield f"in a it is {mine.op}" if mine.op != theirs.op else "its attributes differ from a's"
         elif not same_inputs(self._matching, mine, theirs):
             yield "it reads other tensors than in a"
+
+    def _insertions(self) -> Iterator[tuple[Ref, Ref]]:
+        """Each result that only b has, with the tensor that the same reader gets in a. They should agree."""
+        a, b, partners, classes = self._a, self._b, self._matching.partners, self._matching.classes
+        for left, right in self._matching.how:
+            mine, theirs = a.node(left), b.node(right)
+            for slot, use in theirs.inputs.items() if mine.op == theirs.op else ():
+                ours = mine.inputs[slot].source if slot in mine.inputs else None
+                is_new = use.source and use.source not in partners[1] and b.node(use.source).kind == "op"
+                # The same class, or else the reader may have its operands the other way round.
+                if (
+                    is_new
+                    and use.source
+                    and ours
+                    and ours in partners[0]
+                    and classes[1].get(use.source) == classes[0][ours]
+                ):
+                    yield use.source, ours
 
     def _incoming_errors(self, refs: list[Ref]) -> dict[Ref, float]:
         """Error passes unchanged through what has no counterpart. A bad constant or input is its reader's fault."""

@@ -46,6 +46,7 @@ def compare(
         raise GraphLensError(f"{right.network.label}: rtol and atol cannot be negative.")
     if inputs is not None and (left.run or right.run):
         raise GraphLensError(f"{right.network.label}: a run has its inputs already. Leave inputs= out, or pass models.")
+    was_fed = not (left.run and right.run)
     if run or inputs is not None:
         first, second = python if isinstance(python, tuple) else (python, python)
         if right.run and not left.run:
@@ -59,7 +60,7 @@ def compare(
     matching = Matching(left, right)
     matching.match()
     blame = Blame(matching, rtol, atol) if left.run else None
-    doubts = list(_doubts(matching, blame)) if blame else []
+    doubts = list(_doubts(matching, blame, was_fed)) if blame else []
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
     return Comparison(matching, blame, doubts)
@@ -71,12 +72,16 @@ def _side(given: Any) -> Side:
     return Side(given if isinstance(given, Model) else load(given), None)
 
 
+def _input_matching(a: Side, b: Side) -> Matching:
+    matching = Matching(Side(a.model, None), Side(b.model, None))
+    matching.match_inputs()
+    return matching
+
+
 def _run_like(side: Side, other: Side, python: Python) -> Side:
     """Run a model on the inputs of another's run."""
     assert other.run
-    matching = Matching(Side(other.model, None), side)
-    matching.match_inputs()
-    partners = matching.partners[1]
+    partners = _input_matching(other, side).partners[1]
     if lone := [side.network.key(ref) for ref in side.inputs if ref not in partners]:
         raise GraphLensError(
             f"{side.network.label}: cannot tell which input of {other.network.label} is {listed(map(repr, lone))}. "
@@ -101,11 +106,13 @@ def _converted(value: Value, slot: Slot) -> Value:
     return np.asarray(value).astype(dtype)
 
 
-def _doubts(matching: Matching, blame: Blame) -> Iterator[str]:
+def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
     """Reasons why a difference may not be the model's fault."""
     b = matching.b
     unlike = [ref for ref in b.inputs if ref not in blame.differences or blame.differences[ref].diverges]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
+    if was_fed and blame.first_divergence() and _input_matching(matching.a, b).inputs_by_position:
+        yield "Only their positions told which input is which. If b has them in another order, run it yourself."
     if random := dict.fromkeys(node.op for side in (matching.a, b) for node in side.nodes if is_random(node.op)):
         yield f"There are random operators ({listed(random)}), so what follows them may differ from run to run."

@@ -17,6 +17,7 @@ AGREEING = 0.15
 _RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-9, "complex64": 1e-4}
 _COARSE_RTOL = 0.1
 _MASKED = 1e30  # Masks use the lowest float in place of -inf.
+_MILD_MASK = -9e3  # Or -1e4, or -1e9.
 _SAMPLE = 4096
 
 
@@ -93,9 +94,10 @@ def difference(a: list[Value], b: list[Value], rtol: float, atol: float | None, 
 
 def _typical(arrays: list[np.ndarray]) -> float:
     samples = [array.flat[:: max(array.size // _SAMPLE, 1) | 1].astype(np.float64) for array in arrays]
-    sizes = np.abs(np.concatenate([np.zeros(0), *samples]))
-    sizes = sizes[sizes < _MASKED]
-    return float(sizes.mean()) if sizes.size else 0.0
+    values = np.concatenate([np.zeros(0), *samples])
+    values = values[np.abs(values) < _MASKED]
+    unmasked = values[values > _MILD_MASK]
+    return float(np.abs(unmasked if unmasked.size else values).mean()) if values.size else 0.0
 
 
 def _measure(a: list[np.ndarray], b: list[np.ndarray], rtol: float, atol: float) -> Difference:

@@ -28,6 +28,7 @@ class Matching:
     def __init__(self, a: Side, b: Side) -> None:
         self.a, self.b = self._sides = a, b
         self.loose = a.model.format != b.model.format
+        self.inputs_by_position = False
         self.how: dict[Pair, str] = {}
         self.partners: tuple[dict[Ref, Ref], dict[Ref, Ref]] = ({}, {})
         self.classes: tuple[dict[Ref, int], dict[Ref, int]] = ({}, {})
@@ -50,6 +51,7 @@ class Matching:
         self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
         left, right = self._free(a.inputs, b.inputs)
         if len(left) == len(right) and not self.loose:  # Converters reorder inputs, but editors do not.
+            self.inputs_by_position = len(left) > 1
             self._accept(zip(left, right, strict=True), "structure")
 
     @in_bulk()

@@ -124,6 +124,12 @@ class Comparison:
                 if measured
                 else "No operator output could be compared."
             )
+        if self._blame and (
+            blind := [
+                at for at, use in enumerate(self._b.network.main.outputs) if use.source not in self._blame.differences
+            ]
+        ):
+            lines.append(f"Not compared, for lack of a value or a counterpart: b's output {listed(blind)}.")
         return [printable(line) for line in (*lines, *(f"Warning: {warning}" for warning in self._warnings))]
 
     def _plot(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -45,6 +45,8 @@ class Drawing:
 
     def view(self, focus: TensorLike | None, radius: int, expand: Any, shapes: bool | None) -> View:
         outline = self.outline(shapes)
+        if not isinstance(radius, Integral) or radius < 0:
+            raise GraphLensError(f"{self._network.label}: radius is a whole number from 0 up, not {radius!r}.")
         if focus is not None:
             return self.around(outline, [self._network.ref(focus)], radius)
         view = View.overview(outline)
@@ -54,8 +56,8 @@ class Drawing:
             isinstance(expand, tuple) and not all(isinstance(i, Integral) for i in expand)
         )
         for item in expand if many else [expand]:
-            group = self._group(view.outline, item)
-            view = view.enter(group) if group else self.reveal(view, self._tensor(view.outline, item))
+            groups = self._groups(view.outline, item)
+            view = reduce(View.enter, groups, view) if groups else self.reveal(view, self._tensor(view.outline, item))
         return view
 
     def around(self, outline: Outline, refs: list[Ref], radius: int) -> View:
@@ -100,17 +102,18 @@ class Drawing:
 
         return self.outline(True) if any(map(hidden, refs)) else outline
 
-    def _group(self, outline: Outline, item: Any) -> Group | None:
+    def _groups(self, outline: Outline, item: Any) -> list[Group]:
         if isinstance(item, Integral):
             if not 0 <= int(item) < len(outline.graphs):
                 raise GraphLensError(f"{self._network.label}: there is no graph {item}. See model.graphs.")
-            return outline.graphs[int(item)]
+            return [outline.graphs[int(item)]]
         if not isinstance(item, str):
-            return None
+            return []
         scope = tuple(filter(None, item.split("/")))
         found = (g for g in outline.groups if g.kind == "scope" and scope and g.scope[: len(scope)] == scope)
         bodies = (g for g in outline.graphs if item in (g.label, self._network.graphs[g.graph].name))
-        return next(found, None) or next(bodies, None)
+        outermost = {group.graph: group for group in reversed(list(found))}
+        return [*outermost.values(), *bodies]
 
     def _tensor(self, outline: Outline, item: Any) -> Ref:
         with suppress(UnknownName):

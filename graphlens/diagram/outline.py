@@ -111,7 +111,7 @@ class Outline:
             members[scopes[node][depth] if len(scopes[node]) > depth else node].append(node)
         place = {node: index for index, node in enumerate(nodes)}
         children: list[Group | int] = []
-        for inner in sorted(members.values(), key=lambda inner: place[inner[-1]]):
+        for inner in sorted(members.values(), key=lambda inner: place[inner[len(inner) // 2]]):
             if len(inner) == 1:
                 children.append(inner[0])
                 continue
@@ -128,7 +128,7 @@ class Outline:
         return self._folded(group, children)
 
     def _folded(self, group: Group, children: list[Group | int]) -> list[Group | int]:
-        if len(children) <= MAX_CHILDREN:
+        if len(children) <= (OPENED_WHOLE if all(isinstance(child, int) for child in children) else MAX_CHILDREN):
             return children
         return [self._run(group, children[part]) for part in cut(self.network, [_nodes(child) for child in children])]
 

@@ -151,7 +151,7 @@ class SceneBuilder:
         elif kind != "constant":
             name = "shape arithmetic" if kind == "shape" else f"via {labels.op_label(network.nodes[ref[0]].op)}"
         if held := network.input_positions.get(ref):
-            name = f"{name} (input {held[0]})"
+            name, detail = f"{name} (input {held[0]})", f"default {value}" if value else detail
         return Row("weight", f"{_numbered(operand)}{name}", detail, ref, flagged=ref in self._overlay.flagged)
 
     def _add_results(self, graph: Graph) -> None:

@@ -30,18 +30,8 @@ class View:
 
     @classmethod
     def overview(cls, outline: Outline, root: Group | None = None) -> View:
-        """A small graph whole. In a large one, the groups that hold most of it open while the picture stays simple."""
         view = cls(outline, root or outline.root)
-        if len(view.root.span) <= OPENED_WHOLE:
-            return view.unfold(view.root)
-        while True:
-            large = [
-                box for box, _ in view.boxes() if isinstance(box, Group) and len(box.span) > len(view.root.span) / 3
-            ]
-            wider = replace(view, opened=(*view.opened, *large))
-            if not large or wider.size > _OVERVIEW_BOXES:
-                return view
-            view = wider
+        return view.enter(view.root)
 
     def unfold(self, group: Group) -> View:
         """Open what lies within an open group, level by level, as far as the budget allows."""
@@ -54,9 +44,19 @@ class View:
         return view
 
     def enter(self, group: Group) -> View:
-        """Open a group as a user means it: a small one with all that it holds."""
+        """Open a group as a user means it: a small one whole, and in a large one what holds most, while that is simple."""
         view = self.open(group)
-        return view.unfold(group) if len(group.span) <= OPENED_WHOLE else view
+        if len(group.span) <= OPENED_WHOLE:
+            return view.unfold(group)
+        budget, pending = min(view.size + _OVERVIEW_BOXES - len(group.children), MAX_BOXES), [group]
+        while pending:
+            for child in pending.pop().children:
+                if isinstance(child, Group) and len(child.span) > len(group.span) / 2:
+                    wider = replace(view, opened=(*view.opened, child))
+                    if wider.size <= budget:
+                        view = wider
+                        pending.append(child)
+        return view
 
     @classmethod
     def around(cls, outline: Outline, refs: list[Ref], radius: int) -> View:

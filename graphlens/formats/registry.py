@@ -31,7 +31,9 @@ def target_for(format: Format, name: str, label: str) -> Target:
     """A runtime applies to its own format only, since names are rarely the same after conversion."""
     usable = [target.name for target in (*format.targets, *CONVERTERS)]
     if name not in usable:
-        fault = f"{name} does not read {format.title} models" if name in TARGETS else f"there is no target {name!r}"
+        fault = (
+            f"{name} does not read {format.title} models" if name in list(TARGETS) else f"there is no target {name!r}"
+        )
         raise GraphLensError(f"{label}: {fault}. Choose from {listed(usable, len(usable))}.")
     return TARGETS[name]
 

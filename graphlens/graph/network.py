@@ -23,6 +23,8 @@ class Network:
         """Whether a repair can add a node that passes an output through."""
         self.outputs_follow_wiring = False
         """Whether the file lists no outputs, so that the main graph's are whatever nothing reads."""
+        self.dialect: list[str] = []
+        """Whatever else in the file decides what its operators mean, such as versions. Only compared."""
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
 

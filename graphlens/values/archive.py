@@ -31,7 +31,7 @@ def fingerprint(network: Network, constant: Callable[[Ref], Value]) -> dict[str,
     for node in network.nodes:
         inputs = [[slot, use.possible_sources] for slot, use in node.inputs.items()]
         outputs = [[slot, output.name, output.quantization] for slot, output in node.outputs.items()]
-        operator = [node.op, node.attrs()] if node.kind == "op" else None
+        operator = [node.op, node.bodies, node.attrs()] if node.kind == "op" else None
         graph.update(json.dumps([node.graph, operator, inputs, outputs], sort_keys=True, default=str).encode())
         if node.kind == "constant":
             try:
@@ -43,6 +43,7 @@ def fingerprint(network: Network, constant: Callable[[Ref], Value]) -> dict[str,
                 ascii(value.tolist()).encode() if value.dtype == object else np.ravel(value).view(np.uint8).data
             )
     graph.update(json.dumps([[use.possible_sources for use in each.outputs] for each in network.graphs]).encode())
+    graph.update(json.dumps(network.dialect).encode())
     return {"graph": graph.hexdigest(), "weights": weights.hexdigest()}
 
 

@@ -20,7 +20,7 @@ from .inputs import Inputs, generated_inputs, given_inputs
 from .process import Runtime, run_worker
 from .run import Run
 from .spool import Record
-from .store import Store
+from .store import LEFT_OUT, Store
 
 DEFAULT_MEMORY = 1 << 30
 
@@ -72,6 +72,8 @@ def capture(
         raise GraphLensError(f"{network.label}: memory is a number of bytes, such as 2**30, not {memory!r}.")
     if not isinstance(seed, Integral) or seed < 0:
         raise GraphLensError(f"{network.label}: seed is a whole number from 0 up, not {seed!r}.")
+    if not isinstance(dims, Mapping | None):
+        raise GraphLensError(f"{network.label}: dims is a dict of sizes by symbol, not {dims!r}.")
     wanted = network.refs() if only is None else [network.ref(tensor) for tensor in one_or_many(only)]
     given = given_inputs(network, inputs)
     generated = generated_inputs(network, given, seed, dims or {})
@@ -80,7 +82,7 @@ def capture(
         feeds = {ref: store.add(ref, value) for ref, value in sorted((given | generated).items())}
         keep = {ref for ref in wanted if ref not in feeds and network.nodes[ref[0]].kind != "constant"}
         if only is not None:
-            store.reasons = dict.fromkeys(set(network.refs()) - keep - set(feeds), "it was left out by only=")
+            store.reasons = dict.fromkeys(set(network.refs()) - keep - set(feeds), LEFT_OUT)
         request = Request(store.folder, feeds, keep, int(memory or DEFAULT_MEMORY), int(seed))
         with _reporting(progress) as report:
             run_worker(

@@ -13,6 +13,8 @@ from ..graph.types import Value, numpy_dtype
 from .job import VALUES
 from .spool import Record, Spool
 
+LEFT_OUT = "it was left out by only="
+
 
 class Occurrence(NamedTuple):
     record: Record

@@ -188,3 +188,35 @@ def test_exploring_a_comparison_starts_at_the_culprit():
     explorer = gl.explore(gl.compare(parse(text % 2), parse(text % 5), inputs=[floats(1, 10)]))
     assert explorer.selection.key == "t" and "relative error" in explorer._canvas.svg
     assert all(f"= {value}" in explorer._value_view.html for value in (50.0, 20.0, 30.0))
+
+
+@pytest.mark.parametrize(
+    ("inserted", "blamed", "cause"),
+    [("r = Add(t, t)", "r", "not in a"), ("r = Reshape(t, five)", "r", "failed"), ("", "y", "nothing defines")],
+)
+def test_an_inserted_or_broken_node_is_named(inserted, blamed, cause):
+    a = parse(PORTS + " { t = Exp(x) y = Neg(t) }")
+    comparison = gl.compare(
+        a, parse(f"{PORTS} <int64[1] five = {{5}}> {{ t = Exp(x) {inserted} y = Neg(r) }}"), inputs=[X]
+    )
+    assert comparison.first_divergence.key == comparison.culprit.key == blamed
+    assert cause in comparison.culprit.explanation
+
+
+def test_what_could_not_be_compared_is_said():
+    comparison = gl.compare(parse(PORTS + " { y = local.Mystery(x) }"), parse(PORTS + " { y = Neg(x) }"), inputs=[X])
+    assert "Not compared" in repr(comparison)
+
+
+def test_a_mask_does_not_hide_an_error():
+    text = "g (float[3] x) => (float[3] y) <float[3] m = {0, %d, -1e9}> { y = Add(x, m) }"
+    assert gl.compare(parse(text % 0), parse(text % 50), run=True).first_divergence.key == "y"
+
+
+def test_inputs_paired_by_position_alone_are_doubted():
+    a, b = (
+        parse("g (float[2] p, float[2] q) => (y) { y = Sub(p, q) }"),
+        parse("g (float[2] v, float[2] u) => (z) { z = Sub(u, v) }"),
+    )
+    with pytest.warns(UserWarning, match="positions"):
+        gl.compare(a, b, run=True)

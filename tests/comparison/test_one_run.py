@@ -130,3 +130,9 @@ def test_a_part_keeps_what_subgraphs_capture_and_cuts_between_slots():
 def test_what_cannot_be_cut_out(name, output, message):
     with pytest.raises(gl.GraphLensError, match=message):
         gl.example(name).extract(output)
+
+
+def test_a_run_under_another_opset_is_refused():
+    text = "g (float[2,2,2] x) => (float[2,2,2] y) { y = Softmax<axis = 1>(x) }"
+    with pytest.raises(gl.GraphLensError, match="another model"):
+        gl.explore(parse(text, opset=13), gl.load(parse(text, opset=11)).run())

@@ -172,3 +172,20 @@ def test_only_keeps_what_is_asked_for():
 def test_an_unsupported_version_is_one_error():
     with pytest.raises(gl.GraphLensError, match="onnxruntime cannot run it"):
         gl.load(parse("g (float[1] x) => (float[1] y) { y = Neg(x) }", ir=99)).run()
+
+
+def test_a_fed_input_wins_over_its_repeated_default():
+    model = gl.load(parse("g (float x, float w) => (float y) <float w = {1}, float w = {1}> { y = Add(x, w) }"))
+    assert model.run({"x": 0, "w": 9})["y"] == 9 == model.fix().model.run({"x": 0, "w": 9})["y"]
+    assert "default 1" in model.draw().svg
+
+
+def test_byte_strings_are_fed_as_their_text():
+    run = gl.load(parse("g (string[1] x) => (string[1] y) { y = Identity(x) }")).run([np.array(["é".encode()])])
+    assert run["y"].tolist() == ["é"]
+
+
+def test_a_body_input_shows_what_it_was_handed_and_not_its_default():
+    text = """g (int64 n, float x) => (float y) {
+        y = Loop(n, , x) <body = b (int64 i, bool go, float s) => (bool go, float t) <float s = {100}> { t = Add(s, s) }> }"""
+    assert gl.load(parse(text)).run([3, 1]).occurrences("s") == [1, 2, 4]

@@ -183,3 +183,14 @@ def test_saving_overwrites_only_when_told_and_leaves_no_draft(tmp_path):
     assert path.read_bytes() == original
     repair.save(path, overwrite=True)
     assert gl.load(path).check().empty and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PORTS + " <float[3] a> { a = Neg(x) t = Abs(x) t = Identity(a) y = Add(t, x) }",
+        "g (float[2] x, float w) => (float[2] y) <float w = {1}> { w = Constant<value_float = 1.0>() y = Add(x, w) }",
+    ],
+)
+def test_neither_a_false_annotation_nor_an_equal_default_decides_a_use(text):
+    assert [len(candidates) for candidates in gl.load(parse(text)).fix().unresolved.candidates] == [2]

@@ -49,6 +49,7 @@ def extracted(
         part.ClearField(field)
     part.ir_version, part.graph.name = max(part.ir_version, 4), f"{whole.name}_part"
     part.graph.input.extend(map(port, inputs))
+    part.graph.input.extend(port(ref) for ref in network.input_positions if ref[0] in kept and ref not in inputs)
     part.graph.output.extend(map(port, outputs))
     for node in nodes:
         if node.id in reading.initializers:

@@ -23,11 +23,15 @@ INFERENCE_ERRORS = (
 )
 
 
-def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True) -> dict[Ref, TypeProto]:
-    """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed."""
+def infer_types(
+    reading: Reading, defined: Definitions, *, annotations: bool = True, inner: bool = True
+) -> dict[Ref, TypeProto]:
+    """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed.
+
+    Without `inner`, only the types of graphs' inputs and outputs are collected.
+    """
     copy = private_copy(reading, defined)
-    # Where only the outputs are annotated, only their types are of interest.
-    fields = ("value_info",) * (annotations or any(body.proto.value_info for body in copy.bodies)) + ("output", "input")
+    fields = ("value_info",) * inner + ("output", "input")
     if not annotations:
         for body in copy.bodies:
             body.proto.ClearField("value_info")

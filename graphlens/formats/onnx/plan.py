@@ -54,12 +54,19 @@ class Planner:
                 body.proto.node, made_unique([n.name for n in body.proto.node], "node"), strict=True
             ):
                 proto.name = name
+        # A body's input may have a stored default, which must not pass for the value that it was handed.
+        replaceable = [
+            use.source
+            for graph in network.graphs[1:]
+            for use in graph.inputs
+            if use.source and use.source[0] in self._reading.constants
+        ]
         return {
             "main": self._block(network.main, {}, set(), 0),
             "constants": constants,
             "missing": missing,
             "feeds": {wires[ref]: record for ref, record in request.feeds.items()},
-            "keep": {wires[ref]: ref for ref in request.keep},
+            "keep": {wires[ref]: ref for ref in (*request.keep, *replaceable)},
             "halves": {
                 wire
                 for ref, wire in wires.items()

@@ -60,10 +60,17 @@ def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
         owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
         graph = reading.network.add_graph(_text(body.proto.name), body.role, owner)
         reading.opsets.append(reading.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
+        defaults = body.proto.attribute_proto if isinstance(body.proto, FunctionProto) else ()
+        reading.network.dialect += [
+            f"{sorted(reading.opsets[-1].items())}",
+            *(a.SerializeToString().hex() for a in defaults),
+        ]
         _add_sources(reading, graph, body)
         first_listed.append(len(reading.network.nodes))
         for index, listed in enumerate(body.proto.node):
             node = _add_listed(reading, graph, listed, index)
+            if listed.domain:
+                reading.network.dialect.append(f"{node.id} {listed.domain}")
             callees = functions and functions.get((listed.domain, listed.op_type, listed.overload))
             if callees and not schema_of(listed, reading.opsets[graph.id]):
                 reading.callees[node.id] = callees

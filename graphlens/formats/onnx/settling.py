@@ -32,16 +32,19 @@ def settle(reading: Reading, defined: Definitions) -> Types:
     same = cache(lambda refs: equal_constants(reading, refs))
     for _, use in undecided:
         if same(use.candidates):
-            _narrow(use, use.candidates[-1:])
-    types = infer_types(reading, defined)
+            if use.candidates[0] not in reading.network.input_positions:
+                _narrow(use, use.candidates[-1:])
+            elif all(node in reading.initializers for node, _ in use.candidates):
+                _narrow(use, use.candidates[:1])  # They are all the default of that input, which a caller may replace.
     for _ in range(_MAX_ROUNDS):  # Deciding one use gives types to what follows it, which may decide more.
-        undecided = [(site, use) for site, use in undecided if use.candidates]
+        if not (undecided := [(site, use) for site, use in undecided if use.candidates]):
+            break
+        types = infer_types(reading, defined, annotations=False)  # An annotation may be as wrong as the names.
         for site, use in undecided:
             _narrow(use, fitting(reading, types, site, use.candidates))
         if all(use.candidates for _, use in undecided):
             break
-        types = infer_types(reading, defined)
-    return types
+    return infer_types(reading, defined)
 
 
 def equal_constants(reading: Reading, refs: Sequence[Ref]) -> bool:

@@ -71,7 +71,8 @@ def stale_value_info(model: Subject, observed: Observed | None) -> Iterator[Find
     """An annotation outlived what it described. It is an error if inference contradicts it, a warning if only a run
     does, and a note if its tensor is gone."""
     network = model.network
-    inferred = infer_types(model.reading, model.defined, annotations=False)
+    inner = any(body.proto.value_info for body in model.reading.bodies)
+    inferred = infer_types(model.reading, model.defined, annotations=False, inner=inner)
     awaited = {use.name for _, use in network.dangling}
     for graph, body in zip(network.graphs, model.reading.bodies, strict=True):
         names = [info.name for info in body.proto.value_info]

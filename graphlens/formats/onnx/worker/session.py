@@ -124,6 +124,10 @@ class Sessions:
 
     def _feed(self, record: Record) -> Any:
         value, dtype = self._spool.read(record), record.get("dtype", "")
+        if dtype == "object":  # onnxruntime would take the repr of bytes for the string.
+            return np.array([i.decode() if isinstance(i, bytes) else i for i in value.flat], object).reshape(
+                value.shape
+            )
         if not _is_exotic(dtype):
             return value
         data = value.tobytes()
