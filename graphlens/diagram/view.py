@@ -44,7 +44,7 @@ class View:
         return view
 
     def enter(self, group: Group) -> View:
-        """Open a group as a user means it: a small one whole, and in a large one what holds most, while that is simple."""
+        """Open a small group whole. In a large one, also open what holds most of it, while the picture stays simple."""
         view = self.open(group)
         if len(group.span) <= OPENED_WHOLE:
             return view.unfold(group)

@@ -35,8 +35,8 @@ class Network:
             self.nodes[owner].bodies += (graph.id,)
         return graph
 
-    def add_node(self, graph: Graph, kind: Kind, op: str, name: str, **fields: Any) -> Node:
-        node = Node(len(self.nodes), graph.id, kind, op, name, **fields)
+    def add_node(self, graph: Graph, kind: Kind, op: str, name: str, *rest: Any, **fields: Any) -> Node:
+        node = Node(len(self.nodes), graph.id, kind, op, name, *rest, **fields)
         self.nodes.append(node)
         graph.nodes.append(node.id)
         return node

@@ -119,9 +119,7 @@ def _add_listed(reading: Reading, graph: Graph, proto: NodeProto, index: int) ->
     value = constant_of(proto) if op == "Constant" else None
     scope = (proto.metadata_props and _torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
     kind: Kind = "op" if value is None else "constant"
-    node = reading.network.add_node(
-        graph, kind, op, name, scope=scope, file_index=index, inputs=inputs, outputs=outputs
-    )
+    node = reading.network.add_node(graph, kind, op, name, scope, index, inputs, outputs)
     if proto.attribute:
         node.attrs = partial(attributes, proto, reading.weights)
     if value is not None:
