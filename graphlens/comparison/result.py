@@ -135,9 +135,13 @@ class Comparison:
     def _plot(self) -> str:
         if self._blame is None or not self._blame.results:
             return ""
-        results, network = self._blame.results, self._b.network
+        network, differences, run = self._b.network, self._blame.differences, self._b.run
+        # Shapes and indices that agree would only be gaps.
+        results = [
+            r for r in self._blame.results if differences[r].max_abs or (run and run._type(r)[0] != "int64")
+        ] or self._blame.results
         marks = {self._blame.first_divergence(): "first divergence", self._culprit: "culprit"}
-        errors = [self._blame.differences[ref].rel_l2 for ref in results]
+        errors = [differences[ref].rel_l2 for ref in results]
         return error_plot(
             errors, {results.index(ref): (label, network.key(ref)) for ref, label in marks.items() if ref}
         )

@@ -34,13 +34,18 @@ class Grid(NamedTuple):
 
 
 def grid(
-    array: np.ndarray, at: dict[str, int], largest: float, *, rows: int = ROWS, minus: np.ndarray | None = None
+    array: np.ndarray,
+    at: dict[str, int],
+    largest: float,
+    *,
+    rows: int = ROWS,
+    columns: int = COLUMNS,
+    minus: np.ndarray | None = None,
 ) -> Grid:
     """`at` holds the sliders' places. The last two axes are rows and columns; a vector wraps into rows.
 
     With `minus`, it shows the difference from that array.
     """
-    columns = COLUMNS
     spans = [1] * (array.ndim - 2) + ([rows, columns] if array.ndim > 1 else [rows * columns] * array.ndim)
     windows, sliders = [], []
     for axis, (size, span) in enumerate(zip(array.shape, spans, strict=True)):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..comparison.result import Comparison
     from ..model import Model
 
-_COMPARED_ROWS = 3
+_COMPARED_ROWS, _COMPARED_COLUMNS = 3, 5  # Three grids, and differences have long digits.
 
 
 class ValueView(Panel):
@@ -139,7 +139,7 @@ class ValueView(Panel):
         key, other = self.comparison._counterpart(ref, value, item or occurrence)
         measured, grids = self.comparison._blame.differences.get(ref), {}
         if other is not None and is_real(other) and measured:
-            window = partial(grid, at=self._at, rows=_COMPARED_ROWS)
+            window = partial(grid, at=self._at, rows=_COMPARED_ROWS, columns=_COMPARED_COLUMNS)
             grids = {"b": window(value, largest=largest), "a": window(other, largest=largest)}
             grids["b - a"] = window(value, largest=measured.max_abs, minus=other)
         return {"key": key, "measured": measured, "grids": grids}
