@@ -121,7 +121,7 @@ def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
     for graph in network.graphs:
         refused = graph.role == "function"
         if graph.id == 0:
-            effect = "onnxruntime runs it; TensorRT is reported not to."
+            effect = "onnxruntime 1.32 runs it; 1.23 can overwrite that output, and TensorRT is reported to refuse it."
         elif refused or (graph.owner is not None and network.nodes[graph.owner].op == "Scan"):
             effect = (
                 "onnxruntime refuses the model." if refused else "onnxruntime runs it, but never writes that output."
