@@ -83,14 +83,9 @@ def test_quantised_minilm_agrees_with_numpy_and_is_drawn(minilm):
     assert [row.max_abs, row.rel_l2, row.cosine] == pytest.approx(
         [abs(a - b).max(), norm(a - b) / norm(a), a @ b / norm(a) / norm(b)]
     )
-    assert (
-        "embeddings/Gather" in comparison.first_divergence.key
-        and "in a it is Gather" in comparison.first_divergence.explanation
-    )
-    assert (
-        comparison.culprit.key
-        == comparison.tensors.query("op in ('Mul', 'DequantizeLinear')").set_index("key_b").growth.idxmax()
-    )
+    assert comparison.first_divergence.key == "/embeddings/word_embeddings/Gather_output_0"
+    assert "In a it is Gather" in comparison.first_divergence.explanation
+    assert comparison.culprit.key.endswith(("Gather_output_0", "MatMul_output_0"))  # Only these are quantised.
     assert "culprit: " in comparison._repr_html_()
     assert all("worst inside" in words(group) for group in elements(comparison.draw(), "group"))
 
