@@ -200,3 +200,9 @@ for attempt in (model.run, lambda: run.save("saved")):
     ran, saved = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).splitlines()
     assert "disk" in ran and "TMPDIR" in ran and "cannot be written" in saved
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("fixture", "name"), [("ok_outer_capture", b"then_branch"), ("stale_value_info_a", b"old")])
+def test_a_name_that_is_not_utf_8(fixture, name):
+    with pytest.raises(gl.GraphLensError, match="not UTF-8"):
+        gl.load(onnx_fixture(fixture).read_bytes().replace(name, b"\xff" + name[1:]))

@@ -43,7 +43,7 @@ def attributes(node: NodeProto, weights: Weights) -> dict[str, Any]:
         except (ValueError, GraphLensError):
             return "(unreadable)"
 
-    return {attribute.name: decoded(attribute) for attribute in node.attribute}
+    return {plain(attribute.name): decoded(attribute) for attribute in node.attribute}
 
 
 def stored_type(tensor: TensorProto | SparseTensorProto) -> tuple[str | None, tuple[int, ...]]:

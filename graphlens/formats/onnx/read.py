@@ -58,7 +58,9 @@ def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
     first_listed: list[int] = []
     for body in reading.bodies:
         owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
-        graph = reading.network.add_graph(_text(body.proto.name), body.role, owner)
+        graph = reading.network.add_graph(_text(body.proto.name), _text(body.role), owner)
+        for info in body.proto.value_info:
+            _text(info.name)
         reading.opsets.append(reading.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
         defaults = body.proto.attribute_proto if isinstance(body.proto, FunctionProto) else ()
         reading.network.dialect += [
