@@ -67,11 +67,6 @@ class Planner:
             "missing": missing,
             "feeds": {wires[ref]: record for ref, record in request.feeds.items()},
             "keep": {wires[ref]: ref for ref in (*request.keep, *replaceable)},
-            "halves": {
-                wire
-                for ref, wire in wires.items()
-                if network.slot(ref).dtype == "float16" and "" in self._reading.opsets[0]
-            },
             "functions": ModelProto(functions=self._copy.proto.functions).SerializeToString(),
             "elements": [(code, element_name(code), name) for code, name in NUMPY_NAMES.items()],
             "never_called": [graph.id for graph in network.graphs if graph.role == "function"],
@@ -180,7 +175,23 @@ class Planner:
             blocks = {body.role: self._block(body, given, omitted, depth) for body in bodies}
             return step | {"control": node.op, "blocks": blocks, "options": options}
         random = is_random(node.op) or (node.op == "Dropout" and 2 in node.inputs)  # Its input 2 is training_mode.
+        step["taps"] = self._taps(node, proto)
         return step | {"proto": proto.SerializeToString(), "alone": random, "hides": node.bodies}
+
+    def _taps(self, node: Node, proto: NodeProto) -> dict[str, tuple[str, bytes]]:
+        """For each float16 output, the name of a copy and the node that makes it.
+
+        onnxruntime keeps float16 chains in float32, even through a Cast, but rounds whatever is a graph output.
+        Reading a copy leaves the chain as it is in a plain run.
+        """
+        taps = {}
+        for slot, output in node.outputs.items():
+            if output.dtype == "float16" and "" in self._reading.opsets[node.graph]:
+                wire = proto.output[slot]
+                tap = copied(proto) if node.op in ("Cast", "CastLike") else helper.make_node("Identity", [wire], [""])
+                tap.name, tap.output[0] = "", f"{wire} (copy)"
+                taps[wire] = tap.output[0], tap.SerializeToString()
+        return taps
 
     def _is_control_flow(self, node: Node, proto: NodeProto) -> bool:
         """Whether the worker steps through the node's subgraphs. Scan had other semantics in opset 8."""

@@ -54,6 +54,7 @@ class Sessions:
         # A random operator is always kept: a new session would start its sequence again.
         if again and steps and (len(self._cache) < _MAX_CACHED or steps[0]["alone"]):
             self._cache[key] = session
+        names = [output.name for output in session.get_outputs()]
         types = [output.type for output in session.get_outputs()]
         dtypes = [self._dtypes.get(type.lower()) for type in types]
         values = {wire: self._feed(record) for wire, record in feeds.items()}
@@ -61,12 +62,9 @@ class Sessions:
             wrapped = {
                 w: v if isinstance(v, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(v) for w, v in values.items()
             }
-            results = [
-                _unwrapped(v, d)
-                for v, d in zip(session.run_with_ort_values(list(map(self._port, wanted)), wrapped), dtypes)
-            ]
+            results = [_unwrapped(v, d) for v, d in zip(session.run_with_ort_values(names, wrapped), dtypes)]
         else:
-            results = session.run(list(map(self._port, wanted)), values)
+            results = session.run(names, values)
         records = {}
         for wire, result, type, dtype in zip(wanted, results, types, dtypes):
             records[wire] = self._spool.write(result, dtype)
@@ -80,10 +78,9 @@ class Sessions:
         graph = [encode(2, "part"), ports]
         graph += [encode(1, step["proto"]) for step in steps]
         graph += [encode(5, held + encode(8, wire)) for wire, held in given.items() if isinstance(held, bytes)]
-        for wire, port in zip(wanted, map(self._port, wanted)):
-            graph.append(encode(12, encode(1, port)))
-            if port != wire:
-                graph.append(encode(1, encode(1, wire) + encode(2, port) + encode(4, "Identity")))
+        taps = {wire: tap for step in steps for wire, tap in step["taps"].items()}
+        graph += [encode(1, taps[wire][1]) for wire in wanted if wire in taps]
+        graph += [encode(12, encode(1, taps[wire][0] if wire in taps else wire)) for wire in wanted]
         functions = self._plan["functions"] if any(step["hides"] for step in steps) else b""
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -101,10 +98,6 @@ class Sessions:
         ort.set_seed(self._seeds.getrandbits(31))
         model = header + functions + encode(7, b"".join(graph))
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
-
-    def _port(self, wire: str) -> str:
-        """onnxruntime keeps float16 chains in float32, but rounds at each graph output. A copy leaves them alone."""
-        return f"{wire} (copy)" if wire in self._plan["halves"] else wire
 
     def _type(self, record: Record, any_size: bool) -> bytes:
         """A TypeProto."""
