@@ -1,5 +1,6 @@
 """What the explorer sends to the browser, checked without one."""
 
+import importlib.util
 import json
 import re
 
@@ -12,7 +13,9 @@ from graphlens.widgets.canvas import Canvas
 from graphlens.widgets.grid import grid
 from graphlens.widgets.picker import Picker
 from graphlens.widgets.value_view import ValueView
-from samples import chain, elements, floats, parse, words
+from lab import until
+from needs import environment, unavailable
+from samples import DATA, chain, elements, floats, parse, words
 
 
 def sent(explorer):
@@ -98,3 +101,20 @@ def test_a_folded_group_carries_the_badge_of_a_collision_inside():
     proto.graph.node[71].name = proto.graph.node[70].name
     groups = map(words, elements(gl.explore(proto)._canvas.picture.diagram, "group"))
     assert [text.split()[0] for text in groups if "! 2 with a name problem" in text] == ["s3"]
+
+
+@pytest.mark.parametrize(
+    ("path", "runtime"),
+    [
+        ("tflite/split7/model.tflite", None),
+        ("circle/tico_split7/model.circle", "tico"),
+        ("tensorflow/frozen_split_bn/model.pb", "tensorflow"),
+    ],
+)
+def test_the_run_button_reaches_other_runtimes(path, runtime):
+    if not runtime and not importlib.util.find_spec("ai_edge_litert"):
+        unavailable("LiteRT is not installed")
+    explorer = gl.explore(DATA / path, python=runtime and environment(runtime))
+    explorer._toolbar.actions["run"]("")
+    until(lambda: explorer.run or explorer._notice.html, 120)
+    assert explorer.run and explorer.model.outputs.key[0] in explorer.run, explorer._notice.html
