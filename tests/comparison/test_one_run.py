@@ -8,6 +8,7 @@ import graphlens as gl
 from needs import hub_model
 from samples import DATA, chain, elements, floats, parse, run_directly, same, words
 
+HASHES_IN_VERSION_1 = json.loads((DATA / "runs/models.v1.json").read_text())
 MASK = "m = Where(keep, x, low) "
 EVERY_KIND = """g (float[2] x, bool c, int64 n) => (float[2] y) <float[2] w = {1, 2}, string[1] s = {"é"}> {
     half = Cast<to = 16>(x)
@@ -73,6 +74,16 @@ def test_a_run_survives_saving(tmp_path):
 
 def test_a_run_of_format_version_1_still_opens():
     holds_every_kind(gl.load(DATA / "runs/every_kind.onnx").read_run(DATA / "runs/every_kind.v1.glrun"))
+
+
+@pytest.mark.parametrize("name", HASHES_IN_VERSION_1)
+def test_a_run_of_format_version_1_still_finds_its_model(tmp_path, name):
+    manifest = {"version": 1, "model": HASHES_IN_VERSION_1[name], "runtime": "the old one", "otherwise": "it is empty"}
+    lists = {field: [] for field in ("values", "generated", "unavailable", "skipped", "failures")}
+    with zipfile.ZipFile(tmp_path / "r.glrun", "w") as archive:
+        archive.writestr("values.bin", b"")
+        archive.writestr("graphlens-run.json", json.dumps(manifest | lists))
+    assert "from the old one" in repr(gl.load(DATA / name).read_run(tmp_path / "r.glrun"))
 
 
 @pytest.mark.parametrize(
