@@ -18,6 +18,7 @@ from .errors import GraphLensError, ValueUnavailable
 from .files.atomic import destination, write_files
 from .formats import registry
 from .formats.base import Document, Format
+from .formats.recordings import read_values
 from .formats.source import Source
 from .graph import tables
 from .graph.records import Side, Tensor, TensorLike
@@ -28,10 +29,9 @@ from .naming.check import Observed, check
 from .naming.findings import Finding, findings_table
 from .naming.lookup import Lookup, lookup
 from .naming.targets import Target
-from .values.archive import fingerprint, read_saved
-from .values.capture import capture, one_or_many
+from .values.capture import capture
+from .values.fingerprint import Fingerprint, fingerprint, mismatch
 from .values.inputs import Inputs
-from .values.recorded import npz_arrays, store_recording
 from .values.run import Run
 
 
@@ -43,6 +43,10 @@ def load(source: Any, *, params: Any = None, format: str | None = None, signatur
     """
     given = Source(source, params, signature)
     return Model(*registry.read(given, format), given.path)
+
+
+def as_model(source: Any) -> Model:
+    return source if isinstance(source, Model) else load(source)
 
 
 def targets() -> pd.DataFrame:
@@ -145,20 +149,11 @@ class Model:
         and `dims`, the sizes of symbolic axes. `python` names another environment's interpreter, `only` limits the
         tensors kept, and `memory` is a budget in bytes.
         """
-        return self._own(capture(self._document, inputs, python=python, seed=seed, dims=dims, only=only, memory=memory))
+        return Run(self, capture(self._document, inputs, python=python, seed=seed, dims=dims, only=only, memory=memory))
 
     def read_run(self, path: str | os.PathLike[str]) -> Run:
         """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz whose names are tensors."""
-        source, read_dump, network = Source(path), self._format.read_dump, self._network
-        with registry.reading(source.label, "recorded values"):
-            recording = read_dump(self._document, source) if read_dump else None
-            if recording is None and source.content and source.head.startswith(b"PK"):
-                if saved := read_saved(source.content, network, self._document.constant):
-                    return self._own(Run(network, self._document.constant, *saved))
-                recording = ((network.ref(name), array) for name, array in npz_arrays(source.content))
-            if recording is None:
-                raise GraphLensError(f"{source.label}: is not a saved run, an .npz or a debug dump of {network.label}.")
-            return self._own(Run(network, self._document.constant, store_recording(recording, network, source.label)))
+        return Run(self, read_values(self._format, self._document, Source(path), self._fingerprint))
 
     def draw(
         self,
@@ -179,9 +174,8 @@ class Model:
         run = self._adopt(run)
         if color and run is None:
             raise GraphLensError(f"{self._network.label}: colouring by {color!r} needs values. Pass run=model.run().")
-        overlay = Overlay(
-            run._type if run else None, heat=Heat(color, run._statistic(color)) if run and color else None
-        )
+        heat = Heat(color, run._statistic(color)) if run and color else None
+        overlay = Overlay(run._type if run else None, heat=heat)
         return self._drawing.picture(self._drawing.view(focus, radius, expand, shapes), overlay).diagram
 
     def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
@@ -204,7 +198,8 @@ class Model:
 
         `choices` answers the `unresolved` ones, and `also` names rules whose notes are to be mended too.
         """
-        answers, rules = {} if choices is None else dict(choices), {also} if isinstance(also, str) else set(also)
+        answers = {} if choices is None else dict(choices)
+        rules = {also} if isinstance(also, str) else set(also)
         return Repair(self, repair.fix(self._document, self._targets(target), answers, self._observed(run), rules))
 
     def rename(self, names: Mapping[Any, str] | None = None, *, nodes: Mapping[Any, str] | None = None) -> Repair:
@@ -231,7 +226,7 @@ class Model:
         if self._format.extract is None:
             raise GraphLensError(f"{network.label}: parts cannot be cut out of {self._format.title} models.")
         run = self._adopt(run)
-        ends, starts = ([*map(network.ref, one_or_many(() if given is None else given))] for given in (outputs, inputs))
+        ends, starts = (network.names.resolve_all(() if given is None else given) for given in (outputs, inputs))
         return Model(self._format, self._format.extract(self._document, ends, starts, run))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -247,9 +242,8 @@ class Model:
     def _summary(self) -> list[tuple[str, str]]:
         return summary.summary_lines(self._network, self._format.title, self._document.facts)
 
-    def _own(self, run: Run) -> Run:
-        run._model = self
-        return run
+    def _fingerprint(self) -> Fingerprint:
+        return fingerprint(self._network, self._document.constant, self._format.checkpoint(self._document))
 
     def _adopt(self, run: Run | None) -> Run | None:
         """A run of another load of the same model is as good as one of this."""
@@ -257,9 +251,11 @@ class Model:
             raise TypeError(f"run is what model.run() or model.read_run() gives, not {type(run).__name__}.")
         if run is None or run._network is self._network:
             return run
-        if fingerprint(run._network, run._constant) != fingerprint(self._network, self._document.constant):
-            raise GraphLensError(f"{self._network.label}: this run belongs to another model, {run._network.label}.")
-        return self._own(Run(self._network, self._document.constant, run._store, run._generated))
+        if differs := mismatch(run._model._fingerprint(), self._fingerprint()):
+            raise GraphLensError(
+                f"{self._network.label}: this run belongs to another model, {run._network.label}, whose {differs}."
+            )
+        return Run(self, run._store)
 
     def _target(self, name: str) -> Target:
         return registry.target_for(self._format, name, self._network.label)
@@ -323,9 +319,8 @@ class Repair:
 
     def __repr__(self) -> str:
         changes, unresolved = self._outcome.changes, self._outcome.unresolved
-        lines = [
-            f"Repair of {self._model._network.label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"
-        ]
+        label = self._model._network.label
+        lines = [f"Repair of {label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"]
         lines += [f"  {change}" for change in changes[:10]] + ["  ... see .changes"] * (len(changes) > 10)
         lines += [f"  {question}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (len(unresolved) > 10)
         return "\n".join(map(printable, lines))

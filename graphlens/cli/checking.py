@@ -14,30 +14,30 @@ from ..formats.source import Source
 from ..graph.text import counted, printable
 from ..model import load
 from ..naming.findings import SEVERITIES
-from .output import records, say
+from .output import advise, records
 
 _SHARED_SUFFIXES = {".json", ".pb"}
 _ARCHIVES = {".tar", ".gz", ".tgz", ".bz2", ".xz"}  # Most hold no model, so they are checked only if named.
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
-def check_paths(paths: list[Path], target: str | None) -> Iterator[dict[str, Any]]:
+def check_paths(paths: list[Path], target: str | None, **load_options: Any) -> Iterator[dict[str, Any]]:
     """For each model, its `file` with its `findings`, or with the `error` that kept it from being read."""
     for path in paths:
         for file in (_models_in(path) if path.is_dir() else []) or [path]:
             try:
-                yield {"file": str(file), "findings": records(load(file).check(target)), "error": None}
+                yield {"file": str(file), "findings": records(load(file, **load_options).check(target)), "error": None}
             except GraphLensError as error:
                 yield {"file": str(file), "findings": [], "error": str(error)}
 
 
 def show_result(result: dict[str, Any]) -> None:
     if result["error"]:
-        say(result["error"], error=True)
+        advise(result["error"], error=True)
     for finding in result["findings"]:
         severity = typer.style(finding["severity"], fg=_COLOURS[finding["severity"]], bold=True)
         typer.echo(f"{printable(result['file'])}: {severity} {finding['rule']}: {printable(finding['message'])}")
-        say(f"    {finding['fix']}")
+        advise(f"    {finding['fix']}")
 
 
 def tally(results: list[dict[str, Any]]) -> str:
@@ -65,6 +65,14 @@ def _models_in(folder: Path) -> list[Path]:
         try:
             return suffix in claims or (suffix not in _ARCHIVES and registry.recognise(Source(path)) is not None)
         except GraphLensError:
-            return b'"nodes"' in Source(path).head  # Damaged JSON counts only if it was a graph.
+            return _was_a_graph(path)
 
     return sorted(filter(is_model, folder.rglob("*")))
+
+
+def _was_a_graph(path: Path) -> bool:
+    """Damaged JSON counts only if it starts like a graph. What cannot even be opened is reported."""
+    try:
+        return '"nodes"' in Source(path).opening
+    except GraphLensError:
+        return True

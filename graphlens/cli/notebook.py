@@ -12,11 +12,13 @@ from ..errors import GraphLensError
 from ..files.atomic import write_files
 
 
-def notebook_for(model: Path, options: dict[str, str | None]) -> Path:
-    """A notebook in the current folder. One that is there for this model is kept; any other is never overwritten."""
+def notebook_for(model: Path, params: Path | None, signature: str | None) -> Path:
+    """A notebook in the current folder. One that loads the very same is kept; any other is never overwritten."""
+    options = {"params": params and str(params.absolute()), "signature": signature}
     arguments = [repr(str(model.absolute())), *(f"{name}={value!r}" for name, value in options.items() if value)]
+    load = f"gl.load({', '.join(arguments)})"
     sources = [
-        f"import graphlens as gl\n\nmodel = gl.load({', '.join(arguments)})\nmodel",
+        f"import graphlens as gl\n\nmodel = {load}\nmodel",
         "explorer = gl.explore(model)\nexplorer",
         "model.check()",
     ]
@@ -29,7 +31,7 @@ def notebook_for(model: Path, options: dict[str, str | None]) -> Path:
     }
     path, attempt = Path(f"{model.stem}.ipynb"), 1
     while path.exists():
-        if json.dumps(arguments[0], ensure_ascii=False)[1:-1].encode() in path.read_bytes():
+        if path.is_file() and json.dumps(load, ensure_ascii=False)[1:-1].encode() in path.read_bytes():
             return path
         path, attempt = Path(f"{model.stem}-{attempt}.ipynb"), attempt + 1
     write_files({path: [json.dumps(notebook, indent=1, ensure_ascii=False).encode()]}, overwrite=False)

@@ -11,6 +11,7 @@ import pandas as pd
 import typer
 
 from ..graph.text import element_text, printable
+from .hints import for_a_shell
 
 
 class Style(StrEnum):
@@ -23,15 +24,18 @@ def say(text: object, *, error: bool = False) -> None:
     typer.echo("\n".join(map(printable, str(text).split("\n"))), err=error)
 
 
+def advise(text: str, *, error: bool = False) -> None:
+    say(for_a_shell(text), error=error)
+
+
 def show_table(table: pd.DataFrame, style: Style) -> None:
     table = table.reset_index(drop=table.index.name is None)
     if style is Style.json:
         show_json(records(table))
     elif style is Style.csv:
         rows = [[_csv_cell(cell) for cell in row.values()] for row in records(table)]
-        typer.echo(
-            pd.DataFrame(rows, columns=table.columns, dtype=object).to_csv(index=False, lineterminator="\n"), nl=False
-        )
+        cells = pd.DataFrame(rows, columns=table.columns, dtype=object)
+        typer.echo(cells.to_csv(index=False, lineterminator="\n"), nl=False)
     else:
         lines = [list(table.columns), *([_text_cell(cell) for cell in row.values()] for row in records(table))]
         widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
-from ..graph.records import Node, Ref
+from ..graph.records import Ref
 from ..graph.text import element_text, listed
 from ..values.store import LEFT_OUT
+from .changes import same_inputs
 from .difference import Difference, default_rtol, difference
 from .matching import Matching
 from .side import Side
@@ -29,21 +31,22 @@ class Blame:
             mine, theirs = self._a.values(left), self._b.values(right)
             if mine is not None and theirs is not None:
                 tolerance = max(rtols[0][left], rtols[1][right]) if rtol is None else rtol
-                loose = matching.loose or matching.how.get((left, right)) == "value"
-                self.differences[right] = difference(mine, theirs, tolerance, atol, loose)
+                self.differences[right] = difference(mine, theirs, tolerance, atol, matching.is_loose(left, right))
             elif mine is not None and is_broken and (reason := store.reasons.get(right, LEFT_OUT)) != LEFT_OUT:
-                self.differences[right] = Difference(math.inf, math.inf, math.nan, True, f"no value: {reason}")
+                self.differences[right] = Difference.total(f"no value: {reason}")
         order = dict.fromkeys([*store.values, *listed_refs])
         self.results = [ref for ref in order if ref in self.differences and self._b.node(ref).kind == "op"]
         """The measured operator outputs, in execution order."""
         self.incoming = self._incoming_errors(listed_refs)
 
+    @cached_property
     def first_divergence(self) -> Ref | None:
         return next((ref for ref in self.results if self.differences[ref].diverges), None)
 
+    @cached_property
     def culprit(self) -> Ref | None:
         """Among the nodes that can add error. One that is the same in both models only magnifies what it is handed."""
-        if (first := self.first_divergence()) is None:
+        if (first := self.first_divergence) is None:
             return None
         suspects = [
             ref for ref in self.results if self.growth(ref) > 0 and (not self.incoming[ref] or any(self.causes(ref)))
@@ -56,10 +59,8 @@ class Blame:
 
     def explain(self, ref: Ref) -> str:
         measured = self.differences[ref]
-        error = (
-            f"a relative error of {element_text(measured.rel_l2, 2)} (at most {element_text(measured.max_abs, 2)} in "
-            "one element)"
-        )
+        relative, absolute = element_text(measured.rel_l2, 2), element_text(measured.max_abs, 2)
+        error = f"a relative error of {relative} (at most {absolute} in one element)"
         text = f"{self._b.node(ref).title} has {error if measured.rel_l2 < math.inf else measured.note}"
         text += f"; its inputs' is {element_text(self.incoming[ref], 2)}." if self.incoming[ref] else "."
         causes = listed(dict.fromkeys(self.causes(ref)), 3)
@@ -73,14 +74,10 @@ class Blame:
             return
         theirs, mine = b.node(ref), self._a.node(partners[1][ref])
         for source in b.network.needs(theirs):
-            kind, key = b.node(source).kind, b.network.key(source)
-            if (
-                kind != "op"
-                and source in self.differences
-                and self.differences[source].max_abs
-                and (kind == "constant" or not b.node(source).graph)
-            ):
-                yield f"its {kind} {key!r} differs from a's"
+            origin, measured = b.node(source), self.differences.get(source)
+            is_given = origin.kind == "constant" or (origin.kind == "input" and origin.graph == 0)
+            if is_given and measured and measured.max_abs:
+                yield f"its {origin.kind} {b.network.key(source)!r} differs from a's"
         if self._a.recipe(mine) != b.recipe(theirs):
             yield f"in a it is {mine.op}" if mine.op != theirs.op else "its attributes differ from a's"
         elif not same_inputs(self._matching, mine, theirs):
@@ -93,15 +90,10 @@ class Blame:
             mine, theirs = a.node(left), b.node(right)
             for slot, use in theirs.inputs.items() if mine.op == theirs.op else ():
                 ours = mine.inputs[slot].source if slot in mine.inputs else None
-                is_new = use.source and use.source not in partners[1] and b.node(use.source).kind == "op"
+                if not (use.source and ours in partners[0]) or use.source in partners[1]:
+                    continue
                 # The same class, or else the reader may have its operands the other way round.
-                if (
-                    is_new
-                    and use.source
-                    and ours
-                    and ours in partners[0]
-                    and classes[1].get(use.source) == classes[0][ours]
-                ):
+                if ours and b.node(use.source).kind == "op" and classes[1].get(use.source) == classes[0][ours]:
                     yield use.source, ours
 
     def _incoming_errors(self, refs: list[Ref]) -> dict[Ref, float]:
@@ -120,32 +112,13 @@ class Blame:
         return incoming
 
 
-def same_inputs(matching: Matching, mine: Node, theirs: Node) -> bool:
-    """Whether each slot reads the corresponding tensor, one computed the same way, or an equal constant."""
-    a, b = matching.a, matching.b
-
-    def corresponds(left: Ref | None, right: Ref | None) -> bool:
-        if left is None or right is None or matching.partners[0].get(left) == right:
-            return bool(left) == bool(right)
-        if a.node(left).kind == b.node(right).kind == "constant":
-            return a.digest(left) == b.digest(right)
-        return a.node(left).op == b.node(right).op and matching.classes[0].get(left, -1) == matching.classes[1].get(
-            right
-        )
-
-    return mine.inputs.keys() == theirs.inputs.keys() and all(
-        corresponds(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()
-    )
-
-
 def _default_rtols(side: Side) -> dict[Ref, float]:
     """A float is no more exact than the coarsest float or quantised value that went into it."""
-    assert side.run
     rtols, carried = {}, dict[Ref, float]()
     for node in side.nodes:
         upstream = max((carried.get(source, 0) for source in side.network.needs(node)), default=0)
         for ref in node.refs:
-            own = default_rtol(side.run._type(ref)[0], bool(side.network.slot(ref).quantization))
+            own = default_rtol(side.type(ref)[0], bool(side.network.slot(ref).quantization))
             carried[ref] = max(own, upstream)
             rtols[ref] = own and carried[ref]
     return rtols

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from ..graph.records import Ref
+from ..graph.records import SIDES, Ref
 from .side import Side
 
 Pair = tuple[Ref, Ref]
@@ -26,27 +26,17 @@ def name_pairs(a: Side, b: Side) -> list[Pair]:
     """By signature key, then by name. A weight never pairs with a result: converters do swap such names."""
 
     def signatures(side: Side) -> Iterator[tuple[Hashable, Ref]]:
-        for direction in ("input", "output"):
-            ports = side.network.main.ports(direction)
-            yield from (
-                ((direction, use.signature_key or _bare(use.name)), use.source)
-                for use in ports
-                if use.source and use.name
-            )
+        for direction in SIDES:
+            for use in side.network.main.ports(direction):
+                if use.source and use.name:
+                    yield (direction, use.signature_key or _bare(use.name)), use.source
 
     def names(side: Side) -> Iterator[tuple[Hashable, Ref]]:
         for ref in side.network.refs():
             node, name = side.node(ref), side.network.slot(ref).name
+            slot = ref[1] if side.network.names_follow_nodes and name == node.name else 0  # Slots may share that name.
             if name:
-                yield (
-                    (
-                        node.kind,
-                        bool(node.graph),
-                        _bare(name),
-                        ref[1] if side.network.names_follow_nodes and name == node.name else 0,
-                    ),
-                    ref,
-                )
+                yield (node.kind, bool(node.graph), _bare(name), slot), ref
 
     keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]

@@ -14,8 +14,9 @@ from ..graph.operators import is_random
 from ..graph.records import Slot
 from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
-from ..model import Model, load
+from ..model import as_model
 from ..values.inputs import Inputs
+from ..values.quantization import quantize
 from ..values.run import Run
 from .blame import Blame
 from .matching import Matching
@@ -68,8 +69,8 @@ def compare(
 
 def _side(given: Any) -> Side:
     if isinstance(given, Run):
-        return Side(given._model, given)
-    return Side(given if isinstance(given, Model) else load(given), None)
+        return Side(as_model(given._model), given)
+    return Side(as_model(given), None)
 
 
 def _input_matching(a: Side, b: Side) -> Matching:
@@ -100,10 +101,9 @@ def _converted(value: Value, slot: Slot) -> Value:
         moved = (np.moveaxis(value, 1, -1), np.moveaxis(value, -1, 1))
         value = next((array for array in moved if shapes_fit(slot.shape, array.shape)), value)
     dtype = numpy_dtype(slot.dtype)
-    if slot.quantization and dtype.kind in "iu":
-        steps = np.round(value / slot.quantization.scale[0]) + (slot.quantization.zero_point or (0,))[0]
-        value = np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.asarray(value).astype(dtype)
+    if slot.quantization and slot.quantization.scale and dtype.kind in "iu":
+        return quantize(value, slot.quantization, dtype)
+    return value.astype(dtype)
 
 
 def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
@@ -112,7 +112,7 @@ def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
     unlike = [ref for ref in b.inputs if ref not in blame.differences or blame.differences[ref].diverges]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
-    if was_fed and blame.first_divergence() and _input_matching(matching.a, b).inputs_by_position:
+    if was_fed and blame.first_divergence and _input_matching(matching.a, b).inputs_by_position:
         yield "Only their positions told which input is which. If b has them in another order, run it yourself."
     if random := dict.fromkeys(node.op for side in (matching.a, b) for node in side.nodes if is_random(node.op)):
         yield f"There are random operators ({listed(random)}), so what follows them may differ from run to run."

@@ -28,6 +28,11 @@ class Difference(NamedTuple):
     diverges: bool
     note: str = ""
 
+    @classmethod
+    def total(cls, note: str) -> Difference:
+        """Between values that cannot be set against each other."""
+        return cls(math.inf, math.inf, math.nan, True, note)
+
 
 def default_rtol(dtype: str | None, quantized: bool) -> float:
     """Integers must be equal. A sequence goes by its elements."""
@@ -41,11 +46,8 @@ def layouts(a: np.ndarray, shape: tuple[int, ...], loose: bool) -> Iterator[tupl
         yield "", a
     if a.ndim >= (2 if loose else 4) and (loose or a.shape != shape):
         first = min(1, a.ndim - 2)
-        for note, moved in (
-            ("channels last in b", np.moveaxis(a, first, -1)),
-            ("channels first in b", np.moveaxis(a, -1, first)),
-        ):
-            if moved.shape == shape:
+        for note, axes in {"channels last in b": (first, -1), "channels first in b": (-1, first)}.items():
+            if (moved := np.moveaxis(a, *axes)).shape == shape:
                 yield "transposed in b" if a.ndim == 2 else note, moved
     if loose and a.shape != shape and a.size == math.prod(shape):
         yield "reshaped in b", a.reshape(shape)
@@ -62,19 +64,15 @@ def aligned(a: np.ndarray, b: np.ndarray, loose: bool) -> tuple[str, np.ndarray]
 
 def difference(a: list[Value], b: list[Value], rtol: float, atol: float | None, loose: bool) -> Difference:
     """Elements agree if |a - b| <= atol + rtol * |a|. By default atol is rtol times a's typical magnitude."""
-
-    def unlike(note: str) -> Difference:
-        return Difference(math.inf, math.inf, math.nan, True, note)
-
     if len(a) != len(b):
-        return unlike(f"{len(a)} values in a, {len(b)} in b")
+        return Difference.total(f"{len(a)} values in a, {len(b)} in b")
     lefts, rights, note = [], [], ""
     for left, right in zip(a, b, strict=True):
         if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)):
             if type(left) is not type(right) or left != right:
-                return unlike("other contents")
+                return Difference.total("other contents")
         elif (view := aligned(left, right, loose)) is None:
-            return unlike(f"shape {list(left.shape)} in a, {list(right.shape)} in b")
+            return Difference.total(f"shape {list(left.shape)} in a, {list(right.shape)} in b")
         elif is_real(left) and is_real(right):
             note = view[0]
             lefts.append(view[1])
@@ -83,12 +81,12 @@ def difference(a: list[Value], b: list[Value], rtol: float, atol: float | None, 
             lefts += [view[1].real, view[1].imag]
             rights += [right.real, right.imag]
         elif view[1].tolist() != right.tolist():
-            return unlike("other contents")
+            return Difference.total("other contents")
     measured = _measure(lefts, rights, rtol, rtol * _typical(lefts) if atol is None else atol)
     # Beyond 2**53, different integers can be the same float.
     integers = ((x, y) for x, y in zip(lefts, rights, strict=True) if x.dtype.kind in "iu" and y.dtype.kind in "iu")
     if not measured.max_abs and not all(np.array_equal(*pair) for pair in integers):
-        return unlike("other large integers")
+        return Difference.total("other large integers")
     return measured._replace(note=measured.note or note)
 
 
@@ -110,7 +108,7 @@ def _measure(a: list[np.ndarray], b: list[np.ndarray], rtol: float, atol: float)
                 same = np.isclose(x, y, rtol, 0, equal_nan=True) & ~ordinary
                 x, y = x[~same], y[~same]
                 if not (np.isfinite(x).all() and np.isfinite(y).all()):
-                    return Difference(math.inf, math.inf, math.nan, True, "NaN or Inf on one side only")
+                    return Difference.total("NaN or Inf on one side only")
             delta = np.abs(x - y)
             largest = max(largest, float(delta.max(initial=0)))
             diverges = diverges or (largest > atol and bool((delta > atol + rtol * np.abs(x)).any()))

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 
+import numpy as np
+
 from ..graph.bulk import in_bulk
 from ..graph.operators import order_matters
 from ..graph.records import Node, Ref
+from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
-from .difference import AGREEING, difference
+from .difference import AGREEING, aligned, difference
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .side import Side
 
@@ -71,10 +74,20 @@ class Matching:
         ]
         while any(step() for step in steps):
             pass
-        constants = (
-            [ref for node in side.nodes if node.kind == "constant" for ref in node.refs] for side in self._sides
-        )
-        self._by_value(self._free(*constants), _EQUAL)
+        self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
+
+    def is_loose(self, left: Ref, right: Ref) -> bool:
+        """Whether the two may well differ in layout."""
+        return self.loose or self.how.get((left, right)) == "value"
+
+    def value_in_a(self, right: Ref, number: int, *, like: np.ndarray) -> Value:
+        """One of the values of a tensor's counterpart, in the layout of `like`. None if there is no such array."""
+        left = self.partners[1].get(right)
+        values = (left and self.a.values(left)) or []
+        if left is None or number >= len(values) or not isinstance(values[number], np.ndarray):
+            return None
+        view = aligned(values[number], like, self.is_loose(left, right))
+        return view[1] if view else None
 
     def _accept(self, pairs: Iterable[Pair], how: str) -> None:
         for left, right in pairs:
@@ -103,9 +116,8 @@ class Matching:
         self._waking.extend((which, network.nodes[node]) for node in network.consumers(ref))
 
     def _free(self, left: Iterable[Ref], right: Iterable[Ref]) -> tuple[list[Ref], list[Ref]]:
-        return [ref for ref in left if ref not in self.partners[0]], [
-            ref for ref in right if ref not in self.partners[1]
-        ]
+        mine, theirs = self.partners
+        return [ref for ref in left if ref not in mine], [ref for ref in right if ref not in theirs]
 
     def _is_open(self, which: int, node: Node) -> bool:
         return node.kind == "op" and bool(node.outputs) and not any(ref in self.partners[which] for ref in node.refs)
@@ -159,9 +171,8 @@ class Matching:
             ops = [(self.a.node(x).op, self.b.node(y).op) for x, y in unpaired]
             if order_matters(mine.op) or len(set(ops)) == len(ops):
                 self._accept((pair for pair, (x, y) in zip(unpaired, ops, strict=True) if x == y), "structure")
-            self._accept(
-                (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs), "structure"
-            )
+            siblings = (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs)
+            self._accept(siblings, "structure")
         return len(self.how) > before
 
     def _skip(self, queue: int) -> bool:
@@ -183,9 +194,7 @@ class Matching:
             self._accept(value_pairs(self.a, self.b, *free, limit), "value")
 
     def _results_by_value(self, limit: float) -> None:
-        self._by_value(
-            self._free(*([r for n in side.nodes if n.kind == "op" for r in n.refs] for side in self._sides)), limit
-        )
+        self._by_value(self._free(self.a.refs("op"), self.b.refs("op")), limit)
 
     def _outputs_by_value(self) -> None:
         """Before the rest, or an output's equal further up would take its partner."""
@@ -194,9 +203,8 @@ class Matching:
     def _remaining_outputs(self) -> None:
         a, b = self._sides
         outputs = a.network.output_positions, b.network.output_positions
-        self._accept(
-            (pair for pair in sorted(self._doubted) if pair[0] in outputs[0] and pair[1] in outputs[1]), "name"
-        )
+        namesakes = (pair for pair in sorted(self._doubted) if pair[0] in outputs[0] and pair[1] in outputs[1])
+        self._accept(namesakes, "name")
         self._by_value(self._free(*outputs), _CLOSE)
         self._accept(leftover_pairs(a, b, *self._free(*outputs), extent), "structure")
 

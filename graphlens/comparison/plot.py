@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from html import escape
 
-from ..graph.text import ending
+from ..graph.text import counted, ending
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 720, 190, 52, 32, 34
 _MAX_DECADES = 8
@@ -43,14 +43,8 @@ def error_plot(errors: list[float], marks: dict[int, tuple[str, str]]) -> str:
         anchor, shift = ("start", 5) if x(place) < _WIDTH / 2 else ("end", -5)
         parts.append(f'<path d="M{x(place)} {3 + 13 * row}V{floor}" stroke="#e5484d" stroke-dasharray="3 2"/>')
         parts.append(text(x(place) + shift, 12 + 13 * row, f"{label}: {ending(key, 52)}", anchor, "#e5484d"))
-    parts.append(
-        text(
-            (_LEFT + _WIDTH) / 2,
-            _HEIGHT - 14,
-            f"relative error of {len(errors):,} operator outputs, in execution order",
-            "middle",
-        )
-    )
+    caption = f"relative error of {counted(len(errors), 'operator output')}, in execution order"
+    parts.append(text((_LEFT + _WIDTH) / 2, _HEIGHT - 14, caption, "middle"))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" class="graphlens-plot" viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" '
         f'style="width: {_WIDTH}px; max-width: 100%; margin-top: 8px; font: 11px sans-serif">{"".join(parts)}</svg>'

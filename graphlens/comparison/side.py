@@ -6,27 +6,32 @@ import hashlib
 import json
 from functools import cache
 
-import numpy as np
-
 from ..errors import ValueUnavailable
-from ..graph.records import Node, Ref, Shape
-from ..graph.types import Value
+from ..graph.records import Kind, Node, Ref, Shape, Type
+from ..graph.types import Value, array_bytes, spread
 from ..model import Model
-from ..values.run import Run, dequantize
+from ..values.quantization import dequantize
+from ..values.run import Run
 
 
 class Side:
     def __init__(self, model: Model, run: Run | None) -> None:
         self.model, self.run, self.network = model, run, model._network
-        self.nodes = [node for graph in self.network.graphs for node in self.network.in_order(graph)]
-        self.inputs = [ref for ref in self.network.input_positions if self.node(ref).kind == "input"]
+        self.nodes = self.network.all_in_order()
+        self.inputs = self.network.required_inputs
         self.digest = cache(self._digest)
 
     def node(self, ref: Ref) -> Node:
         return self.network.nodes[ref[0]]
 
+    def type(self, ref: Ref) -> Type:
+        return self.run._type(ref) if self.run else self.network.slot(ref).type
+
     def shape(self, ref: Ref) -> Shape | None:
-        return self.run._type(ref)[1] if self.run else self.network.slot(ref).shape
+        return self.type(ref)[1]
+
+    def refs(self, kind: Kind) -> list[Ref]:
+        return [ref for node in self.nodes if node.kind == kind for ref in node.refs]
 
     def values(self, ref: Ref) -> list[Value] | None:
         """All that the tensor held, dequantised, with sequences spread out. None if it has no value."""
@@ -34,8 +39,7 @@ class Side:
             held = self.run.occurrences(ref) if self.run else [self.model.constant(ref)]
         except ValueUnavailable:
             return None
-        items = (item for value in held for item in (value if isinstance(value, list) else [value]))
-        return [dequantize(item, self.network.slot(ref).quantization) for item in items]
+        return [dequantize(item, self.network.slot(ref).quantization) for item in spread(held)]
 
     def recipe(self, node: Node) -> str:
         """What the node does, apart from its inputs. Subgraphs' names say nothing about that."""
@@ -48,5 +52,4 @@ class Side:
         if not (values := self.values(ref)):
             return object()
         array = values[0]
-        data = ascii(array.tolist()).encode() if array.dtype == object else np.ravel(array).view(np.uint8).data
-        return array.dtype.name, array.shape, hashlib.sha256(data).digest()
+        return array.dtype.name, array.shape, hashlib.sha256(array_bytes(array)).digest()

@@ -6,6 +6,7 @@ from ..graph.network import Network
 from ..graph.operators import is_random
 
 _MEASURING = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
+_INDICES = {"int64", "int32", "bool"}
 # Where no dtype is known, these keep a shape a shape.
 _SHAPE_PLUMBING = {
     "add", "cast", "concat", "div", "equal", "gather", "mul", "reshape", "slice", "squeeze", "sub", "transpose",
@@ -35,9 +36,6 @@ def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
                 continue
             elif "shape" not in kinds:
                 aside[node.id] = "derived"
-            elif all(
-                s.dtype in ("int64", "int32", "bool") or (not s.dtype and op in _SHAPE_PLUMBING)
-                for s in node.outputs.values()
-            ):
+            elif all(slot.dtype in _INDICES if slot.dtype else op in _SHAPE_PLUMBING for slot in node.outputs.values()):
                 aside[node.id] = "shape"
     return aside

@@ -9,6 +9,8 @@ from ..graph.records import Ref
 from .outline import Group
 from .overlay import Heat
 
+LinkStyle = Literal["data", "undecided", "captured", "control"]
+
 
 @dataclass(eq=False)
 class Cell:
@@ -54,6 +56,12 @@ class Card:
     flagged: int = 0
     heat: float | None = None
 
+    @property
+    def refs(self) -> list[Ref]:
+        """The tensors that are on show themselves, and not only as a stub that leads to them."""
+        weights = (row.ref for row in self.rows if row.kind == "weight" and row.ref)
+        return [*(cell.ref for cell in self.cells if not cell.more), *weights]
+
 
 @dataclass(eq=False)
 class Link:
@@ -61,7 +69,7 @@ class Link:
     head: Card
     ref: Ref | None
     operand: int | None = None
-    style: Literal["data", "undecided", "captured", "control"] = "data"
+    style: LinkStyle = "data"
 
 
 @dataclass(eq=False)
@@ -74,9 +82,4 @@ class Scene:
     """Whether so many cards stand side by side that each should trade width for height."""
 
     def shows(self, ref: Ref) -> bool:
-        """Whether the tensor itself is on show, and not only a stub that leads to it."""
-        return any(
-            any(cell.ref == ref and not cell.more for cell in card.cells)
-            or any(row.ref == ref and row.kind == "weight" for row in card.rows)
-            for card in self.cards
-        )
+        return any(ref in card.refs for card in self.cards)

@@ -81,11 +81,10 @@ class Dot:
             )
             rows.append(_line(_table(f"<tr>{ports}</tr>")))
         title, subtitle = _text(card.title or "(no name)", ink, 12, bold=True), _text(card.subtitle, palette.MUTED, 9)
-        rows += (
-            [_pair(title, "", 2), _pair(subtitle, "", 2)]
-            if self._narrow and not card.cells
-            else [_pair(title, subtitle, 3)]
-        )
+        if self._narrow and not card.cells:
+            rows += [_pair(title, "", 2), _pair(subtitle, "", 2)]
+        else:
+            rows.append(_pair(title, subtitle, 3))
         if card.flagged:
             rows.append(_pair(_text(f"! {card.flagged:,} with a name problem", palette.ALERT, 9, bold=True), ""))
         if card.heat is not None and self._heat:
@@ -93,9 +92,8 @@ class Dot:
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
         rows += [self._row(row, ink, fill) for row in card.rows]
         if card.cells:
-            cells = "".join(
-                f"<td>{self._cell(cell, ink, self._narrow or len(card.cells) > 1)}</td>" for cell in card.cells
-            )
+            stacked = self._narrow or len(card.cells) > 1
+            cells = "".join(f"<td>{self._cell(cell, ink, stacked)}</td>" for cell in card.cells)
             rows.append(_line(_table(f"<tr>{cells}</tr>", spacing=2)))
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
         return f"<{_table(''.join(rows), look, border=2 if card.group else 1, spacing=1)}>"

@@ -52,10 +52,8 @@ class Drawing:
         view = View.overview(outline)
         if expand is None or isinstance(expand, bool):
             return view.unfold(view.root) if expand else view
-        many = isinstance(expand, list | set) or (
-            isinstance(expand, tuple) and not all(isinstance(i, Integral) for i in expand)
-        )
-        for item in expand if many else [expand]:
+        is_ref = isinstance(expand, tuple) and all(isinstance(number, Integral) for number in expand)
+        for item in expand if isinstance(expand, list | set | tuple) and not is_ref else [expand]:
             groups = self._groups(view.outline, item)
             view = reduce(View.enter, groups, view) if groups else self.reveal(view, self._tensor(view.outline, item))
         return view
@@ -95,10 +93,9 @@ class Drawing:
         """`outline`, unless it hides one of the tensors among shape arithmetic."""
 
         def hidden(ref: Ref) -> bool:
-            kind = outline.aside.get(ref[0])
-            return kind is not None and (
-                kind != "constant" or all(n in outline.aside for n in self._network.consumers(ref))
-            )
+            if outline.aside.get(ref[0]) == "constant":
+                return all(node in outline.aside for node in self._network.consumers(ref))
+            return ref[0] in outline.aside
 
         return self.outline(True) if any(map(hidden, refs)) else outline
 

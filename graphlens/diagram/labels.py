@@ -15,14 +15,8 @@ from ..graph.types import Value
 NAME_WIDTH = 28
 _SMALL = 6
 _SHORT_DTYPES = {
-    "bfloat": "bf",
-    "float": "f",
-    "uint": "u",
-    "int": "i",
-    "complex": "c",
-    "object": "str",
-    "sequence": "seq",
-}
+    "bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c", "object": "str", "sequence": "seq",
+}  # fmt: skip
 _KERNEL_PREFIX = re.compile(r"^(tvmgen_[^_]+_)?fused?_(?=.)")
 _FAMILIES = {
     "control": "^(if|loop|scan|while|switch|merge|enter|exit|nextiteration|.*call|_?foreach|_cachedop)$",

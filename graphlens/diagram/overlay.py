@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..graph.records import Ref, Shape
+from ..graph.records import Ref, Type
 
-Types = Callable[[Ref], tuple[str | None, Shape | None]]
+Types = Callable[[Ref], Type]
 
 HEAT_STEPS = 5
 

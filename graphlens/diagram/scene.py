@@ -11,16 +11,16 @@ from ..graph.records import Graph, Node, Ref, Use
 from ..graph.text import counted, listed, shortened
 from ..graph.types import Value
 from . import labels
-from .cards import Card, Cell, Link, Row, Scene
+from .cards import Card, Cell, Link, LinkStyle, Row, Scene
 from .outline import Group
 from .overlay import Overlay
 from .stubs import part_long_links, widest_rank
 from .view import Box, View
 
-MAX_SLOTS = 16
-MAX_GROUP_SLOTS = 3
-MAX_ROWS = 8
-MAX_OUTPUT_BOXES = 24
+_MAX_SLOTS = 16
+_MAX_GROUP_SLOTS = 3
+_MAX_ROWS = 8
+_MAX_OUTPUT_BOXES = 24
 _MAX_OPERAND_PORTS = 16
 _SIDE_BY_SIDE = 5
 
@@ -36,8 +36,7 @@ class SceneBuilder:
         self._offered: dict[str, dict[Ref, None]] = {}
 
     def build(self) -> Scene:
-        boxes = list(self._view.boxes())
-        for box, within in boxes:
+        for box, within in self._view.boxes():
             self._cards[box] = self._group_card(box, within) if isinstance(box, Group) else self._node_card(box, within)
         for box, card in self._cards.items():
             if isinstance(box, Group):
@@ -45,10 +44,8 @@ class SceneBuilder:
                     self._connect(use, card, None)
             else:
                 self._wire_node(self._network.nodes[box], card)
-        shown = dict.fromkeys(
-            box.graph if isinstance(box, Group) else self._network.nodes[box].graph for box, _ in boxes
-        )
-        for graph in shown:
+        shown = (box if isinstance(box, Group) else self._network.nodes[box] for box in self._cards)
+        for graph in dict.fromkeys(item.graph for item in shown):
             self._add_results(self._network.graphs[graph])
         cards = [*self._cards.values(), *self._results]
         self._links, long = part_long_links(cards, self._links)
@@ -56,9 +53,8 @@ class SceneBuilder:
             self._stub(link.ref, link.head, link.operand)
         for card in self._cards.values():
             self._finish(card)
-        return Scene(
-            self._view.root, cards, self._links, self._overlay.heat, widest_rank(cards, self._links) > _SIDE_BY_SIDE
-        )
+        narrow = widest_rank(cards, self._links) > _SIDE_BY_SIDE
+        return Scene(self._view.root, cards, self._links, self._overlay.heat, narrow)
 
     def _node_card(self, number: int, within: Group | None) -> Card:
         network, node = self._network, self._network.nodes[number]
@@ -101,19 +97,12 @@ class SceneBuilder:
         bodies = [self._outline.graphs[body] for body in node.bodies]
         closed = [body for body in bodies if self._view.near or body not in self._view.opened]
         for body in bodies:
-            sign = "+" if body in closed else "-"
-            row = Row(
-                "body",
-                shortened(body.label, labels.NAME_WIDTH),
-                f"{counted(self._outline.contents(body).ops.total(), 'op')} [{sign}]",
-                group=body,
-            )
+            detail = f"{counted(self._outline.contents(body).ops.total(), 'op')} [{'+' if body in closed else '-'}]"
+            row = Row("body", shortened(body.label, labels.NAME_WIDTH), detail, group=body)
             row.flagged = body in closed and any(self._inside(body, ref) for ref in self._overlay.flagged)
             card.rows.append(row)
-        captured = {
-            ref for body in closed for use in self._outline.contents(body).reads for ref in use.possible_sources
-        }
-        for ref in sorted(captured):
+        captured = (use for body in closed for use in self._outline.contents(body).reads)
+        for ref in sorted({ref for use in captured for ref in use.possible_sources}):
             self._link(ref, card, None, "captured")
         for earlier in node.after:
             if tail := self._card_of(earlier):
@@ -130,12 +119,12 @@ class SceneBuilder:
             for ref in use.possible_sources:
                 self._link(ref, card, operand, "data" if use.source else "undecided")
 
-    def _link(self, ref: Ref, head: Card, operand: int | None, style: str) -> None:
+    def _link(self, ref: Ref, head: Card, operand: int | None, style: LinkStyle) -> None:
         if (tail := self._card_of(ref[0])) is None:
             self._stub(ref, head, operand, "maybe from" if style == "undecided" else "from")
         elif tail is not head:
             self._offered[tail.id][ref] = None
-            self._links.append(Link(tail, head, ref, operand, style))  # type: ignore[arg-type]
+            self._links.append(Link(tail, head, ref, operand, style))
 
     def _stub(self, ref: Ref | None, card: Card, operand: int | None, word: str = "from") -> None:
         assert ref
@@ -159,18 +148,16 @@ class SceneBuilder:
         group = self._outline.graphs[graph.id]
         whole = not self._view.near and (group is self._view.root or group in self._view.opened)
         host = self._cards.get(group.host) if whole and group.host is not None else None
+        within = group if whole else None
         for position, use in enumerate(graph.outputs):
-            if len(self._results) == MAX_OUTPUT_BOXES:
+            if len(self._results) == _MAX_OUTPUT_BOXES:
                 return
-            if not whole and not any(
-                self._card_of(ref[0]) and group not in self._cards for ref in use.possible_sources
-            ):
+            in_view = group not in self._cards and any(self._card_of(node) for node, _ in use.possible_sources)
+            if not (whole or in_view):
                 continue
             title = f"{'Result' if graph.id else 'Output'} {position}"
             name = labels.name_label(use.signature_key or use.name, ())
-            card = Card(
-                f"r{graph.id}_{position}", "source", title, name, group if whole else None, use.name, ref=use.source
-            )
+            card = Card(f"r{graph.id}_{position}", "source", title, name, within, use.name, ref=use.source)
             self._results.append(card)
             self._connect(use, card, None)
             if host:
@@ -179,15 +166,15 @@ class SceneBuilder:
     def _finish(self, card: Card) -> None:
         """Add the cells and ports, now that the links are known, and cut what is too long."""
         pinned, refs = self._view.pinned, list(self._offered[card.id])
-        limit = MAX_GROUP_SLOTS if card.group else MAX_SLOTS
+        limit = _MAX_GROUP_SLOTS if card.group else _MAX_SLOTS
         start = refs.index(pinned) // limit * limit if pinned in refs else 0
         card.cells = [self._cell(ref, card) for ref in refs[start : start + limit]]
         if rest := refs[start + limit :] + refs[:start]:
             card.cells.append(Cell(rest[0], more=len(rest), flagged=any(ref in self._overlay.flagged for ref in rest)))
         operands = sorted({link.operand for link in self._links if link.head is card and link.operand is not None})
         card.operands = operands if 1 < len(operands) <= _MAX_OPERAND_PORTS else []
-        if len(card.rows) > MAX_ROWS + 1:
-            rows = [row for at, row in enumerate(card.rows) if at < MAX_ROWS or row.ref == pinned is not None]
+        if len(card.rows) > _MAX_ROWS + 1:
+            rows = [row for at, row in enumerate(card.rows) if at < _MAX_ROWS or row.ref == pinned is not None]
             card.rows = [*rows, Row("note", f"and {len(card.rows) - len(rows):,} more")]
 
     def _cell(self, ref: Ref, card: Card) -> Cell:

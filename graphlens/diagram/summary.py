@@ -22,10 +22,8 @@ def summary_lines(network: Network, title: str, facts: dict[str, str]) -> list[t
     sizes += [counted(stored, "stored value")] if stored else []
     sizes += [counted(len(network.graphs), "graph")] if len(network.graphs) > 1 else []
     lines = [(network.label, f"{title}: {', '.join(sizes)}"), *_ports(network, "input"), *_ports(network, "output")]
-    lines += [
-        ("operators", listed((f"{count:,} {shortened(op, 40)}" for op, count in ops.most_common()), 6)),
-        *facts.items(),
-    ]
+    commonest = listed((f"{count:,} {shortened(op, 40)}" for op, count in ops.most_common()), 6)
+    lines += [("operators", commonest), *facts.items()]
     return [(printable(heading), shortened(text, 300)) for heading, text in lines if text]
 
 
@@ -54,9 +52,9 @@ def _ports(network: Network, side: Side) -> list[tuple[str, str]]:
     lines = []
     for position, use in ports[:_PORTS_SHOWN]:
         slot = use.source and network.slot(use.source)
-        about = type_text(slot.dtype, slot.shape) if slot else "undecided" if use.candidates else "not defined"
+        about = type_text(*slot.type) if slot else "undecided" if use.candidates else "not defined"
         alias = f" (signature key {use.signature_key})" if use.signature_key else ""
         lines.append((f"{side} {position}", f"{use.name}{alias}: {about}"))
-    return lines + (
-        [("", f"and {counted(len(ports) - _PORTS_SHOWN, f'more {side}')}")] if len(ports) > _PORTS_SHOWN else []
-    )
+    if len(ports) > _PORTS_SHOWN:
+        lines.append(("", f"and {counted(len(ports) - _PORTS_SHOWN, f'more {side}')}"))
+    return lines

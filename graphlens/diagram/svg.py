@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from ..graph.network import Network
 from ..graph.records import Ref
-from ..graph.text import printable
+from ..graph.text import printable, ref_text
 from .cards import Card, Cell, Link, Row
 from .dot import FONT, Part
 from .outline import Group
@@ -27,9 +27,8 @@ def annotated(svg: bytes, parts: dict[str, Part], network: Network) -> str:
         else:
             element.set("font-family", f"{FONT},Helvetica,sans-serif")
     for element in list(root.iter("g")):
-        element[:] = [
-            kept for child in element for kept in (child if child.tag == "a" else [child]) if kept.tag != "title"
-        ]
+        unlinked = [inner for child in element for inner in (child if child.tag == "a" else [child])]
+        element[:] = [child for child in unlinked if child.tag != "title"]
         if part := parts.get(element.attrib.pop("id", "").removeprefix("a_")):
             _mark(element, part, network)
     if (paper := root.find("g/polygon")) is not None:
@@ -41,7 +40,7 @@ def annotated(svg: bytes, parts: dict[str, Part], network: Network) -> str:
 def _mark(element: Element, part: Part, network: Network) -> None:
     def picks(kind: str, ref: Ref, with_key: bool = True) -> None:
         key = network.key(ref)
-        element.attrib |= {"class": kind, "data-ref": f"{ref[0]}:{ref[1]}"}
+        element.attrib |= {"class": kind, "data-ref": ref_text(ref)}
         if with_key:
             element.set("data-key", _NOT_IN_XML.sub("\ufffd", key))
             _tooltip(element, f"{printable(key)}\nslot {ref[1]}{f', {part.type}' if isinstance(part, Cell) else ''}")

@@ -18,18 +18,27 @@ def destination(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser()
 
 
+def require_free(path: Path, *, overwrite: bool) -> None:
+    if os.path.isdir(path):
+        raise GraphLensError(f"{path}: is a folder. Give the name of a file.")
+    if not os.path.isdir(path.parent):
+        raise GraphLensError(f"{path}: cannot be written, as there is no folder {path.parent}. Create it first.")
+    if not overwrite and os.path.lexists(path):
+        raise GraphLensError(f"{path}: exists already. Choose another name, or pass overwrite=True.")
+
+
 def write_files(files: Files, *, overwrite: bool) -> None:
     """Write all files under temporary names, then move them into place in the order given."""
     for path in files:
-        if path.is_dir():
-            raise GraphLensError(f"{path}: is a folder. Give the name of a file.")
-        if not overwrite and os.path.lexists(path):
-            raise GraphLensError(f"{path}: exists already. Choose another name, or pass overwrite=True.")
+        require_free(path, overwrite=overwrite)
     drafts = {path: path.with_name(f".graphlens-{secrets.token_hex(6)}.tmp") for path in files}
     try:
         for path, chunks in files.items():
             with drafts[path].open("xb") as stream:
-                chunks(stream) if callable(chunks) else stream.writelines(chunks)
+                if callable(chunks):
+                    chunks(stream)
+                else:
+                    stream.writelines(chunks)
                 stream.flush()
                 os.fsync(stream.fileno())
         for path, draft in drafts.items():
@@ -38,5 +47,5 @@ def write_files(files: Files, *, overwrite: bool) -> None:
         raise GraphLensError(f"{path}: cannot be written ({error.strerror}). Try another place.") from error
     finally:
         for draft in drafts.values():
-            if draft.exists():
+            if os.path.exists(draft):
                 draft.unlink()

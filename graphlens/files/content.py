@@ -39,6 +39,10 @@ class Content:
     def of_file(cls, path: str | os.PathLike[str]) -> Content:
         return cls(Path(path).expanduser(), os.fspath(path))
 
+    @property
+    def is_in_memory(self) -> bool:
+        return self._data is not None
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         if self._data is not None:

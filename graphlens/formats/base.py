@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..files.atomic import Files
-from ..graph.network import Network
+from ..files.content import Content
 from ..graph.records import Ref
 from ..graph.types import Value
 from ..naming.check import Checkable
 from ..naming.targets import Target
-from ..values.capture import Request
-from ..values.process import Runtime
+from ..values.capture import Runnable
 from ..values.recorded import Recording
 from ..values.run import Run
 from .source import Source
 
 
-class Document(Checkable, Protocol):
+class Document(Checkable, Runnable, Protocol):
     """One model file, with its faults."""
 
-    network: Network
-    runtime: Runtime
     facts: dict[str, str]
     """A few lines for the summary, such as the producer."""
 
     def constant(self, ref: Ref) -> Value:
         """A new copy of a constant node's value. Raises ValueUnavailable if it is not stored."""
-
-    def plan(self, request: Request) -> dict[str, Any]:
-        """Instructions for the runtime's worker, in plain Python types."""
 
     def files(self, path: Path) -> Files:
         """What to write to save the model as `path`. That file comes last, after those that it refers to."""
@@ -54,3 +48,5 @@ class Format:
     """Reads the runtime's own recording of a document's values, if the source is one."""
     extract: Callable[[Any, list[Ref], list[Ref], Run | None], Document] | None = None
     """Cuts out of a document the part between some outputs and some inputs."""
+    checkpoint: Callable[[Any], Mapping[str, Content]] = lambda _: {}
+    """A document's files that decide a run's values although no constant comes from them, by name."""

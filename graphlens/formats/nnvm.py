@@ -2,25 +2,66 @@
 
 from __future__ import annotations
 
+import json
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
 
 from ..graph.network import Network
 from ..graph.records import Graph, Use
 
 Json = dict[str, Any]
+Reference = Annotated[list[int], msgspec.Meta(min_length=2)]
+"""A node's place in the list, its slot and, in MXNet, a version."""
 
 MAX_SLOTS = 100_000
 
+_Input = TypeVar("_Input")
+
+
+class _Node(msgspec.Struct, Generic[_Input]):
+    op: str
+    name: str
+    inputs: list[_Input]
+    attrs: Json = {}
+    attr: Json = {}
+    param: Json = {}
+    control_deps: list[int] = []
+    subgraphs: list[_Graph[_Input]] = []
+
+
+class _Graph(msgspec.Struct, Generic[_Input]):
+    nodes: list[_Node[_Input]]
+    arg_nodes: list[int]
+    heads: list[Reference]
+    node_row_ptr: list[int] | None = None
+    attrs: Json = {}
+
+    def __post_init__(self) -> None:
+        for place in (*self.arg_nodes, *(place for node in self.nodes for place in node.control_deps)):
+            if not 0 <= place < len(self.nodes):
+                raise ValueError(f"arg_nodes or control_deps has node {place}, but there are {len(self.nodes)} nodes")
+
 
 def is_graph(data: Json) -> bool:
-    return isinstance(data.get("nodes"), list) and "arg_nodes" in data and "heads" in data
+    return isinstance(data.get("nodes"), list) and "arg_nodes" in data
 
 
 def is_compiled(data: Json) -> bool:
     """Whether the graph is TVM's: only a compiled one has a storage plan, or kernels for operators."""
-    attrs = data.get("attrs")
-    return (isinstance(attrs, dict) and "storage_id" in attrs) or any(n.get("op") == "tvm_op" for n in data["nodes"])
+    has_kernels = (isinstance(node, dict) and node.get("op") == "tvm_op" for node in data["nodes"])
+    return (isinstance(data.get("attrs"), dict) and "storage_id" in data["attrs"]) or any(has_kernels)
+
+
+def require_layout(data: Json, input_type: Any = Reference) -> None:
+    """Raises ValueError with the path of the first field that is missing or of the wrong type."""
+    msgspec.convert(data, _Graph[input_type])
+
+
+def encoded(data: Json) -> bytes:
+    """Neither TVM's parser nor MXNet's knows the \\u escape."""
+    return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def node_attrs(node: Json) -> Json:
@@ -28,10 +69,11 @@ def node_attrs(node: Json) -> Json:
     return {**node.get("param", {}), **node.get("attr", {}), **node.get("attrs", {})}
 
 
-def text(node: Json, key: str) -> str:
-    if not isinstance(value := node[key], str):
-        raise ValueError(f"the {key} of a node is {value!r}, not a string")
-    value.encode()  # JSON can spell half a surrogate pair, which nothing can display.
+def text(value: object) -> str:
+    """JSON can spell half a surrogate pair, which nothing can display."""
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r} is not a name")
+    value.encode()
     return value
 
 
@@ -40,17 +82,20 @@ def slot_counts(data: Json) -> list[int] | None:
     if (starts := data.get("node_row_ptr")) is None:
         return None
     counts = [end - start for start, end in pairwise(starts)]
-    if len(counts) != len(data["nodes"]) or starts[0] != 0 or not all(0 <= count <= MAX_SLOTS for count in counts):
+    if len(counts) != len(data["nodes"]) or starts[:1] != [0] or not all(0 <= count <= MAX_SLOTS for count in counts):
         raise ValueError("its node_row_ptr does not fit its nodes")
     return counts
 
 
-def reference(network: Network, graph: Graph, entry: list[int]) -> Use:
-    """A use of `[node, slot, version]`. It dangles if the graph has no such slot."""
+def reference(network: Network, graph: Graph, entry: Reference) -> Use:
+    """It dangles if the graph has no such slot."""
     index, slot = entry[:2]
-    if type(index) is not int or type(slot) is not int:
-        raise ValueError(f"{entry!r} is not a reference to a node's output")
     node = network.nodes[graph.nodes[index]] if 0 <= index < len(graph.nodes) else None
     if node is None or slot not in node.outputs:
         return Use(f"slot {slot} of node {index}")
     return Use(node.outputs[slot].name, (node.id, slot))
+
+
+def connect_ports(network: Network, graph: Graph, data: Json) -> None:
+    graph.inputs = [reference(network, graph, [index, 0]) for index in data["arg_nodes"]]
+    graph.outputs = [reference(network, graph, head) for head in data["heads"]]

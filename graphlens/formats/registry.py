@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from google.protobuf.message import Error as ProtobufError
-
 from ..errors import GraphLensError
 from ..graph.bulk import in_bulk
-from ..graph.text import listed, shortened
+from ..graph.text import listed
 from ..naming.converters import CONVERTERS
 from ..naming.targets import Target
 from .base import Document, Format
+from .damage import reading
 from .diagnosis import diagnose
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
@@ -31,9 +26,8 @@ def target_for(format: Format, name: str, label: str) -> Target:
     """A runtime applies to its own format only, since names are rarely the same after conversion."""
     usable = [target.name for target in (*format.targets, *CONVERTERS)]
     if name not in usable:
-        fault = (
-            f"{name} does not read {format.title} models" if name in list(TARGETS) else f"there is no target {name!r}"
-        )
+        is_known = name in list(TARGETS)  # A list, since the name may be something that cannot be hashed.
+        fault = f"{name} does not read {format.title} models" if is_known else f"there is no target {name!r}"
         raise GraphLensError(f"{label}: {fault}. Choose from {listed(usable, len(usable))}.")
     return TARGETS[name]
 
@@ -54,21 +48,3 @@ def read(source: Source, name: str | None) -> tuple[Format, Document]:
         raise GraphLensError(f"{source.label}: {cause}.")
     with reading(source.label, format.title):
         return format, format.read(source)
-
-
-@contextmanager
-def reading(label: str, what: str) -> Iterator[None]:
-    """Turns the ways in which parsing trips over a damaged file into one error that names the file."""
-    try:
-        yield
-    except GraphLensError:
-        raise
-    except (
-        ArithmeticError, AttributeError, EOFError, LookupError, OSError, ProtobufError, RuntimeError, TypeError,
-        ValueError, struct.error,
-    ) as error:  # fmt: skip
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise GraphLensError(
-            f"{label}: cannot be read as {what}: {shortened(cause, 300)}. It may be damaged or truncated; "
-            "export or download it again."
-        ) from error

@@ -28,7 +28,7 @@ class Source:
         self.folder = self.path if self.path and os.path.isdir(self.path) else None
         self.content = None if self.folder else _content(given, "<bytes>")
         self.live = None if self.folder or self.content else given
-        self.label = self.content.label if self.content else os.fspath(given) if self.folder else _label(given)
+        self.label = self.content.label if self.content else _label(given)
 
     @cached_property
     def head(self) -> bytes:
@@ -80,5 +80,5 @@ def _content(given: Any, label: str) -> Content | None:
     return None
 
 
-def _label(live: Any) -> str:
-    return f"<{type(live).__name__}>"
+def _label(given: Any) -> str:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else f"<{type(given).__name__}>"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from numbers import Integral
-from typing import TYPE_CHECKING
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
 
 from ..errors import AmbiguousName, UnknownName
+from .grouping import grouped
 from .records import Node, Ref, Side, Tensor, TensorLike, Use
 
 if TYPE_CHECKING:
@@ -38,10 +38,7 @@ class _Namespace:
 
     @cached_property
     def nodes(self) -> dict[str, list[Node]]:
-        named = defaultdict(list)
-        for node in self._nodes:
-            named[node.name].append(node)
-        return dict(named)
+        return grouped(self._nodes, lambda node: node.name)
 
     def find(self, text: str) -> list[Ref]:
         refs = self.tensors.get(text, [])
@@ -107,6 +104,11 @@ class Names:
                     raise UnknownName(f"{label}: there is no slot {slot} of node {node}. See model.tensors.")
                 return int(node), int(slot)
         raise TypeError(f"A tensor is named by a string, (node, slot) or a Tensor, not by {type(tensor).__name__}.")
+
+    def resolve_all(self, tensors: Any) -> list[Ref]:
+        """One tensor stands for a list of one, so that `only="y"` works."""
+        is_pair = isinstance(tensors, tuple) and len(tensors) == 2 and isinstance(tensors[0], Real)
+        return list(map(self.resolve, [tensors] if is_pair or isinstance(tensors, str | Tensor) else tensors))
 
     def node(self, node: int | TensorLike) -> int:
         """A node by its id, by a name that it alone has, or by one of its tensors."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from .names import Names
+from .reach import reached
 from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
 
 
@@ -65,6 +66,10 @@ class Network:
         nodes = self.nodes if graph is None else self.nodes_of(graph)
         return [(node.id, slot) for node in nodes for slot in node.outputs]
 
+    def first_refs(self, nodes: Iterable[int | None]) -> list[Ref]:
+        """A tensor to stand for each node that has one."""
+        return [ref for node in dict.fromkeys(nodes) if node is not None for ref in self.nodes[node].refs[:1]]
+
     def uses(self) -> Iterator[tuple[Site, Use]]:
         """Every node input and graph output."""
         for node in self.nodes:
@@ -119,6 +124,9 @@ class Network:
                 readers[ref].append(site)
         return dict(readers)
 
+    def undecided_uses(self, refs: Iterable[Ref]) -> list[Site]:
+        return list(dict.fromkeys(site for ref in refs for site in self.possible_readers.get(ref, ())))
+
     @cached_property
     def dangling(self) -> list[tuple[Site, Use]]:
         return [(site, use) for site, use in self.unbound() if not use.candidates]
@@ -138,6 +146,11 @@ class Network:
     @cached_property
     def input_positions(self) -> dict[Ref, tuple[int, ...]]:
         return positions(self.main.inputs)
+
+    @cached_property
+    def required_inputs(self) -> list[Ref]:
+        """The main graph's inputs that have no default."""
+        return [ref for ref in self.input_positions if self.nodes[ref[0]].kind == "input"]
 
     @cached_property
     def output_positions(self) -> dict[Ref, tuple[int, ...]]:
@@ -160,14 +173,7 @@ class Network:
 
     def ancestors(self, nodes: Iterable[int]) -> set[int]:
         """These nodes and all that they depend on."""
-        found = set(nodes)
-        pending = list(found)
-        while pending:
-            for producer, _ in self.needs(self.nodes[pending.pop()]):
-                if producer not in found:
-                    found.add(producer)
-                    pending.append(producer)
-        return found
+        return reached(nodes, lambda node: (producer for producer, _ in self.needs(self.nodes[node])))
 
     def is_sorted(self, graph: Graph) -> bool:
         """Whether each node comes after all that it may read."""
@@ -178,6 +184,9 @@ class Network:
             if node.after and max(node.after) >= node.id:
                 return False
         return True
+
+    def all_in_order(self) -> list[Node]:
+        return [node for graph in self.graphs for node in self.in_order(graph)]
 
     def in_order(self, graph: Graph) -> list[Node]:
         """Producers before consumers, otherwise as in the file. A cycle is entered at its first node."""

@@ -10,8 +10,12 @@ Ref = tuple[int, int]
 """A tensor's identity: (node, slot)."""
 
 Shape = tuple[int | str | None, ...]
+Type = tuple[str | None, Shape | None]
+"""A dtype and a shape, either of which may be unknown."""
+
 Kind = Literal["input", "constant", "op"]
 Side = Literal["input", "output"]
+SIDES: tuple[Side, ...] = ("input", "output")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,7 @@ class Slot:
     quantization: Quantization | None = None
 
     @property
-    def type(self) -> tuple[str | None, Shape | None]:
+    def type(self) -> Type:
         return self.dtype, self.shape
 
 
@@ -83,6 +87,10 @@ class Site(NamedTuple):
     graph: int
     node: int | None
     number: int
+
+    @property
+    def is_model_output(self) -> bool:
+        return self.graph == 0 and self.node is None
 
 
 @dataclass(slots=True, eq=False)

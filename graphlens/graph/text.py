@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .records import Shape
+from .records import Ref, Shape
 
 
 def printable(text: str) -> str:
@@ -36,6 +36,16 @@ def shape_text(shape: Shape | None, separator: str = ", ") -> str:
 
 def type_text(dtype: str | None, shape: Shape | None) -> str:
     return f"{dtype or ''} {shape_text(shape)}".strip() or "type unknown"
+
+
+def ref_text(ref: Ref) -> str:
+    """How a page refers to a tensor. Unlike a key, it holds no text from the model."""
+    return f"{ref[0]}:{ref[1]}"
+
+
+def parse_ref(text: str) -> Ref:
+    node, slot = text.split(":")
+    return int(node), int(slot)
 
 
 def counted(count: int, noun: str) -> str:

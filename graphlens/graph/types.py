@@ -1,12 +1,13 @@
-"""Comparing what a file declares with what a value is."""
+"""Values and their types, and whether two of either can be the same."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from .records import Shape
+from .records import Shape, Type
 
 Value = Any
 """A numpy array, a list of values (a sequence), a dict (a map) or None (an empty optional)."""
@@ -32,8 +33,18 @@ def shapes_fit(a: Shape | None, b: Shape | None) -> bool:
     )
 
 
-def types_fit(a: tuple[str | None, Shape | None], b: tuple[str | None, Shape | None]) -> bool:
+def types_fit(a: Type, b: Type) -> bool:
     return (a[0] is None or b[0] is None or a[0] == b[0]) and shapes_fit(a[1], b[1])
+
+
+def spread(values: Iterable[Value]) -> list[Value]:
+    """The values, with each sequence replaced by its items."""
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def array_bytes(array: np.ndarray) -> bytes | memoryview:
+    """What to hash for an array's elements. Saved runs depend on it."""
+    return ascii(array.tolist()).encode() if array.dtype == object else np.ravel(array).view(np.uint8).data
 
 
 def identical(a: np.ndarray, b: np.ndarray) -> bool:

@@ -40,15 +40,7 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
     """Errors first, then warnings, then notes."""
     network = document.network
     findings = [finding for rule in document.rules for finding in rule(document, observed)]
-    about = defaultdict(list)
-    for index, finding in enumerate(findings):
-        for ref in finding.refs if finding.severity == "error" or finding.explains_clashes else ():
-            names_node = network.names_follow_nodes and finding.name == network.nodes[ref[0]].name
-            for name in {
-                finding.name,
-                network.slot(ref).name if names_node or finding.explains_clashes else finding.name,
-            }:
-                about[ref, name].append(index)
+    about = _possible_causes(network, findings)
     for clash in clashes.clashes(network, targets):
         # Where the format's own rules report these very names, the clash is one more effect of that cause.
         known = about.get((clash.refs[0], clash.names[0] if len(clash.names) == 1 else clash.entries[0].key), ())
@@ -59,3 +51,18 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
             findings[cause] = replace(findings[cause], message=clash.explained(findings[cause].message))
     findings += [finding for target in targets for rule in target.rules for finding in rule(network)]
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _possible_causes(network: Network, findings: list[Finding]) -> dict[tuple[Ref, str], list[int]]:
+    """By tensor and name, the places of the findings that a clash over that name would only follow from."""
+    about = defaultdict(list)
+    for place, finding in enumerate(findings):
+        if finding.severity != "error" and not finding.explains_clashes:
+            continue
+        for ref in finding.refs:
+            names = {finding.name}
+            if finding.explains_clashes or (network.names_follow_nodes and finding.name == network.nodes[ref[0]].name):
+                names.add(network.slot(ref).name)
+            for name in names:
+                about[ref, name].append(place)
+    return about

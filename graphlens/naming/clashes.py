@@ -11,6 +11,7 @@ from ..graph.network import Network
 from ..graph.records import Ref, Side, Site
 from ..graph.text import listed
 from .findings import Finding, keys, rule
+from .mends import Mend
 from .plan import Plan
 from .targets import Entry, Keying, Target
 
@@ -38,9 +39,8 @@ class Clash:
             return "generated"
         if len(self.names) == 1:
             return self.side or "same"
-        return (
-            "case" if len({unicodedata.normalize("NFC", name).casefold() for name in self.names}) == 1 else "sanitised"
-        )
+        folded = {unicodedata.normalize("NFC", name).casefold() for name in self.names}
+        return "case" if len(folded) == 1 else "sanitised"
 
     def explained(self, subject: str) -> str:
         """`subject`, followed by what each target does that it does not speak of yet."""
@@ -53,15 +53,17 @@ class Clash:
 
     def finding(self, subject: str) -> Finding:
         network = self.network
-        slots = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
-        if slots and not (network.copyable and self.side == "output"):
+        of_one_node = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
+        mend: Mend | None = partial(_separate, self)
+        if not of_one_node:
+            fix = "Rename it." if self.kind == "reserved" else "Rename all but one."
+        elif network.copyable and self.side == "output":
+            fix = "Give each output a pass-through node with a name of its own."
+        else:
             fix, mend = (
                 "No name can tell one node's slots apart in this format. Address them by position or slot.",
                 None,
             )
-        else:
-            fix = "Give each output a pass-through node with a name of its own." if slots else "Rename all but one."
-            fix, mend = "Rename it." if self.kind == "reserved" else fix, partial(_separate, self)
         message = self.explained(subject)
         return Finding(self.names[0], network.graph_of(self.refs[0]).id, self.refs, message, fix, mend)
 
@@ -133,9 +135,8 @@ def dup_output_name(clash: Clash) -> Iterator[Finding]:
 def dup_input(clash: Clash) -> Iterator[Finding]:
     """Different graph inputs share a name, so they cannot all be set by name."""
     if clash.kind == "input":
-        yield clash.finding(
-            f"Inputs {listed(entry.position for entry in clash.entries)} are all named {clash.names[0]!r}."
-        )
+        positions = listed(entry.position for entry in clash.entries)
+        yield clash.finding(f"Inputs {positions} are all named {clash.names[0]!r}.")
 
 
 @rule("warning")

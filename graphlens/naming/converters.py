@@ -9,7 +9,7 @@ from ..graph.records import Ref
 from ..graph.text import counted
 from . import spelling
 from .findings import Finding, keys, rule
-from .plan import Plan
+from .mends import renaming
 from .targets import Entry, Keying, Target, each, ports, tensors
 
 
@@ -34,8 +34,7 @@ def _acl_variables(network: Network) -> Iterator[Entry]:
 
 def _loco_kept(network: Network) -> list[Ref]:
     """It keeps the names of one input and one output."""
-    inputs = [ref for ref in network.input_positions if network.nodes[ref[0]].kind == "input"]
-    return [*inputs[:1], *list(network.output_positions)[:1]]
+    return [*network.required_inputs[:1], *list(network.output_positions)[:1]]
 
 
 def _loco_names(network: Network) -> Iterator[Entry]:
@@ -68,25 +67,17 @@ def unnamed_slots(network: Network) -> Iterator[Finding]:
     """A node has several outputs and one of them has no name, but the target names such a tensor after its node."""
     for node in network.nodes:
         if len(node.outputs) > 1 and (refs := [ref for ref in node.refs if not network.slot(ref).name]):
-
-            def mend(plan: Plan, refs: list[Ref] = refs) -> None:
-                for ref in refs:
-                    plan.rename(ref)
-
-            yield Finding(
-                "", node.graph, refs,
+            message = (
                 f"{node.title} has {len(node.outputs)} outputs, and no name for {keys(network, refs)}. nnc-acl calls "
-                "an "
-                f"unnamed tensor 'tensor_{node.id}' after its node, and asserts that the node has one output.",
-                "Name those outputs.", mend,
-            )  # fmt: skip
+                f"an unnamed tensor 'tensor_{node.id}' after its node, and asserts that the node has one output."
+            )
+            yield Finding("", node.graph, refs, message, "Name those outputs.", renaming(refs))
 
 
 @rule("warning")
 def one_name_kept(network: Network) -> Iterator[Finding]:
     """The model has several inputs or outputs, but the target keeps the names of only one of each."""
-    inputs = [ref for ref in network.input_positions if network.nodes[ref[0]].kind == "input"]
-    kept = _loco_kept(network)
+    inputs, kept = network.required_inputs, _loco_kept(network)
     if lost := [ref for ref in dict.fromkeys([*inputs, *network.output_positions]) if ref not in kept]:
         yield Finding(
             network.slot(lost[0]).name, 0, lost,

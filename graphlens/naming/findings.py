@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pandas as pd
 
+from ..graph.grouping import grouped
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import Ref, Site
 from ..graph.tables import frame
 from ..graph.text import listed
-from .plan import Plan
+from .mends import Mend
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+EXPORT_AGAIN = "No new name helps. Export the model again."
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Finding:
     """Who collides, and what the targets then do."""
     fix: str
     """The repair or, without `mend`, what to do instead."""
-    mend: Callable[[Plan], None] | None = None
+    mend: Mend | None = None
     refused_by: tuple[str, ...] = ()
     """The targets that will not load the model because of this."""
     severity: Severity | None = None
@@ -64,15 +65,18 @@ def keys(network: Network, refs: Iterable[Ref]) -> str:
     return listed(repr(network.key(ref)) for ref in refs)
 
 
+def asking_about(network: Network, undecided: Iterable[Site]) -> str:
+    uses = listed(map(network.describe, undecided), 3)
+    return f"The file does not say which is meant by {uses}. Choose with fix(choices=...)."
+
+
 def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, ...]) -> Iterator[Finding]:
     """For formats that refer to tensors by number, where no name can mend a reference that leads nowhere."""
-    missing = defaultdict(list)
-    for site, use in network.dangling:
-        missing[site.graph, use.name].append(site)
-    for (graph, name), sites in missing.items():
-        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
+    dangling = (site for site, _ in network.dangling)
+    for (graph, name), sites in grouped(dangling, lambda site: (site.graph, network.use(site).name)).items():
+        users = network.first_refs(site.node for site in sites)
         message = f"There is no {name}, which {listed(map(network.describe, sites), 3)} means. {effect}".strip()
-        yield Finding(name, graph, users, message, "No new name helps. Export the model again.", refused_by=refused_by)
+        yield Finding(name, graph, users, message, EXPORT_AGAIN, refused_by=refused_by)
 
 
 def findings_table(network: Network, findings: Iterable[Finding]) -> pd.DataFrame:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from ..errors import GraphLensError
 from ..graph.network import Network
-from ..graph.records import Side, Tensor
+from ..graph.records import SIDES, Side, Tensor
 from ..graph.text import listed
 from .clashes import describe_effect
 from .findings import Finding
-from .targets import Keying, Target
+from .targets import Entry, Keying, Target
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,12 @@ class Lookup:
     explanation: str
 
 
-def tables(target: Target, side: Side) -> list[Keying]:
-    return [keying for keying in target.keyings if keying.call and keying.side == side]
-
-
 def lookup(network: Network, findings: Iterable[Finding], name: str, target: Target, side: Side) -> Lookup:
     if not isinstance(name, str):
         raise TypeError(f"The name to look up is a string, not {type(name).__name__}.")
-    if side not in ("input", "output"):
+    if side not in SIDES:
         raise GraphLensError(f"{network.label}: side is 'input' or 'output', not {side!r}.")
-    if not (keyings := tables(target, side)):
+    if not (keyings := target.lookups(side)):
         raise GraphLensError(
             f"{network.label}: {target.name} has no lookup of {side}s by name. "
             f"Use model.check({target.name!r}) to see whether the names survive it."
@@ -43,23 +39,24 @@ def lookup(network: Network, findings: Iterable[Finding], name: str, target: Tar
         return Lookup(None, None, [], f"{target.name} does not load this model. {refusal.message}")
     for keying in keyings:
         if entries := keying.table(network).get((0, keying.reads(network, name))):
-            asked = f"{target.name}'s {keying.call}({name!r})"
-            refs = list(dict.fromkeys(entry.ref for entry in entries))
-            winner = keying.winner(entries) or (entries[0] if len(entries) == 1 or keying.repeat == "merges" else None)
-            if winner is None:
-                return Lookup(None, None, [], f"{asked} raises, since {len(entries)} {side}s have that name.")
-            tensor = network.tensor(winner.ref)
-            if winner.position is None:
-                return Lookup(-1, tensor, [], f"{asked} gives {tensor.key!r}, which is no {side} of the model.")
-            text = (
-                f"{asked} gives {side} {winner.position}, which is slot {tensor.slot} of "
-                f"{network.nodes[tensor.node].title}."
-            )
-            if len(refs) > 1:
-                text += f" It {describe_effect(network, keying, entries)}."
-            return Lookup(winner.position, tensor, [network.tensor(ref) for ref in refs if ref != winner.ref], text)
+            return _answer(network, keying, entries, f"{target.name}'s {keying.call}({name!r})")
     keying = keyings[0]
     known = listed(dict.fromkeys(repr(entry.key) for table in keyings for entry in table.entries(network))) or "none"
     outcome = "raises" if keying.raises_if_unknown else "gives -1"
     text = f"{target.name}'s {keying.call}({name!r}) {outcome}. The {side} names that it knows are: {known}."
     return Lookup(None if keying.raises_if_unknown else -1, None, [], text)
+
+
+def _answer(network: Network, keying: Keying, entries: list[Entry], asked: str) -> Lookup:
+    side = keying.side
+    winner = keying.winner(entries) or (entries[0] if len(entries) == 1 or keying.repeat == "merges" else None)
+    if winner is None:
+        return Lookup(None, None, [], f"{asked} raises, since {len(entries)} {side}s have that name.")
+    tensor = network.tensor(winner.ref)
+    if winner.position is None:
+        return Lookup(-1, tensor, [], f"{asked} gives {tensor.key!r}, which is no {side} of the model.")
+    hidden = list(dict.fromkeys(entry.ref for entry in entries if entry.ref != winner.ref))
+    text = f"{asked} gives {side} {winner.position}, which is slot {tensor.slot} of {network.nodes[tensor.node].title}."
+    if hidden:
+        text += f" It {describe_effect(network, keying, entries)}."
+    return Lookup(winner.position, tensor, list(map(network.tensor, hidden)), text)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import GraphLensError
 from ..graph.fresh import FreshNames
 from ..graph.network import Network
-from ..graph.records import Ref, Side, Site, Tensor
+from ..graph.records import Graph, Ref, Side, Site, Tensor
 from ..graph.text import listed
 
 T = TypeVar("T")
@@ -86,6 +86,10 @@ class Plan:
         ref = self.bindings.get(site) or self.network.use(site).source
         return ref and self.merged.get(ref, ref)
 
+    def ports(self, graph: Graph, side: Side) -> list[int]:
+        """The old positions of a graph's inputs or outputs, as the list will have them."""
+        return self.port_orders.get((graph.id, side), list(range(len(graph.ports(side)))))
+
     def rename(self, ref: Ref, name: str | None = None) -> None:
         """Give a tensor `name`, or else a fresh one. Where tensors are named after their node, that is renamed."""
         node, old = self.network.nodes[ref[0]], self.network.slot(ref).name
@@ -97,14 +101,11 @@ class Plan:
 
     def rename_node(self, number: int, name: str | None = None) -> None:
         node = self.network.nodes[number]
-        if number not in self.node_names and self.frozen.isdisjoint(
-            node.refs if self.network.names_follow_nodes else ()
-        ):
-            self.node_names[number] = name or self.fresh(node.name or node.op.lower())
-            role = self._role(node.refs) if self.network.names_follow_nodes else None
-            self.record(
-                f"rename {role or 'node'}", node.graph, next(iter(node.refs), None), node.name, self.node_names[number]
-            )
+        named_after_it = node.refs if self.network.names_follow_nodes else []
+        if number not in self.node_names and self.frozen.isdisjoint(named_after_it):
+            self.node_names[number] = name = name or self.fresh(node.name or node.op.lower())
+            action = f"rename {self._role(named_after_it) or 'node'}"
+            self.record(action, node.graph, next(iter(node.refs), None), node.name, name)
 
     def bind(self, site: Site, ref: Ref) -> None:
         self.bindings[site] = ref
@@ -118,10 +119,8 @@ class Plan:
     def copy_output(self, site: Site, name: str | None = None) -> None:
         """Give one position of a graph's output list a tensor of its own."""
         if site not in self.copies and (ref := self.source(site)):
-            self.copies[site] = name or self.fresh(self.network.slot(ref).name or "output")
-            self.record(
-                f"copy to output {site.number}", site.graph, ref, self.network.use(site).name, self.copies[site]
-            )
+            self.copies[site] = name = name or self.fresh(self.network.slot(ref).name or "output")
+            self.record(f"copy to output {site.number}", site.graph, ref, self.network.use(site).name, name)
 
     def patch(
         self, edit: Any, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None = None
@@ -146,21 +145,28 @@ class Plan:
         self.answered.add(id)
         return candidates[choice]
 
+    def decide(self, sites: Iterable[Site]) -> dict[Site, Ref] | None:
+        """What the user means by each of some undecided uses, or None while any is unanswered."""
+        network, chosen = self.network, {}
+        for site in sites:
+            use = network.use(site)
+            question = f"Which {use.name!r} does {network.describe(site)} mean?"
+            chosen[site] = self.ask_source(site, question, use.candidates)
+        answers = {site: ref for site, ref in chosen.items() if ref}
+        return answers if len(answers) == len(chosen) else None
+
     def ask_source(self, site: Site, message: str, candidates: Iterable[Ref]) -> Ref | None:
-        place = (
-            f"node {site.node} input"
-            if site.node is not None
-            else f"graph {site.graph} output"
-            if site.graph
-            else "output"
-        )
+        if site.node is not None:
+            place = f"node {site.node} input"
+        else:
+            place = f"graph {site.graph} output" if site.graph else "output"
         return self.ask(f"{place} {site.number}", message, {self.network.key(ref): ref for ref in candidates})
 
     def _role(self, refs: list[Ref]) -> str | None:
         """Whether callers of the model know one of the tensors by name."""
-        outputs = {self.source(site) for site in self.bindings if site[:2] == (0, None)}
         if any(ref in self.network.input_positions for ref in refs):
             return "input"
+        outputs = {self.source(site) for site in self.bindings if site.is_model_output}
         return "output" if any(ref in self.network.output_positions or ref in outputs for ref in refs) else None
 
     def _stem(self, ref: Ref) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..errors import GraphLensError
 from ..graph.fresh import made_unique
-from ..graph.network import Network
+from ..graph.grouping import grouped
 from ..graph.records import Ref
 from ..graph.text import listed
 from .check import Checkable, Observed, check
@@ -39,10 +39,9 @@ def fix(
     questions: list[Question] = []
     asked: set[tuple[str, str]] = set()
     findings = _serious(check(document, targets, observed), also)
+    keyings = [keying for target in targets for keying in target.keyings]
     for number in range(_MAX_PASSES):
-        spelled = (
-            entry.key for target in targets for keying in target.keyings for entry in keying.entries(document.network)
-        )
+        spelled = (entry.key for keying in keyings for entry in keying.entries(document.network))
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
         for finding in findings:
             before = len(plan.questions)
@@ -75,8 +74,7 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
         if ref in undecided:
             raise GraphLensError(
                 f"{network.label}: {network.describe(undecided[ref][0])} may or may not mean {network.key(ref)!r}, "
-                "and a "
-                "new name would decide that silently. Settle it first, with fix(choices=...)."
+                "and a new name would decide that silently. Settle it first, with fix(choices=...)."
             )
         if ref[0] in plan.node_names:
             raise GraphLensError(f"{network.label}: the slots of {network.nodes[ref[0]].title} share its one name.")
@@ -98,20 +96,17 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
 
 
 def _require_free(plan: Plan, reserved: set[str]) -> None:
-    network: Network = plan.network
-    tensors = {ref: plan.name(ref) for ref in network.refs()}
-    nodes = {(n.id, 0): plan.node_names.get(n.id, n.name) for n in network.nodes if n.file_index is not None}
-    changed = [(tensors, ref, name) for ref, name in plan.tensor_names.items()]
-    changed += [(nodes, (node, 0), name) for node, name in plan.node_names.items()]
-    holders: dict[tuple[int, int, str], list[Ref]] = {}
-    for names in (tensors, nodes):
-        for ref, name in names.items():
-            holders.setdefault((id(names), network.graph_of(ref).id, name), []).append(ref)
-    for names, ref, name in changed:
-        others = [other for other in holders.get((id(names), network.graph_of(ref).id, name), ()) if other != ref]
-        if others or name in reserved:
-            holder = network.nodes[others[0][0]].title if others else "an annotation or weight that the file still has"
-            raise GraphLensError(f"{network.label}: the name {name!r} is taken by {holder}. Choose another.")
+    """Tensors and nodes each have a name space of their own in every graph."""
+    network = plan.network
+    tensors = [(ref[0], plan.name(ref), ref in plan.tensor_names) for ref in network.refs()]
+    listed_nodes = (node for node in network.nodes if node.file_index is not None or node.id in plan.node_names)
+    nodes = [(node.id, plan.node_names.get(node.id, node.name), node.id in plan.node_names) for node in listed_nodes]
+    for space in (tensors, nodes):
+        for (_, name), holders in grouped(space, lambda entry: (network.nodes[entry[0]].graph, entry[1])).items():
+            *others, (_, _, is_new) = sorted(holders, key=lambda entry: entry[2])
+            if is_new and (others or name in reserved):
+                holder = network.nodes[others[0][0]].title if others else "an annotation or weight that the file has"
+                raise GraphLensError(f"{network.label}: the name {name!r} is taken by {holder}. Choose another.")
 
 
 def _applied(document: D, plan: Plan) -> D:

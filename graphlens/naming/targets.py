@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ..graph.grouping import grouped
 from ..graph.network import Network
 from ..graph.records import Ref, Side
 from .findings import Rule
@@ -21,6 +21,9 @@ class Entry(NamedTuple):
 
 
 Entries = Callable[[Network], Iterable[Entry]]
+
+HIDES = "answers {key} with {winner}, and hides {hidden}"
+"""The usual effect of a repeat."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,7 @@ class Keying:
     """The key that the target makes of a name that it is asked for."""
 
     def table(self, network: Network) -> dict[tuple[int, str], list[Entry]]:
-        table = defaultdict(list)
-        for entry in self.entries(network):
-            table[network.nodes[entry.ref[0]].graph, entry.key].append(entry)
-        return dict(table)
+        return grouped(self.entries(network), lambda entry: (network.nodes[entry.ref[0]].graph, entry.key))
 
     def winner(self, entries: list[Entry]) -> Entry | None:
         return entries[-1] if self.repeat == "last" else entries[0] if self.repeat == "first" else None
@@ -60,6 +60,10 @@ class Target:
     keyings: tuple[Keying, ...]
     rules: tuple[Rule, ...] = ()
     """What it asks of a network besides distinct keys."""
+
+    def lookups(self, side: Side) -> list[Keying]:
+        """The tables in which it can be asked for a name, in the order in which it tries them."""
+        return [keying for keying in self.keyings if keying.call and keying.side == side]
 
 
 def ports(side: Side, spell: Callable[[str], str] = str) -> Entries:

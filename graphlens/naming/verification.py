@@ -53,12 +53,10 @@ def verify_wiring(plan: Plan, edited: Network) -> None:
         for slot, was in slots(old.id, "input").items():
             compare(Site(old.graph, old.id, was), new.inputs[slot])
     for before, now in zip(graphs, edited.graphs, strict=True):
-        outputs = plan.port_orders.get((before.id, "output"), range(len(before.outputs)))
+        outputs = plan.ports(before, "output")
         if before.id or not network.outputs_follow_wiring:
             require(len(outputs) == len(now.outputs), f"the outputs of {before.title}")
             for position, use in zip(outputs, now.outputs, strict=True):
                 compare(Site(before.id, None, position), use)
-        inputs = [
-            before.inputs[at].source for at in plan.port_orders.get((before.id, "input"), range(len(before.inputs)))
-        ]
+        inputs = [before.inputs[at].source for at in plan.ports(before, "input")]
         require(inputs == [use.source and old_ref[use.source] for use in now.inputs], f"the inputs of {before.title}")

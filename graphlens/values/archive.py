@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 import shutil
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import IO, Any, BinaryIO
 
-import numpy as np
-
-from ..errors import GraphLensError, ValueUnavailable
+from ..errors import GraphLensError
 from ..files.content import Content
 from ..graph.network import Network
-from ..graph.records import Ref
-from ..graph.types import Value, numpy_dtype
+from ..graph.types import numpy_dtype
+from .fingerprint import Fingerprint, mismatch
 from .spool import Record
 from .store import Store
 
@@ -25,29 +22,7 @@ _MANIFEST, _VALUES = "graphlens-run.json", "values.bin"
 _CHUNK = 16 << 20
 
 
-def fingerprint(network: Network, constant: Callable[[Ref], Value]) -> dict[str, str]:
-    """Hashes of what decides a run's values. Stored runs depend on every byte that goes in here."""
-    graph, weights = hashlib.sha256(), hashlib.sha256()
-    for node in network.nodes:
-        inputs = [[slot, use.possible_sources] for slot, use in node.inputs.items()]
-        outputs = [[slot, output.name, output.quantization] for slot, output in node.outputs.items()]
-        operator = [node.op, node.bodies, node.attrs()] if node.kind == "op" else None
-        graph.update(json.dumps([node.graph, operator, inputs, outputs], sort_keys=True, default=str).encode())
-        if node.kind == "constant":
-            try:
-                value = constant((node.id, 0))
-            except ValueUnavailable:
-                continue
-            weights.update(json.dumps([value.dtype.name, value.shape]).encode())
-            weights.update(
-                ascii(value.tolist()).encode() if value.dtype == object else np.ravel(value).view(np.uint8).data
-            )
-    graph.update(json.dumps([[use.possible_sources for use in each.outputs] for each in network.graphs]).encode())
-    graph.update(json.dumps(network.dialect).encode())
-    return {"graph": graph.hexdigest(), "weights": weights.hexdigest()}
-
-
-def write_run(store: Store, generated: Sequence[Ref], model: dict[str, str], stream: BinaryIO) -> None:
+def write_run(store: Store, model: Fingerprint, stream: BinaryIO) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
         with archive.open(_VALUES, "w", force_zip64=True) as values, open(store.spool.path, "a+b") as spool:
             packer = _Packer(spool, values)
@@ -58,7 +33,7 @@ def write_run(store: Store, generated: Sequence[Ref], model: dict[str, str], str
             "model": model,
             "runtime": store.runtime,
             "values": tensors,
-            "generated": generated,
+            "generated": store.generated,
             "unavailable": [[*ref, reason] for ref, reason in store.reasons.items()],
             "skipped": list(store.skipped.items()),
             "otherwise": store.otherwise,
@@ -86,8 +61,8 @@ class _Packer:
         return {"dtype": record["dtype"], "shape": record["shape"], "offset": offset, "size": record["size"]}
 
 
-def read_saved(content: Content, network: Network, constant: Callable[[Ref], Value]) -> tuple[Store, list[Ref]] | None:
-    """The values and the generated inputs of a saved run, or None if this zip file is something else."""
+def read_saved(content: Content, network: Network, fingerprint: Callable[[], Fingerprint]) -> Store | None:
+    """The values of a saved run, or None if this zip file is something else."""
     try:
         with content.open() as stream, zipfile.ZipFile(stream) as archive:
             if _MANIFEST not in archive.namelist():
@@ -95,7 +70,7 @@ def read_saved(content: Content, network: Network, constant: Callable[[Ref], Val
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("it was packed again with compression")  # Which could unpack to any size.
             manifest = json.loads(archive.read(_MANIFEST))
-            _require_match(manifest, content.label, network, constant)
+            _require_match(manifest, content.label, network, fingerprint())
             store = Store()
             with archive.open(_VALUES) as values, open(store.spool.path, "wb") as spool:
                 shutil.copyfileobj(values, spool, _CHUNK)
@@ -109,27 +84,25 @@ def read_saved(content: Content, network: Network, constant: Callable[[Ref], Val
     store.reasons = {network.ref((node, slot)): str(reason) for node, slot, reason in manifest["unavailable"]}
     store.skipped = {graph: str(reason) for graph, reason in manifest["skipped"]}
     store.failures = {network.nodes[node].id: str(message) for node, message in manifest["failures"]}
-    return store, [network.ref(tuple(ref)) for ref in manifest["generated"]]
+    store.generated = [network.ref(tuple(ref)) for ref in manifest["generated"]]
+    return store
 
 
-def _require_match(manifest: dict[str, Any], label: str, network: Network, constant: Callable[[Ref], Value]) -> None:
+def _require_match(manifest: dict[str, Any], label: str, network: Network, model: Fingerprint) -> None:
     if manifest["version"] > VERSION:
         raise GraphLensError(f"{label}: has format version {manifest['version']}. Read it with a newer graphlens.")
-    for part, digest in fingerprint(network, constant).items():
-        if manifest["model"][part] != digest:
-            differs = "graph differs" if part == "graph" else "weights differ"
-            raise GraphLensError(
-                f"{label}: is a run of another model: its {differs} from {network.label}'s. Load that model."
-            )
+    if differs := mismatch(manifest["model"], model):
+        raise GraphLensError(
+            f"{label}: is a run of another model: its {differs} from {network.label}'s. Load that model."
+        )
 
 
 def _require_sound(record: Record, size: int) -> None:
     for item in record.get("items", ()):
         _require_sound(item, size)
     if not record.keys() & {"items", "none", "map"}:
-        expected = math.prod(record["shape"]) * numpy_dtype(record["dtype"]).itemsize
-        fits = record["dtype"] == "object" or (
-            record["size"] == expected and not numpy_dtype(record["dtype"]).hasobject
-        )
+        dtype = numpy_dtype(record["dtype"])
+        is_plain = not dtype.hasobject and record["size"] == math.prod(record["shape"]) * dtype.itemsize
+        fits = is_plain or record["dtype"] == "object"
         if not (fits and 0 <= record["offset"] <= record["offset"] + record["size"] <= size):
             raise ValueError("a value does not fit its place in the file")

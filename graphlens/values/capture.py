@@ -1,11 +1,10 @@
-"""One live run, from the user's arguments to a Run."""
+"""One live run, from the user's arguments to its stored values."""
 
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -14,23 +13,19 @@ from typing import Any, Protocol
 from ..errors import GraphLensError
 from ..files.content import Content
 from ..graph.network import Network
-from ..graph.records import Ref, Tensor, TensorLike
-from ..graph.types import Value
+from ..graph.records import Ref, TensorLike
 from .inputs import Inputs, generated_inputs, given_inputs
 from .process import Runtime, run_worker
-from .run import Run
+from .progress import Progress, progress_bar
 from .spool import Record
 from .store import LEFT_OUT, Store
 
 DEFAULT_MEMORY = 1 << 30
 
-Progress = Callable[[int, int], None]
-"""Is told how many of how many tensors are done. It may raise to stop the run."""
-
 
 @dataclass
 class Request:
-    """What a format needs to plan a worker's job."""
+    """What a format needs to brief a worker."""
 
     folder: Path
     """The worker's current directory, for private copies of the model."""
@@ -51,9 +46,8 @@ class Runnable(Protocol):
     network: Network
     runtime: Runtime
 
-    def constant(self, ref: Ref) -> Value: ...
-
-    def plan(self, request: Request) -> dict[str, Any]: ...
+    def brief(self, request: Request) -> dict[str, Any]:
+        """Instructions for the runtime's worker, in plain Python types."""
 
 
 def capture(
@@ -66,7 +60,7 @@ def capture(
     only: Iterable[TensorLike] | TensorLike | None = None,
     memory: float | None = None,
     progress: Progress | None = None,
-) -> Run:
+) -> Store:
     network = model.network
     if memory is not None and not (isinstance(memory, Real) and 1 <= memory < 1 << 62):
         raise GraphLensError(f"{network.label}: memory is a number of bytes, such as 2**30, not {memory!r}.")
@@ -74,20 +68,21 @@ def capture(
         raise GraphLensError(f"{network.label}: seed is a whole number from 0 up, not {seed!r}.")
     if not isinstance(dims, Mapping | None):
         raise GraphLensError(f"{network.label}: dims is a dict of sizes by symbol, not {dims!r}.")
-    wanted = network.refs() if only is None else [network.ref(tensor) for tensor in one_or_many(only)]
+    wanted = network.refs() if only is None else network.names.resolve_all(only)
     given = given_inputs(network, inputs)
     generated = generated_inputs(network, given, seed, dims or {})
     store = Store()
+    store.generated = list(generated)
     try:
         feeds = {ref: store.add(ref, value) for ref, value in sorted((given | generated).items())}
         keep = {ref for ref in wanted if ref not in feeds and network.nodes[ref[0]].kind != "constant"}
         if only is not None:
             store.reasons = dict.fromkeys(set(network.refs()) - keep - set(feeds), LEFT_OUT)
         request = Request(store.folder, feeds, keep, int(memory or DEFAULT_MEMORY), int(seed))
-        with _reporting(progress) as report:
+        with nullcontext(progress) if progress else progress_bar() as report:
             run_worker(
                 model.runtime,
-                lambda: model.plan(request),
+                lambda: model.brief(request),
                 store,
                 python=python,
                 label=network.label,
@@ -104,28 +99,4 @@ def capture(
                 "If the disk is full, point TMPDIR at a larger one."
             ) from error
         raise
-    return Run(network, model.constant, store, list(generated))
-
-
-def one_or_many(tensors: Any) -> list[TensorLike]:
-    """Lets `only="y"` stand for `only=["y"]`."""
-    is_pair = isinstance(tensors, tuple) and len(tensors) == 2 and isinstance(tensors[0], Real)
-    return [tensors] if is_pair or isinstance(tensors, str | Tensor) else list(tensors)
-
-
-@contextmanager
-def _reporting(progress: Progress | None) -> Iterator[Progress]:
-    """The caller's own display, or else a bar that appears once a run turns out to be long."""
-    if progress:
-        yield progress
-        return
-    from tqdm import tqdm
-
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    with tqdm(desc="Running", unit=" tensors", delay=3, leave=False, miniters=0, disable=not watched) as bar:
-
-        def show(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield show
+    return store

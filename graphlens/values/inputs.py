@@ -24,12 +24,8 @@ _FREE_AXIS = 16
 _ALL_ONES = re.compile("mask|length", re.IGNORECASE)
 
 
-def required_inputs(network: Network) -> list[Ref]:
-    return [ref for ref in network.input_positions if network.nodes[ref[0]].kind == "input"]
-
-
 def given_inputs(network: Network, inputs: Inputs) -> dict[Ref, Value]:
-    required = required_inputs(network)
+    required = network.required_inputs
     if inputs is None:
         return {}
     if isinstance(inputs, Mapping):
@@ -67,7 +63,7 @@ def generated_inputs(
     sizes.update(dims)
     return {
         ref: _generate(network, ref, sizes, np.random.default_rng([seed, place]))
-        for place, ref in enumerate(required_inputs(network))
+        for place, ref in enumerate(network.required_inputs)
         if ref not in given
     }
 
@@ -113,7 +109,7 @@ def _input_named(network: Network, name: TensorLike) -> Ref:
 
 
 def _expected(network: Network) -> str:
-    slots = {network.key(ref): network.slot(ref) for ref in required_inputs(network)}
+    slots = {network.key(ref): network.slot(ref) for ref in network.required_inputs}
     return listed((f"{key!r} ({type_text(s.dtype, s.shape)})" for key, s in slots.items()), 20) or "no input"
 
 

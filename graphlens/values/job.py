@@ -1,6 +1,6 @@
 """A worker's side of a run. Like every worker, this needs only numpy and Python 3.8.
 
-A worker is a module with `work(job)`. It reads `job.plan` and reports each tensor by its (node, slot).
+A worker is a module with `work(job)`. It reads `job.brief` and reports each tensor by its (node, slot).
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Sequence
 if TYPE_CHECKING:
     from .spool import Record
 
-PLAN, EVENTS, VALUES = "plan.pickle", "events.jsonl", "values.bin"
+BRIEF, EVENTS, VALUES = "brief.pickle", "events.jsonl", "values.bin"
 
 
 class Refusal(Exception):
@@ -28,8 +28,8 @@ class Job:
     def __init__(self) -> None:
         from .spool import Spool  # Here, so that `main` can report a missing numpy.
 
-        with open(PLAN, "rb") as stream:  # Written by the kernel into a folder that only this user can enter.
-            self.plan: dict[str, Any] = pickle.load(stream)
+        with open(BRIEF, "rb") as stream:  # Written by the kernel into a folder that only this user can enter.
+            self.brief: dict[str, Any] = pickle.load(stream)
         self.spool = Spool(VALUES)
 
     def value(self, ref: Sequence[int], value: Any, dtype: str | None = None, context: str = "") -> None:
@@ -69,7 +69,7 @@ def _exit_with_kernel() -> None:
 def main(module: str) -> None:
     try:
         worker = importlib.import_module(module)
-        os.read(0, 1)  # The import overlapped with the kernel's planning; a byte says that the plan is there.
+        os.read(0, 1)  # The import overlapped with the writing of the brief; a byte says that it is there.
         threading.Thread(target=_exit_with_kernel, daemon=True).start()
         worker.work(Job())
         _report("done")

@@ -14,13 +14,15 @@ from .statistics import Statistics
 if TYPE_CHECKING:
     from .run import Run
 
+Role = Literal["makes", "passes on", "mask"]
+
 _ABSORBS_MASK = re.compile("softmax|attention|logsumexp", re.IGNORECASE)
 _PLACES_MASK = re.compile("where|select|fill|constantofshape|pad", re.IGNORECASE)
 
 
 class Nonfinite(NamedTuple):
     ref: Ref
-    role: Literal["makes", "passes on", "mask"]
+    role: Role
     explanation: str
 
 
@@ -44,14 +46,13 @@ def nonfinite(run: Run) -> Iterator[Nonfinite]:
         inherits |= any(network.nodes[other[0]].graph in node.bodies for other in earlier) if node.bodies else False
         placed = _PLACES_MASK.search(node.op) or any(earlier.get(source) == "mask" for source in bad)
         is_mask = _only_negative_inf(run._summary(ref)) and (ref in softened or (placed and not inherits))
-        role: Literal["makes", "passes on", "mask"] = "mask" if is_mask else "passes on" if inherits else "makes"
+        role: Role = "mask" if is_mask else "passes on" if inherits else "makes"
         context = store.values[ref][index].context
         text = f"{node.title} gives {_faults(summary)}{f' ({context})' if context else ''}"
         if bad:
             kinds = {source: "" if source in handed else f"{network.nodes[source[0]].kind} " for source in bad}
-            text += (
-                f". It reads {listed(f'{_faults(seen)} from {kinds[s]}{network.key(s)!r}' for s, seen in bad.items())}"
-            )
+            read = (f"{_faults(seen)} from {kinds[source]}{network.key(source)!r}" for source, seen in bad.items())
+            text += f". It reads {listed(read)}"
         elif unknown:
             text += f". The run lacks its input {network.key(unknown[0])!r}, so the cause may lie earlier"
         elif not inherits:
@@ -73,9 +74,8 @@ def _leading_to_softmax(run: Run, refs: list[Ref]) -> set[Ref]:
     network, found = run._network, set[Ref]()
     for ref in reversed(refs):
         readers = [network.nodes[node] for node in network.consumers(ref)]
-        if _only_negative_inf(run._summary(ref)) and any(
-            _ABSORBS_MASK.search(n.op) or found.intersection(n.refs) for n in readers
-        ):
+        is_absorbed = any(_ABSORBS_MASK.search(node.op) or found.intersection(node.refs) for node in readers)
+        if is_absorbed and _only_negative_inf(run._summary(ref)):
             found.add(ref)
     return found
 

@@ -8,11 +8,11 @@ import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..errors import GraphLensError
 from ..graph.text import printable
@@ -42,7 +42,7 @@ class Runtime:
 
 def run_worker(
     runtime: Runtime,
-    plan: Callable[[], dict[str, Any]],
+    brief: Callable[[], dict[str, Any]],
     store: Store,
     *,
     python: str | os.PathLike[str] | None,
@@ -67,22 +67,15 @@ def run_worker(
         ) as worker,
     ):
         try:
-            (folder / job.PLAN).write_bytes(pickle.dumps(plan(), protocol=4))
+            (folder / job.BRIEF).write_bytes(pickle.dumps(brief(), protocol=4))
             with suppress(OSError):  # A worker that lacks its runtime has gone already.
                 assert worker.stdin
                 worker.stdin.write(b"\n")
-            unfinished, running = b"", True
-            while running:
-                with suppress(subprocess.TimeoutExpired):
-                    worker.wait(_POLL_SECONDS)
-                running = worker.returncode is None
-                *lines, unfinished = (unfinished + reports.read()).split(b"\n")
-                for kind, *details in map(json.loads, lines):
-                    if kind in ("done", "missing", "refused"):
-                        ending[kind] = details
-                    else:
-                        store.receive(kind, details)
-                tick()
+            for kind, *details in _follow(worker, reports, tick):
+                if kind in ("done", "missing", "refused"):
+                    ending[kind] = details
+                else:
+                    store.receive(kind, details)
         finally:
             worker.kill()
     if "missing" in ending:
@@ -96,9 +89,20 @@ def run_worker(
         last_words = "\n".join(map(printable, log.read_text(errors="replace").strip().splitlines()[-8:]))
         raise GraphLensError(
             f"{label}: the {runtime.name} worker stopped early (exit code {worker.returncode}). If memory or disk ran "
-            "out, try smaller inputs, keep fewer tensors with only=[...], or point TMPDIR at a larger "
-            f"disk.\n{last_words}"
+            "out, try smaller inputs, keep fewer tensors with only=, or point TMPDIR at a larger disk."
+            f"\n{last_words}"
         )
+
+
+def _follow(worker: subprocess.Popen[bytes], reports: BinaryIO, tick: Callable[[], None]) -> Iterator[list[Any]]:
+    """The worker's reports as they come, until it has ended. Its last line may still be half written."""
+    unfinished = b""
+    while worker.returncode is None:
+        with suppress(subprocess.TimeoutExpired):
+            worker.wait(_POLL_SECONDS)
+        *lines, unfinished = (unfinished + reports.read()).split(b"\n")
+        yield from map(json.loads, lines)
+        tick()
 
 
 def _interpreter(python: str | os.PathLike[str] | None) -> str:

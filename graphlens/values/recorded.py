@@ -52,7 +52,7 @@ def store_recording(recording: Recording, network: Network, label: str) -> Store
                 f"{type_text(slot.dtype, slot.shape)}. Was it recorded from another model?"
             )
         store.add(ref, array)
-    order = (ref for graph in network.graphs for node in network.in_order(graph) for ref in node.refs)
+    order = (ref for node in network.all_in_order() for ref in node.refs)
     store.values = {ref: store.values[ref] for ref in order if ref in store.values}
     store.timeline = [(ref, 0) for ref in store.values]
     return store

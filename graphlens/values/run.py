@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,27 +12,33 @@ import pandas as pd
 from ..errors import GraphLensError, ValueUnavailable
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
-from ..graph.records import Graph, Quantization, Ref, Shape, Tensor, TensorLike
+from ..graph.records import Graph, Ref, Shape, Tensor, TensorLike, Type
 from ..graph.tables import frame, tensors
 from ..graph.text import counted, listed, printable
-from ..graph.types import Value, is_array_type
-from .archive import fingerprint, write_run
+from ..graph.types import Value, is_array_type, spread
+from .archive import write_run
+from .fingerprint import Fingerprint
 from .nonfinite import nonfinite
+from .quantization import dequantize
 from .statistics import STATISTICS, Statistics, statistics
 from .store import Store
+
+
+class Origin(Protocol):
+    """What a run needs of its model."""
+
+    _network: Network
+
+    def constant(self, ref: TensorLike) -> Value: ...
+
+    def _fingerprint(self) -> Fingerprint: ...
 
 
 class Run:
     """Every tensor's value in one execution. Values stay on disk until they are asked for."""
 
-    def __init__(
-        self, network: Network, constant: Callable[[Ref], Value], store: Store, generated: Sequence[Ref] = ()
-    ) -> None:
-        self._network = network
-        self._constant = constant
-        self._store = store
-        self._model: Any = None  # For the layers above, which set it.
-        self._generated = tuple(generated)
+    def __init__(self, model: Origin, store: Store) -> None:
+        self._model, self._network, self._store = model, model._network, store
         self._statistics: dict[tuple[Ref, int | None], Statistics] = {}
 
     def __getitem__(self, ref: TensorLike) -> Value:
@@ -73,7 +78,7 @@ class Run:
     @property
     def generated(self) -> list[Tensor]:
         """The inputs that were made up, as the caller gave none."""
-        return [self._network.tensor(ref) for ref in self._generated]
+        return [self._network.tensor(ref) for ref in self._store.generated]
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -112,14 +117,15 @@ class Run:
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Store the run for `model.read_run`, on this machine or another."""
-        model = fingerprint(self._network, self._constant)
-        write_files({destination(path): partial(write_run, self._store, self._generated, model)}, overwrite=overwrite)
+        write_files(
+            {destination(path): partial(write_run, self._store, self._model._fingerprint())}, overwrite=overwrite
+        )
 
     def __repr__(self) -> str:
         network, store = self._network, self._store
         lines = [f"Run of {printable(network.label)}: {counted(len(store.values), 'tensor')} from {store.runtime}"]
-        if self._generated:
-            lines.append(f"Generated inputs: {listed(repr(network.key(ref)) for ref in self._generated)}")
+        if store.generated:
+            lines.append(f"Generated inputs: {listed(repr(network.key(ref)) for ref in store.generated)}")
         lines += [printable(f"{network.nodes[n].title} failed: {why}") for n, why in list(store.failures.items())[:5]]
         return "\n".join(lines)
 
@@ -137,7 +143,7 @@ class Run:
     def _occurrence(self, ref: Ref, index: int) -> Value:
         if ref in self._store.values:
             return self._store.read(self._store.values[ref][index].record)
-        return self._constant(ref)
+        return self._model.constant(ref)
 
     def _reason(self, ref: Ref) -> str:
         if ref in self._store.reasons:
@@ -152,8 +158,7 @@ class Run:
         index = 0 if self._count(ref) == 1 else index
         if (ref, index) not in self._statistics:
             values = self.occurrences(ref) if index is None else [self._occurrence(ref, index)]
-            arrays = [item for value in values for item in (value if isinstance(value, list) else [value])]
-            self._statistics[ref, index] = statistics(arrays)
+            self._statistics[ref, index] = statistics(spread(values))
         return self._statistics[ref, index]
 
     def _statistic(self, name: str) -> dict[Ref, float]:
@@ -168,30 +173,17 @@ class Run:
     def _shape(self, ref: Ref) -> Shape | None:
         """Of an array that was computed exactly once."""
         occurrences = self._store.values.get(ref, [])
-        return (
-            tuple(occurrences[0].record["shape"])
-            if len(occurrences) == 1 and "shape" in occurrences[0].record
-            else None
-        )
+        shape = occurrences[0].record.get("shape") if len(occurrences) == 1 else None
+        return None if shape is None else tuple(shape)
 
-    def _type(self, ref: Ref) -> tuple[str | None, Shape | None]:
+    def _type(self, ref: Ref) -> Type:
         """The dtype and shape that the run saw, or else the declared ones. An axis that varied is None."""
         slot = self._network.slot(ref)
         records = [record for record, _ in self._store.values.get(ref, ()) if "shape" in record]
         if not records or (slot.dtype and not is_array_type(slot.dtype)):
-            return slot.dtype, slot.shape
+            return slot.type
         shape: Any = None
         if len({len(record["shape"]) for record in records}) == 1:
             axes = zip(*(record["shape"] for record in records), strict=True)
             shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in axes)
         return records[0]["dtype"] if len({record["dtype"] for record in records}) == 1 else None, shape
-
-
-def dequantize(value: Value, quantization: Quantization | None) -> Value:
-    if quantization is None or not quantization.scale:
-        return value
-    scale, zero_point, axis = quantization
-    # Some converters keep the weight's axis on a one-dimensional bias.
-    shape = [-1 if place == min(axis, value.ndim - 1) else 1 for place in range(value.ndim)]
-    real = (value.astype(np.float64) - np.reshape(zero_point or (0,), shape)) * np.reshape(scale, shape)
-    return np.asarray(real, np.float32)

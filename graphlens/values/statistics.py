@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.types import Value
+from ..graph.types import Value, spread
 
 STATISTICS = ("min", "max", "mean", "std", "nan", "inf", "zeros")
 _CHUNK = 1 << 16
@@ -27,6 +27,10 @@ class Statistics(NamedTuple):
     size: int
     negative_inf: int
 
+    @property
+    def largest(self) -> float:
+        return max(abs(self.min), abs(self.max))
+
 
 def is_real(value: Value) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OSUc"
@@ -34,7 +38,7 @@ def is_real(value: Value) -> bool:
 
 def chunks(value: Value) -> Iterator[np.ndarray]:
     """The elements of a real array, or of a sequence of them, as float64."""
-    for array in filter(is_real, value if isinstance(value, list) else [value]):
+    for array in filter(is_real, spread([value])):
         flat = array.reshape(-1)
         for start in range(0, flat.size, _CHUNK):
             with np.errstate(invalid="ignore"):  # A signalling NaN warns when it is cast.

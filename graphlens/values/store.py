@@ -30,9 +30,13 @@ class Store:
         """In the order in which they were first computed."""
         self.timeline: list[tuple[Ref, int]] = []
         """Each occurrence of each tensor, in execution order."""
+        self.generated: list[Ref] = []
         self.reasons: dict[Ref, str] = {}
+        """Why a tensor has no value or, if it has some, why it lacks another."""
         self.skipped: dict[int, str] = {}
+        """The same for the rest of a graph's tensors."""
         self.failures: dict[int, str] = {}
+        """The runtime's message for each node that failed."""
         self.otherwise = "the runtime did not report it"
         self.runtime = ""
 

@@ -49,6 +49,6 @@ _TEMPLATES.filters |= {
     "number": text.element_text,
     "counted": text.counted,
     "listed": text.listed,
-    "ref": lambda ref: f"{ref[0]}:{ref[1]}",
+    "ref": text.ref_text,
 }
 _TEMPLATES.globals["type_text"] = text.type_text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import traitlets
 
@@ -12,15 +11,15 @@ from ..diagram.outline import Group
 from ..diagram.overlay import Overlay
 from ..diagram.view import View
 from ..graph.records import Ref
-from .assets import module
-from .panel import Part, parse_ref
-
-if TYPE_CHECKING:
-    from ..model import Model
+from ..graph.text import parse_ref, ref_text
+from ..model import Model
+from .assets import module, stylesheet
+from .panel import Part
 
 
 class Canvas(Part):
     _esm = module("renderCanvas", "camera.js", "canvas.js")
+    _css = stylesheet()
     svg = traitlets.Unicode().tag(sync=True)
     selected = traitlets.Unicode().tag(sync=True)
     framing = traitlets.Int().tag(sync=True)
@@ -51,11 +50,15 @@ class Canvas(Part):
     def view(self) -> View:
         return self.picture.view
 
+    @property
+    def selected_ref(self) -> Ref | None:
+        return parse_ref(self.selected) if self.selected else None
+
     def select(self, ref: Ref | None) -> None:
         with self.hold_sync():
             if ref and not self.picture.scene.shows(ref):
                 self._show(self._drawing.reveal(self.view, ref))
-            self.selected = f"{ref[0]}:{ref[1]}" if ref else ""
+            self.selected = ref_text(ref) if ref else ""
         if ref and not self.view.near:
             shown = [group for group in self.view.outline.home.get(ref[0], self.place).lineage if self._is_open(group)]
             self.place = shown[-1] if shown else self.view.root

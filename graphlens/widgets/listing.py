@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 from ..diagram.overlay import Types
 from ..graph.network import Network
 from ..graph.records import Ref
-from .panel import Panel, parse_ref
+from ..graph.text import parse_ref
+from .panel import Panel
+
+Row = tuple[int | None, Ref | None]
+"""An output position, if the row is about one, and a tensor, if it has one."""
+
+_PAGE_SIZE = 8
 
 
 class Page(NamedTuple):
@@ -23,7 +29,9 @@ class Page(NamedTuple):
         return cls(items[number * size : (number + 1) * size], number, number * size, len(items))
 
 
-_PAGE_SIZE = 8
+def output_rows(network: Network) -> list[Row]:
+    """An undecided output has a row for each candidate."""
+    return [(at, ref) for at, use in enumerate(network.main.outputs) for ref in use.possible_sources or [None]]
 
 
 class Listing(Panel):
@@ -45,11 +53,10 @@ class Listing(Panel):
             self._page = held.index(selected) // _PAGE_SIZE
         self._refresh(rows)
 
-    def _rows(self) -> list[tuple[int | None, Ref | None]]:
-        """Each row's output position, if it has one, and tensor. An undecided output has a row per candidate."""
+    def _rows(self) -> list[Row]:
         network = self._network
         if self._mode == "outputs":
-            return [(at, ref) for at, use in enumerate(network.main.outputs) for ref in use.possible_sources or [None]]
+            return output_rows(network)
         return [(None, ref) for ref in (network.names.containing(self._text) if self._text else network.refs())]
 
     def _turn(self, page: str) -> None:
@@ -60,6 +67,6 @@ class Listing(Panel):
         self._text = text
         self._turn("0")
 
-    def _refresh(self, rows: Sequence[Any]) -> None:
+    def _refresh(self, rows: list[Row]) -> None:
         page = Page.of(rows, self._page, _PAGE_SIZE)
         self.fill(self._mode, page=page, network=self._network, types=self._types, selected=self._selected)

@@ -10,14 +10,15 @@ import anywidget
 import traitlets
 
 from ..errors import GraphLensError
-from ..graph.records import Ref
-from .assets import module, render, stylesheet
+from .assets import module, render
 
 
 class Part(anywidget.AnyWidget):
-    """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`."""
+    """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`.
 
-    _css = stylesheet()
+    Style sheets are global to the page, so only the parts that can stand alone carry one.
+    """
+
     error = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, kind: str, **actions: Callable[[str], object]) -> None:
@@ -53,8 +54,3 @@ class Panel(Part):
 
 def error_text(error: Exception) -> str:
     return str(error) if isinstance(error, GraphLensError) else f"{type(error).__name__}: {error}"
-
-
-def parse_ref(text: str) -> Ref:
-    node, slot = text.split(":")
-    return int(node), int(slot)

@@ -7,12 +7,16 @@ from collections.abc import Callable
 from ..graph.messages import names_in
 from ..graph.network import Network
 from ..graph.records import Ref
-from .panel import Panel, parse_ref
+from ..graph.text import parse_ref
+from .assets import stylesheet
+from .panel import Panel
 
 _SHOWN = 30
 
 
 class Picker(Panel):
+    _css = stylesheet()
+
     def __init__(self, network: Network, on_pick: Callable[[Ref], None]) -> None:
         super().__init__("picker", search=self.search, submit=self.submit, pick=lambda ref: self._pick(parse_ref(ref)))
         self.network, self._on_pick = network, on_pick

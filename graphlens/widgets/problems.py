@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import GraphLensError
-from ..graph.records import Ref, Side
-from ..graph.text import element_text
+from ..graph.records import SIDES, Ref, Side
+from ..graph.text import element_text, parse_ref
 from ..naming.converters import CONVERTERS
 from ..naming.findings import Finding
-from ..naming.lookup import Lookup, tables
-from ..values.run import Run
+from ..naming.lookup import Lookup
+from .exhibit import Exhibit
 from .listing import Page
-from .panel import Panel, parse_ref
-
-if TYPE_CHECKING:
-    from ..model import Model
+from .panel import Panel
 
 _PAGE_SIZE = 6
 _SIDE_BY_SIDE = 16
@@ -41,20 +38,23 @@ class Problems(Panel):
             pick=lambda ref: on_pick(parse_ref(ref)),
             finding=self._toggle,
             target=self._choose_target,
-            lookup=lambda name: self._refresh(name=name),
-            page=lambda page: self._refresh(page=int(page)),
+            lookup=self._look_up,
+            page=self._turn,
         )
         self._on_open, self._on_target = on_open, on_target
         self.target: str | None = None
-        self._state: dict[str, Any] = {"name": "", "visible": False, "selected": None}
+        self._asked, self._visible = "", False
+        self._selected: Ref | None = None
 
-    def load(self, model: Model, run: Run | None) -> None:
-        self._model, self._run = model, run
-        self.findings = model._check(self.target, run)
-        self._refresh(page=0, opened=None)
+    def load(self, exhibit: Exhibit) -> None:
+        self._exhibit, self._model, self._page = exhibit, exhibit.model, 0
+        self._opened: Finding | None = None
+        self.findings = exhibit.model._check(self.target, exhibit.run)
+        self._refresh()
 
     def show(self, visible: bool, selected: Ref | None) -> None:
-        self._refresh(visible=visible, selected=selected)
+        self._visible, self._selected = visible, selected
+        self._refresh()
 
     @property
     def serious(self) -> list[Finding]:
@@ -62,21 +62,28 @@ class Problems(Panel):
 
     def _choose_target(self, name: str) -> None:
         self.target = name or None
-        self.load(self._model, self._run)
+        self.load(self._exhibit)
         self._on_target()
+
+    def _look_up(self, name: str) -> None:
+        self._asked = name
+        self._refresh()
+
+    def _turn(self, page: str) -> None:
+        self._page = int(page)
+        self._refresh()
 
     def _toggle(self, number: str) -> None:
         finding = self.findings[int(number)]
-        closing = finding is self._state["opened"]
-        self._refresh(opened=None if closing else finding)
-        self._on_open([] if closing else list(finding.refs))
+        self._opened = None if finding is self._opened else finding
+        self._refresh()
+        self._on_open(list(finding.refs) if self._opened else [])
 
-    def _refresh(self, **changes: Any) -> None:
-        state = self._state = self._state | changes
-        if not state["visible"]:
+    def _refresh(self) -> None:
+        if not self._visible:
             self.html = ""
             return
-        opened: Finding | None = state["opened"]
+        opened = self._opened
         refs = opened.refs[:_SIDE_BY_SIDE] if opened else []
         returned = [answer for answer in self._answers(opened.name) if answer.lookup.tensor] if opened else []
         self.fill(
@@ -84,28 +91,29 @@ class Problems(Panel):
             network=self._model._network,
             targets=[target.name for target in (*self._model._format.targets, *CONVERTERS)],
             target=self.target,
-            page=Page.of(self.findings, state["page"], _PAGE_SIZE),
+            page=Page.of(self.findings, self._page, _PAGE_SIZE),
             opened=opened,
             rivals=[(ref, self._glimpse(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs],
-            selected=state["selected"],
-            answers=self._answers(state["name"]) if state["name"] else None,
+            selected=self._selected,
+            answers=self._answers(self._asked) if self._asked else None,
         )
 
     def _answers(self, name: str) -> list[Answer]:
         """From the chosen target, or else from each of the format's own. An input answers only if it is found."""
         model, answers = self._model, []
         for target in [model._target(self.target)] if self.target else model._format.targets:
-            sides: list[Side] = [side for side in ("output", "input") if tables(target, side)]  # type: ignore[arg-type,misc]
+            sides = filter(target.lookups, reversed(SIDES))
             asked = [Answer(target.name, side, model.lookup(name, target.name, side)) for side in sides]
             answers += [answer for answer in asked if answer.lookup.tensor] or asked[:1]
         return answers
 
     def _glimpse(self, ref: Ref) -> str:
         """The first few elements."""
+        run = self._exhibit.run
         try:
-            value = self._run[ref] if self._run else self._model.constant(ref)
+            value = run[ref] if run else self._model.constant(ref)
         except GraphLensError:
-            return "no single value" if self._run else "press Run"
+            return "press Run" if self._exhibit.awaits_run(ref) else "no single value"
         if not isinstance(value, np.ndarray):
             return type(value).__name__
         return ", ".join([*map(element_text, value.flat[:_FIRST_ELEMENTS]), *["..."] * (value.size > _FIRST_ELEMENTS)])

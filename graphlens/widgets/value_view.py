@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..errors import GraphLensError, ValueUnavailable
+from ..errors import GraphLensError
 from ..graph.records import Ref
 from ..graph.text import shortened
 from ..graph.types import Value
-from ..values.run import Run, dequantize
+from ..values.quantization import dequantize
 from ..values.statistics import Statistics, histogram, is_real, statistics
-from .assets import literal
-from .grid import Slider, grid
+from .assets import literal, stylesheet
+from .exhibit import Exhibit
+from .grid import Grid, Slider, grid
 from .panel import Panel
-
-if TYPE_CHECKING:
-    from ..comparison.result import Comparison
-    from ..model import Model
 
 _COMPARED_ROWS, _COMPARED_COLUMNS = 3, 5  # Three grids, and differences have long digits.
 
 
-class ValueView(Panel):
-    def __init__(self, model: Model, run: Run | None = None, run_name: str = "run", model_name: str = "model") -> None:
-        super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
-        self.comparison: Comparison | None = None
-        self.load(model, run, run_name, model_name)
+@dataclass
+class _Choice:
+    """The one of a tensor's values that the sliders pick, and the Python that gives it."""
 
-    def load(self, model: Model, run: Run | None, run_name: str, model_name: str) -> None:
+    value: Value
+    code: str
+    occurrence: int = 0
+    item: int | None = None
+    is_dequantized: bool = False
+    sliders: list[Slider] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class ValueView(Panel):
+    _css = stylesheet()
+
+    def __init__(self, exhibit: Exhibit) -> None:
+        super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
+        self.load(exhibit)
+
+    def load(self, exhibit: Exhibit, run_name: str = "run", model_name: str = "model") -> None:
         """The names are those by which the user's own code reaches the run and the model."""
-        self._model, self._run, self._names = model, run, (run_name, model_name)
+        self._exhibit, self._run_name, self._model_name = exhibit, run_name, model_name
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
         self._last: tuple[Ref | None, int, Value] = (None, 0, None)
         self._dequantized = False
@@ -46,15 +58,7 @@ class ValueView(Panel):
     @property
     def value(self) -> Value:
         """The value on show: in a loop or a function, the chosen occurrence."""
-        return None if self._ref is None else self._read(self._ref, self._at.get("occurrence", 0))
-
-    def _read(self, ref: Ref, occurrence: int) -> Value:
-        network = self._model._network
-        if self._run:
-            return self._run._occurrence(ref, min(occurrence, self._run._count(ref) - 1))
-        if network.nodes[ref[0]].kind != "constant":
-            raise ValueUnavailable(f"{network.label}: {network.key(ref)!r} has no value yet. Press Run, or pass a run.")
-        return self._model.constant(ref)
+        return None if self._ref is None else self._exhibit.value(self._ref, self._at.get("occurrence", 0))
 
     def _slide(self, setting: str) -> None:
         name, _, place = setting.partition("=")
@@ -66,86 +70,89 @@ class ValueView(Panel):
         self._refresh()
 
     def _refresh(self) -> None:
-        network, ref = self._model._network, self._ref
-        if ref is None:
+        if self._ref is None:
             self.html = ""
-        elif self._run is None and network.nodes[ref[0]].kind != "constant":
+        elif self._exhibit.awaits_run(self._ref):
             self.fill("no_value", reason=None, can_run="run" in self.actions)
         else:
             try:
-                self.fill("value", **self._contents(ref))
+                self._fill_in(self._ref, self._choice(self._ref))
             except GraphLensError as error:
-                self.fill("no_value", reason=str(error).removeprefix(f"{network.label}: "), can_run=False)
+                self.fill("no_value", reason=self._exhibit.reason(error), can_run=False)
 
-    def _contents(self, ref: Ref) -> dict[str, Any]:
-        network, (run_name, model_name) = self._model._network, self._names
-        key, quantization = literal(network.key(ref)), network.slot(ref).quantization
-        recorded = self._run._store.values.get(ref, []) if self._run else []
-        occurrence = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
-        if self._last[:2] != (ref, occurrence):
-            self._last = (ref, occurrence, self._read(ref, occurrence))
-        value, sliders, notes = self._last[2], [], []
-        code = f"{run_name}[{key}]" if self._run else f"{model_name}.constant({key})"
-        lapse = self._run._store.reasons.get(ref) if self._run and recorded else None
-        if len(recorded) > 1 or lapse:
-            code = f"{run_name}.occurrences({key})[{occurrence}]"
-            reading = f"{occurrence} of {len(recorded):,}"
-            sliders.append(Slider("occurrence", "occurrence", occurrence, len(recorded) - 1, reading))
-            notes += [recorded[occurrence].context, f"Another time it has no value: {lapse}." if lapse else ""]
-        item = None
-        if isinstance(value, list) and value:
-            item = min(self._at.get("item", 0), len(value) - 1)
-            sliders.append(Slider("item", "item", item, len(value) - 1, f"{item} of {len(value):,}"))
-            value, code = value[item], f"{code}[{item}]"
+    def _choice(self, ref: Ref) -> _Choice:
+        exhibit, choice = self._exhibit, self._occurrence(ref)
+        if isinstance(items := choice.value, list) and items:
+            choice.item = item = min(self._at.get("item", 0), len(items) - 1)
+            choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
+            choice.value, choice.code = items[item], f"{choice.code}[{item}]"
+        quantization = exhibit.network.slot(ref).quantization
         if quantization and not quantization.scale:
-            notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
-            quantization = None
-        if real := bool(quantization) and (self._dequantized or self.comparison is not None):
-            value = dequantize(value, quantization)
-            code = f"{run_name}.dequantized({key})" if self._run and len(recorded) < 2 else f"{code}  # before scaling"
-        summary, counts = self._summary(value, (ref, occurrence, item, real)) if is_real(value) else (None, [])
-        largest = max(abs(summary.min), abs(summary.max)) if summary else 0
+            choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
+        elif quantization and (self._dequantized or exhibit.comparison):
+            choice.value, choice.is_dequantized = dequantize(choice.value, quantization), True
+            whole = f"{self._run_name}.dequantized({literal(exhibit.network.key(ref))})"
+            choice.code = whole if exhibit.run and not choice.sliders else f"{choice.code}  # before scaling"
+        return choice
+
+    def _occurrence(self, ref: Ref) -> _Choice:
+        run, key = self._exhibit.run, literal(self._exhibit.network.key(ref))
+        recorded = run._store.values.get(ref, []) if run else []
+        at = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
+        if self._last[:2] != (ref, at):
+            self._last = (ref, at, self._exhibit.value(ref, at))
+        value, lapse = self._last[2], run._store.reasons.get(ref) if run and recorded else None
+        if len(recorded) < 2 and not lapse:
+            return _Choice(value, f"{self._run_name}[{key}]" if run else f"{self._model_name}.constant({key})")
+        slider = Slider("occurrence", "occurrence", at, len(recorded) - 1, f"{at} of {len(recorded):,}")
+        notes = filter(None, [recorded[at].context, lapse and f"Another time it has no value: {lapse}."])
+        return _Choice(value, f"{self._run_name}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
+
+    def _fill_in(self, ref: Ref, choice: _Choice) -> None:
+        value, quantization = choice.value, self._exhibit.network.slot(ref).quantization
+        array = value if isinstance(value, np.ndarray) else None
+        summary, counts = self._summary(ref, choice) if is_real(value) else (None, [])
+        largest = summary.largest if summary else 0
+        self.fill(
+            "value",
+            sliders=choice.sliders,
+            notes=choice.notes,
+            array=array,
+            quantization=quantization if quantization and quantization.scale else None,
+            dequantized=choice.is_dequantized,
+            counterpart=self._exhibit.counterpart(ref),
+            summary=summary,
+            counts=counts,
+            pair=self._side_by_side(ref, choice, largest),
+            grid=None if array is None else grid(array, self._at, largest),
+            other=_described(value) if array is None else "",
+            code=choice.code,
+        )
+
+    def _side_by_side(self, ref: Ref, choice: _Choice, largest: float) -> dict[str, Grid]:
+        """This value, the other model's and their difference, in the same window."""
+        comparison, counterpart, value = self._exhibit.comparison, self._exhibit.counterpart(ref), choice.value
+        is_placed = not (choice.occurrence and choice.item is not None)  # Earlier sequences may have any length.
+        if not (comparison and counterpart and counterpart.measured and is_placed and is_real(value)):
+            return {}
+        other = comparison._matching.value_in_a(ref, choice.item or choice.occurrence, like=value)
+        if not is_real(other):
+            return {}
+        window = partial(grid, at=self._at, rows=_COMPARED_ROWS, columns=_COMPARED_COLUMNS)
         return {
-            "compared": self._compared(ref, value, occurrence, item, largest),
-            "array": value if isinstance(value, np.ndarray) else None,
-            "other": "An empty optional."
-            if value is None
-            else "An empty sequence."
-            if isinstance(value, list)
-            else shortened(repr(value), 600)
-            if isinstance(value, dict)
-            else "",
-            "summary": summary,
-            "counts": counts,
-            "sliders": sliders,
-            "grid": grid(value, self._at, largest) if isinstance(value, np.ndarray) else None,
-            "notes": list(filter(None, notes)),
-            "quantization": quantization,
-            "dequantized": real,
-            "code": code,
+            "b": window(value, largest=largest),
+            "a": window(other, largest=largest),
+            "b - a": window(value, largest=counterpart.measured.max_abs, minus=other),
         }
 
-    def _compared(
-        self, ref: Ref, value: Value, occurrence: int, item: int | None, largest: float
-    ) -> dict[str, Any] | None:
-        """The other model's value and the difference, in the same window."""
-        if (
-            self.comparison is None
-            or self.comparison._blame is None
-            or not is_real(value)
-            or (occurrence and item is not None)
-        ):
-            return None
-        key, other = self.comparison._counterpart(ref, value, item or occurrence)
-        measured, grids = self.comparison._blame.differences.get(ref), {}
-        if other is not None and is_real(other) and measured:
-            window = partial(grid, at=self._at, rows=_COMPARED_ROWS, columns=_COMPARED_COLUMNS)
-            grids = {"b": window(value, largest=largest), "a": window(other, largest=largest)}
-            grids["b - a"] = window(value, largest=measured.max_abs, minus=other)
-        return {"key": key, "measured": measured, "grids": grids}
-
-    def _summary(self, value: np.ndarray, identity: tuple[Any, ...]) -> tuple[Statistics, list[int]]:
-        if identity not in self._summaries:
-            summary = statistics(value)
-            self._summaries[identity] = summary, histogram(value, summary)
+    def _summary(self, ref: Ref, choice: _Choice) -> tuple[Statistics, list[int]]:
+        if (identity := (ref, choice.occurrence, choice.item, choice.is_dequantized)) not in self._summaries:
+            summary = statistics(choice.value)
+            self._summaries[identity] = summary, histogram(choice.value, summary)
         return self._summaries[identity]
+
+
+def _described(value: list | dict | None) -> str:
+    if isinstance(value, dict):
+        return shortened(repr(value), 600)
+    return "An empty optional." if value is None else "An empty sequence."

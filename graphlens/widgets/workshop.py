@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..graph.records import Ref
-from ..values.run import Run
+from ..model import Repair
+from ..naming.plan import Question
 from .assets import literal
+from .exhibit import Exhibit
 from .listing import Page
 from .panel import Panel
 from .problems import Problems
-
-if TYPE_CHECKING:
-    from ..model import Model, Repair
 
 _PAGE_SIZE = 8
 
@@ -28,12 +28,11 @@ class Step(NamedTuple):
 
 class Applied(NamedTuple):
     step: Step
-    model: Model
-    run: Run | None
+    before: Exhibit
 
 
 class Workshop(Panel):
-    def __init__(self, problems: Problems, on_model: Callable[[Model, Run | None], None]) -> None:
+    def __init__(self, problems: Problems, on_switch: Callable[[Exhibit], None]) -> None:
         super().__init__(
             "workshop",
             preview=self._start_fix,
@@ -46,14 +45,15 @@ class Workshop(Panel):
             undo=lambda _: self._undo(),
             save=lambda _: self._save(),
         )
-        self._problems, self._on_model = problems, on_model
-        self.history: list[Applied] = []
+        self._problems, self._on_switch = problems, on_switch
+        self._history: list[Applied] = []
         self._visible = False
         self._selected: Ref | None = None
         self._texts: dict[str, str] = {}
 
-    def load(self, model: Model, run: Run | None) -> None:
-        self._model, self._run, self._saved_as = model, run, ""
+    def load(self, exhibit: Exhibit) -> None:
+        self._exhibit, self._saved_as = exhibit, ""
+        self._model = model = exhibit.model
         path = model.path if model.path and model.path.is_file() else Path(f"model{model._format.suffix}")
         self._texts.setdefault("path", f"{path.stem}.fixed{path.suffix}")
         self.cancel()
@@ -64,7 +64,7 @@ class Workshop(Panel):
 
     def cancel(self) -> None:
         self._preview: Step | None = None
-        self._questions: list = []
+        self._questions: list[Question] = []
         self._choices: dict[str, str] = {}
         self._also: list[str] = []
         self._page = 0
@@ -75,16 +75,13 @@ class Workshop(Panel):
         self._preview_fix()
 
     def _preview_fix(self) -> None:
-        target = self._problems.target
-        repair = self._model.fix(target, choices=self._choices, also=self._also, run=self._run)
+        target, run = self._problems.target, self._exhibit.run
+        fix = partial(self._model.fix, target, choices=self._choices, also=self._also)
+        repair = fix(run=run)
         if not self._choices:
             self._questions = [question for question in repair._outcome.unresolved if question.candidates]
         choices = ", ".join(f"{literal(id)}: {literal(choice)}" for id, choice in self._choices.items())
-        needs_run = (
-            self._run
-            and repair._outcome.changes
-            != self._model.fix(target, choices=self._choices, also=self._also)._outcome.changes
-        )
+        needs_run = run and repair._outcome.changes != fix()._outcome.changes
         arguments = [target and literal(target), choices and f"choices={{{choices}}}", needs_run and "run=run"]
         arguments += [f"also=[{literal(rule)}]" for rule in self._also]
         self._preview = Step(repair, f"fix({', '.join(str(argument) for argument in arguments if argument)})")
@@ -114,16 +111,15 @@ class Workshop(Panel):
 
     def _apply(self) -> None:
         if self._preview:
-            self.history.append(Applied(self._preview, self._model, self._run))
-            self._on_model(self._preview.repair.model, None)
+            self._history.append(Applied(self._preview, self._exhibit))
+            self._on_switch(Exhibit(self._preview.repair.model))
 
     def _undo(self) -> None:
-        if self.history:
-            last = self.history.pop()
-            self._on_model(last.model, last.run)
+        if self._history:
+            self._on_switch(self._history.pop().before)
 
     def _save(self) -> None:
-        self.history[-1].step.repair.save(self._texts["path"])
+        self._history[-1].step.repair.save(self._texts["path"])
         self._saved_as = self._texts["path"]
         self._refresh()
 
@@ -131,7 +127,7 @@ class Workshop(Panel):
         if not self._visible:
             self.html = ""
             return
-        steps = [*(applied.step for applied in self.history), *filter(None, [self._preview])]
+        steps = [*(applied.step for applied in self._history), *filter(None, [self._preview])]
         lines = [f"repair = {'repair.' * bool(at)}model.{step.call}" for at, step in enumerate(steps)]
         if self._saved_as and not self._preview:
             lines.append(f"repair.save({literal(self._saved_as)})")
@@ -144,7 +140,7 @@ class Workshop(Panel):
             choices=self._choices,
             also=self._also,
             key=self._selected and self._model._network.key(self._selected),
-            applied=len(self.history),
+            applied=len(self._history),
             texts=self._texts,
             saved_as=self._saved_as and Path(self._saved_as).expanduser().absolute(),
             code="\n".join(lines),

@@ -10,6 +10,7 @@ import pytest
 
 import graphlens as gl
 from graphlens.widgets.canvas import Canvas
+from graphlens.widgets.exhibit import Exhibit
 from graphlens.widgets.grid import grid
 from graphlens.widgets.picker import Picker
 from graphlens.widgets.value_view import ValueView
@@ -87,7 +88,7 @@ def test_the_grid_spells_every_dtype(array, texts):
 
 def test_the_parts_work_alone():
     model = gl.example("attention")
-    view, canvas = ValueView(model), Canvas(model)
+    view, canvas = ValueView(Exhibit(model)), Canvas(model)
     Picker(model._network, view.show).submit("scale")
     assert cells(view) == ["2"]
     canvas._receive(None, {"action": "pick", "value": "3:0"}, None)

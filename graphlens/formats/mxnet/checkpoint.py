@@ -11,10 +11,8 @@ from ...errors import GraphLensError
 from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.text import listed
-from ..nnvm import Json, is_compiled, is_graph
+from ..nnvm import Json, encoded, is_compiled, is_graph
 from ..source import Source
-
-_SYMBOLS = "*-symbol.json"
 
 
 class Checkpoint(NamedTuple):
@@ -23,16 +21,12 @@ class Checkpoint(NamedTuple):
 
     def files(self, path: Path) -> Files:
         weights = {path.with_name(f"{_prefix(path)}-0000.params"): self.params.chunks()} if self.params else {}
-        # MXNet's parser knows no \u escape.
-        return {
-            **weights,
-            path: [json.dumps(self.symbol, indent=2, ensure_ascii=False).encode(errors="backslashreplace")],
-        }
+        return {**weights, path: [encoded(self.symbol)]}
 
 
 def recognises(source: Source) -> bool:
     if source.folder:
-        return any(source.folder.glob(_SYMBOLS))
+        return bool(_symbols_in(source.folder))
     return _is_live(source) or (is_graph(source.json) and not is_compiled(source.json))
 
 
@@ -50,20 +44,24 @@ def _is_live(source: Source) -> bool:
 
 
 def _prefix(symbol: Path) -> str:
-    return symbol.stem.removesuffix("-symbol")
+    return re.sub("(?i)-symbol$", "", symbol.stem)
+
+
+def _symbols_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*-*.*") if path.name.lower().endswith("-symbol.json"))
 
 
 def _only_symbol(folder: Path, label: str) -> Path:
-    found = sorted(folder.glob(_SYMBOLS))
+    found = _symbols_in(folder)
     if len(found) != 1:
-        names = listed(repr(path.name) for path in found) or f"no {_SYMBOLS}"
+        names = listed(repr(path.name) for path in found) or "no *-symbol.json"
         raise GraphLensError(f"{label}: holds {names}. Give the path of one symbol.")
     return found[0]
 
 
 def _params_beside(symbol: Path, label: str) -> Content | None:
-    pattern = re.compile(rf"{re.escape(_prefix(symbol))}-\d{{4,}}\.params")
-    epochs = sorted(path for path in symbol.parent.glob("*.params") if pattern.fullmatch(path.name))
+    pattern = re.compile(rf"{re.escape(_prefix(symbol))}-\d{{4,}}\.(?i:params)")
+    epochs = sorted(path for path in symbol.parent.glob("*-*.*") if pattern.fullmatch(path.name))
     if len(epochs) > 1:
         raise GraphLensError(
             f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}. "

@@ -7,22 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ValueUnavailable
 from ...files.atomic import Files
 from ...graph.records import Ref
 from ...graph.text import counted, listed
-from ...naming.findings import rules_in
 from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
-from ...values.spool import Spool
 from ..source import Source
-from . import partition_rules, rules
+from .brief import brief
 from .checkpoint import Checkpoint, find_checkpoint
-from .inlining import Inlined
+from .edit import edited_symbol
 from .read import read_symbol
+from .rules import RULES
 from .weights import Weights
-from .write import edited_symbol
 
 
 class MxnetDocument:
@@ -32,7 +29,7 @@ class MxnetDocument:
         "MXNet needs an environment of its own. Make one with: uv venv --python 3.11 mxnet-env && "
         "uv pip install --python mxnet-env mxnet==1.9.1 numpy==1.23.5, and pass python='mxnet-env/bin/python'.",
     )
-    rules = rules_in(rules, partition_rules)
+    rules = RULES
 
     def __init__(self, checkpoint: Checkpoint, label: str) -> None:
         self.checkpoint = checkpoint
@@ -51,33 +48,10 @@ class MxnetDocument:
             self.facts["unused"] = f"{counted(len(unused), 'array')} of the params: {listed(map(repr, unused), 3)}"
 
     def constant(self, ref: Ref) -> np.ndarray:
-        try:
-            return self.weights[ref[0]].array()
-        except (IndexError, ValueError) as error:
-            raise ValueUnavailable(
-                f"{self.network.label}: {self.network.key(ref)!r} cannot be read ({error})."
-            ) from error
+        return self.weights.array(ref[0])
 
-    def plan(self, request: Request) -> dict[str, Any]:
-        inlined = Inlined(self.reading)
-        wanted = [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep]
-        weights = Spool(request.folder / "weights.bin")
-        stored = {
-            index: (weights.write(self.constant(ref)), self.weights[ref[0]].storage)
-            for ref, (index, _) in inlined.entries.items()
-            if self.network.nodes[ref[0]].kind == "constant" and ref not in request.feeds
-        }
-        return {
-            "nodes": inlined.nodes,
-            "origins": inlined.origins,
-            "attrs": self.reading.graphs[0].get("attrs", {}),
-            "numpy_shapes": self.reading.numpy_shapes,
-            "wanted": wanted,
-            "skipped": inlined.skipped,
-            "feeds": {inlined.entries[ref][0]: record for ref, record in request.feeds.items()},
-            "weights": (weights.path, stored),
-            "seed": request.seed,
-        }
+    def brief(self, request: Request) -> dict[str, Any]:
+        return brief(self.reading, self.weights, request)
 
     def reserved_names(self) -> set[str]:
         return {key.removeprefix("arg:").removeprefix("aux:") for key in self.weights.unused}

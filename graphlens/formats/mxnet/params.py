@@ -11,7 +11,7 @@ import numpy as np
 
 from ...files.content import Content, Span
 from ...graph.types import numpy_dtype
-from ..binary import Cursor
+from ..params import Block, Cursor, packed_names
 
 DTYPES = dict(enumerate((
     "float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool", "int16", "uint16", "uint32", "uint64",
@@ -24,15 +24,6 @@ _DENSE_ONLY, _WITH_STORAGE, _NUMPY_MODE = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _STORAGES = ("default", "row_sparse", "csr")
 """Each has as many index arrays as its number."""
 _MAX_RANK = 32
-
-
-class Block(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    data: Span
-
-    def array(self) -> np.ndarray:
-        return np.frombuffer(self.data.read(), numpy_dtype(self.dtype)).reshape(self.shape).copy()
 
 
 class Stored(NamedTuple):
@@ -71,7 +62,7 @@ def read_params(content: Content) -> tuple[list[str], list[Stored]]:
         if cursor.unpack("QQ")[0] != _MAGIC:
             raise ValueError("it does not start like an MXNet params file")
         arrays = [_read_array(content, stream, cursor) for _ in range(cursor.count())]
-        names = [cursor.text() for _ in range(cursor.count())]
+        names = cursor.names()
     if names and len(names) != len(arrays):
         raise ValueError("it has more or fewer names than arrays")
     return names, arrays
@@ -81,8 +72,7 @@ def write_params(arrays: Mapping[str, Stored]) -> Iterator[bytes]:
     yield struct.pack("<QQQ", _MAGIC, 0, len(arrays))
     for stored in arrays.values():
         yield from stored.record.chunks()
-    yield struct.pack("<Q", len(arrays))
-    yield from (struct.pack("<Q", len(name)) + name for name in map(str.encode, arrays))
+    yield from packed_names(arrays)
 
 
 def _read_array(content: Content, stream: BinaryIO, cursor: Cursor) -> Stored:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from ...graph.network import Network
 from ...graph.records import Graph, Node, Ref, Shape, Slot
 from ...graph.scopes import scope_of
-from ..nnvm import MAX_SLOTS, Json, node_attrs, reference, slot_counts, text
+from ..nnvm import MAX_SLOTS, Json, connect_ports, node_attrs, reference, require_layout, slot_counts, text
 from .legacy import with_aux_states
 from .operators import PARTITION, outputs_of, slot_count
 from .params import DTYPES
@@ -49,6 +49,7 @@ class Reading:
 
 
 def read_symbol(symbol: Json, label: str) -> Reading:
+    require_layout(symbol)
     symbol, places = with_aux_states(symbol)
     network = Network(label, names_follow_nodes=True, copyable=True)
     reading = Reading(network, [symbol])
@@ -78,7 +79,7 @@ def _guessed_counts(data: Json) -> list[int]:
 
 
 def _add_node(reading: Reading, graph: Graph, entry: Json, entry_ids: range, place: int | None) -> None:
-    network, op, name, attrs = reading.network, text(entry, "op"), text(entry, "name"), node_attrs(entry)
+    network, op, name, attrs = reading.network, text(entry["op"]), text(entry["name"]), node_attrs(entry)
     add = partial(network.add_node, graph, name=name, scope=scope_of(name), file_index=place, attrs=attrs.copy)
     reading.entries.append(entry)
     if op == "null":
@@ -118,18 +119,17 @@ def _connect(reading: Reading, graph: Graph) -> None:
         node.after = tuple(graph.nodes[index] for index in entry.get("control_deps", ()))
     if sorted(data["arg_nodes"]) != [index for index, node in enumerate(nodes) if node.kind == "input"]:
         raise ValueError("its arg_nodes are not its variables")
-    graph.inputs = [reference(network, graph, [index, 0]) for index in data["arg_nodes"]]
-    graph.outputs = [reference(network, graph, head) for head in data["heads"]]
+    connect_ports(network, graph, data)
 
 
 def _partition_suffixes(network: Network, node: Node) -> list[str]:
     """MXNet returns each repeat of a subgraph's output through a copy, and names the slot after that."""
     suffixes, seen = [], Counter[Ref | None]()
     for use in network.graphs[node.bodies[0]].outputs:
-        repeats = seen[use.source]
-        suffixes.append(
-            f"{network.nodes[use.source[0]].name}_copy{repeats - 1}_output" if use.source and repeats else use.name
-        )
+        if use.source and (earlier := seen[use.source]):
+            suffixes.append(f"{network.nodes[use.source[0]].name}_copy{earlier - 1}_output")
+        else:
+            suffixes.append(use.name)
         seen[use.source] += 1
     return suffixes
 

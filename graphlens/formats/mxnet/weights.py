@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.records import Node
 from ...graph.text import type_text
 from ...graph.types import types_fit
+from ..damage import decoding
+from ..params import read_weights
 from .params import Stored, read_params, write_params
 from .read import Reading
 
@@ -22,7 +25,7 @@ class Weights:
 
     def __init__(self, reading: Reading, params: Content | None) -> None:
         self._network, self._params = reading.network, params
-        self._arrays = _named_arrays(params) if params else {}
+        self._arrays = read_weights(params, read_params, "MXNet") if params else {}
         self._keys: dict[int, str] = {}
         variables = [node for node in self._network.nodes_of(self._network.main) if node.kind == "input"]
         self.aux_states = _aux_states(reading) & {node.id for node in variables}
@@ -46,6 +49,10 @@ class Weights:
 
     def __getitem__(self, node: int) -> Stored:
         return self._arrays[self._keys[node]]
+
+    def array(self, node: int) -> np.ndarray:
+        with decoding(self._network, (node, 0)):
+            return self[node].array()
 
     def renamed(self, names: Mapping[int, str]) -> Content | None:
         """The params for variables with these new names. Those that shared a name each get the array."""
@@ -78,18 +85,6 @@ class Weights:
             f"{self._network.label}: {self._params.label} belongs to another model: {fault}. Pass the right file as "
             "params=. From Gluon, that is the one that export() writes; save_parameters() uses other names."
         )
-
-
-def _named_arrays(params: Content) -> dict[str, Stored]:
-    try:
-        names, arrays = read_params(params)
-    except ValueError as error:
-        raise GraphLensError(f"{params.label}: cannot be read as MXNet weights: {error}.") from error
-    if arrays and not names:
-        raise GraphLensError(f"{params.label}: its arrays have no names. Save them as a dict, by variable name.")
-    if repeats := [name for name, count in Counter(names).items() if count > 1]:
-        raise GraphLensError(f"{params.label}: holds several arrays named {repeats[0]!r}. Save it again, with one.")
-    return dict(zip(names, arrays, strict=True))
 
 
 def _aux_states(reading: Reading) -> set[int]:

@@ -8,11 +8,12 @@ import os
 import re
 from collections import Counter
 from itertools import zip_longest
-from typing import Any, Iterable, Tuple
+from typing import Any, Tuple
 
 import mxnet as mx
 import numpy as np
 
+from ...graph.reach import reached
 from ...values.job import Job, Refusal
 from ...values.spool import Record, Spool
 
@@ -27,13 +28,13 @@ _HIDDEN = "MXNet hides this slot, which serves training; at inference it is unwr
 
 def work(job: Job) -> None:
     os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # Otherwise bind fuses operators, and changes their values.
-    plan = job.plan
+    brief = job.brief
     job.runtime(f"MXNet {mx.__version__}")
-    if plan["numpy_shapes"]:
+    if brief["numpy_shapes"]:
         mx.set_np_shape(True)
-    for graph, reason in plan["skipped"]:
+    for graph, reason in brief["skipped"]:
         job.skipped(graph, reason)
-    wanted = plan["wanted"]
+    wanted = brief["wanted"]
     while wanted:
         try:
             values = _compute(job, {entry for _, entry in wanted})
@@ -51,17 +52,18 @@ def work(job: Job) -> None:
 
 def _compute(job: Job, entries: set[Entry]) -> dict[Entry, np.ndarray]:
     """The values of those entries that MXNet shows. As outputs, they have memory that nothing else reuses."""
-    plan, nodes = job.plan, job.plan["nodes"]
-    needed = _ancestors(nodes, (index for index, _ in entries))
+    brief, nodes = job.brief, job.brief["nodes"]
+    producers = [[source for source, _ in node["inputs"]] for node in nodes]
+    needed = sorted(reached((index for index, _ in entries), producers.__getitem__))
     variables = {f"n{index}": _variable(job, index) for index in needed if nodes[index]["op"] == "null"}
-    shapes = _visible_shapes(_symbol(plan, needed, [(index, 0) for index in needed]), variables)
+    shapes = _visible_shapes(_symbol(brief, needed, [(index, 0) for index in needed]), variables)
     _refuse_overreads(nodes, shapes)
     # LeakyReLU shows its mask, but fills it only in training.
     heads = sorted(e for e in entries if e in shapes and (nodes[e[0]]["op"], e[1]) != ("LeakyReLU", 1))
     if not heads:
         return {}
-    mx.random.seed(plan["seed"] % 2**31)
-    executor = _symbol(plan, needed, heads).bind(mx.cpu(), variables, aux_states=variables, grad_req="null")
+    mx.random.seed(brief["seed"] % 2**31)
+    executor = _symbol(brief, needed, heads).bind(mx.cpu(), variables, aux_states=variables, grad_req="null")
     return {entry: output.asnumpy() for entry, output in zip(heads, executor.forward(is_train=False))}
 
 
@@ -86,32 +88,24 @@ def _refuse_overreads(nodes: list[dict[str, Any]], shapes: dict[Entry, Any]) -> 
             raise mx.MXNetError(f"Error in operator n{index}: shape {source} has too few elements for {shape}")
 
 
-def _ancestors(nodes: list[dict[str, Any]], indices: Iterable[int]) -> list[int]:
-    found = set(indices)
-    for index in reversed(range(len(nodes))):
-        if index in found:
-            found.update(source for source, _ in nodes[index]["inputs"])
-    return sorted(found)
-
-
-def _symbol(plan: dict[str, Any], indices: list[int], heads: list[Entry]) -> mx.sym.Symbol:
+def _symbol(brief: dict[str, Any], indices: list[int], heads: list[Entry]) -> mx.sym.Symbol:
     places = {index: place for place, index in enumerate(indices)}
 
     def renumbered(entries: list[Entry]) -> list[list[int]]:
         return [[places[index], slot, 0] for index, slot in entries]
 
-    nodes = [dict(plan["nodes"][i], name=f"n{i}", inputs=renumbered(plan["nodes"][i]["inputs"])) for i in indices]
+    nodes = [dict(brief["nodes"][i], name=f"n{i}", inputs=renumbered(brief["nodes"][i]["inputs"])) for i in indices]
     variables = [place for place, node in enumerate(nodes) if node["op"] == "null"]
-    graph = {"nodes": nodes, "arg_nodes": variables, "heads": renumbered(heads), "attrs": plan["attrs"]}
+    graph = {"nodes": nodes, "arg_nodes": variables, "heads": renumbered(heads), "attrs": brief["attrs"]}
     return mx.sym.load_json(json.dumps(graph, ensure_ascii=False))
 
 
 def _variable(job: Job, index: int) -> mx.nd.NDArray:
-    path, weights = job.plan["weights"]
-    record, storage = weights.get(index) or (job.plan["feeds"][index], "default")
+    path, weights = job.brief["weights"]
+    record, storage = weights.get(index) or (job.brief["feeds"][index], "default")
     array = (Spool(path) if index in weights else job.spool).read(record)
     if record["dtype"] not in _DTYPES:
-        raise Refusal(f"it has no {record['dtype']}, which {job.plan['origins'][index][1]} is given.")
+        raise Refusal(f"it has no {record['dtype']}, which {job.brief['origins'][index][1]} is given.")
     dtype = _BFLOAT16 if record["dtype"] == "bfloat16" else array.dtype
     variable = mx.nd.array(array.view(dtype), dtype=dtype)
     return variable if storage == "default" else variable.tostype(storage)
@@ -123,7 +117,7 @@ def _write(job: Job, value: np.ndarray) -> Record:
 
 def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:
     """What can still be computed without the node that the error blames."""
-    nodes, origins = job.plan["nodes"], job.plan["origins"]
+    nodes, origins = job.brief["nodes"], job.brief["origins"]
     message = " ".join(_TRACE.sub("", error).split())
     blamed = _BLAMED.search(message)
     lost = {int(blamed[1])} if blamed and int(blamed[1]) < len(nodes) else set()

@@ -22,16 +22,17 @@ from ...values.process import Runtime
 from ...values.run import Run
 from ..source import Source
 from .binding import bind, definitions
+from .brief import BriefWriter
+from .edit import edited_proto
 from .extract import extracted
 from .inference import apply_types
-from .plan import Planner
 from .protos import opsets
 from .read import read_nodes
 from .rules import RULES
+from .save import files
 from .settling import settle
 from .skeleton import parse_skeleton
 from .weights import Weights
-from .write import edited_proto, files
 
 
 class OnnxDocument:
@@ -54,8 +55,8 @@ class OnnxDocument:
     def constant(self, ref: Ref) -> np.ndarray:
         return self.reading.weights.array(self.reading.constants[ref[0]])
 
-    def plan(self, request: Request) -> dict[str, Any]:
-        return Planner(self.reading, self.defined, request).plan()
+    def brief(self, request: Request) -> dict[str, Any]:
+        return BriefWriter(self.reading, self.defined, request).write()
 
     def reserved_names(self) -> Iterator[str]:
         used = {name for names in self.defined for name in names}

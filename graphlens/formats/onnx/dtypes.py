@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import TensorProto, TypeProto, helper
 
-from ...graph.records import Shape
+from ...graph.records import Shape, Type
 
 NUMPY_NAMES = {code: helper.tensor_dtype_to_np_dtype(code).name for code in helper.get_all_tensor_dtypes()}
 
@@ -30,7 +30,7 @@ def shape_of(type: TypeProto) -> Shape | None:
     )
 
 
-def described(type: TypeProto) -> tuple[str | None, Shape | None]:
+def described(type: TypeProto) -> Type:
     return dtype_of(type), shape_of(type)
 
 

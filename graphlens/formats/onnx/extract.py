@@ -8,15 +8,16 @@ from onnx import ModelProto, TypeProto, ValueInfoProto, numpy_helper
 from ...errors import GraphLensError
 from ...graph.fresh import made_unique
 from ...graph.network import Network
+from ...graph.reach import reached
 from ...graph.records import Node, Ref
 from ...graph.types import is_array_type
 from ...values.run import Run
 from .binding import Definitions
 from .dtypes import tensor_type
+from .inference import Types
 from .protos import copied
 from .read import Reading
 from .renaming import private_copy
-from .settling import Types
 
 
 def extracted(
@@ -39,9 +40,8 @@ def extracted(
             raise GraphLensError(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
             )
-        return ValueInfoProto(
-            name=wires[ref], type=tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref, TypeProto())
-        )
+        type = tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref, TypeProto())
+        return ValueInfoProto(name=wires[ref], type=type)
 
     whole = copied(copy.proto.graph)
     part = copy.proto
@@ -62,9 +62,8 @@ def extracted(
             part.graph.node.append(whole.node[node.file_index])
             for slot in (slot for slot in node.outputs if (node.id, slot) in inputs):
                 part.graph.node[-1].output[slot] = made_unique([*wires.values(), wires[node.id, slot]], "")[-1]
-    for proto, name in zip(
-        part.graph.node, made_unique([proto.name for proto in part.graph.node], "node"), strict=True
-    ):
+    names = made_unique([proto.name for proto in part.graph.node], "node")
+    for proto, name in zip(part.graph.node, names, strict=True):
         proto.name = proto.name and name
     for ref in inputs:
         if run and isinstance(value := run[ref], np.ndarray):
@@ -73,10 +72,8 @@ def extracted(
 
 
 def _between(network: Network, outputs: list[Ref], inputs: set[Ref]) -> list[Node]:
-    found: set[int] = set()
-    pending = list(outputs)
-    while pending:
-        if (ref := pending.pop()) not in inputs and ref[0] not in found:
-            found.add(ref[0])
-            pending += network.needs(network.nodes[ref[0]])
+    def producers(refs: list[Ref]) -> list[int]:
+        return [ref[0] for ref in refs if ref not in inputs]
+
+    found = reached(producers(outputs), lambda node: producers(network.needs(network.nodes[node])))
     return [node for node in network.in_order(network.main) if node.id in found]

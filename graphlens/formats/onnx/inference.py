@@ -4,28 +4,23 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-import onnx
 from onnx import GraphProto, TypeProto
+from onnx.checker import ValidationError
+from onnx.shape_inference import InferenceError, infer_shapes
 
-from ...graph.records import Ref, Shape
+from ...graph.records import Ref, Type
 from .binding import Definitions
 from .dtypes import described
 from .protos import Body, bodies, bodies_of_copy, copied, delete, function_id
 from .read import Reading
 from .renaming import PrivateCopy, private_copy
 
-INFERENCE_ERRORS = (
-    onnx.shape_inference.InferenceError,
-    onnx.checker.ValidationError,
-    RuntimeError,
-    ValueError,
-    IndexError,
-)
+Types = dict[Ref, TypeProto]
+
+INFERENCE_ERRORS = (InferenceError, ValidationError, RuntimeError, ValueError, IndexError)
 
 
-def infer_types(
-    reading: Reading, defined: Definitions, *, annotations: bool = True, inner: bool = True
-) -> dict[Ref, TypeProto]:
+def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True, inner: bool = True) -> Types:
     """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed.
 
     Without `inner`, only the types of graphs' inputs and outputs are collected.
@@ -40,22 +35,23 @@ def infer_types(
     types = _declared(copy.bodies, fields)
     intact = _keep_inferable(reading, copy)
     with suppress(*INFERENCE_ERRORS):
-        inferred = onnx.shape_inference.infer_shapes(copy.proto, data_prop=True)
+        inferred = infer_shapes(copy.proto, data_prop=True)
         types |= _declared(bodies_of_copy(inferred, reading.bodies) if intact else bodies(inferred), fields)
     return {ref: types[wire] for ref, wire in copy.wires.items() if wire in types}
 
 
-def apply_types(reading: Reading, types: dict[Ref, TypeProto]) -> None:
+def apply_types(reading: Reading, types: Types) -> None:
     network, main = reading.network, reading.proto.graph
     own_symbols = {dim.dim_param for port in (*main.input, *main.output) for dim in port.type.tensor_type.shape.dim}
-    known: dict[bytes, tuple[str | None, Shape | None]] = {}
+    known: dict[bytes, Type] = {}
 
-    def readable(type: TypeProto) -> tuple[str | None, Shape | None]:
-        dtype, shape = described(type)  # Inference invents a symbol for each unknown size, which says nothing.
-        return dtype, shape and tuple(
-            None if isinstance(dim, str) and dim.startswith("unk__") and dim not in own_symbols else dim
-            for dim in shape
-        )
+    def is_invented(dim: object) -> bool:
+        """Inference makes up a symbol for each unknown size, which says nothing."""
+        return isinstance(dim, str) and dim.startswith("unk__") and dim not in own_symbols
+
+    def readable(type: TypeProto) -> Type:
+        dtype, shape = described(type)
+        return dtype, shape and tuple(None if is_invented(dim) else dim for dim in shape)
 
     for ref, type in types.items():
         # An input's default may be replaced by any value of the declared type.

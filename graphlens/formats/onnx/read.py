@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,6 +34,8 @@ class Reading:
     constants: dict[int, TensorProto | SparseTensorProto] = field(default_factory=dict)
     initializers: dict[int, tuple[str, int]] = field(default_factory=dict)
     """A node's field of the GraphProto (initializer or sparse_initializer), and its index there."""
+    functions: dict[tuple[str, str, str], list[int]] = field(default_factory=dict)
+    """The graphs that define each function identifier."""
     callees: dict[int, list[int]] = field(default_factory=dict)
     """The function graphs that a node may mean: several where their identifiers collide."""
 
@@ -44,17 +45,18 @@ class Reading:
 
     def callee(self, node: Node) -> int | None:
         """The function that a call means, or None if different ones share its identifier."""
-        first, *others = self.callees[node.id]
-        return first if all(self.bodies[other].proto == self.bodies[first].proto for other in others) else None
+        return graphs[0] if self.are_equal(graphs := self.callees[node.id]) else None
+
+    def are_equal(self, graphs: list[int]) -> bool:
+        return all(self.bodies[graph].proto == self.bodies[graphs[0]].proto for graph in graphs[1:])
 
 
 def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
     """Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list."""
     reading = Reading(proto, weights, Network(label, copyable=True), bodies(proto))
-    functions = defaultdict(list)
     for number, body in enumerate(reading.bodies):
         if isinstance(body.proto, FunctionProto):
-            functions[function_id(body.proto)].append(number)
+            reading.functions.setdefault(function_id(body.proto), []).append(number)
     first_listed: list[int] = []
     for body in reading.bodies:
         owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
@@ -63,17 +65,15 @@ def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
             _text(info.name)
         reading.opsets.append(reading.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
         defaults = body.proto.attribute_proto if isinstance(body.proto, FunctionProto) else ()
-        reading.network.dialect += [
-            f"{sorted(reading.opsets[-1].items())}",
-            *(a.SerializeToString().hex() for a in defaults),
-        ]
+        reading.network.dialect.append(f"{sorted(reading.opsets[-1].items())}")
+        reading.network.dialect += [default.SerializeToString().hex() for default in defaults]
         _add_sources(reading, graph, body)
         first_listed.append(len(reading.network.nodes))
         for index, listed in enumerate(body.proto.node):
             node = _add_listed(reading, graph, listed, index)
             if listed.domain:
                 reading.network.dialect.append(f"{node.id} {listed.domain}")
-            callees = functions and functions.get((listed.domain, listed.op_type, listed.overload))
+            callees = reading.functions and reading.functions.get((listed.domain, listed.op_type, listed.overload))
             if callees and not schema_of(listed, reading.opsets[graph.id]):
                 reading.callees[node.id] = callees
                 node.bodies += tuple(callees)

@@ -16,14 +16,12 @@ from ...graph.types import identical, types_fit
 from .attributes import stored_type
 from .binding import Definitions
 from .dtypes import described, tensor_type
-from .inference import INFERENCE_ERRORS, infer_types
+from .inference import INFERENCE_ERRORS, Types, infer_types
 from .protos import copied, schema_of
 from .read import Reading
 
 _MAX_ROUNDS = 16
 _MAX_READINGS = 256
-
-Types = dict[Ref, TypeProto]
 
 
 def settle(reading: Reading, defined: Definitions) -> Types:

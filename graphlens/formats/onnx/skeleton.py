@@ -57,11 +57,8 @@ def _strip_tensor(stream: BinaryIO, start: int, end: int) -> bytes:
         return _read(stream, start, end)
     field = data[0]
     reference = onnx.TensorProto(data_location=onnx.TensorProto.EXTERNAL)
-    for key, value in {
-        INLINE_FIELD: field.number,
-        "offset": field.payload,
-        "length": field.end - field.payload,
-    }.items():
+    place = {INLINE_FIELD: field.number, "offset": field.payload, "length": field.end - field.payload}
+    for key, value in place.items():
         reference.external_data.add(key=key, value=str(value))
     return _read(stream, start, field.start) + _read(stream, field.end, end) + reference.SerializeToString()
 

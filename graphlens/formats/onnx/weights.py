@@ -12,12 +12,12 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...errors import GraphLensError, ValueUnavailable
 from ...files.content import Content, Span
+from ..packing import BITS, stored_size
 from ..wire import encode
 from .protos import copied
 from .skeleton import INLINE_FIELD, RAW_DATA
 
 MAX_DENSIFIED_ELEMENTS = 1 << 28
-_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2, "float6_e2m3fn": 6, "float6_e3m2fn": 6}
 
 
 class Weights:
@@ -42,7 +42,7 @@ class Weights:
             raise ValueUnavailable(f"{subject}: {content}.")
         try:
             dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-            size = math.ceil(math.prod(tensor.dims) * _BITS.get(dtype.name, dtype.itemsize * 8) / 8)
+            size = stored_size(dtype, math.prod(tensor.dims))
             offset, length = int(entry.get("offset", 0)), int(entry.get("length", 0)) or size
             content.require(offset, length)
         except (ValueError, KeyError, GraphLensError) as error:
@@ -65,7 +65,7 @@ class Weights:
                 return self._densified(tensor)
             if is_referenced(tensor):
                 dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-                if dtype.name not in _BITS and not dtype.hasobject:  # Not through the proto, which holds 2 GB at most.
+                if dtype.name not in BITS and not dtype.hasobject:  # Not through the proto, which holds 2 GB at most.
                     return np.frombuffer(self.span(tensor).writable(), dtype).reshape(tuple(tensor.dims))
                 self.embed(tensor := copied(tensor))
             return np.require(numpy_helper.to_array(tensor), requirements="W")

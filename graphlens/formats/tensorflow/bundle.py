@@ -15,8 +15,8 @@ from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.text import listed
 from ..source import Source
-from .format import is_saved_model, is_text, saved_model_in
 from .live import graph_of
+from .recognition import is_saved_model, is_text, saved_model_in
 from .tensors import Proto
 
 INIT_SIGNATURE = "__saved_model_init_op"

@@ -6,23 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf import text_format
 
-from ...errors import ValueUnavailable
+from ...errors import GraphLensError
 from ...files.atomic import Files
 from ...graph.records import Ref
 from ...graph.text import listed
-from ...naming.findings import rules_in
 from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
+from ..damage import decoding
 from ..source import Source
-from . import rules
+from .brief import BriefWriter
 from .bundle import Bundle, find_bundle, signatures
-from .plan import plan
+from .edit import edited_bundle
 from .read import Reading
 from .references import colocations, node_named_in
+from .rules import RULES
 from .tensors import array_of
-from .write import edited_bundle, files
+
+_TEXT_SUFFIXES = (".pbtxt", ".textproto", ".txt")
 
 
 class TensorFlowDocument:
@@ -32,7 +35,7 @@ class TensorFlowDocument:
         "Run: pip install tensorflow (or tensorflow-cpu, which is smaller, on x86-64 Linux and Windows). Or pass "
         "python= the interpreter of an environment that has it.",
     )
-    rules = rules_in(rules)
+    rules = RULES
 
     def __init__(self, bundle: Bundle, label: str) -> None:
         self.reading = Reading(bundle, label)
@@ -40,15 +43,11 @@ class TensorFlowDocument:
         self.facts = _facts(bundle)
 
     def constant(self, ref: Ref) -> np.ndarray:
-        try:
+        with decoding(self.network, ref):
             return array_of(self.reading.constants[ref[0]])
-        except (TypeError, ValueError) as error:
-            raise ValueUnavailable(
-                f"{self.network.label}: {self.network.key(ref)!r} cannot be read ({error})."
-            ) from error
 
-    def plan(self, request: Request) -> dict[str, Any]:
-        return plan(self.reading, request)
+    def brief(self, request: Request) -> dict[str, Any]:
+        return BriefWriter(self.reading, request).write()
 
     def reserved_names(self) -> set[str]:
         """A node that took a name which is mentioned but not defined would capture those mentions."""
@@ -58,10 +57,23 @@ class TensorFlowDocument:
         return names - {node.name for node in self.network.nodes}
 
     def edited(self, plan: Plan) -> TensorFlowDocument:
+        self._require_graph_def()
         return TensorFlowDocument(edited_bundle(self.reading, plan), self.network.label)
 
     def files(self, path: Path) -> Files:
-        return files(self.reading.bundle, path)
+        self._require_graph_def()
+        graph = self.reading.bundle.graph
+        if path.suffix.lower() in _TEXT_SUFFIXES:
+            return {path: [text_format.MessageToString(graph).encode()]}
+        return {path: [graph.SerializeToString(deterministic=True)]}
+
+    def _require_graph_def(self) -> None:
+        if self.reading.bundle.meta is not None:
+            raise GraphLensError(
+                f"{self.network.label}: graphlens does not edit or write a SavedModel, whose checkpoint and object "
+                "graph refer to its names too. Change the names in the code that exports it, or edit one signature "
+                "as a GraphDef: gl.load(tf.saved_model.load(folder).signatures[key])."
+            )
 
 
 def _facts(bundle: Bundle) -> dict[str, str]:

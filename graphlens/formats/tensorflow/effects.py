@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .tensors import Proto, attribute
+from .attributes import attribute
+from .tensors import Proto
 
 _NEVER_RUN = {
     "writes files": re.compile(

@@ -8,7 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from .tensors import Proto, attribute
+from .attributes import attribute
+from .tensors import Proto
 
 Argument = dict[str, Any]
 """An output argument as op_outputs.json has it: its `name`, and where its dtype and its length come from."""

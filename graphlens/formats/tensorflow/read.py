@@ -9,10 +9,11 @@ from functools import partial
 from ...graph.network import Network
 from ...graph.records import Graph, Node, Shape, Slot, Use
 from ...graph.scopes import scope_of
+from .attributes import attribute, attributes
 from .bundle import Bundle
 from .ops import Ops, Output, functions_named, require_plausible
 from .references import Namespace, control_inputs, data_inputs, node_and_slot, node_named_in
-from .tensors import Proto, attribute, attributes, dtype_of, shape_of
+from .tensors import Proto, dtype_of, shape_of
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _SCALAR_PLACEHOLDERS_SINCE = 22

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ...graph.records import Node, Ref, Use
-from .tensors import Proto, attribute
+from .attributes import attribute
+from .tensors import Proto
 
 COLOCATION = b"loc:@"
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")

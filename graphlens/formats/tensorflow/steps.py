@@ -111,9 +111,8 @@ class Steps:
             return f"the order of the outputs of {node.title} is unknown"
         for name, targets in reading.waits[node.id].items():
             if len(targets) != 1:
-                return (
-                    f"{node.title} waits for {name!r}, which {'several nodes answer to' if targets else 'is no node'}"
-                )
+                fault = "several nodes answer to" if targets else "is no node"
+                return f"{node.title} waits for {name!r}, which {fault}"
         return self._ambiguous_call(node)
 
     def _ambiguous_call(self, node: Node) -> str | None:
@@ -125,12 +124,8 @@ class Steps:
 
     def _can_write_out(self, node: Node, callers: tuple[int, ...]) -> bool:
         """Only where the copy is sure to mean the same as the call."""
-        if (
-            len(node.bodies) != 1
-            or node.bodies[0] in callers
-            or len(callers) > _MAX_DEPTH
-            or len(self.all) > _MAX_STEPS
-        ):
+        is_too_much = len(callers) > _MAX_DEPTH or len(self.all) > _MAX_STEPS
+        if len(node.bodies) != 1 or node.bodies[0] in callers or is_too_much:
             return False
         body, function = self._network.graphs[node.bodies[0]], self._reading.functions[node.bodies[0]]
         return (

@@ -10,7 +10,6 @@ from ...graph.network import Network, positions
 from ...graph.records import Side
 from ...naming.targets import Entry, Keying, Target
 
-_SIDES: tuple[Side, ...] = ("input", "output")
 _REFUSES = "refuses the model"
 
 
@@ -37,18 +36,17 @@ def _as_python_reads(network: Network, name: str) -> str:
     return name
 
 
+def _keyings(side: Side) -> tuple[Keying, Keying]:
+    names, keys = partial(_by_name, side), partial(_by_signature_key, side)
+    return (
+        Keying(names, "first", _REFUSES, side, "get_tensor_by_name", raises_if_unknown=True, reads=_as_python_reads),
+        Keying(keys, "first", _REFUSES, side, f"signature.{side}s.get"),
+    )
+
+
 TARGET = Target(
     "tensorflow",
     "TensorFlow: finds a tensor by `node:slot` or by signature key, and refuses repeated node names.",
     "tested",
-    (
-        *(
-            Keying(partial(_by_name, side), "first", _REFUSES, side, "get_tensor_by_name", True, reads=_as_python_reads)
-            for side in _SIDES
-        ),
-        *(
-            Keying(partial(_by_signature_key, side), "first", _REFUSES, side, f"signature.{side}s.get")
-            for side in _SIDES
-        ),
-    ),
+    (*_keyings("input"), *_keyings("output")),
 )

@@ -1,4 +1,4 @@
-"""TensorFlow's dtypes, shapes, stored tensors and attributes as Python values."""
+"""TensorFlow's dtypes, shapes and stored tensors as Python values."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _LISTS = {
     "bool": ("bool_val", "bool"),
 }
 _MAX_FILLED = 1 << 26
-_SHOWN_UP_TO = 64
+MAX_RANK = 64
 
 
 def dtype_of(code: int) -> str | None:
@@ -51,7 +51,7 @@ def shape_of(shape: Proto) -> Shape | None:
 def array_of(tensor: Proto) -> np.ndarray:
     """Raises ValueError if the data does not fit the tensor's type."""
     dtype, shape = dtype_of(tensor.dtype), [dim.size for dim in tensor.tensor_shape.dim]
-    if dtype is None or not is_array_type(dtype) or min(shape, default=0) < 0 or len(shape) > 64:
+    if dtype is None or not is_array_type(dtype) or min(shape, default=0) < 0 or len(shape) > MAX_RANK:
         raise ValueError(f"it is no array of a known type and size: {type_text(dtype, tuple(shape))}")
     count, content = math.prod(shape), tensor.tensor_content
     if content:
@@ -72,11 +72,8 @@ def _listed(tensor: Proto, dtype: str) -> np.ndarray:
         return np.array(list(tensor.string_val), object)
     if dtype in _LISTS:
         field, bits = _LISTS[dtype]
-        return (
-            np.array(list(getattr(tensor, field)), "int32" if field == "half_val" else bits)
-            .astype(bits)
-            .view(numpy_dtype(dtype))
-        )
+        numbers = np.array(list(getattr(tensor, field)), "int32" if field == "half_val" else bits)
+        return numbers.astype(bits).view(numpy_dtype(dtype))
     if dtype.startswith("float"):
         return np.frombuffer(tensor.float8_val, numpy_dtype(dtype))
     return np.array(list(tensor.int_val), np.int32).astype(numpy_dtype(dtype))
@@ -100,45 +97,3 @@ def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
 def tensor_of(array: np.ndarray, code: int) -> Proto:
     data = {"string_val": array.ravel().tolist()} if array.dtype == object else {"tensor_content": array.tobytes()}
     return TensorProto(dtype=code, tensor_shape={"dim": [{"size": size} for size in array.shape]}, **data)
-
-
-def attribute(node: Proto, name: str) -> Proto | None:
-    """Indexing the map would add the attribute."""
-    return node.attr[name] if name in node.attr else None  # noqa: SIM401
-
-
-def attributes(node: Proto) -> dict[str, Any]:
-    values = {name: _plain("list", node.attr[name]) for name in sorted(node.attr)}
-    return values | ({"device": node.device} if node.device else {})
-
-
-def _plain(kind: str, value: Any) -> Any:
-    match kind:
-        case "list":  # An AttrValue or its ListValue, which name their fields alike.
-            items = [(field.name, item) for field, item in value.ListFields()]
-            if hasattr(value, "placeholder"):
-                return _plain(*items[0]) if items else None
-            return [_plain(name, item) for name, repeated in items for item in repeated]
-        case "s":
-            return value.decode(errors="backslashreplace")
-        case "type":
-            return dtype_of(value)
-        case "shape":
-            return shape_of(value)
-        case "func":
-            return f"function {value.name}"
-        case "placeholder":
-            return f"${value}"
-        case "tensor":
-            return _plain_tensor(value)
-    return value
-
-
-def _plain_tensor(tensor: Proto) -> Any:
-    dims = [dim.size for dim in tensor.tensor_shape.dim]
-    if len(dims) > _SHOWN_UP_TO or math.prod(filter(None, dims)) > _SHOWN_UP_TO:
-        return type_text(dtype_of(tensor.dtype), shape_of(tensor.tensor_shape))
-    try:
-        return array_of(tensor).tolist()
-    except ValueError:
-        return "(unreadable)"

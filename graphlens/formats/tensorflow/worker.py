@@ -11,6 +11,7 @@ from typing import Any, Iterable
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...graph.reach import reached
 from ...values.job import Job, Refusal
 
 _STEP = re.compile(r"graphlens_(\d+)_")
@@ -20,30 +21,30 @@ _DEAD = "it lies on the side of a Switch that was not taken"
 
 
 def work(job: Job) -> None:
-    plan = job.plan
+    brief = job.brief
     job.runtime(f"TensorFlow {tf.__version__}")
-    for name, path in plan["files"].items():
+    for name, path in brief["files"].items():
         _place(path, name)
     lost: dict[int, str] = {}
     while True:  # A failure ends the whole execution, so it starts afresh without that node and what follows it.
-        fetches = [fetch for fetch in plan["fetches"] if fetch[0] not in lost]
+        fetches = [fetch for fetch in brief["fetches"] if fetch[0] not in lost]
         try:
             results = _execute(job, fetches)
             break
         except (tf.errors.OpError, ValueError, TypeError) as error:
             _give_up_culprits(job, getattr(error, "message", str(error)), lost)
-    reasons = [(ref, lost[step], True) for step, _, ref in plan["fetches"] if step in lost] + plan["reasons"]
+    reasons = [(ref, lost[step], True) for step, _, ref in brief["fetches"] if step in lost] + brief["reasons"]
     computed = set()
     for (step, _, ref), result in zip(fetches, results):
         if isinstance(result, str):
             reasons.append((ref, result, False))
         else:
-            job.value(ref, result, context=plan["steps"][step]["context"])
+            job.value(ref, result, context=brief["steps"][step]["context"])
             computed.add(ref)
     for ref, reason, happens in sorted(reasons, key=lambda entry: not entry[2]):
         if happens or ref not in computed:
             job.unavailable(ref, reason)
-    for graph in plan["functions"]:
+    for graph in brief["functions"]:
         job.skipped(graph, "nothing calls its function")
 
 
@@ -59,32 +60,22 @@ def _name(step: int) -> str:
     return f"graphlens_{step}_"
 
 
-def _reached(starts: Iterable[int], edges: dict[int, list[int]]) -> set[int]:
-    found, pending = set(), list(starts)
-    while pending:
-        step = pending.pop()
-        if step not in found:
-            found.add(step)
-            pending += edges[step]
-    return found
+def _needs(brief: dict[str, Any]) -> dict[int, list[int]]:
+    return {number: [source for source, _ in step["inputs"]] + step["after"] for number, step in brief["steps"].items()}
 
 
-def _needs(plan: dict[str, Any]) -> dict[int, list[int]]:
-    return {number: [source for source, _ in step["inputs"]] + step["after"] for number, step in plan["steps"].items()}
-
-
-def _descendants(plan: dict[str, Any], steps: Iterable[int]) -> set[int]:
+def _descendants(brief: dict[str, Any], steps: Iterable[int]) -> set[int]:
     followers = defaultdict(list)
-    for step, needs in _needs(plan).items():
+    for step, needs in _needs(brief).items():
         for need in needs:
             followers[need].append(step)
-    return _reached(steps, followers)
+    return reached(steps, followers.__getitem__)
 
 
-def _import(plan: dict[str, Any], steps: set[int]) -> None:
-    graph = tf.GraphDef.FromString(plan["shell"])
+def _import(brief: dict[str, Any], steps: set[int]) -> None:
+    graph = tf.GraphDef.FromString(brief["shell"])
     for number in sorted(steps):
-        step, node = plan["steps"][number], graph.node.add()
+        step, node = brief["steps"][number], graph.node.add()
         node.MergeFromString(step["proto"])
         node.name = _name(number)
         node.input.extend(f"{_name(source)}:{slot}" for source, slot in step["inputs"])
@@ -102,11 +93,11 @@ def _config() -> tf.ConfigProto:
 
 def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray | str]:
     """For each fetch its value, or the reason why it has none."""
-    plan = job.plan
-    steps = _reached([*(step for step, _, _ in fetches), *plan["setup"], *plan["paths"]], _needs(plan))
-    switched = _descendants(plan, (step for step in steps if plan["steps"][step]["ops"] & {"Switch", "RefSwitch"}))
+    brief = job.brief
+    steps = reached([*(step for step, _, _ in fetches), *brief["setup"], *brief["paths"]], _needs(brief).__getitem__)
+    switched = _descendants(brief, (step for step in steps if brief["steps"][step]["ops"] & {"Switch", "RefSwitch"}))
     with tf.Graph().as_default() as graph:
-        _import(plan, steps)
+        _import(brief, steps)
         ops = {step: graph.get_operation_by_name(_name(step)) for step in steps}
         reasons = [_why_unfetchable(ops[step], slot) for step, slot, _ in fetches]
         wanted = {
@@ -114,11 +105,11 @@ def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray |
             for place, (step, slot, _) in enumerate(fetches)
             if not reasons[place]
         }
-        paths = {ops[step].outputs[0]: os.path.abspath(path) for step, path in plan["paths"].items()}
-        feeds = {ops[s].outputs[0]: job.spool.read(record) for s, record in plan["feeds"].items() if s in steps}
+        paths = {ops[step].outputs[0]: os.path.abspath(path) for step, path in brief["paths"].items()}
+        feeds = {ops[s].outputs[0]: job.spool.read(record) for s, record in brief["feeds"].items() if s in steps}
         feeds = {tensor: value.view(tensor.dtype.as_numpy_dtype) for tensor, value in feeds.items()}
         with tf.Session(config=_config()) as session:
-            for step in plan["setup"]:
+            for step in brief["setup"]:
                 session.run(ops[step], paths)
             values = session.run(wanted, {**paths, **feeds})
     return [reason or _plain(*values[place]) for place, reason in enumerate(reasons)]
@@ -151,7 +142,7 @@ def _plain(value: Any, is_dead: int = 0) -> np.ndarray | str:
 
 
 def _give_up_culprits(job: Job, message: str, lost: dict[int, str]) -> None:
-    steps = job.plan["steps"]
+    steps = job.brief["steps"]
     unknown, blamed = _UNKNOWN_OP.search(message), _BLAMED.search(message) or _STEP.search(message)
     if unknown:
         culprits = [number for number, step in steps.items() if unknown[1] in step["ops"]]
@@ -160,11 +151,11 @@ def _give_up_culprits(job: Job, message: str, lost: dict[int, str]) -> None:
         culprits = [int(blamed[1])] if blamed else []
         message = _STEP.sub(lambda match: steps.get(int(match[1]), {}).get("name", match[0]), _gist(message))
     culprits = [step for step in culprits if step in steps and step not in lost]
-    if not culprits or not _descendants(job.plan, culprits).isdisjoint([*job.plan["setup"], *job.plan["paths"]]):
+    if not culprits or not _descendants(job.brief, culprits).isdisjoint([*job.brief["setup"], *job.brief["paths"]]):
         raise Refusal(message)
     for culprit in culprits:
         job.failed(steps[culprit]["node"], message)
-        for step in _descendants(job.plan, [culprit]):
+        for step in _descendants(job.brief, [culprit]):
             lost.setdefault(step, f"{steps[culprit]['title']} failed: {message}")
 
 

@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from ...graph.types import is_array_type, numpy_dtype
+from ..packing import BITS, stored_size, unpacked
 from .flatbuffer import Reader, Table
 from .schema import TENSOR_SPARSITY, ModelFile, StoredTensor
 
-_PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2}
 _INDEX_DTYPES = {1: "<i4", 2: "<u2", 3: "u1"}
 _MAX_ELEMENTS_PER_STORED = 4096
 _BAD_LAYOUT = "its sparse layout is damaged"
@@ -38,12 +38,11 @@ def decode(file: ModelFile, tensor: StoredTensor) -> np.ndarray:
 def _elements(data: bytes, dtype: str, count: int) -> np.ndarray:
     if dtype == "object":
         return _strings(data, count)
-    bits = _PACKED_BITS.get(dtype, numpy_dtype(dtype).itemsize * 8)
-    if len(data) != (needed := (count * bits + 7) // 8):
+    if len(data) != (needed := stored_size(numpy_dtype(dtype), count)):
         raise ValueError(f"it has {len(data):,} bytes where its type and shape need {needed:,}")
     raw: np.ndarray = np.frombuffer(data, np.uint8)
-    if bits < 8:  # The first element is in the lowest bits.
-        raw = ((raw[:, None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1)).ravel()[:count]
+    if dtype in BITS:
+        raw = unpacked(raw, BITS[dtype], count)
     return raw != 0 if dtype == "bool" else raw.view(numpy_dtype(dtype)).copy()
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ValueUnavailable
 from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.network import Network
@@ -15,14 +14,14 @@ from ...graph.records import Ref
 from ...graph.text import listed
 from ...naming.plan import Plan
 from ...values.capture import Request
-from ..registry import reading
+from ..damage import decoding, reading
+from .brief import brief
 from .constants import decode
 from .dialects import Dialect
-from .plan import worker_plan
+from .edit import edited_bytes
 from .read import read_network, signature_number
 from .rules import RULES
 from .schema import ModelFile
-from .write import edited_bytes
 
 
 class FlatDocument:
@@ -38,16 +37,13 @@ class FlatDocument:
         self.facts = {name: fact for name, fact in facts.items() if fact}
 
     def constant(self, ref: Ref) -> np.ndarray:
-        network = self._network
-        try:
-            if _is_shuffled(network, ref):
+        with decoding(self._network, ref):
+            if _is_shuffled(self._network, ref):
                 raise ValueError("its elements are shuffled for one kernel")
-            return decode(self._file, network.stored(ref))
-        except (ValueError, LookupError, OverflowError) as error:
-            raise ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {error}.") from error
+            return decode(self._file, self._network.stored(ref))
 
-    def plan(self, request: Request) -> dict[str, Any]:
-        return worker_plan(self._network, request)
+    def brief(self, request: Request) -> dict[str, Any]:
+        return brief(self._network, request)
 
     def reserved_names(self) -> set[str]:
         return set()

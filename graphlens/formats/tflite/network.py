@@ -5,11 +5,15 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...graph.grouping import grouped
 from ...graph.network import Network
 from ...graph.records import Ref, Side
 
 if TYPE_CHECKING:
     from .schema import Key, ModelFile, Signature, StoredTensor
+
+VARIABLE, INTERMEDIATE, UNWRITTEN = "Variable", "Intermediate", "Unwritten"
+"""The ops of source nodes that are neither inputs nor constants."""
 
 
 class BoundKey(NamedTuple):
@@ -47,16 +51,9 @@ class FlatNetwork(Network):
     @cached_property
     def writers(self) -> dict[tuple[int, int], list[Ref]]:
         """The slots that stand for each (graph, tensor index). A healthy file has one for each."""
-        writers: dict[tuple[int, int], list[Ref]] = {}
-        for ref in self.refs():
-            writers.setdefault((self.nodes[ref[0]].graph, self.index(ref)), []).append(ref)
-        return writers
+        return grouped(self.refs(), lambda ref: (self.nodes[ref[0]].graph, self.index(ref)))
 
     def is_read_unwritten(self, ref: Ref, reader: int | None) -> bool:
         """Whether a node, or else the graph's caller, would find the tensor's memory untouched."""
         node = self.nodes[ref[0]]
         return node.op == UNWRITTEN or (reader is not None and node.id >= reader)
-
-
-VARIABLE, INTERMEDIATE, UNWRITTEN = "Variable", "Intermediate", "Unwritten"
-"""The ops of source nodes that are neither inputs nor constants."""

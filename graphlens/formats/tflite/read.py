@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections import defaultdict, deque
 
 from ...errors import GraphLensError
-from ...graph.records import Graph, Kind, Node, Ref, Side, Slot, Use
+from ...graph.records import SIDES, Graph, Kind, Node, Ref, Side, Slot, Use
 from ...graph.scopes import scope_of
 from ...graph.text import listed
 from .flatbuffer import text
 from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, FlatNetwork
-from .schema import OMITTED, SIDES, ModelFile, Signature, StoredTensor, Subgraph, require_index
+from .schema import OMITTED, ModelFile, Signature, StoredTensor, Subgraph, require_index
 
 _MAX_NESTING = 32
 

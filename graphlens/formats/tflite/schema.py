@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...files.content import Content
-from ...graph.records import Quantization, Side
+from ...graph.records import SIDES, Quantization, Side
 from .dialects import Dialect
 from .flatbuffer import Extent, Reader, Table, text
 from .options import builtin_options, called_subgraphs, custom_options, operator_name
 
-SIDES: tuple[Side, ...] = ("input", "output")
 OMITTED = -1
 
 # The numbers of the fields that are needed again after parsing.
@@ -109,12 +108,8 @@ class ModelFile:
         )
 
     def _tensor(self, table: Table) -> StoredTensor:
-        dtype, shape, buffer = (
-            self.dialect.dtypes.get(table.number(1, "b")),
-            table.numbers(0, "i"),
-            table.number(2, "I"),
-        )
-        if buffer:
+        dtype, shape = self.dialect.dtypes.get(table.number(1, "b")), table.numbers(0, "i")
+        if buffer := table.number(2, "I"):
             require_index(buffer, self._buffers, "buffer")
         parameters = table.table(4)
         return StoredTensor(

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 
 from ...graph.network import Network
 from ...graph.records import Side
-from ...naming.targets import Entry, Keying, Target, ports
+from ...naming.targets import HIDES, Entry, Keying, Target, ports
 from .network import FlatNetwork
-
-_HIDES = "answers {key} with {winner}, and hides {hidden}"
 
 
 def _by_key(side: Side) -> Keying:
@@ -18,14 +16,14 @@ def _by_key(side: Side) -> Keying:
         if bound := network.shown.get(0):
             yield from (Entry(key.name, ref, position) for key, ref, position in bound.keys[side])
 
-    return Keying(entries, "last", _HIDES, side, "signature runner", raises_if_unknown=True)
+    return Keying(entries, "last", HIDES, side, "signature runner", raises_if_unknown=True)
 
 
 def _by_name(side: Side) -> Keying:
     def entries(network: Network) -> Iterator[Entry]:
         return (entry for entry in ports(side)(network) if entry.key)
 
-    return Keying(entries, "last", _HIDES, side, f"get_{side}_details by name", raises_if_unknown=True)
+    return Keying(entries, "last", HIDES, side, f"get_{side}_details by name", raises_if_unknown=True)
 
 
 LITERT = Target(

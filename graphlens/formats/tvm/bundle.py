@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import json
-import lzma
 import re
-import tarfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -16,13 +13,12 @@ from ...files.content import Content
 from ...graph.text import listed
 from ..nnvm import Json, is_compiled, is_graph
 from ..source import Source
+from .archive import is_archive, read_members
 from .live import exported
 
-MAX_ARCHIVE_BYTES = 8 << 30
-MAX_ARCHIVE_MEMBERS = 100_000
 DUMPED_GRAPH, DUMPED_VALUES = "_tvmdbg_graph_dump.json", "output_tensors.params"
 
-_GRAPH = re.compile(r"mod\.json|graph\.json|(executor|runtime)-config/graph/[^/]+\.(graph|json)")
+_GRAPH = re.compile(r"(mod|graph)\.(json|JSON)|(executor|runtime)-config/graph/[^/]+\.(graph|json)")
 _OF_USE = re.compile(rf"{_GRAPH.pattern}|(parameters/)?[^/]+\.params|mod\.so")
 _LIBRARIES = (".so", ".dylib", ".dll")
 
@@ -43,17 +39,13 @@ def _is_build(source: Source) -> bool:
     return source.is_instance("tvm", "GraphExecutorFactoryModule")
 
 
-def is_archive(source: Source) -> bool:
-    return source.head[257:262] == b"ustar" or source.head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
-
-
 def find_bundle(source: Source) -> Bundle:
     if _is_build(source):
         graph, params, library = exported(source.live)
         weights = source.params or Content(params, f"{source.label}/mod.params")
         return Bundle(json.loads(graph), weights, Content(library, f"{source.label}/mod.so") if library else None)
-    if is_archive(source):
-        members = _members(source)
+    if source.content and is_archive(source):
+        members = read_members(source.content, _OF_USE)
         name = _only(source, [name for name in members if _GRAPH.fullmatch(name)])
         return _bundle(source, json.loads(members[name].read()), name, members.get)
     if source.folder:
@@ -70,9 +62,7 @@ def _bundle(source: Source, graph: Json, name: str, find: Callable[[str], Conten
     libraries = [f"{stem}{suffix}" for suffix in _LIBRARIES]
     if name.endswith("-config/graph/graph.json"):
         params.append("parameters/default.params")
-    if (
-        "graph" in stem
-    ):  # The names in TVM's deployment tutorials: deploy_graph.json, deploy_param.params, deploy_lib.so.
+    if "graph" in stem:  # As in TVM's tutorials: deploy_graph.json, deploy_param.params, deploy_lib.so.
         params += [f"{stem.replace('graph', word)}.params" for word in ("param", "params")]
         libraries += [stem.replace("graph", "lib") + suffix for suffix in _LIBRARIES]
 
@@ -93,12 +83,9 @@ def _finder(folder: Path) -> Callable[[str], Content | None]:
 
 def _graphs_in(folder: Path) -> list[str]:
     """A folder's own graph or, failing that, the lossy copy in its debug dump."""
-    found = [
-        path.relative_to(folder).as_posix() for glob in ("*.json", "*-config/graph/*") for path in folder.glob(glob)
-    ]
-    return sorted(filter(_GRAPH.fullmatch, found)) or [
-        p.relative_to(folder).as_posix() for p in in_dumps(folder, DUMPED_GRAPH)
-    ]
+    files = (path for glob in ("*", "*-config/graph/*") for path in folder.glob(glob))
+    own = [path for path in files if _GRAPH.fullmatch(path.relative_to(folder).as_posix())]
+    return [path.relative_to(folder).as_posix() for path in sorted(own) or in_dumps(folder, DUMPED_GRAPH)]
 
 
 def in_dumps(folder: Path, name: str) -> list[Path]:
@@ -114,26 +101,3 @@ def _only(source: Source, graphs: list[str]) -> str:
     if len(graphs) > 1:
         raise GraphLensError(f"{source.label}: holds several graphs: {listed(map(repr, graphs))}. Load one of them.")
     return graphs[0]
-
-
-def _members(source: Source) -> dict[str, Content]:
-    """The members that we use, in memory. Nothing is extracted, so a member's name never becomes a path."""
-    assert source.content
-    members, total = {}, 0
-    try:
-        with source.content.open() as stream, tarfile.open(fileobj=stream) as archive:
-            for count, member in enumerate(archive):
-                total += member.size
-                if total > MAX_ARCHIVE_BYTES or count >= MAX_ARCHIVE_MEMBERS:
-                    raise GraphLensError(
-                        f"{source.label}: unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB or "
-                        f"{MAX_ARCHIVE_MEMBERS:,} files. Unpack it, and load its graph."
-                    )
-                name = member.name.removeprefix("./")
-                if member.isreg() and not member.issparse() and _OF_USE.fullmatch(name):
-                    data = archive.extractfile(member)
-                    assert data
-                    members[name] = Content(b"".join(iter(lambda: data.read(1 << 24), b"")), f"{source.label}/{name}")  # noqa: B023
-    except (tarfile.TarError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"it is not a whole tar archive ({str(error).splitlines()[0]})") from error
-    return members

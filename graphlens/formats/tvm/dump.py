@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...errors import GraphLensError
 from ...files.content import Content
+from ...graph.grouping import grouped
 from ...graph.network import Network
 from ...graph.records import Ref
 from ...graph.text import listed
@@ -32,9 +32,8 @@ def read_dump(document: TvmDocument, source: Source) -> Recording | None:
     if source.folder:
         found = in_dumps(source.folder, DUMPED_VALUES)
         if len(found) > 1:
-            raise GraphLensError(
-                f"{source.label}: holds several dumps: {listed(p.parent.name for p in found)}. Name one."
-            )
+            dumps = listed(path.parent.name for path in found)
+            raise GraphLensError(f"{source.label}: holds several dumps: {dumps}. Name one.")
         content = Content.of_file(found[0]) if found else None
     else:
         content = source.content if source.head.startswith(MAGIC) else None
@@ -44,7 +43,7 @@ def read_dump(document: TvmDocument, source: Source) -> Recording | None:
         graph = json.loads(dumped.read_bytes())
         if _outline(graph) != _outline(document.bundle.graph):
             raise GraphLensError(f"{source.label}: was recorded from another graph than {document.network.label}.")
-    return _values(document.network, read_params(content), source.label)
+    return _values(document.network, zip(*read_params(content), strict=True), source.label)
 
 
 def _outline(graph: dict) -> tuple:
@@ -54,10 +53,10 @@ def _outline(graph: dict) -> tuple:
     return kernels, hashes, [head[:2] for head in graph["heads"]]
 
 
-def _values(network: Network, arrays: list[tuple[str, Stored]], label: str) -> Iterator[tuple[Ref, np.ndarray | str]]:
-    named: dict[tuple[str, int], list[Ref]] = defaultdict(list)
-    for node, slot in network.refs():
-        named[network.nodes[node].name, slot].append((node, slot))
+def _values(
+    network: Network, arrays: Iterable[tuple[str, Stored]], label: str
+) -> Iterator[tuple[Ref, np.ndarray | str]]:
+    named = grouped(network.refs(), lambda ref: (network.nodes[ref[0]].name, ref[1]))
     for key, stored in arrays:
         match = _SINCE_0_9.fullmatch(key) or _IN_0_8.fullmatch(key) or _UP_TO_0_7.fullmatch(key)
         refs = named.get((match["name"], int(match["slot"])), []) if match else []
@@ -69,7 +68,7 @@ def _values(network: Network, arrays: list[tuple[str, Stored]], label: str) -> I
                 "Is it a weights file, or a dump of another model?"
             )
         if len(refs) == 1:
-            yield refs[0], stored.array()
+            yield refs[0], stored.block.array()
         else:
             reason = f"TVM before 0.9 records by name, and {len(refs)} nodes are named {network.slot(refs[0]).name!r}"
             yield from ((ref, reason) for ref in refs)

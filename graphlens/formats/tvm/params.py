@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import struct
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from ...files.content import Content, Span
-from ...graph.types import numpy_dtype
-from ..binary import Cursor
+from ..params import Block, Cursor, packed_names
 
 MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _ARRAY_MAGIC = 0xDD5E40F096B4A13F
@@ -19,30 +15,22 @@ _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 
 class Stored(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    data: Span
+    block: Block
     record: Span
     """The data with its header."""
-
-    def array(self) -> np.ndarray:
-        dtype = numpy_dtype(self.dtype)
-        if self.data.length != math.prod(self.shape) * dtype.itemsize:
-            raise ValueError(f"{self.data.length} bytes are not {self.dtype} {list(self.shape)}")
-        return np.frombuffer(self.data.writable(), dtype).reshape(self.shape)
 
 
 def numpy_spelling(dtype: str) -> str:
     return "bool" if dtype in ("uint1", "bool8") else dtype
 
 
-def read_params(content: Content) -> list[tuple[str, Stored]]:
-    """Each array's name and place. No data is read."""
+def read_params(content: Content) -> tuple[list[str], list[Stored]]:
+    """The names, and each array's place. No data is read."""
     with content.open() as stream:
         cursor = Cursor(stream, content.size)
         if cursor.unpack("8sQ")[0] != MAGIC:
             raise ValueError("it does not start like a TVM params file")
-        names = [cursor.text() for _ in range(cursor.count())]
+        names = cursor.names()
         if cursor.count() != len(names):
             raise ValueError("it has more or fewer names than arrays")
         arrays = []
@@ -54,13 +42,13 @@ def read_params(content: Content) -> list[tuple[str, Stored]]:
             dtype = numpy_spelling(f"{_KINDS.get(kind, 'custom')}{bits}" + (f"x{lanes}" if lanes != 1 else ""))
             shape, length = cursor.numbers("q", rank), cursor.number("q")
             data = Span(content, cursor.skip(length), length)
-            arrays.append(Stored(dtype, shape, data, Span(content, start, stream.tell() - start)))
-    return list(zip(names, arrays, strict=True))
+            arrays.append(Stored(Block(dtype, shape, data), Span(content, start, stream.tell() - start)))
+    return names, arrays
 
 
 def write_params(arrays: Mapping[str, Stored]) -> Iterator[bytes]:
-    yield MAGIC + struct.pack("<QQ", 0, len(arrays))
-    yield from (struct.pack("<Q", len(name)) + name for name in map(str.encode, arrays))
+    yield MAGIC + bytes(8)
+    yield from packed_names(arrays)
     yield struct.pack("<Q", len(arrays))
     for stored in arrays.values():
         yield from stored.record.chunks()

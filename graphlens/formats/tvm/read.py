@@ -6,13 +6,25 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
 from itertools import accumulate
-from typing import Any
+
+import msgspec
 
 from ...graph.network import Network
 from ...graph.records import Kind, Ref, Slot, Use
 from ...graph.scopes import scope_of
-from ..nnvm import Json, node_attrs, reference, slot_counts, text
+from ..nnvm import Json, Reference, connect_ports, node_attrs, reference, require_layout, slot_counts, text
 from .params import numpy_spelling
+
+
+class _PerEntry(msgspec.Struct):
+    """Each is the name of a list type, and a list with an item for every tensor."""
+
+    dltype: tuple[str, list[str]]
+    shape: tuple[str, list[tuple[int, ...]]]
+
+
+class _Compiled(msgspec.Struct):
+    attrs: _PerEntry
 
 
 def is_dumped(data: Json) -> bool:
@@ -21,48 +33,46 @@ def is_dumped(data: Json) -> bool:
 
 
 def read_network(data: Json, weights: Collection[str], label: str) -> Network:
+    require_layout(data, Reference | str)
+    attrs = msgspec.convert(data, _Compiled, strict=False).attrs
     network = Network(label, names_follow_nodes=True, copyable=True)
     graph = network.add_graph("main", "main")
-    entries, dtypes, shapes = data["nodes"], _per_entry(data, "dltype"), _per_entry(data, "shape")
+    entries, dtypes, shapes = data["nodes"], attrs.dltype[1], attrs.shape[1]
     counts = slot_counts(data) or [int(node_attrs(node).get("num_outputs", 1)) for node in entries]
     if not sum(counts) <= min(len(dtypes), len(shapes)):
         raise ValueError("it lists fewer shapes or dtypes than it has tensors")
     # TVM loads a weight into the last argument of that name.
     stored = {entries[index]["name"]: index for index in data["arg_nodes"]}
     for index, (entry, count, start) in enumerate(zip(entries, counts, accumulate(counts, initial=0), strict=False)):
-        name = text(entry, "name")
+        name = text(entry["name"])
         kind: Kind = "op"
         if entry["op"] in ("null", "param"):
             kind = "constant" if name in weights and stored.get(name) == index else "input"
         outputs = {
-            slot: Slot(name, numpy_spelling(str(dtypes[at])), tuple(map(int, shapes[at])), flat_index=at)
+            slot: Slot(name, numpy_spelling(dtypes[at]), shapes[at], flat_index=at)
             for slot, at in enumerate(range(start, start + count))
         }
         op = _kernel(entry) if kind == "op" else "Input" if kind == "input" else "Param"
-        attrs = partial(node_attrs, entry)
-        network.add_node(graph, kind, op, name, scope=scope_of(name), file_index=index, outputs=outputs, attrs=attrs)
+        network.add_node(
+            graph, kind, op, name, scope_of(name), index, outputs=outputs, attrs=partial(node_attrs, entry)
+        )
     earlier: dict[str, list[Ref]] = defaultdict(list)
     for node, entry in zip(network.nodes, entries, strict=True):
         for slot, source in enumerate(entry["inputs"]):
             by_name = isinstance(source, str)
             node.inputs[slot] = _dumped_use(source, earlier[source]) if by_name else reference(network, graph, source)
-        node.after = tuple(network.nodes[index].id for index in entry.get("control_deps", ()))
+        node.after = tuple(entry.get("control_deps", ()))
         earlier[node.name] += node.refs
-    graph.inputs = [reference(network, graph, [index, 0]) for index in data["arg_nodes"]]
-    graph.outputs = [reference(network, graph, head) for head in data["heads"]]
+    connect_ports(network, graph, data)
     for position, use in enumerate(graph.outputs):
         if use.source:
             use.name = f"{use.name}:{position}"
     return network
 
 
-def _per_entry(data: Json, name: str) -> list[Any]:
-    return data["attrs"][name][1]
-
-
 def _kernel(entry: Json) -> str:
     """The function that the node calls."""
-    return text({"func_name": entry["op"], **node_attrs(entry)}, "func_name")
+    return text(node_attrs(entry).get("func_name", entry["op"]))
 
 
 def _dumped_use(name: str, refs: list[Ref]) -> Use:

@@ -9,9 +9,10 @@ from ...graph.records import Site
 from ...graph.text import listed
 from ...naming.check import Checkable
 from ...naming.findings import Finding, references_to_nothing, rule
-from ...naming.plan import Plan
+from ...naming.mends import copying
+from .targets import TARGETS
 
-_ALL = ("tvm-0.9", "tvm-0.10", "tvm-0.12")
+_ALL = tuple(target.name for target in TARGETS)
 
 
 @rule("warning")
@@ -29,11 +30,7 @@ def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
             harmless.append((at, (node, slot)))
     for node, pairs in misleading.items():
         name = network.nodes[node].name
-
-        def mend(plan: Plan, pairs: list[tuple[int, int]] = pairs) -> None:
-            for at, _ in pairs:
-                plan.copy_output(Site(0, None, at))
-
+        mend = copying([Site(0, None, at) for at, _ in pairs])
         answers = listed(f"{f'{name}:{at}'!r} with slot {slot}" for at, slot in pairs)
         message = f"tvm-0.10 reads the number in an output's name as its position, so it answers {answers}."
         fix = "Give each of those outputs a pass-through node with a name of its own."

@@ -11,23 +11,23 @@ from ...values.job import Job, Refusal
 
 
 def work(job: Job) -> None:
-    plan = job.plan
+    brief = job.brief
     job.runtime(f"TVM {tvm.__version__}")
     try:
-        library = tvm.runtime.load_module(shutil.copy(plan["library"], "./library.so"))  # TVM goes by the extension.
+        library = tvm.runtime.load_module(shutil.copy(brief["library"], "./library.so"))  # TVM goes by the extension.
         # Linked weights are found by storage id, and the private copy renumbers those.
         if _has_function(library, "_lookup_linked_param"):
             raise Refusal("its weights are linked into the library. Build it without link-params.")
-        executor = graph_executor.create(plan["graph"], library, tvm.cpu())
-        if plan["params"]:
-            with open(plan["params"], "rb") as stream:
+        executor = graph_executor.create(brief["graph"], library, tvm.cpu())
+        if brief["params"]:
+            with open(brief["params"], "rb") as stream:
                 executor.load_params(stream.read())
-        for position, record in plan["feeds"]:
+        for position, record in brief["feeds"]:
             executor.set_input(position, job.spool.read(record))
         executor.run()
     except (tvm.TVMError, RuntimeError, ValueError) as error:
         raise Refusal(str(error).strip().splitlines()[-1].strip()) from error
-    for position, (ref, dtype) in enumerate(plan["outputs"]):
+    for position, (ref, dtype) in enumerate(brief["outputs"]):
         job.value(ref, executor.get_output(position).numpy(), dtype)
 
 

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from onnx import FunctionProto
 
+from ....graph.grouping import repeats
 from ....graph.network import positions
 from ....graph.records import Graph, Ref, Site
 from ....graph.text import listed
-from ....naming.findings import Finding, keys, rule
+from ....naming.findings import Finding, asking_about, keys, rule
+from ....naming.mends import renaming_nodes
 from ....naming.plan import Plan
-from ..protos import function_id
+from ..edit import Drop
+from ..protos import Body
 from ..settling import equal_constants
-from ..write import Drop
 from .subject import ORT, Subject
+
+_REFUSES = "refuses the model: 'Duplicate definition of name'"
+_REFUSES_INPUT = "refuses the model: 'Duplicate definition-site'"
 
 
 def _repeats(model: Subject, kind: str) -> Iterator[tuple[Graph, str, list[Ref]]]:
@@ -34,17 +39,11 @@ def _repeats(model: Subject, kind: str) -> Iterator[tuple[Graph, str, list[Ref]]
                 yield graph, name, refs
 
 
-def repeat_finding(
-    model: Subject, graph: Graph, name: str, refs: list[Ref], message: str, refused: bool = True
-) -> Finding:
-    network = model.network
-    undecided = list(dict.fromkeys(site for ref in refs for site in network.possible_readers.get(ref, ())))
+def _finding(model: Subject, graph: Graph, name: str, refs: list[Ref], message: str, refused: bool = True) -> Finding:
+    network, undecided = model.network, model.network.undecided_uses(refs)
     fix = "Give each definition a name of its own, together with the uses that mean it." if name else "Name them."
     if undecided:
-        fix = (
-            f"The file does not say which is meant by {listed(map(network.describe, undecided), 3)}. Choose with "
-            "fix(choices=...)."
-        )
+        fix = asking_about(network, undecided)
     elif all(node in model.reading.initializers for node, _ in refs) and equal_constants(model.reading, refs):
         fix = "Drop the copies, which hold the same values."
     mend = partial(_separate, model, graph, refs, undecided)
@@ -52,26 +51,16 @@ def repeat_finding(
 
 
 def _separate(model: Subject, graph: Graph, refs: list[Ref], undecided: list[Site], plan: Plan) -> None:
-    network, name = model.network, model.network.slot(refs[0]).name
-    chosen = {
-        site: plan.ask_source(site, f"Which {name!r} does {network.describe(site)} mean?", network.use(site).candidates)
-        for site in undecided
-    }
-    if None in chosen.values():
+    name = model.network.slot(refs[0]).name
+    if (chosen := plan.decide(undecided)) is None:
         plan.frozen.update(refs)
         return
     for site, ref in chosen.items():
-        assert ref
         plan.bind(site, ref)
     inputs, distinct = positions(graph.inputs), list[Ref]()
     for ref in refs:
-        is_stored = ref[0] in model.reading.initializers
-        twins = (
-            other
-            for other in distinct
-            if is_stored and ref not in inputs and equal_constants(model.reading, [other, ref])
-        )
-        if twin := next(twins, None):
+        rivals = distinct if ref[0] in model.reading.initializers and ref not in inputs else []
+        if twin := next((other for other in rivals if equal_constants(model.reading, [other, ref])), None):
             plan.merge(ref, twin)
         else:
             distinct.append(ref)
@@ -88,11 +77,8 @@ def non_ssa(model: Subject, _: object) -> Iterator[Finding]:
     """Several node outputs define one name. A use means the latest earlier definition; where one is overwritten
     before anything reads it, the use is undecided."""
     for graph, name, refs in _repeats(model, "nodes"):
-        message = (
-            f"{keys(model.network, refs)} all define {name!r}. onnxruntime refuses the model: 'Duplicate definition "
-            "of name'."
-        )
-        yield repeat_finding(model, graph, name, refs, message)
+        message = f"{keys(model.network, refs)} all define {name!r}. onnxruntime {_REFUSES}."
+        yield _finding(model, graph, name, refs, message)
 
 
 @rule("error")
@@ -101,12 +87,10 @@ def redefined_source(model: Subject, _: object) -> Iterator[Finding]:
     for graph, name, refs in _repeats(model, "source"):
         source, *others = (model.network.nodes[node] for node, _ in refs)
         runs = graph.id == 0 and all(node.kind == "constant" for node in (source, *others))
-        effect = "silently uses the Constant node" if runs else "refuses the model: 'Duplicate definition of name'"
-        message = (
-            f"{listed(node.title for node in others)} defines {name!r} again, after {source.title}. onnxruntime "
-            f"{effect}."
-        )
-        yield repeat_finding(model, graph, name, refs, message, refused=not runs)
+        effect = "silently uses the Constant node" if runs else _REFUSES
+        definers = listed(node.title for node in others)
+        message = f"{definers} defines {name!r} again, after {source.title}. onnxruntime {effect}."
+        yield _finding(model, graph, name, refs, message, refused=not runs)
 
 
 @rule("error")
@@ -116,9 +100,9 @@ def dup_output_name(model: Subject, _: object) -> Iterator[Finding]:
         held = listed(at for at, use in enumerate(graph.outputs) if use.name == name)
         message = (
             f"Outputs {held} of {graph.title} are all named {name!r}, which {keys(model.network, refs)} all define. "
-            "onnxruntime refuses the model: 'Duplicate definition of name'."
+            f"onnxruntime {_REFUSES}."
         )
-        yield repeat_finding(model, graph, name, refs, message)
+        yield _finding(model, graph, name, refs, message)
 
 
 @rule("error")
@@ -126,28 +110,21 @@ def dup_input(model: Subject, _: object) -> Iterator[Finding]:
     """Two graph inputs or function parameters share a name."""
     for graph, name, refs in _repeats(model, "inputs"):
         runs = graph.role == "function"
-        effect = (
-            "binds every use to one argument, and loses the others"
-            if runs
-            else "refuses the model: 'Duplicate definition-site'"
-        )
-        message = (
-            f"Inputs {listed(at for at, use in enumerate(graph.inputs) if use.name == name)} of {graph.title} are all "
-            f"named {name!r}."
-        )
-        yield repeat_finding(model, graph, name, refs, f"{message} onnxruntime {effect}.", refused=not runs)
-    for ref, held in model.network.input_positions.items():
-        if len(held) > 1:
+        effect = "binds every use to one argument, and loses the others" if runs else _REFUSES_INPUT
+        held = listed(at for at, use in enumerate(graph.inputs) if use.name == name)
+        message = f"Inputs {held} of {graph.title} are all named {name!r}. onnxruntime {effect}."
+        yield _finding(model, graph, name, refs, message, refused=not runs)
+    for ref, places in model.network.input_positions.items():
+        if len(places) > 1:
             name = model.network.slot(ref).name
+            message = f"{name!r} is listed as inputs {listed(places)}. The checker rejects that; onnxruntime runs it."
+            yield Finding(name, 0, [ref], message, "Drop the later entries.", partial(_drop_inputs, ref, places[1:]))
 
-            def mend(plan: Plan, ref: Ref = ref, held: tuple[int, ...] = held) -> None:
-                order = plan.port_orders.setdefault((0, "input"), list(range(len(model.network.main.inputs))))
-                for at in held[1:]:
-                    order.remove(at)
-                    plan.patch(Drop(0, "input", at), f"drop repeated input {at}", 0, ref, plan.name(ref))
 
-            message = f"{name!r} is listed as inputs {listed(held)}. The checker rejects that; onnxruntime runs it."
-            yield Finding(name, 0, [ref], message, "Drop the later entries.", mend)
+def _drop_inputs(ref: Ref, places: tuple[int, ...], plan: Plan) -> None:
+    plan.port_orders[0, "input"] = [at for at in plan.ports(plan.network.main, "input") if at not in places]
+    for at in places:
+        plan.patch(Drop(0, "input", at), f"drop repeated input {at}", 0, ref, plan.name(ref))
 
 
 @rule("error")
@@ -157,7 +134,7 @@ def dup_initializer(model: Subject, _: object) -> Iterator[Finding]:
     for graph, name, refs in _repeats(model, "initializers"):
         effect = "refuses the model" if graph.id else "silently uses one: the last if they are small, else the first"
         message = f"The initializers {keys(model.network, refs)} are all named {name!r}. onnxruntime {effect}."
-        yield repeat_finding(model, graph, name, refs, message, refused=graph.id > 0)
+        yield _finding(model, graph, name, refs, message, refused=graph.id > 0)
 
 
 @rule("error")
@@ -165,68 +142,45 @@ def empty_name(model: Subject, _: object) -> Iterator[Finding]:
     """A graph, an input, an initializer or a required output has no name. An omitted optional slot is no fault."""
     for graph, body in zip(model.network.graphs, model.reading.bodies, strict=True):
         if refs := model.defined[graph.id].get(""):
-            message = (
-                f"There is no name for {keys(model.network, refs)}, where one is required. onnxruntime refuses the "
-                "model."
-            )
-            yield repeat_finding(model, graph, "", refs, message)
+            subject = f"There is no name for {keys(model.network, refs)}, where one is required."
+            yield _finding(model, graph, "", refs, f"{subject} onnxruntime refuses the model.")
         if not graph.name and not isinstance(body.proto, FunctionProto):
-
-            def mend(plan: Plan, graph: Graph = graph) -> None:
-                def edit(bodies: list) -> None:
-                    bodies[graph.id].proto.name = graph.role
-
-                plan.patch(edit, "name graph", graph.id, None, "", graph.role)
-
             message = f"Graph {graph.id} ({graph.role}) has no name. The checker rejects that; onnxruntime runs it."
-            yield Finding("", graph.id, [], message, "Name the graph.", mend)
+            yield Finding("", graph.id, [], message, "Name the graph.", partial(_name_graph, graph))
+
+
+def _name_graph(graph: Graph, plan: Plan) -> None:
+    def edit(bodies: list[Body]) -> None:
+        bodies[graph.id].proto.name = graph.role
+
+    plan.patch(edit, "name graph", graph.id, None, "", graph.role)
 
 
 @rule("error")
 def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
     """Two nodes of one graph or function share a name. The checker misses this."""
-    named = defaultdict(list)
-    for node in model.network.nodes:
-        if node.name and node.file_index is not None:
-            named[node.graph, node.name].append(node)
-    for (graph, name), nodes in named.items():
-        if len(nodes) > 1:
-
-            def mend(plan: Plan, nodes: list = nodes) -> None:
-                for node in nodes[1:]:
-                    plan.rename_node(node.id)
-
-            refused = sum(node.op != "Constant" for node in nodes) > 1
-            effect = (
-                "refuses the model: 'two nodes with same node name'" if refused else "overlooks it in Constant nodes"
-            )
-            holders = listed(f"{node.op} (node {node.id})" for node in nodes)
-            message = f"{holders} are all named {name!r}. onnxruntime {effect}."
-            refs = [ref for node in nodes for ref in node.refs[:1]]
-            yield Finding(
-                name, graph, refs, message, "Rename the later nodes. No edge changes.", mend, ORT if refused else ()
-            )
+    named = (node for node in model.network.nodes if node.name and node.file_index is not None)
+    for (graph, name), nodes in repeats(named, lambda node: (node.graph, node.name)).items():
+        refused = sum(node.op != "Constant" for node in nodes) > 1
+        effect = "refuses the model: 'two nodes with same node name'" if refused else "overlooks it in Constant nodes"
+        holders = listed(f"{node.op} (node {node.id})" for node in nodes)
+        yield Finding(
+            name, graph, model.network.first_refs(node.id for node in nodes),
+            f"{holders} are all named {name!r}. onnxruntime {effect}.",
+            "Rename the later nodes. No edge changes.", renaming_nodes(nodes[1:]), ORT if refused else (),
+        )  # fmt: skip
 
 
 @rule("error")
 def dup_function(model: Subject, _: object) -> Iterator[Finding]:
     """Two local functions share their domain, name and overload."""
-    network, bodies, sharing = model.network, model.reading.bodies, defaultdict(list)
-    for number, body in enumerate(bodies):
-        if isinstance(body.proto, FunctionProto):
-            sharing[function_id(body.proto)].append(number)
-    for (domain, name, overload), graphs in sharing.items():
+    network, reading = model.network, model.reading
+    for (domain, name, overload), graphs in reading.functions.items():
         if len(graphs) > 1:
-            title = ":".join(filter(None, (domain, name, overload)))
-            equal = all(bodies[graph].proto == bodies[graphs[0]].proto for graph in graphs)
-            callers = [
-                ref
-                for node, callees in model.reading.callees.items()
-                if callees == graphs
-                for ref in network.nodes[node].refs
-            ]
+            title, equal = ":".join(filter(None, (domain, name, overload))), reading.are_equal(graphs)
+            callers = (network.nodes[node] for node, callees in reading.callees.items() if callees == graphs)
             yield Finding(
-                name, graphs[0], callers,
+                name, graphs[0], [ref for caller in callers for ref in caller.refs],
                 f"Graphs {listed(graphs)} all define the function {title!r}. onnxruntime refuses the model: "
                 "'Duplicate model-local function identifier'.",
                 "Drop the copies, which are equal." if equal else "They differ. Choose one with fix(choices=...).",
@@ -236,11 +190,8 @@ def dup_function(model: Subject, _: object) -> Iterator[Finding]:
 
 def _keep_one_function(model: Subject, title: str, graphs: list[int], equal: bool, plan: Plan) -> None:
     options = {f"graph {graph}": graph for graph in graphs}
-    kept = (
-        graphs[0]
-        if equal
-        else plan.ask(f"function {title}", f"Which definition of {title!r} do its calls mean?", options)
-    )
+    question = f"Which definition of {title!r} do its calls mean?"
+    kept = graphs[0] if equal else plan.ask(f"function {title}", question, options)
     if kept is None:
         return
     functions = [graph.id for graph in model.network.graphs if graph.role == "function"] + [len(model.network.graphs)]

@@ -7,21 +7,18 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import filterfalse
 
+from ....graph.grouping import grouped
 from ....graph.network import Network, positions
-from ....graph.records import Ref, Site
+from ....graph.records import Site
 from ....graph.text import listed
-from ....naming.findings import Finding, Severity, keys, rule
+from ....naming.findings import EXPORT_AGAIN, Finding, Severity, keys, rule
+from ....naming.mends import copying
 from ....naming.plan import Plan
 from ..binding import scopes
 from ..settling import fitting
 from .subject import ORT, Subject
 
 _MAX_CANDIDATES = 50
-
-
-def _copy_outputs(sites: list[Site], plan: Plan) -> None:
-    for site in sites:
-        plan.copy_output(site)
 
 
 def _root(network: Network, graph: int) -> int:
@@ -32,15 +29,13 @@ def _root(network: Network, graph: int) -> int:
 def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
     """A name is used but not defined, as when a rename missed a place. The repair offers the values that nothing
     reads and whose types fit; it always asks, since the missing producer may have been deleted."""
-    network, missing = model.network, defaultdict(list)
-    for site, use in network.dangling:
-        missing[_root(network, site.graph), use.name].append(site)
-    for (_, name), sites in missing.items():
-        users = [ref for site in sites if site.node is not None for ref in network.nodes[site.node].refs[:1]]
-        message = (
-            f"Nothing defines {name!r}, which {listed(map(network.describe, sites), 3)} means. onnxruntime refuses "
-            "the model."
-        )
+    network = model.network
+    dangling = (site for site, _ in network.dangling)
+    for (_, name), sites in grouped(
+        dangling, lambda site: (_root(network, site.graph), network.use(site).name)
+    ).items():
+        users, uses = network.first_refs(site.node for site in sites), listed(map(network.describe, sites), 3)
+        message = f"Nothing defines {name!r}, which {uses} means. onnxruntime refuses the model."
         fix = "Choose the tensor that was meant, with fix(choices=...)."
         yield Finding(name, sites[0].graph, users, message, fix, partial(_reconnect, model, name, sites, message), ORT)
 
@@ -65,7 +60,7 @@ def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan:
             continue
         for site in group:
             plan.bind(site, ref)
-        if name and (public := [site for site in group if site[:2] == (0, None)]):
+        if name and (public := [site for site in group if site.is_model_output]):
             is_known = ref in network.input_positions or ref in network.output_positions or ref in plan.tensor_names
             if is_known or ref in plan.frozen:
                 plan.copy_output(public[0], name)
@@ -82,12 +77,10 @@ def outer_value_returned(model: Subject, _: object) -> Iterator[Finding]:
             if use.source and network.graph_of(use.source) is not graph:
                 returned[use.source].append(Site(graph.id, None, position))
     for ref, sites in returned.items():
-        message = (
-            f"The outer tensor {network.key(ref)!r} is {listed(map(network.describe, sites), 3)}. onnxruntime refuses "
-            "the model."
-        )
+        uses = listed(map(network.describe, sites), 3)
+        message = f"The outer tensor {network.key(ref)!r} is {uses}. onnxruntime refuses the model."
         fix = "Return it through an Identity inside the subgraph."
-        yield Finding(network.slot(ref).name, sites[0].graph, [ref], message, fix, partial(_copy_outputs, sites), ORT)
+        yield Finding(network.slot(ref).name, sites[0].graph, [ref], message, fix, copying(sites), ORT)
 
 
 @rule("note")
@@ -108,7 +101,7 @@ def repeated_output(model: Subject, _: object) -> Iterator[Finding]:
                     network.slot(ref).name, graph.id, [ref],
                     f"{network.key(ref)!r} is outputs {listed(held)} of {graph.title}. {effect}",
                     "Pass each repeat through an Identity with a name of its own.",
-                    partial(_copy_outputs, [Site(graph.id, None, at) for at in held[1:]]),
+                    copying([Site(graph.id, None, at) for at in held[1:]]),
                     ORT if severity == "error" else (), severity,
                 )  # fmt: skip
 
@@ -122,10 +115,10 @@ def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
         refused = graph.role == "function"
         if graph.id == 0:
             effect = "onnxruntime 1.32 runs it; 1.23 can overwrite that output, and TensorRT is reported to refuse it."
-        elif refused or (graph.owner is not None and network.nodes[graph.owner].op == "Scan"):
-            effect = (
-                "onnxruntime refuses the model." if refused else "onnxruntime runs it, but never writes that output."
-            )
+        elif refused:
+            effect = "onnxruntime refuses the model."
+        elif graph.owner is not None and network.nodes[graph.owner].op == "Scan":
+            effect = "onnxruntime runs it, but never writes that output."
         else:
             continue
         for ref, held in positions(graph.outputs).items():
@@ -134,7 +127,7 @@ def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
                     network.slot(ref).name, graph.id, [ref],
                     f"The input {network.key(ref)!r} is also output {listed(held)} of {graph.title}. {effect}",
                     "Pass it through an Identity, which gives the output a new name.",
-                    partial(_copy_outputs, [Site(graph.id, None, at) for at in held]),
+                    copying([Site(graph.id, None, at) for at in held]),
                     ORT if refused else (), "warning" if graph.id else "note",
                 )  # fmt: skip
 
@@ -158,26 +151,18 @@ def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
     dangling reference. It is an error if the nodes form a cycle."""
     network = model.network
     for graph in filterfalse(network.is_sorted, network.graphs):
-        nodes = network.nodes_of(graph)
-        early = [
-            ref for node in nodes for ref in network.needs(node) if ref[0] > node.id and network.graph_of(ref) is graph
-        ]
+        reads = [(ref, node.id) for node in network.nodes_of(graph) for ref in network.needs(node)]
+        early = [ref for ref, reader in reads if ref[0] > reader and network.graph_of(ref) is graph]
         if not early:
             continue
         place = {node.id: index for index, node in enumerate(network.in_order(graph))}
-        cyclic: list[Ref] = [
-            ref for node in nodes for ref in network.needs(node) if place.get(ref[0], -1) > place[node.id]
-        ]
+        cyclic = [ref for ref, reader in reads if place.get(ref[0], -1) > place[reader]]
         refs = list(dict.fromkeys(cyclic or early))
-        name, subject = (
-            network.slot(refs[0]).name,
-            f"{keys(network, refs)} is read before it is defined in {graph.title}",
-        )
+        name = network.slot(refs[0]).name
+        subject = f"{keys(network, refs)} is read before it is defined in {graph.title}"
         if cyclic:
             message = f"{subject}, and depends on its own reader. onnxruntime refuses the model."
-            yield Finding(
-                name, graph.id, refs, message, "No new name helps. Export the model again.", None, ORT, "error"
-            )
+            yield Finding(name, graph.id, refs, message, EXPORT_AGAIN, refused_by=ORT, severity="error")
         else:
             message = f"{subject}. The checker rejects that; onnxruntime sorts the nodes itself."
             yield Finding(name, graph.id, refs, message, "Sort the nodes topologically, if a tool needs that.")

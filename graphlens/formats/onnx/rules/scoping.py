@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 
 from ....graph.records import Node, Ref
 from ....naming.findings import Finding, keys, rule
-from ....naming.plan import Plan
+from ....naming.mends import renaming
 from ..binding import scopes
 from .subject import ORT, Subject
 
@@ -21,9 +21,9 @@ def _meetings(model: Subject, kind: str) -> Iterator[tuple[Ref, list[Ref]]]:
     for graph in network.graphs:
         outer_scopes = list(islice(scopes(network, graph, None), 1, None))[::-1]
         for name, refs in model.defined[graph.id].items() if outer_scopes else ():
-            outer = [
-                (ref, place) for scope, place in outer_scopes for ref in model.defined[scope].get(name, ()) if name
-            ]
+            if not name:
+                continue
+            outer = [(ref, place) for scope, place in outer_scopes for ref in model.defined[scope].get(name, ())]
             if earlier := [ref for ref, place in outer if ref[0] < place]:
                 met[earlier[0]] += [ref for ref in refs if _kind(network.nodes[ref[0]]) == kind]
             elif kind == "late" and (later := [ref for ref, place in outer if place not in upstream(ref[0])]):
@@ -38,18 +38,10 @@ def _kind(node: Node) -> str:
 def _finding(model: Subject, outer: Ref, inner: list[Ref], how: str, refused: bool = False) -> Finding:
     network, name = model.network, model.network.slot(outer).name
     graph = network.graph_of(inner[0])
-    message = (
-        f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {network.nodes[outer[0]].title}"
-    )
+    holder = network.nodes[outer[0]].title
+    message = f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {holder}{how}"
     fix = "Rename the inner tensor, together with the uses that mean it."
-    return Finding(
-        name, graph.id, [outer, *inner], f"{message}{how}", fix, partial(_rename, inner), ORT if refused else ()
-    )
-
-
-def _rename(refs: list[Ref], plan: Plan) -> None:
-    for ref in refs:
-        plan.rename(ref)
+    return Finding(name, graph.id, [outer, *inner], message, fix, renaming(inner), ORT if refused else ())
 
 
 @rule("error")

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from ....graph.network import Network
 from ..binding import Definitions
+from ..inference import Types
 from ..read import Reading
-from ..settling import Types
 
 ORT = ("onnxruntime",)
 

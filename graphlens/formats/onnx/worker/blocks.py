@@ -1,4 +1,4 @@
-"""Running a block of the plan in parts that fit the memory budget, and isolating the nodes that fail."""
+"""Running a block of the brief in parts that fit the memory budget, and isolating the nodes that fail."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ Block = Dict[str, Any]
 Values = MutableMapping[str, Any]
 
 _MAX_PART = 4096  # Creating a session takes more than linear time, and parts give progress to report.
+_IN_A_CYCLE = Missing("it depends on a cycle in the graph")
 
 
 class Place(NamedTuple):
@@ -30,16 +31,16 @@ class Place(NamedTuple):
 
 
 def work(job: Job) -> None:
-    plan, runner = job.plan, Runner(job)
+    brief, runner = job.brief, Runner(job)
     job.runtime(f"onnxruntime {onnxruntime.__version__}")
-    main = plan["main"]
+    main = brief["main"]
     try:  # An empty model shows whether the versions are supported, without blaming a node.
         runner.sessions.run(main["header"], [], {"probe": encode(2, 1) + encode(9, bytes(4))}, ["probe"])
     except Exception as error:
         raise Refusal(str(error)) from error
-    values = {**plan["constants"], **{wire: Missing(reason) for wire, reason in plan["missing"].items()}}
-    runner.run(main, [plan["feeds"].get(wire) for wire in main["inputs"]], values, Place())
-    for graph in plan["never_called"]:
+    values = {**brief["constants"], **{wire: Missing(reason) for wire, reason in brief["missing"].items()}}
+    runner.run(main, [brief["feeds"].get(wire) for wire in main["inputs"]], values, Place())
+    for graph in brief["never_called"]:
         job.skipped(graph, "its function was not called")
 
 
@@ -47,7 +48,7 @@ class Runner:
     def __init__(self, job: Job) -> None:
         self.job = job
         # Half the budget for what a part computes, and half for what it reads from earlier parts.
-        self._half_budget = max(job.plan["memory"] // 2, 1 << 16)
+        self._half_budget = max(job.brief["memory"] // 2, 1 << 16)
         self.sessions = Sessions(job, self._half_budget)
 
     def run(self, block: Block, arguments: list[Any], outer: Values, place: Place) -> list[Any]:
@@ -76,7 +77,7 @@ class Runner:
 
     def _define(self, wire: str, held: Any, block: Block, values: Values, place: Place) -> None:
         values[wire] = held
-        ref = self.job.plan["keep"].get(wire)
+        ref = self.job.brief["keep"].get(wire)
         if ref and isinstance(held, Missing):
             self.job.unavailable(ref, held.reason)
         elif ref:
@@ -109,7 +110,7 @@ class Runner:
         if "last_read" not in block:
             block["last_read"] = {wire: at for at, step in enumerate(block["steps"]) for wire in step["reads"]}
             block["last_read"].update(dict.fromkeys(block["outputs"], len(block["steps"])))
-        keep, last_read = self.job.plan["keep"], block["last_read"]
+        keep, last_read = self.job.brief["keep"], block["last_read"]
         wanted = [w for step in steps for w in step["writes"] if w in keep or last_read.get(w, -1) >= end]
         try:
             results: Values = self.sessions.run(block["header"], steps, given, wanted, place.repeats) if wanted else {}
@@ -162,6 +163,3 @@ class Runner:
         message = str(error).strip().rstrip(".")
         self.job.failed(step["node"], message)
         return Missing(f"{step['title']} failed: {message}")
-
-
-_IN_A_CYCLE = Missing("it depends on a cycle in the graph")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import random
 from typing import Any, Dict, Union
 
@@ -11,6 +12,7 @@ import onnxruntime as ort
 
 from ....values.job import Job
 from ....values.spool import Record, storage_dtype
+from ...packing import BITS, packed, unpacked
 from ...wire import encode
 
 Held = Union[Record, bytes]
@@ -18,24 +20,15 @@ Held = Union[Record, bytes]
 
 Step = Dict[str, Any]
 
-_PACKED_BITS = {
-    "int4": 4,
-    "uint4": 4,
-    "float4_e2m1fn": 4,
-    "int2": 2,
-    "uint2": 2,
-    "float6_e2m3fn": 6,
-    "float6_e3m2fn": 6,
-}
 _MAX_CACHED = 512
 
 
 class Sessions:
     def __init__(self, job: Job, arena_bytes: int) -> None:
-        self._plan, self._spool = job.plan, job.spool
-        self._codes = {name: code for code, *names in job.plan["elements"] for name in names}
-        self._dtypes = {f"tensor({name})": dtype for _, name, dtype in job.plan["elements"]}
-        self._seeds = random.Random(job.plan["seed"])
+        self._brief, self._spool = job.brief, job.spool
+        self._codes = {name: code for code, *names in job.brief["elements"] for name in names}
+        self._dtypes = {f"tensor({name})": dtype for _, name, dtype in job.brief["elements"]}
+        self._seeds = random.Random(job.brief["seed"])
         self._cache: dict[Any, ort.InferenceSession] = {}
         ort.set_default_logger_severity(4)
         # A hard limit: a session that needs more fails, and is tried again in smaller parts.
@@ -59,9 +52,7 @@ class Sessions:
         dtypes = [self._dtypes.get(type.lower()) for type in types]
         values = {wire: self._feed(record) for wire, record in feeds.items()}
         if any(map(_is_exotic, dtypes)):  # `run` raises on these, or passes float8 off as uint8.
-            wrapped = {
-                w: v if isinstance(v, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(v) for w, v in values.items()
-            }
+            wrapped = {wire: _wrapped(value) for wire, value in values.items()}
             results = [_unwrapped(v, d) for v, d in zip(session.run_with_ort_values(names, wrapped), dtypes)]
         else:
             results = session.run(names, values)
@@ -81,14 +72,14 @@ class Sessions:
         taps = {wire: tap for step in steps for wire, tap in step["taps"].items()}
         graph += [encode(1, taps[wire][1]) for wire in wanted if wire in taps]
         graph += [encode(12, encode(1, taps[wire][0] if wire in taps else wire)) for wire in wanted]
-        functions = self._plan["functions"] if any(step["hides"] for step in steps) else b""
+        functions = self._brief["functions"] if any(step["hides"] for step in steps) else b""
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_mem_pattern = options.enable_mem_reuse = False
         options.enable_cpu_mem_arena = False
         options.log_severity_level = 4
         settings = {
-            "session.model_external_initializers_file_folder_path": self._plan["weights_folder"],
+            "session.model_external_initializers_file_folder_path": self._brief["weights_folder"],
             "session.use_env_allocators": str(int(len(steps) > 1)),  # One node cannot be split, so it has no limit.
             "session.intra_op.allow_spinning": "0",
         }
@@ -118,15 +109,11 @@ class Sessions:
     def _feed(self, record: Record) -> Any:
         value, dtype = self._spool.read(record), record.get("dtype", "")
         if dtype == "object":  # onnxruntime would take the repr of bytes for the string.
-            return np.array([i.decode() if isinstance(i, bytes) else i for i in value.flat], object).reshape(
-                value.shape
-            )
+            texts = [item.decode() if isinstance(item, bytes) else item for item in value.flat]
+            return np.array(texts, object).reshape(value.shape)
         if not _is_exotic(dtype):
             return value
-        data = value.tobytes()
-        if dtype in _PACKED_BITS:
-            bits = np.unpackbits(value.reshape(-1, 1), axis=1, count=_PACKED_BITS[dtype], bitorder="little")
-            data = np.packbits(bits, bitorder="little").tobytes()
+        data = packed(value, BITS[dtype]) if dtype in BITS else value.tobytes()
         fed = ort.OrtValue.ortvalue_from_shape_and_type(record["shape"], self._codes[dtype])
         if data:
             ctypes.memmove(fed.data_ptr(), data, min(len(data), fed.tensor_size_in_bytes()))
@@ -137,6 +124,10 @@ def _is_exotic(dtype: str | None) -> bool:
     return bool(dtype) and dtype != "object" and storage_dtype(dtype or "") != dtype
 
 
+def _wrapped(value: Any) -> ort.OrtValue:
+    return value if isinstance(value, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(value)
+
+
 def _unwrapped(value: ort.OrtValue, dtype: str | None) -> np.ndarray:
     """A tensor in its storage dtype. For a sequence this raises, so that its node is run apart."""
     if dtype is None or not _is_exotic(dtype):
@@ -145,8 +136,4 @@ def _unwrapped(value: ort.OrtValue, dtype: str | None) -> np.ndarray:
         return value.numpy()
     shape, size = value.shape(), value.tensor_size_in_bytes()
     data = np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", storage_dtype(dtype))
-    if dtype in _PACKED_BITS:
-        width, count = _PACKED_BITS[dtype], int(np.prod(shape))
-        bits = np.unpackbits(data, count=count * width, bitorder="little").reshape(count, width)
-        data = np.packbits(bits, axis=1, bitorder="little")
-    return data.reshape(shape)
+    return (unpacked(data, BITS[dtype], math.prod(shape)) if dtype in BITS else data).reshape(shape)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from ....graph.grouping import grouped
 from ....graph.records import Graph, Ref
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, keys, rule
@@ -15,11 +15,8 @@ from .subject import Subject, key_names, rename_after_keys
 
 def _by_name(network: FlatNetwork, graph: Graph) -> dict[str, list[Ref]]:
     """One slot for each tensor index."""
-    named = defaultdict(list)
-    for ref in network.refs(graph):
-        if network.writers[graph.id, network.index(ref)][-1] == ref:
-            named[network.slot(ref).name].append(ref)
-    return named
+    refs = (ref for ref in network.refs(graph) if network.writers[graph.id, network.index(ref)][-1] == ref)
+    return grouped(refs, lambda ref: network.slot(ref).name)
 
 
 @rule("warning")

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from ....graph.fresh import FreshNames
+from ....graph.grouping import repeats
 from ....graph.network import positions
-from ....graph.records import Graph, Side, Use
+from ....graph.records import SIDES, Graph, Side, Use
 from ....graph.text import listed
 from ....naming.findings import Finding, keys, rule
 from ....naming.plan import Plan
+from ..edit import NewName
 from ..network import BoundKey, BoundSignature, FlatNetwork
-from ..schema import SIDES
-from ..write import NewName
 from .subject import Subject, key_names, rename_after_keys
 
 _NUMBERED = re.compile("(.+):([0-9]{1,9})", re.DOTALL)
@@ -27,10 +27,7 @@ def duplicate_signature_key(model: Subject, _: object) -> Iterator[Finding]:
     network = model.network
     for bound in network.signatures:
         for side in SIDES:
-            holders = defaultdict(list)
-            for entry in bound.keys[side]:
-                holders[entry.key.name].append(entry)
-            for name, entries in holders.items():
+            for name, entries in repeats(bound.keys[side], lambda entry: entry.key.name).items():
                 if len(refs := list(dict.fromkeys(entry.ref for entry in entries))) > 1:
                     yield Finding(
                         name, bound.graph, refs,
@@ -50,20 +47,18 @@ def _rekey(bound: BoundSignature, side: Side, entries: list[BoundKey], plan: Pla
 @rule("warning")
 def duplicate_signature(model: Subject, _: object) -> Iterator[Finding]:
     """Signatures share a name. LiteRT's Python runner then takes the first one's subgraph and the last one's keys."""
-    holders = defaultdict(list)
-    for bound in model.network.signatures:
-        holders[bound.signature.name].append(bound)
-    for name, (first, *others) in holders.items():
-        if others:
+    signatures = model.network.signatures
+    for name, (first, *others) in repeats(signatures, lambda bound: bound.signature.name).items():
+        message = f"{len(others) + 1} signatures are named {name!r}, so that name cannot pick one of them."
+        mend = partial(_rename_signatures, others, [bound.signature.name for bound in signatures])
+        yield Finding(name, first.graph, [], message, "Rename all but the first.", mend)
 
-            def mend(plan: Plan, name: str = name, others: list[BoundSignature] = others) -> None:
-                fresh = FreshNames(holders)
-                for bound in others:
-                    new = fresh.take(name or "signature")
-                    plan.patch(NewName(bound.signature, new), "rename signature", bound.graph, None, name, new)
 
-            message = f"{len(others) + 1} signatures are named {name!r}, so that name cannot pick one of them."
-            yield Finding(name, first.graph, [], message, "Rename all but the first.", mend)
+def _rename_signatures(signatures: list[BoundSignature], taken: list[str], plan: Plan) -> None:
+    fresh = FreshNames(taken)
+    for signature, graph, _ in signatures:
+        name = fresh.take(signature.name or "signature")
+        plan.patch(NewName(signature, name), "rename signature", graph, None, signature.name, name)
 
 
 @rule("note")

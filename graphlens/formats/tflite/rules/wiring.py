@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....graph.text import listed
-from ....naming.findings import Finding, references_to_nothing, rule
+from ....naming.findings import EXPORT_AGAIN, Finding, references_to_nothing, rule
 from .subject import Subject
-
-_CONVERT_AGAIN = "No new name helps. Convert the model again."
 
 
 @rule("error")
@@ -24,7 +22,7 @@ def rewritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
     for (graph, index), refs in network.writers.items():
         if len(refs) > 1:
             message = f"Tensor {index} is written by {listed(network.nodes[node].title for node, _ in refs)}."
-            yield Finding(network.slot(refs[0]).name, graph, refs, message, _CONVERT_AGAIN)
+            yield Finding(network.slot(refs[0]).name, graph, refs, message, EXPORT_AGAIN)
 
 
 @rule("error")
@@ -35,4 +33,4 @@ def unwritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
         if early := [site for site in sites if network.is_read_unwritten(ref, site.node)]:
             readers = listed(map(network.describe, early), 3)
             message = f"Nothing has written tensor {network.index(ref)} when it is read as {readers}."
-            yield Finding(network.slot(ref).name, early[0].graph, [ref], message, _CONVERT_AGAIN)
+            yield Finding(network.slot(ref).name, early[0].graph, [ref], message, EXPORT_AGAIN)

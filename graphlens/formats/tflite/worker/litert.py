@@ -8,12 +8,13 @@ themselves, step by step, and their values count if that leads to the results th
 from __future__ import annotations
 
 import re
-from typing import Any, Dict, Iterator
+from typing import Any, Dict
 
 import ai_edge_litert
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from ....graph.reach import reached
 from ....values.job import Job, Refusal
 from .reports import Graph, Operator, Reports, one_line
 
@@ -56,7 +57,7 @@ class Session:
 
 class Tracer:
     def __init__(self, job: Job) -> None:
-        self._job, self._graphs = job, job.plan["graphs"]
+        self._job, self._graphs = job, job.brief["graphs"]
         self._reports = Reports(job)
         self._sessions: dict[int, Session] = {}
         self._active = {0}
@@ -65,8 +66,8 @@ class Tracer:
     def run(self) -> None:
         job, reports, main = self._job, self._reports, self._graphs[0]
         try:
-            session = Session(job.plan["model"], main)
-            session.feed({index: job.spool.read(record) for index, record in job.plan["feeds"].items()})
+            session = Session(job.brief["model"], main)
+            session.feed({index: job.spool.read(record) for index, record in job.brief["feeds"].items()})
         except (RuntimeError, ValueError) as error:
             raise Refusal(f"{one_line(error)}.") from error
         self._read(session, main, main["variables"], "before the run")
@@ -97,7 +98,7 @@ class Tracer:
 
     def _read(self, session: Session, graph: Graph, indices: Any, context: str) -> None:
         for index in indices:
-            if index in graph["tensors"] and graph["tensors"][index][0] in self._job.plan["keep"]:
+            if index in graph["tensors"] and graph["tensors"][index][0] in self._job.brief["keep"]:
                 try:
                     self._reports.value(graph, index, session.read(index), context)
                 except ValueError as error:
@@ -129,7 +130,7 @@ class Tracer:
     def _repeat(self, session: Session, operator: Operator, context: str) -> list[np.ndarray]:
         if operator["op"] not in ("IF", "WHILE"):
             raise Unrepeatable("only IF and WHILE can be run step by step")
-        if not all(body["repeatable"] for body in self._reached(operator["bodies"], set())):
+        if not all(self._graphs[body]["repeatable"] for body in reached(operator["bodies"], self._called_by)):
             raise Unrepeatable("a body with state, variant tensors, random or custom operators cannot be run again")
         if not operator["keeps_arguments"]:
             raise Unrepeatable("its arguments are not known")
@@ -144,13 +145,8 @@ class Tracer:
                 return state
             state, iteration = self._call(second, state, step), iteration + 1
 
-    def _reached(self, bodies: Any, seen: set[int]) -> Iterator[Graph]:
-        for body in bodies:
-            if body not in seen:
-                seen.add(body)
-                yield self._graphs[body]
-                for operator in self._graphs[body]["operators"]:
-                    yield from self._reached(operator["bodies"], seen)
+    def _called_by(self, body: int) -> list[int]:
+        return [inner for operator in self._graphs[body]["operators"] for inner in operator["bodies"]]
 
     def _call(self, body: int, arguments: list[np.ndarray], context: str) -> list[np.ndarray]:
         graph = self._graphs[body]
@@ -160,7 +156,7 @@ class Tracer:
         if body in self._active:
             raise Unrepeatable("it calls itself")
         if body not in self._sessions:
-            self._sessions[body] = Session(self._job.plan["model"], graph)
+            self._sessions[body] = Session(self._job.brief["model"], graph)
         session, feeds = self._sessions[body], dict(zip(graph["inputs"], arguments))
         session.feed(feeds)
         session.invoke()

@@ -17,13 +17,13 @@ class Reports:
         self._job = job
         self._values: list[tuple[int, Any, Any, str]] = []
         self._withdrawn: set[int] = set()
-        for ref, reason in job.plan["doubts"].items():
-            if ref in job.plan["keep"]:
+        for ref, reason in job.brief["doubts"].items():
+            if ref in job.brief["keep"]:
                 job.unavailable(ref, reason)
 
     def value(self, graph: Graph, index: int, array: np.ndarray, context: str = "") -> None:
         ref, dtype = graph["tensors"].get(index, (None, None))
-        if ref not in self._job.plan["keep"]:
+        if ref not in self._job.brief["keep"]:
             return
         if ("object" if array.dtype.kind in "SU" else array.dtype.name) == dtype:
             self._values.append((graph["id"], ref, self._job.spool.write(array), context))
@@ -39,7 +39,7 @@ class Reports:
         if graph and graph not in self._withdrawn:
             self._withdrawn.add(graph)
             self._job.skipped(graph, reason)
-            for operator in self._job.plan["graphs"][graph]["operators"]:
+            for operator in self._job.brief["graphs"][graph]["operators"]:
                 for body in operator["bodies"]:
                     self.withdraw(body, reason)
 

@@ -17,9 +17,9 @@ class Tracer(CircleReferenceRuntime):
     """Reports each result as it is computed, and carries on past an operator that TICO cannot run."""
 
     def __init__(self, job: Job, reports: Reports) -> None:
-        self._job, self._reports, self._graph = job, reports, job.plan["graphs"][0]
+        self._job, self._reports, self._graph = job, reports, job.brief["graphs"][0]
         self._lost: dict[int, str] = {}
-        with open(job.plan["model"], "rb") as stream:
+        with open(job.brief["model"], "rb") as stream:
             super().__init__(stream.read(), subgraph_index=self._graph["index"])
 
     def prepare(self) -> None:
@@ -33,27 +33,27 @@ class Tracer(CircleReferenceRuntime):
             job.runtime(f"TICO {version('tico')}, which simulates quantised operators in float")
         inputs = []
         for tensor in self.input_tensors:
-            array = job.spool.read(job.plan["feeds"][tensor.index])
+            array = job.spool.read(job.brief["feeds"][tensor.index])
             inputs.append(dequantize_array(array, tensor) if tensor.is_quantized_integer else array)
         self.run(inputs, mode=ExecutionMode.FAKE_QUANTIZE if simulated else ExecutionMode.NATIVE)
 
     def _execute_operator(self, operator: Any, values: dict[int, np.ndarray], mode: Any) -> None:
-        planned = self._graph["operators"][operator.index]
+        briefed = self._graph["operators"][operator.index]
         reason = next((self._lost[index] for index in operator.inputs if index in self._lost), None)
         if reason is None:
             try:
-                if planned["bodies"]:
+                if briefed["bodies"]:
                     raise CircleRuntimeError("it runs no model with several subgraphs")
                 super()._execute_operator(operator, values, mode)
             except CircleRuntimeError as error:
                 message = str(error).splitlines()[0].rstrip(".")
-                reason = f"TICO cannot run {planned['title']}: {message}"
-                self._job.failed(planned["node"], message)
+                reason = f"TICO cannot run {briefed['title']}: {message}"
+                self._job.failed(briefed["node"], message)
         for index in (index for index in operator.outputs if index >= 0):
             if reason:
                 self._lost[index] = reason
                 self._reports.unavailable(self._graph, index, reason)
-            elif index in planned["results"]:
+            elif index in briefed["results"]:
                 tensor, array = self.program.tensor(index), values[index]
                 stored = quantize_array(array, tensor) if tensor.is_quantized_integer else array
                 self._reports.value(self._graph, index, stored)
@@ -67,5 +67,5 @@ def work(job: Job) -> None:
     except Exception as error:  # Its parser, verifier and kernels have no common base class.
         job.skipped(0, f"TICO cannot run the model: {one_line(error)}")
     reports.send()
-    for graph in job.plan["graphs"][1:]:
+    for graph in job.brief["graphs"][1:]:
         job.skipped(graph["id"], "TICO runs only the main graph of a model with several subgraphs")

@@ -1,4 +1,4 @@
-"""The worker's instructions: the private copy cut into single nodes, which it can group as it needs.
+"""The worker's brief: the private copy cut into single nodes, which it can group as it needs.
 
 A block is a graph or one call of a function: `header` (a ModelProto without a graph), `inputs`, `outputs` and `steps`.
 A step is a node: the wires that it `reads` and `writes`, and either its `proto` or, for control flow, its `blocks`.
@@ -24,20 +24,20 @@ from .dtypes import NUMPY_NAMES, element_name, runtime_type
 from .protos import copied, delete, is_standard, stored_tensors, subgraphs
 from .read import Reading
 from .renaming import private_copy
-from .weights import is_referenced, point_to
+from .weights import is_external, is_referenced, point_to
 
 MAX_STEPS = 2_000_000
 MAX_CALL_DEPTH = 64
 _EMBEDDED_UP_TO = 1 << 16  # onnxruntime's shape inference cannot read an external tensor.
 
 
-class Planner:
+class BriefWriter:
     def __init__(self, reading: Reading, defined: Definitions, request: Request) -> None:
         self._reading, self._network, self._request = reading, reading.network, request
         self._copy = private_copy(reading, defined)
         self._steps_left = MAX_STEPS
 
-    def plan(self) -> dict[str, Any]:
+    def write(self) -> dict[str, Any]:
         network, wires, request = self._network, self._copy.wires, self._request
         missing = {wire: self._why_loose(site) for site, wire in self._copy.loose.items()}
         weights_folder = self._point_at_weights()
@@ -50,9 +50,8 @@ class Planner:
         for body in self._copy.bodies:
             # A stale annotation makes onnxruntime refuse the model, or compute with the wrong shape.
             body.proto.ClearField("value_info")
-            for proto, name in zip(
-                body.proto.node, made_unique([n.name for n in body.proto.node], "node"), strict=True
-            ):
+            names = made_unique([proto.name for proto in body.proto.node], "node")
+            for proto, name in zip(body.proto.node, names, strict=True):
                 proto.name = name
         # A body's input may have a stored default, which must not pass for the value that it was handed.
         replaceable = [
@@ -84,13 +83,15 @@ class Planner:
 
     def _point_at_weights(self) -> str:
         """Let onnxruntime read large tensors from where they lie. Returns the folder that locations start from."""
-        weights, places = self._reading.weights, []
-        for tensor in filter(is_referenced, stored_tensors(self._copy.bodies)):
+        weights, stored, places = self._reading.weights, list(stored_tensors(self._copy.bodies)), []
+        has_data_files = any(map(is_external, stored))
+        for tensor in filter(is_referenced, stored):
             try:
                 span = weights.span(tensor)
             except ValueUnavailable:
                 continue
-            if span.length <= _EMBEDDED_UP_TO:
+            # A copy of what is in memory may lie on another drive than the data files, and then no folder holds both.
+            if span.length <= _EMBEDDED_UP_TO or (has_data_files and span.content.is_in_memory):
                 weights.embed(tensor)
             else:
                 places.append((tensor, Path(self._request.lend(span.content)), span))
@@ -218,9 +219,8 @@ def _specialise(proto: NodeProto, given: dict[str, AttributeProto], omitted: set
     for _, graph in subgraphs(proto):
         for inner in graph.node:
             _specialise(inner, given, omitted)
-    delete(
-        proto.attribute, [i for i, a in enumerate(proto.attribute) if a.ref_attr_name and a.ref_attr_name not in given]
-    )
+    unset = [at for at, each in enumerate(proto.attribute) if each.ref_attr_name and each.ref_attr_name not in given]
+    delete(proto.attribute, unset)
     for attribute in proto.attribute:
         if attribute.ref_attr_name:
             name = attribute.name

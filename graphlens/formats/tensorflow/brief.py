@@ -1,9 +1,9 @@
-"""The worker's instructions: which steps of the private copy run, which tensors to fetch, and why not the others."""
+"""The worker's brief: which steps of the private copy run, which tensors to fetch, and why not the others."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
@@ -11,14 +11,16 @@ from tensorboard.compat.proto.meta_graph_pb2 import AssetFileDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from ...errors import GraphLensError
+from ...graph.reach import reached
 from ...graph.records import Ref
 from ...values.capture import Request
+from .attributes import attribute
 from .bundle import CHECKPOINT, INIT_SIGNATURE
 from .effects import VARIABLES, is_never_written, may_share_memory, overwrites_input
 from .read import Reading
 from .references import node_and_slot
 from .steps import Step, Steps
-from .tensors import Proto, attribute
+from .tensors import Proto
 
 _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("NextIteration", "RefNextIteration"))
 # Stale shapes and other nodes' names would stop the import, and a lowered loop would hide which node failed.
@@ -28,19 +30,7 @@ _NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave u
 _OVERWRITTEN = "its memory may be overwritten during the run, by an op that updates a variable in place"
 
 
-def plan(reading: Reading, request: Request) -> dict[str, Any]:
-    return _Planner(reading, request).instructions()
-
-
-def _reached(starts: Iterable[int], onward: Callable[[int], Iterable[int]]) -> set[int]:
-    pending = list(found := set(starts))
-    while pending:
-        pending += (new := set(onward(pending.pop())) - found)
-        found |= new
-    return found
-
-
-class _Planner:
+class BriefWriter:
     def __init__(self, reading: Reading, request: Request) -> None:
         self._reading, self._request, self._network = reading, request, reading.network
         self._copy = Steps(reading, request.feeds)
@@ -55,7 +45,7 @@ class _Planner:
             outputs = [step for step in outputs if not overwrites_input(step.node.op)]
         self._essential = self._ancestors(step.id for step in outputs)
 
-    def instructions(self) -> dict[str, Any]:
+    def write(self) -> dict[str, Any]:
         setup, paths = self._setup()
         fetches, reasons = self._fetches(self._obstacles())
         steps = self._steps
@@ -76,7 +66,7 @@ class _Planner:
         }
 
     def _ancestors(self, steps: Iterable[int]) -> set[int]:
-        return _reached(steps, lambda step: self._steps[step].needs)
+        return reached(steps, lambda step: self._steps[step].needs)
 
     def _loop_depths(self) -> dict[int, int]:
         """How many lowered loops surround each step's outputs, in an order of execution. Other cycles are left out."""
@@ -110,7 +100,7 @@ class _Planner:
             elif step.proto.op in VARIABLES and not (self._reading.bundle.has_checkpoint or step.id in assigned):
                 reason = f"{title} has no stored value. Freeze the graph, or load a SavedModel's whole folder"
             if reason and step.id not in found:
-                found |= dict.fromkeys(_reached([step.id], onward), reason)
+                found |= dict.fromkeys(reached([step.id], onward), reason)
         return found
 
     def _fetches(self, obstacles: dict[int, str]) -> tuple[list[tuple[int, int, Ref]], list[tuple[Ref, str, bool]]]:
@@ -152,7 +142,7 @@ class _Planner:
             if may_share_memory(steps[step].proto.op):
                 yield from (source for source, _ in steps[step].inputs[:1])
 
-        return _reached(targets, sharing)
+        return reached(targets, sharing)
 
     def _loop_probe(self, step: Step, slot: int) -> Step | None:
         """What enters an outermost loop, and what its switches let out, exists once and can be led outside."""

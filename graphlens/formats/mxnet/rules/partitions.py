@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...graph.records import Graph, Node, Side, Use
-from ...graph.text import listed
-from ...naming.findings import Finding, rule
-from ...naming.plan import Plan
-from .rules import repeats
+from ....graph.grouping import repeats
+from ....graph.records import Graph, Node, Side, Use
+from ....graph.text import listed
+from ....naming.findings import Finding, rule
+from ....naming.plan import Plan
 
 if TYPE_CHECKING:
-    from .document import MxnetDocument
+    from ..document import MxnetDocument
 
 
 @rule("warning")
@@ -74,7 +74,7 @@ def _partitions(model: MxnetDocument) -> Iterator[tuple[Node, Graph]]:
 
 
 def _repeated(uses: list[Use]) -> list[list[int]]:
-    return repeats((at for at, use in enumerate(uses) if use.source), lambda at: uses[at].source)
+    return list(repeats((at for at, use in enumerate(uses) if use.source), lambda at: uses[at].source).values())
 
 
 def _collapse(node: Node, body: Graph, side: Side, slots: list[int], plan: Plan) -> None:
@@ -83,5 +83,5 @@ def _collapse(node: Node, body: Graph, side: Side, slots: list[int], plan: Plan)
         assert ref and first
         plan.merge(ref, first)
     dropped = set(slots[1:])
-    order = [at for at in plan.slot_orders.get((node.id, side), range(len(body.ports(side)))) if at not in dropped]
+    order = [at for at in plan.ports(body, side) if at not in dropped]
     plan.slot_orders[node.id, side] = plan.port_orders[body.id, side] = order

@@ -1,23 +1,23 @@
-"""What a worker needs to know of a model. The runtimes go by index, so they get the file as it is."""
+"""The worker's brief. The runtimes go by index, so they get the file as it is."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from ...errors import GraphLensError
+from ...graph.operators import is_random
 from ...graph.records import Graph, Ref
 from ...graph.types import is_array_type
 from ...values.capture import Request
 from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, FlatNetwork
 
-_RANDOM = {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 _NEVER_WRITTEN = {
     INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
     UNWRITTEN: "nothing writes it",
 }
 
 
-def worker_plan(network: FlatNetwork, request: Request) -> dict[str, Any]:
+def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
     if network.dangling:
         raise GraphLensError(f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} is missing.")
     if stored := [ref for ref in request.feeds if network.nodes[ref[0]].kind == "constant"]:
@@ -53,7 +53,7 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
         for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
     ]
     variables = [network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in doubts]
-    is_impure = variables or any(operator.is_custom or operator.op in _RANDOM for operator in subgraph.operators)
+    is_impure = variables or any(operator.is_custom or is_random(operator.op) for operator in subgraph.operators)
     is_sound = all(ref not in doubts for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
     return {
         "id": graph.id,
@@ -86,9 +86,8 @@ def _doubts(network: FlatNetwork) -> dict[Ref, str]:
     for node in network.nodes:
         reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None
         sources = [use.source for use in node.inputs.values() if use.source]
-        if unsound.intersection(node.bodies) or any(
-            source in doubts or network.is_read_unwritten(source, node.id) for source in sources
-        ):
+        reads_rubbish = any(source in doubts or network.is_read_unwritten(source, node.id) for source in sources)
+        if reads_rubbish or unsound.intersection(node.bodies):
             reason = "it is computed from memory that nothing wrote"
         if reason:
             doubts |= dict.fromkeys(node.refs, reason)

@@ -1,23 +1,18 @@
-"""Patching a copy of a GraphDef, and saving it."""
+"""Patching a copy of a GraphDef."""
 
 from __future__ import annotations
 
 import copy
-from pathlib import Path
 from typing import NamedTuple
 
-from google.protobuf import text_format
-
 from ...errors import GraphLensError
-from ...files.atomic import Files
 from ...graph.records import Node, Site
 from ...naming.plan import Plan
+from .attributes import attribute
 from .bundle import Bundle
 from .read import Reading, awaited
 from .references import COLOCATION, control_inputs, is_legal, made_legal
-from .tensors import Proto, attribute
-
-_TEXT_SUFFIXES = (".pbtxt", ".textproto", ".txt")
+from .tensors import Proto
 
 
 class Rewait(NamedTuple):
@@ -46,7 +41,6 @@ def _rewaits(plan: Plan, node: int) -> dict[str, list[int]]:
 
 def edited_bundle(reading: Reading, plan: Plan) -> Bundle:
     network = plan.network
-    _require_graph_def(reading.bundle, network.label)
     if illegal := [name for name in plan.node_names.values() if not is_legal(name)]:
         raise GraphLensError(
             f"{network.label}: TensorFlow refuses {illegal[0]!r} as a node's name. Use letters, digits and _ . / > -, "
@@ -114,19 +108,3 @@ class _Editor:
             return None
         names = self._names(graph, name)
         return COLOCATION + names[0].encode() if entry.startswith(COLOCATION) and names and name not in names else entry
-
-
-def files(bundle: Bundle, path: Path) -> Files:
-    _require_graph_def(bundle, str(path))
-    if path.suffix.lower() in _TEXT_SUFFIXES:
-        return {path: [text_format.MessageToString(bundle.graph).encode()]}
-    return {path: [bundle.graph.SerializeToString(deterministic=True)]}
-
-
-def _require_graph_def(bundle: Bundle, label: str) -> None:
-    if bundle.meta is not None:
-        raise GraphLensError(
-            f"{label}: graphlens does not edit or write a SavedModel, whose checkpoint and object graph refer to its "
-            "names too. Change the names in the code that exports it, or edit one signature as a GraphDef: "
-            "gl.load(tf.saved_model.load(folder).signatures[key])."
-        )

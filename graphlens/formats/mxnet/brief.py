@@ -1,18 +1,43 @@
-"""The private copy that MXNet runs: one flat list of nodes, since a saved partition cannot run."""
+"""The worker's brief: one flat list of nodes, since MXNet cannot run a saved partition."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from ...errors import GraphLensError
 from ...graph.records import Graph, Node, Ref, Site
+from ...values.capture import Request
+from ...values.spool import Spool
 from ..nnvm import Json
 from .operators import PARTITION
 from .read import Reading
+from .weights import Weights
 
 Entry = tuple[int, int]
 """A place in the flat list, and a slot."""
 
 
-class Inlined:
+def brief(reading: Reading, weights: Weights, request: Request) -> dict[str, Any]:
+    inlined, spool = _Inlined(reading), Spool(request.folder / "weights.bin")
+    stored = {
+        index: (spool.write(weights.array(ref[0])), weights[ref[0]].storage)
+        for ref, (index, _) in inlined.entries.items()
+        if reading.network.nodes[ref[0]].kind == "constant" and ref not in request.feeds
+    }
+    return {
+        "nodes": inlined.nodes,
+        "origins": inlined.origins,
+        "attrs": reading.graphs[0].get("attrs", {}),
+        "numpy_shapes": reading.numpy_shapes,
+        "wanted": [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
+        "skipped": inlined.skipped,
+        "feeds": {inlined.entries[ref][0]: record for ref, record in request.feeds.items()},
+        "weights": (spool.path, stored),
+        "seed": request.seed,
+    }
+
+
+class _Inlined:
     def __init__(self, reading: Reading) -> None:
         self._reading, self._network = reading, reading.network
         self.nodes: list[Json] = []
@@ -47,9 +72,8 @@ class Inlined:
         entry = {key: value for key, value in self._reading.entries[node.id].items() if key != "control_deps"}
         self.nodes.append({**entry, "inputs": inputs})
         self.origins.append((node.id, node.title))
-        self.skipped += [
-            (body, f"MXNet runs {node.title} as one step, and shows nothing inside it") for body in node.bodies
-        ]
+        for body in node.bodies:
+            self.skipped.append((body, f"MXNet runs {node.title} as one step, and shows nothing inside it"))
 
     def _entry(self, site: Site) -> Entry:
         source = self._network.use(site).source

@@ -1,31 +1,21 @@
-"""What can be wrong with a symbol's names and references. Variables that share a name are the target's `dup_input`."""
+"""Names that meet, and references that lead nowhere."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from ...graph.records import Graph, Node, Ref, Site
-from ...graph.text import listed
-from ...naming.findings import Finding, keys, references_to_nothing, rule
-from ...naming.plan import Plan
-from .operators import PARTITION
-from .read import Reading
+from ....graph.grouping import repeats
+from ....graph.network import Network
+from ....graph.records import Graph, Node, Ref, Site
+from ....graph.text import listed
+from ....naming.findings import Finding, keys, references_to_nothing, rule
+from ....naming.mends import Mend, copying, renaming_nodes
+from ..operators import PARTITION
+from ..read import Reading
 
 if TYPE_CHECKING:
-    from .document import MxnetDocument
-
-T = TypeVar("T")
-
-
-def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """The groups of several items with one key."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return [group for group in groups.values() if len(group) > 1]
+    from ..document import MxnetDocument
 
 
 @rule("warning")
@@ -34,15 +24,16 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
     raises when asked for one, and `dedup_subgraph` merges them. It is a note where MXNet never lists two alike."""
     network = model.network
     for graph in network.graphs:
-        for nodes in repeats((node for node in network.nodes_of(graph) if node.kind == "op"), lambda node: node.name):
+        operators = (node for node in network.nodes_of(graph) if node.kind == "op")
+        for name, nodes in repeats(operators, lambda node: node.name).items():
             refs = [ref for node in nodes for ref in node.refs]
             outer = _in_main_graph(model.reading, graph, refs)
             clashing = _namesakes(model.reading, outer)
-            message = f"Nodes {listed(node.id for node in nodes)} are all named {nodes[0].name!r}. "
+            message = f"Nodes {listed(node.id for node in nodes)} are all named {name!r}. "
             message += _effects(model.reading, clashing) if clashing else "mxnet lists no two of their outputs alike."
             yield Finding(
-                nodes[0].name, graph.id, list(dict.fromkeys(refs + outer)), message, "Rename all but one.",
-                partial(_rename_all_but_one, nodes), severity=None if clashing else "note", explains_clashes=True,
+                name, graph.id, list(dict.fromkeys(refs + outer)), message, "Rename all but one.",
+                _renaming_all_but_one(network, nodes), severity=None if clashing else "note", explains_clashes=True,
             )  # fmt: skip
 
 
@@ -57,7 +48,7 @@ def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
             name = network.slot(refs[0]).name
             message = f"{listed(node.title for node in nodes)} each give a tensor the name {name!r}. "
             message += _effects(model.reading, [refs])
-            mend = partial(_rename_all_but_one, nodes)
+            mend = _renaming_all_but_one(network, nodes)
             yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_clashes=True)
 
 
@@ -67,11 +58,7 @@ def output_listed_twice(model: MxnetDocument, _: object) -> Iterator[Finding]:
     network = model.network
     for ref, held in network.output_positions.items():
         if len(held) > 1:
-
-            def mend(plan: Plan, ref: Ref = ref, held: tuple[int, ...] = held) -> None:
-                for position in held[1:]:
-                    plan.copy_output(Site(0, None, position), plan.fresh(f"{network.nodes[ref[0]].name}_copy"))
-
+            mend = copying([Site(0, None, position) for position in held[1:]], f"{network.nodes[ref[0]].name}_copy")
             name = network.slot(ref).name
             message = (
                 f"{network.key(ref)!r} is outputs {listed(held)}. mxnet raises on symbol[{name!r}] and output_dict."
@@ -88,7 +75,8 @@ def dangling_reference(model: MxnetDocument, _: object) -> Iterator[Finding]:
 
 def _namesakes(reading: Reading, refs: Iterable[Ref]) -> list[list[Ref]]:
     """MXNet never lists a hidden slot, so its name can meet no other."""
-    return repeats((ref for ref in refs if ref not in reading.hidden), lambda ref: reading.network.slot(ref).name)
+    shown = (ref for ref in refs if ref not in reading.hidden)
+    return list(repeats(shown, lambda ref: reading.network.slot(ref).name).values())
 
 
 def _in_main_graph(reading: Reading, graph: Graph, refs: list[Ref]) -> list[Ref]:
@@ -105,16 +93,7 @@ def _in_main_graph(reading: Reading, graph: Graph, refs: list[Ref]) -> list[Ref]
 
 def _effects(reading: Reading, groups: list[list[Ref]]) -> str:
     network = reading.network
-    for refs in groups:
-        entering = [
-            (node, ref) for ref in refs for node in network.consumers(ref) if network.nodes[node].op == PARTITION
-        ]
-        if together := repeats(entering, lambda pair: pair[0]):
-            partition = network.nodes[together[0][0][0]]
-            hazard = f"would merge {keys(network, (ref for _, ref in together[0]))}, which enter {partition.title}"
-            break
-    else:
-        hazard = "merges them if they enter one partition"
+    hazard = next(_merges(network, groups), "merges them if they enter one partition")
     returned = any(sum(ref in network.output_positions for ref in refs) > 1 for refs in groups)
     return (
         f"mxnet raises on {'symbol' if returned else 'get_internals()'}[{network.slot(groups[0][0]).name!r}]. "
@@ -122,13 +101,15 @@ def _effects(reading: Reading, groups: list[list[Ref]]) -> str:
     )
 
 
-def _rename_all_but_one(nodes: list[Node], plan: Plan) -> None:
+def _merges(network: Network, groups: list[list[Ref]]) -> Iterator[str]:
+    for refs in groups:
+        readings = ((node, ref) for ref in refs for node in network.consumers(ref))
+        for node, together in repeats(readings, lambda pair: pair[0]).items():
+            if (reader := network.nodes[node]).op == PARTITION:
+                yield f"would merge {keys(network, (ref for _, ref in together))}, which enter {reader.title}"
+
+
+def _renaming_all_but_one(network: Network, nodes: list[Node]) -> Mend:
     """The name stays with what callers know by it: a variable, or else an output."""
-
-    def claim(node: Node) -> tuple[bool, bool]:
-        return node.kind != "op", any(ref in plan.network.output_positions for ref in node.refs)
-
-    keeper = max(nodes, key=claim)
-    for node in nodes:
-        if node is not keeper:
-            plan.rename_node(node.id)
+    keeper = max(nodes, key=lambda node: (node.kind != "op", any(ref in network.output_positions for ref in node.refs)))
+    return renaming_nodes([node for node in nodes if node is not keeper])

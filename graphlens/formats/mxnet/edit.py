@@ -23,9 +23,6 @@ def _edited_graph(reading: Reading, plan: Plan, graph: Graph) -> Json:
     def slots(node: Node, side: Side) -> list[int]:
         return plan.slot_orders.get((node.id, side), list(node.inputs if side == "input" else node.outputs))
 
-    def ports(side: Side) -> list[int]:
-        return plan.port_orders.get((graph.id, side), list(range(len(graph.ports(side)))))
-
     def reference(site: Site, old: list[int]) -> list[int]:
         """One that dangles stays as it is."""
         if (ref := plan.source(site)) is None:
@@ -45,14 +42,14 @@ def _edited_graph(reading: Reading, plan: Plan, graph: Graph) -> Json:
 
     nodes, counts = [edited_node(node) for node in kept], [len(slots(node, "output")) for node in kept]
     heads = []
-    for position in ports("output"):
+    for position in plan.ports(graph, "output"):
         site = Site(graph.id, None, position)
         heads.append(reference(site, data["heads"][position]))
         if site in plan.copies:
             nodes.append({"op": "_copy", "name": plan.copies[site], "inputs": [heads[-1]]})
             heads[-1] = [len(counts), 0, 0]
             counts.append(1)
-    variables = [places[graph.nodes[data["arg_nodes"][position]]] for position in ports("input")]
+    variables = [places[graph.nodes[data["arg_nodes"][position]]] for position in plan.ports(graph, "input")]
     edited = {**data, "nodes": nodes, "arg_nodes": variables, "heads": heads}
     if "node_row_ptr" in data:
         edited["node_row_ptr"] = list(accumulate(counts, initial=0))

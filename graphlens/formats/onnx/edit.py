@@ -1,0 +1,62 @@
+"""Patching a copy of the proto."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from onnx import ModelProto, helper
+
+from ...errors import GraphLensError
+from ...graph.grouping import grouped
+from ...graph.records import Ref, Site
+from ...naming.plan import Plan
+from .binding import Definitions
+from .protos import bodies, copied, delete, opsets
+from .read import Reading
+from .renaming import write_names
+
+
+class Drop(NamedTuple):
+    """A patch that deletes an entry of a graph's list or, with no graph, of the model's.
+
+    Any other patch is a function that edits the bodies, before anything is renamed.
+    """
+
+    graph: int | None
+    field: str
+    entry: int
+
+
+def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelProto:
+    network, proto = reading.network, copied(reading.proto)
+    if proto.training_info:
+        raise GraphLensError(f"{network.label}: has training graphs, whose names graphlens cannot keep in step.")
+    target = bodies(proto)
+    for patch in plan.patches:
+        if not isinstance(patch, Drop):
+            patch(target)
+
+    def use_name(site: Site, _: Ref | None = None) -> str:
+        return plan.name(ref) if (ref := plan.source(site)) else network.use(site).name
+
+    names = {ref: plan.name(plan.merged.get(ref, ref)) for ref in network.refs()}
+    write_names(reading, defined, target, names, use_name)
+    for number, name in plan.node_names.items():
+        node = network.nodes[number]
+        assert node.file_index is not None
+        target[node.graph].proto.node[node.file_index].name = name
+    for site, name in plan.copies.items():
+        target[site.graph].proto.node.append(helper.make_node("Identity", [use_name(site)], [name], name=name))
+        target[site.graph].set_port_name("output", site.number, name)
+    for body in (target[graph] for graph in {site.graph for site in plan.copies}):
+        while body.owner:
+            body = target[body.owner[0]]
+        importer = proto if body.role == "main" else body.proto
+        if "" not in opsets(importer):  # type: ignore[arg-type]
+            importer.opset_import.append(helper.make_opsetid("", opsets(proto).get("", 18)))  # type: ignore[union-attr]
+    drops = [patch for patch in plan.patches if isinstance(patch, Drop)]
+    drops += [Drop(network.nodes[node].graph, *reading.initializers[node]) for node, _ in plan.merged]
+    drops.sort(key=lambda drop: drop.graph is None)  # Functions go last, since other drops reach into them.
+    for (graph, field), group in grouped(drops, lambda drop: (drop.graph, drop.field)).items():
+        delete(getattr(proto if graph is None else target[graph].proto, field), (drop.entry for drop in group))
+    return proto

@@ -1,0 +1,138 @@
+"""Inputs, control inputs and colocations that do not lead to what they should."""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from ....graph.grouping import grouped
+from ....graph.records import Node, Site
+from ....graph.text import counted, listed
+from ....naming.findings import Finding, rule
+from ....naming.plan import Plan
+from ..edit import Rewait, Uncolocate, rewait
+from ..read import Reading
+from ..references import colocations, node_and_slot, node_named_in
+from .definitions import naming_finding
+from .subject import Subject, ask_control, namesakes, refs_of, refusal, titles
+
+_CHOOSE = "Choose what was meant, with fix(choices=...)."
+_MAX_CANDIDATES = 50
+
+
+@rule("error")
+def op_or_tensor(model: Subject, _: object) -> Iterator[Finding]:
+    """`op` names a node and `op:0` its first tensor, and one stands where the other belongs: a node is named `op:0`,
+    or a control input is `^op:0`. It is a warning where a signature names `op`."""
+    network, reading = model.network, model.reading
+    for graph, name, nodes in namesakes(model):
+        stem, slot = node_and_slot(name)
+        if graph == 0 and len(nodes) == 1 and stem != name:
+            subject = f"{nodes[0].title} has a tensor's name: as an input, {name!r} is slot {slot} of a node {stem!r}."
+            yield naming_finding(model, nodes, subject, "Node name contains invalid characters")
+    for (graph, name), waiters in _unanswered_controls(model).items():
+        if targets := reading.namespaces[graph].nodes.get(node_named_in(name, graph)):
+            effect, refused_by = refusal(graph, "Unknown input node")
+            message = f"The control input '^{name}' of {titles(network, waiters)} is no other node's name. {effect}"
+            is_clear = len(targets) == 1 and targets[0] not in waiters
+            fix = "Wait for the tensor's node." if is_clear else _CHOOSE
+            mend = partial(_redirect_controls, reading, waiters, name, targets, is_clear)
+            yield Finding(name, graph, network.first_refs(waiters), message, fix, mend, refused_by)
+    for use in network.main.inputs + network.main.outputs:
+        if use.source and use.name == network.nodes[use.source[0]].name:
+            message = (
+                f"The signature's {use.signature_key!r} is {use.name!r}, which names a node and not a tensor. "
+                "tensorflow's Session.run gives None for it, and get_tensor_by_name raises."
+            )
+            yield Finding(use.name, 0, [use.source], message, f"Export it as '{use.name}:0'.", severity="warning")
+
+
+def _unanswered_controls(model: Subject) -> dict[tuple[int, str], list[int]]:
+    missing = defaultdict(list)
+    for waiter, waits in model.reading.waits.items():
+        for name in (name for name, targets in waits.items() if not targets):
+            missing[model.network.nodes[waiter].graph, name].append(waiter)
+    return missing
+
+
+def _redirect_controls(
+    reading: Reading, waiters: list[int], name: str, targets: list[int], is_clear: bool, plan: Plan
+) -> None:
+    for waiter in waiters:
+        others = [target for target in targets if target != waiter]
+        edit = Rewait(waiter, name, (*others,)) if is_clear else ask_control(plan, waiter, name, others, may_drop=True)
+        if edit:
+            rewait(reading, plan, edit)
+
+
+def _dangling(model: Subject) -> dict[tuple[int, str], list[Site]]:
+    """The uses that lead nowhere, by the node that they name."""
+    network = model.network
+    sites = (site for site, _ in network.dangling)
+    missing = grouped(sites, lambda site: (site.graph, node_named_in(network.use(site).name, site.graph)))
+    for use in network.main.inputs:
+        if not use.possible_sources:
+            missing.setdefault((0, node_named_in(use.name, 0)), [])
+    return missing
+
+
+def _reconnect(sites: list[Site], nodes: list[Node], plan: Plan) -> None:
+    for text, group in grouped(sites, lambda site: plan.network.use(site).name).items():
+        readers = {site.node for site in group}
+        candidates = refs_of(node for node in nodes if node.id not in readers)[:_MAX_CANDIDATES]
+        if ref := plan.ask_source(group[0], f"There is no {text!r}. Which tensor was meant?", candidates):
+            for site in group:
+                plan.bind(site, ref)
+
+
+@rule("error")
+def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
+    """An input names a node that exists, but an output that the node does not have."""
+    network = model.network
+    for (graph, name), sites in _dangling(model).items():
+        if sites and (nodes := [network.nodes[node] for node in model.reading.namespaces[graph].nodes.get(name, ())]):
+            effect, refused_by = refusal(graph, "Connecting to invalid output")
+            uses = listed((f"{network.describe(site)} reads {network.use(site).name!r}" for site in sites), 3)
+            message = f"{nodes[0].title} has {counted(len(nodes[0].outputs), 'output')}, but {uses}. {effect}"
+            refs = network.first_refs(site.node for site in sites)
+            yield Finding(name, graph, refs, message, _CHOOSE, partial(_reconnect, sites, nodes), refused_by)
+
+
+@rule("error")
+def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
+    """An input, a control input or a colocation names a node that does not exist, as when a rename missed a place.
+    The repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""
+    network, reading = model.network, model.reading
+    sites, waiters, colocated = _dangling(model), _unanswered_controls(model), defaultdict(list)
+    for node, proto in reading.protos.items():
+        for name in colocations(proto) if network.nodes[node].graph == 0 else ():  # Functions keep stale ones.
+            colocated[0, name].append(node)
+    for key in dict.fromkeys([*sites, *waiters, *colocated]):
+        graph, name = key
+        if node_named_in(name, graph) in reading.namespaces[graph].nodes or name in reading.namespaces[graph].nodes:
+            continue
+        read, waiting, placed = sites.get(key, []), waiters.get(key, []), colocated.get(key, [])
+        users = listed([*map(network.describe, read), *(network.nodes[node].title for node in waiting + placed)], 3)
+        effect, refused_by = refusal(graph, "Unknown input node" if key in sites or waiting else "unknown node")
+        yield Finding(
+            name, graph, network.first_refs([*(site.node for site in read), *waiting, *placed]),
+            f"There is no node {name!r}, which {users or 'the signature'} refers to. {effect}",
+            _CHOOSE if key in sites or waiting else "Drop the colocation, which only places the node on a device.",
+            partial(_replace_missing, reading, graph, name, read, waiting, bool(placed)), refused_by,
+        )  # fmt: skip
+
+
+def _replace_missing(
+    reading: Reading, graph: int, name: str, sites: list[Site], waiters: list[int], is_colocated: bool, plan: Plan
+) -> None:
+    network, named = plan.network, reading.namespaces[graph].nodes
+    near = [node for other in difflib.get_close_matches(name[:200], list(named)[:5000]) for node in named[other]]
+    read = {node for (node, _), readers in network.readers.items() if any(site.node is not None for site in readers)}
+    unread = [node for node in network.graphs[graph].nodes if node not in read]
+    likely = list(dict.fromkeys(near + unread))[:_MAX_CANDIDATES]
+    _reconnect(sites, [network.nodes[node] for node in likely], plan)
+    _redirect_controls(reading, waiters, name, likely, False, plan)
+    if is_colocated:
+        plan.patch(Uncolocate(graph, name), "drop colocation", graph, None, name)

@@ -1,0 +1,43 @@
+"""Patching a copy of the graph JSON and its params."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+
+from ...files.content import Content
+from ...naming.plan import Plan
+from ..nnvm import Json
+from .bundle import Bundle
+from .params import Stored, write_params
+
+
+def edited_bundle(bundle: Bundle, weights: Mapping[str, Stored], plan: Plan) -> Bundle:
+    """The compiled library finds its kernels by func_name, so none of these edits needs a new build."""
+    network = plan.network
+    graph = copy.deepcopy(bundle.graph)
+    for node, name in plan.node_names.items():
+        graph["nodes"][node]["name"] = name
+    for site, name in plan.copies.items():
+        ref = plan.source(site)
+        assert ref
+        graph["heads"][site.number] = [len(graph["nodes"]), 0, 0]
+        _append_alias(graph, name, [*ref, 0], network.slot(ref).flat_index or 0)
+    moved = {network.nodes[n].name: name for n, name in plan.node_names.items() if network.nodes[n].kind == "constant"}
+    params = bundle.params
+    if params and moved:
+        renamed = {moved.get(name, name): stored for name, stored in weights.items()}
+        params = Content(b"".join(write_params(renamed)), params.label)
+    return Bundle(graph, params, bundle.library)
+
+
+def _append_alias(graph: Json, name: str, source: list[int], entry: int) -> None:
+    """A __nop node computes nothing. It shares its input's storage, like TVM's own reshape_nop."""
+    attrs = {"func_name": "__nop", "num_inputs": "1", "num_outputs": "1", "flatten_data": "0"}
+    graph["nodes"].append({"op": "tvm_op", "name": name, "attrs": attrs, "inputs": [source]})
+    count = len(graph["attrs"]["shape"][1])
+    if "node_row_ptr" in graph:
+        graph["node_row_ptr"].append(count + 1)
+    for tag, values in graph["attrs"].values():
+        if tag.startswith("list_") and len(values) == count:
+            values.append(values[entry])

@@ -1,0 +1,36 @@
+"""The repairs that rules of several formats offer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..graph.records import Node, Ref, Site
+from .plan import Plan
+
+Mend = Callable[[Plan], None]
+
+
+def renaming(refs: Sequence[Ref]) -> Mend:
+    def mend(plan: Plan) -> None:
+        for ref in refs:
+            plan.rename(ref)
+
+    return mend
+
+
+def renaming_nodes(nodes: Sequence[Node]) -> Mend:
+    def mend(plan: Plan) -> None:
+        for node in nodes:
+            plan.rename_node(node.id)
+
+    return mend
+
+
+def copying(outputs: Sequence[Site], stem: str | None = None) -> Mend:
+    """Passes each of a graph's outputs through a node of its own, named after `stem` or else after its tensor."""
+
+    def mend(plan: Plan) -> None:
+        for site in outputs:
+            plan.copy_output(site, stem and plan.fresh(stem))
+
+    return mend

@@ -1,0 +1,91 @@
+"""What the explorer or a report is about: a model, perhaps a run of it, and perhaps how those compare with another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..comparison.difference import Difference
+from ..comparison.result import Comparison
+from ..diagram.overlay import Heat, Overlay
+from ..errors import ValueUnavailable
+from ..graph.network import Network
+from ..graph.records import Ref, Tensor, Type
+from ..graph.types import Value
+from ..model import Model, as_model
+from ..naming.findings import Finding
+from ..values.run import Run
+from ..values.statistics import STATISTICS
+
+ERROR = "error"
+"""The colouring by relative error. The others are named after their statistic."""
+
+
+class Counterpart(NamedTuple):
+    key: str | None
+    measured: Difference | None
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    model: Model
+    run: Run | None = None
+    comparison: Comparison | None = None
+    """Only one that measured this very run, so that no error is shown beside another run's values."""
+
+    @classmethod
+    def of(cls, source: Any, run: Run | None) -> Exhibit:
+        if not isinstance(source, Comparison):
+            model = as_model(source)
+            return cls(model, model._adopt(run))
+        model, measured = source._b.model, source._b.run
+        run = model._adopt(run) or measured
+        return cls(model, run, source if measured and run is measured else None)
+
+    @property
+    def network(self) -> Network:
+        return self.model._network
+
+    @property
+    def colourings(self) -> list[str]:
+        return [ERROR, *STATISTICS] if self.comparison else list(STATISTICS)
+
+    def type(self, ref: Ref) -> Type:
+        return self.run._type(ref) if self.run else self.network.slot(ref).type
+
+    def awaits_run(self, ref: Ref) -> bool:
+        return self.run is None and self.network.nodes[ref[0]].kind != "constant"
+
+    def value(self, ref: Ref, occurrence: int) -> Value:
+        if self.awaits_run(ref):
+            key = self.network.key(ref)
+            raise ValueUnavailable(f"{self.network.label}: {key!r} has no value yet. Press Run, or pass a run.")
+        if self.run is None:
+            return self.model.constant(ref)
+        return self.run._occurrence(ref, min(occurrence, self.run._count(ref) - 1))
+
+    def counterpart(self, ref: Ref) -> Counterpart | None:
+        if self.comparison is None or self.comparison._blame is None:
+            return None
+        left = self.comparison._matching.partners[1].get(ref)
+        return Counterpart(left and self.comparison._a.network.key(left), self.comparison._blame.differences.get(ref))
+
+    def overlay(self, findings: Iterable[Finding], colouring: str) -> Overlay:
+        heat = None
+        if colouring == ERROR:
+            heat = self.comparison._heat if self.comparison else None
+        elif colouring and self.run:
+            heat = Heat(colouring, self.run._statistic(colouring))
+        return Overlay(self.type, {ref for finding in findings for ref in finding.refs}, heat)
+
+    def trouble(self) -> tuple[Tensor | None, str]:
+        """The culprit of a comparison or else the first NaN, and what to say of it."""
+        if self.comparison:
+            return self.comparison.culprit, "\n".join(self.comparison._verdict.findings)
+        tensor = self.run.first_nonfinite() if self.run else None
+        return tensor, tensor.explanation if tensor else "No operator gives NaN or Inf, other than as a mask."
+
+    def reason(self, error: Exception) -> str:
+        """An error's message without the model's name, which the page shows already."""
+        return str(error).removeprefix(f"{self.network.label}: ")

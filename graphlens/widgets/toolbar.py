@@ -1,0 +1,35 @@
+"""The breadcrumb, and the buttons that change what the canvas shows or start a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .background import BackgroundRun
+from .canvas import Canvas
+from .exhibit import Exhibit
+from .panel import Panel
+
+_FOCUS_RADIUS = 2
+
+
+class Toolbar(Panel):
+    def __init__(self, canvas: Canvas, **actions: Callable[[str], object]) -> None:
+        super().__init__(
+            "toolbar",
+            go=lambda group: canvas.go_to(int(group)),
+            focus=lambda _: self._toggle_focus(),
+            shapes=lambda _: canvas.show_shapes(not canvas.view.outline.shapes),
+            **actions,
+        )
+        self._canvas = canvas
+
+    def show(self, exhibit: Exhibit, colouring: str, running: BackgroundRun | None) -> None:
+        self.fill("toolbar", canvas=self._canvas, exhibit=exhibit, colouring=colouring, running=running)
+
+    def _toggle_focus(self) -> None:
+        canvas = self._canvas
+        if canvas.view.near:
+            canvas.go_to(0)
+            canvas.select(canvas.selected_ref)
+        elif canvas.selected_ref:
+            canvas.show_near([canvas.selected_ref], _FOCUS_RADIUS)
