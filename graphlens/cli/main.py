@@ -186,7 +186,7 @@ def compare(
     signature_a: Signature = None,
     signature_b: Signature = None,
 ) -> None:
-    """Say where b parts from a. Exits with 1 if values diverge."""
+    """Say where b parts from a. Exits with 1 if values diverge, or if the outputs could not be compared."""
     options.require_writable(output, overwrite)
     result = gl.compare(
         gl.load(a, params=params_a, signature=signature_a),
@@ -203,7 +203,7 @@ def compare(
         show_table(result.tensors, style)
     if output:
         gl.report(result, output, overwrite=overwrite)
-    raise typer.Exit(int(result.first_divergence is not None))
+    raise typer.Exit(int(result.first_divergence is not None or result._verdict.is_inconclusive))
 
 
 @app.command()

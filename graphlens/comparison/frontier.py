@@ -16,7 +16,8 @@ SAME, ALIKE, SAME_SIZE = range(3)
 
 _SYNONYMS = {
     "addv2": "add", "biasadd": "add", "concatenation": "concat", "concatv2": "concat", "conv2d": "conv",
-    "convolution": "conv", "fullyconnected": "matmul", "logistic": "sigmoid", "maxpool2d": "maxpool", "realdiv": "div",
+    "convolution": "conv", "fullyconnected": "matmul", "gemm": "matmul",
+    "logistic": "sigmoid", "maxpool2d": "maxpool", "realdiv": "div",
 }  # fmt: skip
 
 
@@ -32,23 +33,24 @@ class Frontier:
         self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
         self._touched: list[deque[Shelf]] = [deque(), deque(), deque()]
 
-    def add(self, which: int, node: Node, classes: dict[int, int]) -> None:
-        """`classes` identifies the inputs that are not constants, by slot."""
+    def add(self, which: int, node: Node, classes: dict[int, int | None]) -> None:
+        """`classes` identifies the inputs that are not constants, by slot. One made from weights may have none yet."""
         self.remove(which, node)
-        side, inputs = self._sides[which], tuple(sorted(classes.values()))
-        weights = tuple(
-            (slot, side.digest(use.source)) for slot, use in node.inputs.items() if slot not in classes and use.source
-        )
-        op = re.sub("[^a-z0-9]", "", node.op.lower())
-        shelves = [
-            Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)),
-            Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)),
-        ]
-        shape = side.shape(node.refs[0])
-        if shape is not None and all(isinstance(dim, int) for dim in shape):
-            shelves.append(Shelf(SAME_SIZE, (inputs, math.prod(shape))))  # type: ignore[arg-type]
-        self._filed[which, node.id] = shelves if classes else shelves[:1]
-        for shelf in self._filed[which, node.id]:
+        side, shelves = self._sides[which], []
+        sources = {slot: use.source for slot, use in node.inputs.items() if use.source}
+        # One format stores a weight where another reads a variable or dequantises it, so those may be left out.
+        views = [[number for slot, number in classes.items() if not side.is_fixed(sources[slot])]]
+        if None not in classes.values():
+            weights = tuple((slot, side.digest(ref)) for slot, ref in sources.items() if slot not in classes)
+            shelves.append(Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)))
+            views.append(list(classes.values()))
+        op, shape = re.sub("[^a-z0-9]", "", node.op.lower()), side.shape(node.refs[0])
+        for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
+            shelves.append(Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)))
+            if shape is not None and all(isinstance(dim, int) for dim in shape):
+                shelves.append(Shelf(SAME_SIZE, (inputs, math.prod(shape))))  # type: ignore[arg-type]
+        self._filed[which, node.id] = shelves
+        for shelf in shelves:
             self._shelves[shelf][which][node.id] = None
             self._touched[shelf.level].append(shelf)
 

@@ -12,17 +12,21 @@ import numpy as np
 
 from ..graph.bulk import in_bulk
 from ..graph.operators import order_matters
+from ..graph.reach import reached
 from ..graph.records import Node, Ref
 from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
 from .difference import AGREEING, aligned, difference
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
+from .fusion import closest_ends, is_fusible
 from .side import Side
 
 _EQUAL, _CLOSE = 1e-4, 1e-2
 _PASSES_THROUGH = re.compile("identity|cast|quantize|dropout|copy|nop|readvariable|transpose|reshape", re.IGNORECASE)
 _MAX_SKIPPED = 10
+_SLIGHT, _ANY = range(2)
+"""The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
 
 
 class Matching:
@@ -46,9 +50,7 @@ class Matching:
     def match_inputs(self) -> None:
         a, b = self._sides
         named = name_pairs(a, b)
-        self._doubted = {
-            pair for pair in named if self.loose and a.node(pair[0]).kind != "input" and self._disagree(pair)
-        }
+        self._doubted = set(filter(self._is_doubtful, named))
         self._accept((pair for pair in named if pair not in self._doubted), "name")
         self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
         self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
@@ -64,13 +66,15 @@ class Matching:
             partial(self._forward, SAME),
             _once(self._outputs_by_value),
             _once(partial(self._results_by_value, _EQUAL)),
+            # Across formats, like operators need not give the same tensor, so there values are the better evidence.
+            _once(lambda: self._results_by_value(_CLOSE) if self.loose else None),
             partial(self._forward, ALIKE),
-            partial(self._skip, 0),
+            partial(self._skip, _SLIGHT),
             self._backward,
             _once(self._remaining_outputs),
-            _once(partial(self._results_by_value, _CLOSE)),
+            _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
             lambda: self.loose and self._forward(SAME_SIZE),
-            partial(self._skip, 1),
+            partial(self._skip, _ANY),
         ]
         while any(step() for step in steps):
             pass
@@ -111,9 +115,15 @@ class Matching:
             self._accept(((x.source, y.source) for x, y in ports if x.source and y.source), "structure")
 
     def _classify(self, which: int, ref: Ref, number: int) -> None:
-        network = self._sides[which].network
-        self.classes[which][ref] = number
-        self._waking.extend((which, network.nodes[node]) for node in network.consumers(ref))
+        """The class goes with the tensor into a function, and out of it."""
+        side, taken = self._sides[which], self.partners[which]
+
+        def aliases(ref: Ref) -> list[Ref]:
+            return [alias for alias in side.flow.aliases.get(ref, ()) if alias not in taken]
+
+        for same in sorted(reached([ref], aliases)) if ref in side.flow.aliases else [ref]:
+            self.classes[which][same] = number
+            self._waking.extend((which, side.network.nodes[node]) for node in side.network.consumers(same))
 
     def _free(self, left: Iterable[Ref], right: Iterable[Ref]) -> tuple[list[Ref], list[Ref]]:
         mine, theirs = self.partners
@@ -122,15 +132,26 @@ class Matching:
     def _is_open(self, which: int, node: Node) -> bool:
         return node.kind == "op" and bool(node.outputs) and not any(ref in self.partners[which] for ref in node.refs)
 
-    def _input_classes(self, which: int, node: Node) -> dict[int, int] | None:
-        """By slot, of the inputs that are not constants. None while one has no class."""
-        side, classes = self._sides[which], {}
+    def _input_classes(self, which: int, node: Node) -> dict[int, int | None] | None:
+        """By slot, of the inputs that are not constants. None while one that the model's inputs reach has no class."""
+        side, classes = self._sides[which], dict[int, int | None]()
         for slot, use in node.inputs.items():
-            if use.source is None or side.node(use.source).kind != "constant":
-                if use.source not in self.classes[which]:
+            if use.source is None:
+                return None
+            if side.node(use.source).kind != "constant":
+                classes[slot] = self.classes[which].get(use.source)
+                if classes[slot] is None and not side.is_fixed(use.source):
                     return None
-                classes[slot] = self.classes[which][use.source]
         return classes
+
+    def _sole_input_class(self, which: int, node: Node) -> int | None:
+        """For a node that could be stepped over: it has one input, weights aside, and is no call that we see into."""
+        side, classes = self._sides[which], self._input_classes(which, node)
+        if classes is None or node.id in side.flow.calls:
+            return None
+        varying = {classes[slot] for slot, use in node.inputs.items() if use.source and not side.is_fixed(use.source)}
+        numbers = varying or set(classes.values())
+        return numbers.pop() if len(numbers) == 1 else None
 
     def _forward(self, level: int) -> bool:
         """Nodes that do the same to matched inputs give matching outputs."""
@@ -138,8 +159,9 @@ class Matching:
             which, node = self._waking.popleft()
             if self._is_open(which, node) and (classes := self._input_classes(which, node)) is not None:
                 self._frontier.add(which, node, classes)
-                if len(set(classes.values())) == 1:
-                    self._skippable[not _PASSES_THROUGH.search(node.op)].append((which, node))
+                if self._sole_input_class(which, node) is not None:
+                    is_slight = _PASSES_THROUGH.search(node.op) or (self.loose and is_fusible(node.op))
+                    self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
         if (found := self._frontier.take(level)) is None:
             return False
         twins = [[side.network.nodes[node] for node in nodes] for side, nodes in zip(self._sides, found, strict=True)]
@@ -147,6 +169,8 @@ class Matching:
             number = next(self._numbers)
             left, right = ([(node.id, slot) for node in nodes if slot in node.outputs] for nodes in twins)
             for pair in zip(left, right, strict=False):
+                if self.loose and self.a.run and level != SAME:
+                    pair = closest_ends(self.a, self.b, pair, self.partners)
                 self._pair(*pair, "structure", number)
             for which, spare in enumerate((left[len(right) :], right[len(left) :])):
                 for ref in spare:
@@ -179,13 +203,13 @@ class Matching:
         """Take a node for inserted, or for part of a fused one, so that what follows it can match again."""
         while self._skippable[queue]:
             which, node = self._skippable[queue].popleft()
-            classes = self._input_classes(which, node)
-            if not (classes and self._is_open(which, node)) or node.refs[0] in self.classes[which]:
+            number = self._sole_input_class(which, node)
+            if number is None or not self._is_open(which, node) or node.refs[0] in self.classes[which]:
                 continue
             depth = 1 + max(self._skips.get((which, ref), 0) for ref in self._sides[which].network.needs(node))
             if depth <= _MAX_SKIPPED:
                 self._skips[which, node.refs[0]] = depth
-                self._classify(which, node.refs[0], next(iter(classes.values())))
+                self._classify(which, node.refs[0], number)
                 return True
         return False
 
@@ -208,8 +232,15 @@ class Matching:
         self._by_value(self._free(*outputs), _CLOSE)
         self._accept(leftover_pairs(a, b, *self._free(*outputs), extent), "structure")
 
-    def _disagree(self, pair: Pair) -> bool:
-        """Converters hand a name to a neighbouring tensor, as when they fuse an activation."""
+    def _is_doubtful(self, pair: Pair) -> bool:
+        """Converters hand a name to a neighbouring tensor: to a fused activation, or to a weight that they convert."""
+        mine, theirs = self.a.node(pair[0]), self.b.node(pair[1])
+        if mine.kind == "input":
+            return False
+        if mine.op != theirs.op and self.a.is_fixed(pair[0]) != self.b.is_fixed(pair[1]):
+            return True
+        if not self.loose:
+            return False
         left, right = self.a.values(pair[0]), self.b.values(pair[1])
         if left is None or right is None:
             return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from functools import cache
+from functools import cache, cached_property
 
 from ..errors import ValueUnavailable
 from ..graph.records import Kind, Node, Ref, Shape, Type
@@ -12,6 +12,7 @@ from ..graph.types import Value, array_bytes, spread
 from ..model import Model
 from ..values.quantization import dequantize
 from ..values.run import Run
+from .flow import Flow
 
 
 class Side:
@@ -23,6 +24,13 @@ class Side:
 
     def node(self, ref: Ref) -> Node:
         return self.network.nodes[ref[0]]
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.network)
+
+    def is_fixed(self, ref: Ref) -> bool:
+        return ref[0] in self.flow.fixed
 
     def type(self, ref: Ref) -> Type:
         return self.run._type(ref) if self.run else self.network.slot(ref).type

@@ -17,6 +17,9 @@ class Verdict:
     def __init__(self, matching: Matching, blame: Blame | None, warnings: list[str]) -> None:
         self._matching, self._blame = matching, blame
         self._headline = printable(f"a: {matching.a.network.label}, b: {matching.b.network.label}")
+        self._unseen = list(self._unseen_outputs(blame)) if blame else []
+        # Outputs that one model has in addition cast no doubt on those that both have.
+        self.is_inconclusive = blame is not None and (len(self._unseen) == 2 or not blame.outputs)
         found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure())]
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
@@ -50,12 +53,19 @@ class Verdict:
             yield f"{title}: {network.key(first)!r}. {blame.explain(first)}"
             if culprit != first:
                 yield f"Culprit: {network.key(culprit)!r}. {blame.explain(culprit)}"
-        elif blame.results:
-            yield f"No divergence in {counted(len(blame.results), 'operator output')}."
-        else:
+        elif not blame.results:
             yield "No operator output could be compared."
-        if blind := [at for at, use in enumerate(network.main.outputs) if use.source not in blame.differences]:
-            yield f"Not compared, for lack of a value or a counterpart: b's output {listed(blind)}."
+        else:
+            opening = "Inconclusive: no" if self.is_inconclusive else "No"
+            yield f"{opening} divergence in {counted(len(blame.results), 'operator output')}."
+        if self._unseen:
+            yield f"Not compared, for lack of a value or a counterpart: {'; '.join(self._unseen)}."
+
+    def _unseen_outputs(self, blame: Blame) -> Iterator[str]:
+        measured = {out.position_a for out in blame.outputs.values()}, blame.outputs
+        for name, side, seen in zip("ab", (self._matching.a, self._matching.b), measured, strict=True):
+            if positions := [at for at in range(len(side.network.main.outputs)) if at not in seen]:
+                yield f"{name}'s output{'s' * (len(positions) > 1)} {listed(positions)}"
 
     def _plot(self, blame: Blame) -> str:
         b = self._matching.b

@@ -33,6 +33,30 @@ converter.optimizations = [tf.lite.Optimize.DEFAULT]
 converter.representative_dataset = lambda: ([random.random((1, 8, 8, 2), "float32")] for _ in range(50))
 open("int8.tflite", "wb").write(converter.convert())
 np.savez("expected.npz", x=(x := random.random((1, 8, 8, 2), "float32")), outputs=np.stack(network(x)))
+
+import keras
+keras.utils.set_random_seed(0)
+layer = image = keras.Input((8, 8, 3), name="image")
+for step in (keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.ReLU(), keras.layers.GlobalAveragePooling2D()):
+    layer = step(layer)
+for name in ("first", "second", "third"):
+    layer = keras.layers.Dense(16, "relu", name=name, bias_initializer=keras.initializers.RandomUniform(0.1, 0.5))(layer)
+model = keras.Model(image, [keras.layers.Dense(3, "softmax")(layer), keras.layers.Dense(3)(layer)])
+
+def convert(name, half=False):
+    converter = tf.lite.TFLiteConverter.from_saved_model(name)
+    if half:
+        converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+    open(f"{name}{'16' * half}.tflite", "wb").write(converter.convert())
+
+model.export("keras", verbose=False)
+convert("keras"), convert("keras", half=True)
+kernel = model.get_layer("second").kernel
+original = kernel.numpy()
+for name, faulty in {"transposed": original.T, "scaled": original * 1.1}.items():
+    kernel.assign(faulty)
+    model.export(name, verbose=False)
+    convert(name)
 """
 
 
@@ -71,3 +95,23 @@ def test_tensors_match_and_shuffled_outputs_are_mapped(converted, name):
     nearest = [int(np.abs(outputs - value).sum(axis=(1, 2)).argmin()) for value in expected["outputs"]]
     assert nearest != [0, 1, 2, 3], "the converter did not shuffle these outputs"
     assert list(comparison.outputs.position_b) == nearest
+
+
+@pytest.fixture(scope="module")
+def keras_run(converted):
+    return gl.load(converted[0] / "keras").run(python=environment("tensorflow"))
+
+
+@pytest.mark.parametrize("name", ["keras", "keras16"])
+def test_a_sound_conversion_of_a_keras_model_passes(converted, keras_run, name):
+    folder = converted[0]
+    for reference in (keras_run, folder / "keras.tflite"):
+        assert "No divergence" in repr(gl.compare(reference, folder / f"{name}.tflite", run=True))
+
+
+@pytest.mark.parametrize("fault", ["transposed", "scaled"])
+def test_the_faulty_layer_of_a_keras_model_is_named_from_either_side(converted, keras_run, fault):
+    forward = gl.compare(keras_run, converted[0] / f"{fault}.tflite", run=True)
+    backward = gl.compare(converted[0] / f"{fault}.tflite", keras_run, run=True)
+    for comparison in (forward, backward):
+        assert "/second" in comparison.first_divergence.name and "/second" in comparison.culprit.name, comparison

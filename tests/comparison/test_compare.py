@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 import graphlens as gl
 from needs import hub_model
-from samples import DATA, elements, floats, onnx_fixture, parse, words
+from samples import DATA, elements, floats, function, onnx_fixture, parse, words
 
 PORTS = "g (float[8,8] x) => (float[8,8] y)"
 X = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
@@ -201,6 +201,40 @@ def test_an_inserted_or_broken_node_is_named(inserted, blamed, cause):
 def test_what_could_not_be_compared_is_said():
     comparison = gl.compare(parse(PORTS + " { y = local.Mystery(x) }"), parse(PORTS + " { y = Neg(x) }"), inputs=[X])
     assert "Not compared" in repr(comparison)
+
+
+def test_outputs_without_a_counterpart_leave_it_inconclusive():
+    ports = "g (float[8,8] x) => (float[8,8] %s, float[8,8] %s)"
+    a = parse(ports % ("p", "q") + " { t = Exp(x) p = Mul(t, x) q = Div(x, t) }")
+    b = parse(ports % ("u", "v") + " { t = Exp(x) u = Sub(t, x) v = Max(x, t) }")
+    assert "Inconclusive" in repr(gl.compare(a, b, inputs=[X]))
+    assert "Inconclusive" not in repr(gl.compare(a, a, inputs=[X]))
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_a_last_node_that_only_one_model_has_is_a_divergence(swap):
+    whole = parse("g (float[8,8] x) => (float[8,8] scores) { t = Neg(x) scores = Softmax(t) }")
+    cut = parse("g (float[8,8] x) => (float[8,8] logits) { logits = Neg(x) }")
+    comparison = gl.compare(*((cut, whole) if swap else (whole, cut)), inputs=[X])
+    assert comparison.first_divergence.key == comparison.culprit.key == ("scores" if swap else "logits")
+    assert "against a's output 0" in comparison.culprit.explanation
+
+
+def test_an_error_that_was_not_measured_is_not_stated():
+    a = parse(PORTS + " { t = Exp(x) p = Mul(t, x) y = Neg(p) }")
+    b = parse(PORTS + " { t = Exp(x) q = Sub(t, x) y = Neg(q) }")
+    explanation = gl.compare(a, b, inputs=[X]).culprit.explanation
+    assert "anywhere after 't'" in explanation and "its inputs' is" not in explanation
+
+
+def test_a_function_matches_its_inlined_copy():
+    called = parse(
+        PORTS + " <float k = {2}> { r = local.F(x, k) y = Neg(r) }"
+        + function("F (u, w) => (v) { s = Sin(u) m = Mul(s, w) v = Exp(m) }")
+    )  # fmt: skip
+    inlined = parse(PORTS + " <float c = {3}> { a = Sin(x) b = Mul(a, c) e = Exp(b) y = Neg(e) }")
+    assert gl.compare(called, inlined, inputs=[X]).first_divergence.key == "b"
+    assert gl.compare(inlined, called, inputs=[X]).first_divergence.key == "m"
 
 
 def test_a_mask_does_not_hide_an_error():

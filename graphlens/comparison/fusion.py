@@ -1,0 +1,42 @@
+"""Finding which of several nodes' results is that of the one node into which a converter fused them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Container, Iterator
+
+from ..graph.records import Ref
+from .by_name import Pair
+from .difference import difference
+from .side import Side
+
+_FUSIBLE = re.compile(r"(bias)?add(v2)?|mul|sub|(real)?div|relu6?|clip|tanh|activation|(fused)?batchnorm.*", re.I)
+_MAX_FUSED = 8
+
+
+def is_fusible(op: str) -> bool:
+    return _FUSIBLE.fullmatch(op) is not None
+
+
+def closest_ends(a: Side, b: Side, pair: Pair, taken: tuple[Container[Ref], Container[Ref]]) -> Pair:
+    """The pair itself, or one side's tensor after a bias, a scale or an activation, if that is as near in value."""
+    left, right = pair
+
+    def error(option: Pair) -> float:
+        mine, theirs = a.values(option[0]), b.values(option[1])
+        return math.inf if mine is None or theirs is None else difference(mine, theirs, 0, 0, loose=True).rel_l2
+
+    later = [*((ref, right) for ref in _tail(a, left, taken[0])), *((left, ref) for ref in _tail(b, right, taken[1]))]
+    return min([*reversed(later), pair], key=error) if later else pair
+
+
+def _tail(side: Side, ref: Ref, taken: Container[Ref]) -> Iterator[Ref]:
+    for _ in range(_MAX_FUSED):
+        if len(readers := side.network.consumers(ref)) != 1:
+            return
+        node = side.network.nodes[readers[0]]
+        others = (source for source in side.network.needs(node) if source != ref)
+        if not (is_fusible(node.op) and node.outputs and all(map(side.is_fixed, others))) or node.refs[0] in taken:
+            return
+        yield (ref := node.refs[0])
