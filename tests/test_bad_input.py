@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 import random
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -69,6 +70,44 @@ def test_the_message_names_the_file_and_the_cause(tmp_path, data, cause):
     (tmp_path / "model.onnx").write_bytes(data)
     with pytest.raises(gl.GraphLensError, match=rf"model\.onnx: .*{cause}"):
         gl.load(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("path", [CONVNET / "graph.json", DATA / "mxnet/split/model-symbol.json"], ids=case_id)
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda graph: graph.pop("heads"), "missing required field `heads`"),
+        (lambda graph: graph["nodes"].append(None), r"got `null` - at `\$\.nodes\[\d+\]`"),
+        (lambda graph: graph["nodes"][0].update(name=7), r"got `int` - at `\$\.nodes\[0\]\.name`"),
+        (lambda graph: graph["heads"].insert(0, ["1", 0]), r"at `\$\.heads\[0\]\[0\]`"),
+        (lambda graph: graph["nodes"][-1].update(control_deps=[-1]), "control_deps has node -1"),
+        (lambda graph: graph["arg_nodes"].append(999), "has node 999"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_message_names_the_field_of_a_graph_in_json(path, edit, cause):
+    edit(graph := json.loads(path.read_text()))
+    with pytest.raises(gl.GraphLensError, match=cause):
+        gl.load(graph)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"mxnet/gluon_convnet/model-symbol.json": "M-SYMBOL.JSON", "mxnet/gluon_convnet/model-0000.params": "M-0000.PARAMS"},
+        {"tvm/convnet/v0.16/graph.json": "graph.JSON", "tvm/convnet/v0.16/graph.params": "graph.PARAMS"},
+    ],
+)  # fmt: skip
+def test_weights_are_found_under_upper_case_extensions(tmp_path, files):
+    copies = [shutil.copy(DATA / old, tmp_path / new) for old, new in files.items()]
+    expected = gl.load(DATA / next(iter(files))).inputs
+    assert expected.has_default.any() and all(gl.load(path).inputs.equals(expected) for path in (copies[0], tmp_path))
+
+
+def test_two_weights_of_one_name_are_refused():
+    data = (CONVNET / "graph.params").read_bytes().replace(b"p1", b"p0", 1)
+    with pytest.raises(gl.GraphLensError, match="several arrays named 'p0'"):
+        gl.load(CONVNET / "graph.json", params=data)
 
 
 def test_things_that_are_not_files(tmp_path):

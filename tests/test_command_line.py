@@ -14,6 +14,7 @@ import pytest
 
 import graphlens as gl
 from graphlens.cli.main import main
+from graphlens.cli.notebook import notebook_for
 from lab import until
 from samples import DATA, floats, onnx_fixture, parse, run_directly, same
 
@@ -73,6 +74,51 @@ def test_check_suits_ci(cli, tmp_path):
         (False, 0),
         (False, 4),
     ]
+
+
+def test_check_takes_only_the_models_from_the_folders_that_frameworks_write(cli, tmp_path):
+    shutil.copytree(DATA / "tensorflow/saved_model/model", "zoo/saved")
+    shutil.copytree(DATA / "mxnet/gluon_convnet", "zoo/gluon")
+    shutil.copy("zoo/gluon/model-0000.params", "zoo/gluon/model-0001.params")
+    onnx.save_tensor(onnx.helper.make_tensor("ids", onnx.TensorProto.INT64, [2], [5, 6]), "zoo/input_0.pb")
+    (tmp_path / "zoo/saved/fingerprint.pb").write_bytes(b"\x08\xff\xff\x03\x10\x07\x3a\x04uuid")
+    assert cli("check", "zoo")[:2] == (0, "2 files: 0 errors, 0 warnings, 0 notes\n")
+    symbol = "zoo/gluon/model-symbol.json"
+    assert "as --params." in cli("info", symbol)[2]
+    epochs = ["--params-a", "zoo/gluon/model-0000.params", "--params-b", "zoo/gluon/model-0001.params"]
+    assert "no difference" in cli("compare", symbol, symbol, *epochs)[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["run", ATTENTION, "-o", ATTENTION], "pass --overwrite."),
+        (["compare", ATTENTION, ATTENTION], "pass --run or --inputs."),
+        (["check", BROKEN], "graphlens fix --choose."),
+        (["check", gl.example("shuffled_outputs").path], "graphlens fix --also signature_order."),
+        (["check", SEVEN, "-t", "tvm-0.16"], "which graphlens targets describes"),
+        (["lookup", SEVEN, "x", "-t", "coreml"], "graphlens check -t coreml "),
+        (["run", DATA / "mxnet/gluon_convnet/model-symbol.json"], "with --inputs."),
+        (["run", ATTENTION, "--python", "none"], "Pass --python the path"),
+        (["targets"], "TVM 0.12 to 0.19"),
+        (["--version"], gl.__version__),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_advice_is_in_a_shell_s_terms(cli, arguments, advice):
+    assert advice in "".join(cli(*arguments)[1:])
+
+
+def test_a_comparison_that_could_not_see_the_outputs_fails(cli):
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = local.Mystery(x) }"), "a.onnx")
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"), "b.onnx")
+    assert cli("compare", "a.onnx", "b.onnx", "--run")[0] == 1
+    assert cli("compare", "a.onnx", "b.onnx")[0] == 0
+
+
+def test_a_notebook_is_used_again_only_for_the_same_load(cli):
+    first = notebook_for(SEVEN, None, None)
+    assert notebook_for(SEVEN, None, None) == first != notebook_for(SEVEN, SEVEN.with_suffix(".params"), None)
 
 
 def test_fix_asks_and_then_saves(cli, tmp_path):

@@ -7,8 +7,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import graphlens as gl
+from graphlens.cli.main import app
 
 SAVE = "save(path, *, overwrite=False)"
 FUNCTIONS = [
@@ -59,6 +61,19 @@ COLUMNS = {
     "comparison.changes": "None: change key_a key_b",
     "gl.targets()": "target: format lookup evidence summary",
 }
+COMMANDS = {
+    "info": "model --params --signature",
+    "table": "model which --format/-f --params --signature",
+    "draw": "model --output/-o --focus --radius --expand --overwrite --params --signature",
+    "check": "paths --target/-t --fail-on --json --params --signature",
+    "targets": "--format/-f",
+    "lookup": "model name --target/-t --side --json --params --signature",
+    "fix": "model --output/-o --target/-t --choose --also --overwrite --params",
+    "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature",
+    "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b",
+    "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature",
+    "lab": "model --params --signature",
+}
 
 
 def spelled(name, member):
@@ -94,6 +109,17 @@ def test_the_columns():
     names = {"gl": gl, "model": model, "run": run, "comparison": gl.compare(run, run)}
     tables = {code: eval(code, names) for code in COLUMNS}
     assert {code: f"{table.index.name}: {' '.join(table.columns)}" for code, table in tables.items()} == COLUMNS
+
+
+def test_the_commands_and_their_options():
+    commands = typer.main.get_command(app).commands
+    assert {name: " ".join("/".join(p.opts) for p in command.params) for name, command in commands.items()} == COMMANDS
+
+
+def test_no_instance_has_a_public_attribute_by_accident():
+    run = (model := gl.example("attention")).run()
+    for instance in (model, run, model.fix(), model.draw(), gl.compare(run, run)):
+        assert [name for name in vars(instance) if name[0] != "_"] == []
 
 
 def test_importing_and_reading_load_no_framework():

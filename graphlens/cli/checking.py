@@ -10,9 +10,9 @@ import typer
 
 from ..errors import GraphLensError
 from ..formats import registry
-from ..formats.source import Source
+from ..formats.source import SeveralWeights, Source
 from ..graph.text import counted, printable
-from ..model import load
+from ..model import Model, load
 from ..naming.findings import SEVERITIES
 from .output import advise, records
 
@@ -26,7 +26,11 @@ def check_paths(paths: list[Path], target: str | None, **load_options: Any) -> I
     for path in paths:
         for file in (_models_in(path) if path.is_dir() else []) or [path]:
             try:
-                yield {"file": str(file), "findings": records(load(file, **load_options).check(target)), "error": None}
+                yield {
+                    "file": str(file),
+                    "findings": records(_graph_in(file, **load_options).check(target)),
+                    "error": None,
+                }
             except GraphLensError as error:
                 yield {"file": str(file), "findings": [], "error": str(error)}
 
@@ -44,7 +48,7 @@ def tally(results: list[dict[str, Any]]) -> str:
     found = [finding["severity"] for result in results for finding in result["findings"]]
     unread = sum(result["error"] is not None for result in results)
     counts = ", ".join(counted(found.count(severity), severity) for severity in SEVERITIES)
-    return f"{counted(len(results), 'file')}: {counts}{f', {unread} unreadable' if unread else ''}"
+    return f"{counted(len(results), 'file')}: {counts}{f', {unread} not checked' if unread else ''}"
 
 
 def exit_code(results: list[dict[str, Any]], threshold: str) -> int:
@@ -52,6 +56,13 @@ def exit_code(results: list[dict[str, Any]], threshold: str) -> int:
     if any(result["error"] for result in results):
         return 2
     return int(any(finding["severity"] in failing for result in results for finding in result["findings"]))
+
+
+def _graph_in(file: Path, **load_options: Any) -> Model:
+    try:
+        return load(file, **load_options)
+    except SeveralWeights:  # Names can be checked without any.
+        return load(file.read_bytes(), **load_options)
 
 
 def _models_in(folder: Path) -> list[Path]:

@@ -12,6 +12,7 @@ _IN_A_SHELL = {
     "Pass it to run()": "Pass it with --inputs",
     "give smaller dims": "give a smaller --dim",
     "Search with model.find(text)": "See graphlens table MODEL",
+    "gl.targets()": "graphlens targets",
     "model.outputs": "graphlens table MODEL outputs",
     **{f"{keyword}=": f"--{keyword}" for keyword in ("focus", "only", "params", "python", "signature")},
 }

@@ -32,16 +32,24 @@ from .options import (
 )
 from .output import Style, advise, say, show_json, show_table
 
-app = typer.Typer(
-    help="Explore neural-network graphs and debug their names.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 Table = StrEnum("Table", ["tensors", "nodes", "edges", "inputs", "outputs", "graphs"])
 Threshold = StrEnum("Threshold", ["error", "warning", "note", "never"])
 PortSide = StrEnum("PortSide", ["output", "input"])
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"graphlens {gl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def common(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Explore neural-network graphs and debug their names."""
 
 
 @app.command()
@@ -98,6 +106,12 @@ def check(
     else:
         say(checking.tally(results))
     raise typer.Exit(checking.exit_code(results, fail_on))
+
+
+@app.command()
+def targets(style: Styled = Style.text) -> None:
+    """List the runtimes and converters that --target takes."""
+    show_table(gl.targets(), style)
 
 
 @app.command()
@@ -227,6 +241,8 @@ def report(
     (python_a, python_b), result = options.interpreters(python), None
     if values:
         result = loaded.read_run(values)
+        if inputs:
+            say(f"{inputs}: not used, since --values gives the run.", error=True)
     elif with_run or inputs:
         result = loaded.run(options.arrays(inputs), python=python_b, dims=options.sizes(dim))
     subject = gl.compare(against, result or loaded, run=result is not None, python=python_a) if against else loaded

@@ -43,7 +43,7 @@ class Blame:
         self._matching, self._a, self._b = matching, matching.a, matching.b
         assert self._b.run
         self._store, self._rtol, self._atol = self._b.run._store, rtol, atol
-        self._rtols = _default_rtols(self._a), _default_rtols(self._b)
+        self._rtols = _default_rtols(self._a, matching.loose), _default_rtols(self._b, matching.loose)
         self._is_broken = bool(self._store.failures or self._b.network.unbound())
         self._inserted = dict(self._insertions())
         pairs = (matching.partners[1] | self._inserted).items()
@@ -84,7 +84,7 @@ class Blame:
             )
         text = f"{title} has {_error_text(self.differences[ref])}"
         if not is_inferred:
-            text += f"; its inputs' is {element_text(error, 2)}." if error else "."
+            text += f", against {element_text(error, 2)} in its inputs." if error else "."
         else:
             start = (
                 f"{self._b.network.key(since)!r}, whose error is {element_text(error, 2)}" if since else "the inputs"
@@ -127,7 +127,7 @@ class Blame:
             if is_given and measured and measured.max_abs:
                 yield f"its {origin.kind} {b.network.key(source)!r} differs from a's"
         if mine.op != theirs.op:
-            yield f"in a it is {mine.op}"
+            yield f"its counterpart in a is {mine.op}"
         elif self._matching.loose:  # Each format has its own attributes and ways to hold a weight.
             return
         elif self._a.recipe(mine) != b.recipe(theirs):
@@ -177,13 +177,13 @@ def _error_text(measured: Difference) -> str:
     return f"a relative error of {relative} (at most {absolute} in one element)"
 
 
-def _default_rtols(side: Side) -> dict[Ref, float]:
+def _default_rtols(side: Side, across_formats: bool) -> dict[Ref, float]:
     """A float is no more exact than the coarsest float or quantised value that went into it."""
     rtols, carried = {}, dict[Ref, float]()
     for node in side.flow.nodes:
         for ref in node.refs:
             upstream = max((carried.get(source, 0) for source in side.flow.sources(ref)), default=0)
-            own = default_rtol(side.type(ref)[0], bool(side.network.slot(ref).quantization))
+            own = default_rtol(side.type(ref)[0], bool(side.network.slot(ref).quantization), across_formats)
             carried[ref] = max(own, upstream)
             rtols[ref] = own and carried[ref]
     return rtols

@@ -16,6 +16,7 @@ AGREEING = 0.15
 
 _RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-9, "complex64": 1e-4}
 _COARSE_RTOL = 0.1
+_CONVERTED_RTOL = 1e-3  # Other kernels and folded batch norms take a sound MobileNetV2 beyond 1e-4.
 _MASKED = 1e30  # Masks use the lowest float in place of -inf.
 _MILD_MASK = -9e3  # Or -1e4, or -1e9.
 _SAMPLE = 4096
@@ -34,9 +35,11 @@ class Difference(NamedTuple):
         return cls(math.inf, math.inf, math.nan, True, note)
 
 
-def default_rtol(dtype: str | None, quantized: bool) -> float:
+def default_rtol(dtype: str | None, quantized: bool, across_formats: bool) -> float:
     """Integers must be equal. A sequence goes by its elements."""
     element = (dtype or "").rstrip(">").rpartition("<")[2]
+    if across_formats and element == "float32":
+        return _CONVERTED_RTOL
     return _COARSE_RTOL if quantized else _RTOL.get(element, _COARSE_RTOL if "float" in element else 0)
 
 

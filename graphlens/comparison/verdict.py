@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from html import escape
 
-from ..graph.text import counted, listed, printable
+from ..graph.text import counted, listed, printable, shortened
 from .blame import Blame
 from .changes import changes, output_map, unmatched
 from .matching import Matching
 from .plot import error_plot
+
+_KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.
 
 
 class Verdict:
@@ -49,10 +51,12 @@ class Verdict:
     def _values(self, blame: Blame) -> Iterator[str]:
         network, first, culprit = self._matching.b.network, blame.first_divergence, blame.culprit
         if first and culprit:
-            title = "First divergence and culprit" if first == culprit else "First divergence"
-            yield f"{title}: {network.key(first)!r}. {blame.explain(first)}"
-            if culprit != first:
-                yield f"Culprit: {network.key(culprit)!r}. {blame.explain(culprit)}"
+            roles = {
+                first: "First divergence",
+                culprit: "Culprit" if culprit != first else "First divergence and culprit",
+            }
+            for ref, role in roles.items():
+                yield f"{role}: {shortened(network.key(ref), _KEY_WIDTH)!r}. {blame.explain(ref)}"
         elif not blame.results:
             yield "No operator output could be compared."
         else:

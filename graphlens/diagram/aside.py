@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from ..graph.network import Network
 from ..graph.operators import is_random
+from ..graph.records import Node
 
 _MEASURING = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
+_HANDLE = "opaque<resource>"
 _INDICES = {"int64", "int32", "bool"}
 # Where no dtype is known, these keep a shape a shape.
 _SHAPE_PLUMBING = {
@@ -15,13 +17,16 @@ _SHAPE_PLUMBING = {
 
 
 def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
-    """Constants and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
+    """Weights and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
     consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
     needed = {use.source[0] for graph in network.graphs for use in graph.outputs if use.source}
     needed |= {node for node, _ in network.possible_readers}
-    needed |= {end for node in network.nodes if node.after for end in (*node.after, node.id)}
+    waiters = [node for node in network.nodes if node.after]
+    needed |= {node.id for node in waiters}
+    # A TensorFlow function waits for every read of a variable, which is no reason to draw them all.
+    needed |= {end for node in waiters for end in node.after if not _reads_a_handle(network, network.nodes[end])}
     eligible = consumed - needed
-    aside = {node.id: "constant" for node in network.nodes if node.kind == "constant" and node.id in eligible}
+    aside = {node.id: "constant" for node in network.nodes if node.id in eligible and _is_weight(node)}
     if not arithmetic or not any(node.kind == "input" for node in network.nodes):
         return aside
     for graph in network.graphs:
@@ -39,3 +44,14 @@ def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
             elif all(slot.dtype in _INDICES if slot.dtype else op in _SHAPE_PLUMBING for slot in node.outputs.values()):
                 aside[node.id] = "shape"
     return aside
+
+
+def _is_weight(node: Node) -> bool:
+    """A constant, or the handle of a variable."""
+    if node.kind == "constant" or node.inputs:
+        return node.kind == "constant"
+    return [slot.dtype for slot in node.outputs.values()] == [_HANDLE]
+
+
+def _reads_a_handle(network: Network, node: Node) -> bool:
+    return [use.source and network.slot(use.source).dtype for use in node.inputs.values()] == [_HANDLE]

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 from ..graph.bulk import in_bulk
 from ..graph.network import Network
-from ..graph.records import Graph, Ref, Use
+from ..graph.reach import reached
+from ..graph.records import Graph, Node, Ref, Use
 from ..graph.scopes import common_scope
 from .aside import set_aside
 from .runs import cut, flow_order
@@ -38,6 +39,8 @@ class Group:
     """For a subgraph or function, the node that it is drawn beside. It is then no child of its parent."""
     span: range = range(0)
     """Its place in `Outline.order`."""
+    is_idle: bool = False
+    """Whether it holds what leads to no output, and so opens only when asked."""
 
     @property
     def lineage(self) -> list[Group]:
@@ -91,27 +94,39 @@ class Outline:
         return Contents(Counter(node.op for node in nodes if node.kind == "op"), list(reads.values()), offers)
 
     def _graph_group(self, graph: Graph) -> Group:
+        label = "model" if graph.id == 0 else graph.name if graph.owner is None else graph.role
+        group, idle = Group("graph", label, graph.id, ()), _idle(self.network) if graph.id == 0 else set()
+        shown = [node for node in self.network.in_order(graph) if node.id not in self.aside]
+        self._fill(group, [node for node in shown if node.id not in idle])
+        if idle:
+            group.children.append(rest := Group("run", "not needed for the outputs", graph.id, (), is_idle=True))
+            self._fill(rest, [node for node in shown if node.id in idle])
+        return group
+
+    def _fill(self, group: Group, ordered: list[Node]) -> None:
         network = self.network
-        ordered = network.in_order(graph)
         inputs = [node.id for node in ordered if node.kind == "input"]
         apart = set(inputs) if len(inputs) <= _FEW_INPUTS else set()
-        nodes = flow_order(network, [node.id for node in ordered if node.id not in self.aside and node.id not in apart])
+        nodes = flow_order(network, [node.id for node in ordered if node.id not in apart])
         scopes: dict[int, tuple[str, ...]] = {}
         for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
             readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self.aside)
             scopes[node] = network.nodes[node].scope or common_scope([scopes.get(reader, ()) for reader in readers])
-        label = "model" if graph.id == 0 else graph.name if graph.owner is None else graph.role
-        group = Group("graph", label, graph.id, ())
         group.children = [*sorted(apart), *self._by_scope(group, nodes, scopes)]
-        return group
 
     def _by_scope(self, group: Group, nodes: list[int], scopes: dict[int, tuple[str, ...]]) -> list[Group | int]:
         depth, members = len(group.scope), defaultdict(list)
         for node in nodes:
             members[scopes[node][depth] if len(scopes[node]) > depth else node].append(node)
         place = {node: index for index, node in enumerate(nodes)}
+
+        def middle(inner: list[int]) -> int:
+            """Constants that nothing reads come last in the flow, and must not drag their scope there."""
+            working = [node for node in inner if self.network.nodes[node].kind != "constant"] or inner
+            return place[working[len(working) // 2]]
+
         children: list[Group | int] = []
-        for inner in sorted(members.values(), key=lambda inner: place[inner[len(inner) // 2]]):
+        for inner in sorted(members.values(), key=middle):
             if len(inner) == 1:
                 children.append(inner[0])
                 continue
@@ -133,7 +148,7 @@ class Outline:
         return [self._run(group, children[part]) for part in cut(self.network, [_nodes(child) for child in children])]
 
     def _run(self, group: Group, children: list[Group | int]) -> Group:
-        named = [child.label for child in children if isinstance(child, Group)]
+        named = [child.label.partition("/")[0] for child in children if isinstance(child, Group)]
         nodes = [self.network.nodes[child] for child in children if isinstance(child, int)]
         # Where nodes have no telling names, their weights often do.
         weights = (ref for node in nodes for ref in self.network.needs(node) if ref[0] in self.aside)
@@ -170,6 +185,17 @@ class Outline:
                 shelf.children.append(group)
         shelf.span, self.root.span = range(start, len(self.order)), range(len(self.order))
         self.root.children.append(shelf)
+
+
+def _idle(network: Network) -> set[int]:
+    """What leads to no output, if that includes other entry points, such as a SavedModel's save and restore."""
+    if not any(node.bodies for node in network.nodes_of(network.main)):
+        return set()
+    ports = (node for use in network.main.inputs + network.main.outputs for node, _ in use.possible_sources)
+    nodes = network.nodes
+    needed = reached(ports, lambda node: [*nodes[node].after, *(ref[0] for ref in network.needs(nodes[node]))])
+    idle = set(network.main.nodes) - needed
+    return idle if any(nodes[node].bodies for node in idle) and not network.dangling else set()
 
 
 def _nodes(child: Group | int) -> list[int]:

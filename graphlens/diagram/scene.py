@@ -66,7 +66,7 @@ class SceneBuilder:
             says_more = node.name and name != card.title and not (card.ref and network.slot(card.ref).name == node.name)
             card.subtitle = name if says_more else ""
         elif held := positions(network.graphs[node.graph].inputs).get((number, 0)):
-            card.title = f"Input {listed(held, 3)}"
+            card.title = f"{'Argument' if node.graph else 'Input'} {listed(held, 3)}"
         if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":
             card.subtitle = f"{card.subtitle} #{number}".strip()
         self._offered[card.id] = dict.fromkeys(node.refs)
@@ -104,11 +104,17 @@ class SceneBuilder:
         captured = (use for body in closed for use in self._outline.contents(body).reads)
         for ref in sorted({ref for use in captured for ref in use.possible_sources}):
             self._link(ref, card, None, "captured")
-        for earlier in node.after:
-            if tail := self._card_of(earlier):
-                self._links.append(Link(tail, card, None, style="control"))
-            else:
+        self._wire_waits(node, card)
+
+    def _wire_waits(self, node: Node, card: Card) -> None:
+        drawn = [earlier for earlier in node.after if earlier not in self._outline.aside]
+        for tail in dict.fromkeys(filter(None, map(self._card_of, drawn))):
+            self._links.append(Link(tail, card, None, style="control"))
+        for earlier in drawn:
+            if not self._card_of(earlier):
                 card.rows.append(Row("stub", f"after {labels.name_label(self._network.nodes[earlier].name, ())}"))
+        if reads := len(node.after) - len(drawn):
+            card.rows.append(Row("note", f"after {counted(reads, 'variable read')}"))
 
     def _connect(self, use: Use, card: Card, operand: int | None) -> None:
         if use.source and use.source[0] in self._outline.aside:

@@ -33,10 +33,10 @@ class View:
         view = cls(outline, root or outline.root)
         return view.enter(view.root)
 
-    def unfold(self, group: Group) -> View:
+    def unfold(self, group: Group, *, idle_too: bool = True) -> View:
         """Open what lies within an open group, level by level, as far as the budget allows."""
         view = self
-        while closed := [inner for inner in view._closed() if group in inner.lineage]:
+        while closed := [g for g in view._closed() if group in g.lineage and (idle_too or not g.is_idle)]:
             wider = replace(view, opened=(*view.opened, *closed))
             if wider.size > MAX_BOXES:
                 break
@@ -46,16 +46,18 @@ class View:
     def enter(self, group: Group) -> View:
         """Open a small group whole. In a large one, also open what holds most of it, while the picture stays simple."""
         view = self.open(group)
-        if len(group.span) <= OPENED_WHOLE:
-            return view.unfold(group)
+        size = len(group.span) - sum(len(inner.span) for inner in self._inner(group) if inner.is_idle)
+        if size <= OPENED_WHOLE:
+            return view.unfold(group, idle_too=False)
         budget, pending = min(view.size + _OVERVIEW_BOXES - len(group.children), MAX_BOXES), [group]
         while pending:
-            for child in pending.pop().children:
-                if isinstance(child, Group) and len(child.span) > len(group.span) / 2:
-                    wider = replace(view, opened=(*view.opened, child))
-                    if wider.size <= budget:
+            for inner in self._inner(pending.pop()):
+                if len(inner.span) > size / 2 and not inner.is_idle:
+                    wider = replace(view, opened=(*view.opened, inner))
+                    # Folded, a group that holds nearly everything would leave nothing to see.
+                    if wider.size <= (MAX_BOXES if len(inner.span) > 0.9 * size else budget):
                         view = wider
-                        pending.append(child)
+                        pending.append(inner)
         return view
 
     @classmethod
@@ -128,6 +130,10 @@ class View:
             for body in self._bodies(child):
                 if body in opened:
                     yield from self._boxes_in(body, opened)
+
+    def _inner(self, group: Group) -> list[Group]:
+        """Its groups, and the bodies of its nodes."""
+        return [inner for box in group.children for inner in ([box] if isinstance(box, Group) else self._bodies(box))]
 
     def _bodies(self, box: Box) -> list[Group]:
         if isinstance(box, Group):

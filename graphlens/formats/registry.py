@@ -28,7 +28,8 @@ def target_for(format: Format, name: str, label: str) -> Target:
     if name not in usable:
         is_known = name in list(TARGETS)  # A list, since the name may be something that cannot be hashed.
         fault = f"{name} does not read {format.title} models" if is_known else f"there is no target {name!r}"
-        raise GraphLensError(f"{label}: {fault}. Choose from {listed(usable, len(usable))}.")
+        choices = listed(usable, len(usable))
+        raise GraphLensError(f"{label}: {fault}. Choose from {choices}, which gl.targets() describes.")
     return TARGETS[name]
 
 

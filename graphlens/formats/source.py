@@ -14,6 +14,10 @@ from ..files.content import Content
 _HEAD = 4096
 
 
+class SeveralWeights(GraphLensError):
+    """The graph is sound, but more than one weights file lies beside it."""
+
+
 class Source:
     """Exactly one of `content`, `folder` and `live` is set."""
 

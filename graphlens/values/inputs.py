@@ -135,10 +135,24 @@ def _checked(value: Any, slot: Slot, subject: str) -> Value:
     if array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat):
         raise GraphLensError(f"{expects}, but got Python objects that are neither numbers nor strings.")
     if dtype and array.dtype.name != dtype:
-        raise GraphLensError(f"{expects}, but got {array.dtype.name}. Convert it with .astype({dtype!r}).")
+        raise GraphLensError(f"{expects}, but got {array.dtype.name}. {_conversion(array, slot)}")
     if not shapes_fit(slot.shape, array.shape):
         raise GraphLensError(f"{expects}, but got shape {shape_text(array.shape)}.")
     return array
+
+
+def _conversion(array: np.ndarray, slot: Slot) -> str:
+    """A plain cast would wipe out real numbers that are meant for a quantised input."""
+    if not slot.quantization or array.dtype.kind != "f":
+        return f"Convert it with .astype({slot.dtype!r})."
+    dtype = numpy_dtype(str(slot.dtype))
+    if len(slot.quantization.scale) != 1 or dtype.kind not in "iu":
+        return "It is quantised, so pass the stored numbers."
+    scale, zero_point, limits = slot.quantization.scale[0], slot.quantization.zero_point[0], np.iinfo(dtype)
+    return (
+        f"It is quantised, so convert it with np.round(x / {scale:.9g} + {zero_point})"
+        f".clip({limits.min}, {limits.max}).astype({slot.dtype!r})."
+    )
 
 
 def _convertible(array: np.ndarray, dtype: str) -> bool:

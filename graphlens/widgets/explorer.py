@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import ipywidgets
@@ -52,7 +52,8 @@ class Explorer(ipywidgets.VBox):
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
     ) -> None:
-        self._given = self._exhibit = exhibit = Exhibit.of(comparison or model, run)
+        self._exhibit = exhibit = Exhibit.of(comparison or model, run)
+        self._given = None if comparison else exhibit
         self._python, self._tab, self._colouring = python, "tensor", ERROR if exhibit.comparison else ""
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
@@ -73,10 +74,11 @@ class Explorer(ipywidgets.VBox):
         self._tabs = Panel("tabs", tab=self._open_tab)
         self._listing = Listing(self.select)
         self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)), tab=self._open_tab)
-        self._value_view = ValueView(exhibit)
+        self._value_view = ValueView(exhibit, *self._names_in_code())
         self._value_view.actions["run"] = self._start_run
         details = [self._listing, self._problems, self._workshop, self._inspector, self._value_view]
-        self._parts = [self._canvas, self._picker, self._toolbar, self._notice, self._tabs, *details]
+        # The canvas is last, so that it is sent first when all are held.
+        self._parts = [self._picker, self._toolbar, self._notice, self._tabs, *details, self._canvas]
         for part in self._parts:
             part.guard = self._acting
         side = _box("side", self._tabs, _box("details", *details))
@@ -146,6 +148,12 @@ class Explorer(ipywidgets.VBox):
     def _notify(self, text: str = "", error: bool = False) -> None:
         self._notice.fill("notice", text=text, error=error)
 
+    def _names_in_code(self) -> tuple[str, str]:
+        """How the user's own code reaches the run and the model on show."""
+        given = self._given
+        run_name = "run" if given and given.run is self.run else "explorer.run"
+        return run_name, "model" if given and given.model is self.model else "explorer.model"
+
     def _overlay(self) -> Overlay:
         return self._exhibit.overlay(self._problems.serious, self._colouring)
 
@@ -172,7 +180,14 @@ class Explorer(ipywidgets.VBox):
             self._canvas.go_to(0)
 
     def _switch(self, exhibit: Exhibit) -> None:
-        """Show another model, or another run of this one."""
+        """Show another model, or another run of this one, in all parts at once."""
+        with ExitStack() as held:
+            for part in self._parts:
+                held.enter_context(part.hold_sync())
+                part.edition += exhibit.model is not self.model
+            self._load(exhibit)
+
+    def _load(self, exhibit: Exhibit) -> None:
         same_model = exhibit.model is self.model
         if not same_model:
             self.selection = None
@@ -181,8 +196,7 @@ class Explorer(ipywidgets.VBox):
         self._picker.search("")
         self._problems.load(exhibit)
         self._workshop.load(exhibit)
-        run_name = "run" if exhibit.run is self._given.run else "explorer.run"
-        self._value_view.load(exhibit, run_name, "model" if exhibit.model is self._given.model else "explorer.model")
+        self._value_view.load(exhibit, *self._names_in_code())
         self._value_view.show(self._selected)
         if same_model:
             self._canvas.set_overlay(self._overlay())

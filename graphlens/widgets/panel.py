@@ -20,6 +20,8 @@ class Part(anywidget.AnyWidget):
     """
 
     error = traitlets.Unicode().tag(sync=True)
+    edition = traitlets.Int().tag(sync=True)
+    """Changes with the model. Node ids mean other tensors then, so a click on what was shown before is dropped."""
 
     def __init__(self, kind: str, **actions: Callable[[str], object]) -> None:
         super().__init__()
@@ -31,7 +33,8 @@ class Part(anywidget.AnyWidget):
 
     def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
         with self.guard():
-            self.actions[message["action"]](str(message.get("value", "")))
+            if message.get("edition", self.edition) == self.edition:
+                self.actions[message["action"]](str(message.get("value", "")))
 
     @contextmanager
     def _showing_errors(self) -> Iterator[None]:

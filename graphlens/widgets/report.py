@@ -21,6 +21,7 @@ from ..graph.records import Ref
 from ..graph.text import printable, ref_text, type_text
 from ..graph.types import spread
 from ..naming.findings import Finding
+from ..values.quantization import dequantize
 from ..values.run import Run
 from ..values.statistics import histogram, is_real, statistics
 from .assets import render, static, stylesheet
@@ -62,6 +63,10 @@ class _Page:
         for finding in self._serious:
             for ref in finding.refs:
                 self._about.setdefault(ref, []).append(finding)
+        self._port_names: dict[Ref, list[str]] = {}
+        for use in self._network.main.inputs + self._network.main.outputs:
+            for ref in use.possible_sources:
+                self._port_names.setdefault(ref, []).extend([use.name, use.signature_key or ""])
 
     def html(self, verdict: str) -> str:
         network, comparison = self._network, self._exhibit.comparison
@@ -107,7 +112,8 @@ class _Page:
             "ref": ref_text(ref),
             "key": printable(network.key(ref)),
             "about": printable(f"{node.op} \u00b7 {type_text(*self._exhibit.type(ref))}"),
-            "words": f"{network.key(ref)}\n{network.slot(ref).name}\n{node.name}\n{node.op}".lower(),
+            "names": [network.key(ref), network.slot(ref).name, node.name, *self._port_names.get(ref, ())],
+            "op": node.op,
             "picture": picture,
             "html": description(self._exhibit, ref, self._about.get(ref, [])) + self._value(ref),
         }
@@ -120,10 +126,13 @@ class _Page:
             held = exhibit.run.occurrences(ref) if exhibit.run else [exhibit.model.constant(ref)]
         except GraphLensError as error:
             return render("no_value", reason=exhibit.reason(error), can_run=False)
+        quantization = self._network.slot(ref).quantization
+        held = [dequantize(value, quantization) for value in held]
         arrays = list(filter(is_real, spread(held)))
         summary = statistics(arrays) if arrays else None
         notes = [f"Over {len(held):,} occurrences."] * (len(held) > 1)
-        notes += ["Stored integers, before the scale and zero point."] * bool(self._network.slot(ref).quantization)
+        if quantization:
+            notes.append("Dequantised values." if quantization.scale else "Raw values, which are quantised.")
         window = None
         if self._elements and len(held) == 1 and isinstance(held[0], np.ndarray):
             window = grid(held[0], {}, summary.largest if summary else 0)._replace(sliders=[])

@@ -38,11 +38,11 @@ class _Choice:
 class ValueView(Panel):
     _css = stylesheet()
 
-    def __init__(self, exhibit: Exhibit) -> None:
+    def __init__(self, exhibit: Exhibit, run_name: str = "run", model_name: str = "model") -> None:
         super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
-        self.load(exhibit)
+        self.load(exhibit, run_name, model_name)
 
-    def load(self, exhibit: Exhibit, run_name: str = "run", model_name: str = "model") -> None:
+    def load(self, exhibit: Exhibit, run_name: str, model_name: str) -> None:
         """The names are those by which the user's own code reaches the run and the model."""
         self._exhibit, self._run_name, self._model_name = exhibit, run_name, model_name
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}

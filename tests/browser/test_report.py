@@ -2,12 +2,13 @@ import base64
 import gzip
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import graphlens as gl
 from needs import hub_model
-from samples import floats, parse
+from samples import DATA, floats, parse
 
 SECRET = (
     'g (float[2] x) => (float[2] y) <float[2] w = {1234, 5678}> { ["</script><img src=x>"] t = Mul(x, w) y = Sign(t) }'
@@ -58,6 +59,30 @@ def test_findings_outputs_and_the_table(opened):
         page.get_by_role("tab", name=tab).click()
         page.locator("#list").get_by_role("button", name=link).click()
         expect(page.locator("#tensor")).to_contain_text(f"graph output {position}")
+
+
+def test_the_keyboard_finds_an_output_by_its_name_and_never_chooses_among_namesakes(opened):
+    page = opened(gl.example("seven_outputs"))
+    search = page.get_by_label("Search tensors")
+    search.fill("reshape_nop")
+    search.press("Enter")
+    expect(page.get_by_role("option")).to_have_count(7)
+    expect(page.locator(".slot.selected")).to_have_count(0)
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#tensor")).to_contain_text("graph output 1")
+    search.fill("reshape_nop:4")
+    search.press("Enter")
+    expect(page.locator("#tensor")).to_contain_text("graph output 4")
+
+
+def test_quantised_values_are_shown_as_real_numbers(opened, tmp_path):
+    model = gl.load(DATA / "tflite/int8_conv/model.tflite")
+    np.savez(tmp_path / "v.npz", **{"PartitionedCall:0": np.array([[-128, -64, 64]], np.int8)})
+    page = opened(model, run=model.read_run(tmp_path / "v.npz"))
+    page.get_by_label("Search tensors").fill("PartitionedCall:0")
+    page.keyboard.press("Enter")
+    expect(page.locator(".gl-stats td").nth(1)).to_have_text("0.75")  # An int8 softmax gives (q + 128) / 256.
 
 
 def test_a_comparison_starts_at_its_culprit_and_names_stay_text(opened):

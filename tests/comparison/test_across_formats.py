@@ -8,6 +8,7 @@ import pytest
 
 import graphlens as gl
 from needs import environment, unavailable
+from samples import elements, slot_keys, words
 
 CONVERT = """
 import numpy as np, tensorflow as tf
@@ -115,3 +116,11 @@ def test_the_faulty_layer_of_a_keras_model_is_named_from_either_side(converted, 
     backward = gl.compare(converted[0] / f"{fault}.tflite", keras_run, run=True)
     for comparison in (forward, backward):
         assert "/second" in comparison.first_divergence.name and "/second" in comparison.culprit.name, comparison
+
+
+def test_a_saved_model_s_first_picture_shows_its_layers_and_not_its_checkpoint(converted):
+    model = gl.load(converted[0] / "keras")
+    diagram = model.draw()
+    shown = model.tensors.op[sorted(slot_keys(diagram))]
+    assert {"Conv2D", "Softmax"} <= set(shown) and not {"RestoreV2", "ShardedFilename"} & set(shown)
+    assert not [card for card in elements(diagram, "node") if words(card).startswith(("ReadVariableOp", "VarHandleOp"))]

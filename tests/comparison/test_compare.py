@@ -84,7 +84,7 @@ def test_quantised_minilm_agrees_with_numpy_and_is_drawn(minilm):
         [abs(a - b).max(), norm(a - b) / norm(a), a @ b / norm(a) / norm(b)]
     )
     assert comparison.first_divergence.key == "/embeddings/word_embeddings/Gather_output_0"
-    assert "In a it is Gather" in comparison.first_divergence.explanation
+    assert "Its counterpart in a is Gather" in comparison.first_divergence.explanation
     assert comparison.culprit.key.endswith(("Gather_output_0", "MatMul_output_0"))  # Only these are quantised.
     assert "culprit: " in comparison._repr_html_()
     assert all("worst inside" in words(group) for group in elements(comparison.draw(), "group"))
@@ -224,7 +224,7 @@ def test_an_error_that_was_not_measured_is_not_stated():
     a = parse(PORTS + " { t = Exp(x) p = Mul(t, x) y = Neg(p) }")
     b = parse(PORTS + " { t = Exp(x) q = Sub(t, x) y = Neg(q) }")
     explanation = gl.compare(a, b, inputs=[X]).culprit.explanation
-    assert "anywhere after 't'" in explanation and "its inputs' is" not in explanation
+    assert "anywhere after 't'" in explanation and "in its inputs" not in explanation
 
 
 def test_a_function_matches_its_inlined_copy():

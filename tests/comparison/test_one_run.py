@@ -1,6 +1,8 @@
 import json
+import shutil
 import zipfile
 
+import numpy as np
 import onnx
 import pytest
 
@@ -93,6 +95,19 @@ def test_a_run_of_format_version_1_still_finds_its_model(tmp_path, name):
 def test_a_run_of_another_model_is_refused(old, new, message):
     with pytest.raises(gl.GraphLensError, match=message):
         gl.load(parse(EVERY_KIND.replace(old, new))).read_run(DATA / "runs/every_kind.v1.glrun")
+
+
+def test_a_run_of_a_saved_model_with_other_variables_is_refused(tmp_path):
+    original = DATA / "tensorflow/saved_model/model"
+    data = shutil.copytree(original, tmp_path / "retrained") / "variables/variables.data-00000-of-00001"
+    data.write_bytes(b"\1" + data.read_bytes()[1:])
+    np.savez(tmp_path / "none.npz")
+    run = gl.load(original).read_run(tmp_path / "none.npz")
+    run.save(tmp_path / "r.glrun")
+    gl.load(original).read_run(tmp_path / "r.glrun")
+    for attempt in (lambda model: model.read_run(tmp_path / "r.glrun"), lambda model: model.draw(run=run)):
+        with pytest.raises(gl.GraphLensError, match="variables or assets differ"):
+            attempt(gl.load(tmp_path / "retrained"))
 
 
 @pytest.mark.parametrize(

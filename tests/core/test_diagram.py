@@ -174,3 +174,7 @@ def test_a_layout_that_runs_long_gives_way_to_a_coarser_view(monkeypatch):
     assert boxes(model.draw(expand=True)) > 150
     monkeypatch.setattr(layout.subprocess, "run", slow_when_large)
     assert 0 < boxes(model.draw(expand=True)) < 60
+
+
+def test_a_scope_that_holds_nearly_everything_starts_open():
+    assert len(slot_keys(gl.load(chain(64, lambda i: f"net/n{i}")).draw())) == 65

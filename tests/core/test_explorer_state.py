@@ -97,6 +97,17 @@ def test_the_parts_work_alone():
     assert canvas.error
 
 
+def test_a_click_on_the_model_from_before_a_repair_picks_nothing():
+    explorer = gl.explore(gl.example("broken"))
+    click = {"action": "pick", "value": "3:0", "edition": explorer._canvas.edition}
+    for action in ("preview", "apply"):  # It drops a node, so the later ones get other ids.
+        explorer._workshop.actions[action]("")
+    explorer._canvas._receive(None, click, None)
+    assert explorer.selection is None
+    explorer._canvas._receive(None, click | {"edition": explorer._canvas.edition}, None)
+    assert explorer.selection.node == 3
+
+
 def test_a_folded_group_carries_the_badge_of_a_collision_inside():
     proto = chain(200, lambda i: f"s{i // 20}/n{i}")
     proto.graph.node[71].name = proto.graph.node[70].name

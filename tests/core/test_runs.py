@@ -10,7 +10,7 @@ import pytest
 
 import graphlens as gl
 from graphlens.values.capture import capture
-from samples import floats, parse, same
+from samples import DATA, floats, parse, same
 
 ENDLESS = "g () => (float y) <float x = {1}> { y = Loop(, , x) <body = b (int64 i, bool go, float s) => (bool go, float t) { t = Neg(s) }> }"
 
@@ -48,6 +48,16 @@ def scratch(tmp_path, monkeypatch):
 def test_a_wrong_argument_says_what_was_expected(model, arguments, message):
     with pytest.raises(gl.GraphLensError, match=message):
         model.run(**arguments)
+
+
+def test_the_advice_for_a_quantised_input_keeps_its_numbers(tmp_path):
+    model = gl.load(DATA / "tflite/int8_conv/model.tflite")
+    key, x = model.inputs.key[0], np.full(model.inputs["shape"][0], 0.4, np.float32)
+    with pytest.raises(gl.GraphLensError, match="quantised") as caught:
+        model.run([x])
+    stored = eval(str(caught.value).partition("convert it with ")[2].rstrip("."))
+    np.savez(tmp_path / "x.npz", **{key: stored})
+    np.testing.assert_allclose(model.read_run(tmp_path / "x.npz").dequantized(key), x, atol=0.02)
 
 
 def test_missing_inputs_are_generated_to_fit_the_given_ones(model):

@@ -5,7 +5,19 @@ import numpy as np
 import pytest
 
 import graphlens as gl
-from flat import TFLITE_CASES, build, by_index, make, packed, recorded_inputs, require_litert, tensor, tflite, unpacked
+from flat import (
+    TFLITE_CASES,
+    build,
+    by_index,
+    litert,
+    make,
+    packed,
+    recorded_inputs,
+    require_litert,
+    tensor,
+    tflite,
+    unpacked,
+)
 from samples import case_id, floats, same, truth
 
 
@@ -133,3 +145,18 @@ def test_a_missing_runtime_gets_its_install_command(tmp_path):
     ):
         with pytest.raises(gl.GraphLensError, match=command):
             gl.example(example).run(python=tmp_path / "bin" / "python")
+
+
+def test_a_bias_that_names_an_axis_which_it_lacks_still_runs():
+    case = tflite("int8_conv")
+    model, values = unpacked(case), np.load(case.with_name("values.npz"))
+    biases = [
+        t for t in model.subgraphs[0].tensors if t.type == 2 and len(t.shape) == 1 and t.quantization.scale is not None
+    ]
+    for bias in biases:
+        bias.quantization.quantizedDimension = 3
+    with pytest.raises(ValueError, match="quantized_dimension"):
+        litert(packed(model))
+    loaded = gl.load(packed(model))
+    run = loaded.run(recorded_inputs(loaded, values))
+    same(run[loaded.outputs.key[0]], values[f"s0_t{loaded.tensor(loaded.outputs.key[0]).flat_index}"])

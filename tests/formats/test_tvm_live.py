@@ -114,10 +114,10 @@ def test_repaired_models_give_the_same_outputs_under_their_new_names(built, pyth
             same(found[str(position)], expected)
             if "0.16" in python:
                 same(found[model.nodes.name[model.outputs.node[position]]], expected)
-    model = repaired["split_reordered"]
-    run = model.run([X], python=python)
-    for key, expected in zip(model.outputs.key, OUTPUTS["split_reordered"], strict=True):
-        same(run[key], expected)
+    for name in ("split_reordered", "weighted"):
+        run = repaired[name].run([X], python=python)
+        for key, expected in zip(repaired[name].outputs.key, OUTPUTS[name], strict=True):
+            same(run[key], expected)
 
 
 def test_a_missing_runtime_gets_its_install_command(built):

@@ -12,7 +12,7 @@ from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.text import listed
 from ..nnvm import Json, encoded, is_compiled, is_graph
-from ..source import Source
+from ..source import SeveralWeights, Source
 
 
 class Checkpoint(NamedTuple):
@@ -63,7 +63,7 @@ def _params_beside(symbol: Path, label: str) -> Content | None:
     pattern = re.compile(rf"{re.escape(_prefix(symbol))}-\d{{4,}}\.(?i:params)")
     epochs = sorted(path for path in symbol.parent.glob("*-*.*") if pattern.fullmatch(path.name))
     if len(epochs) > 1:
-        raise GraphLensError(
+        raise SeveralWeights(
             f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}. "
             "Pass one of them as params=."
         )

@@ -15,6 +15,7 @@ from ..source import Source
 from ..wire import fields
 
 _GRAPH_FIELD = 7
+_NUMBER_FIELDS = (1, 5)  # ir_version and model_version. The others before the graph are strings.
 _TEXTPROTO = re.compile(r"(\s|#.*\n)*+(ir_version\s*:|producer_name\s*:|graph\s*:?\s*\{|opset_import\s*:?\s*\{)")
 _ONNXTXT = re.compile(r"(\s|#.*\n)*+(<\s*\w+\s*:|\w+\s*\([^)]*\)\s*=>)")
 
@@ -31,9 +32,12 @@ def encoding(source: Source) -> str | None:
         return "onnxtxt"
     if source.content and source.head[:1] in (b"\x08", b"\x12", b"\x3a", b"\x42"):  # Fields that writers start with.
         with source.content.open() as stream, suppress(ValueError):
-            first = islice(fields(stream, 0, source.content.size), 100)
-            if any(field.number == _GRAPH_FIELD and field.delimited for field in first):
-                return "protobuf"
+            for field in islice(fields(stream, 0, source.content.size), 100):
+                # Other messages have a field 7 too, such as a TensorProto and a SavedModel's fingerprint.pb.
+                if field.number <= _GRAPH_FIELD and field.delimited == (field.number in _NUMBER_FIELDS):
+                    break
+                if field.number == _GRAPH_FIELD:
+                    return "protobuf"
     return None
 
 

@@ -1,15 +1,18 @@
-"""The worker's brief. The runtimes go by index, so they get the file as it is."""
+"""The worker's brief. The runtimes go by index, so names do not matter."""
 
 from __future__ import annotations
 
+import struct
 from typing import Any
 
 from ...errors import GraphLensError
+from ...files.content import Content
 from ...graph.operators import is_random
 from ...graph.records import Graph, Ref
 from ...graph.types import is_array_type
 from ...values.capture import Request
 from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, FlatNetwork
+from .schema import ModelFile
 
 _NEVER_WRITTEN = {
     INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
@@ -27,12 +30,22 @@ def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
         )
     doubts = _doubts(network)
     return {
-        "model": request.lend(network.file.content),
+        "model": request.lend(_runnable(network.file)),
         "graphs": [_graph(network, graph, doubts) for graph in network.graphs],
         "feeds": {network.index(ref): record for ref, record in request.feeds.items()},
         "keep": request.keep,
         "doubts": doubts,
     }
+
+
+def _runnable(file: ModelFile) -> Content:
+    """TFLite Micro never looks at a bias's quantised axis, but LiteRT refuses the model over it."""
+    if not file.stray_axes:
+        return file.content
+    data = bytearray(file.content.read())
+    for address in file.stray_axes:
+        struct.pack_into("<i", data, address, 0)
+    return Content(bytes(data), file.content.label)
 
 
 def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[str, Any]:

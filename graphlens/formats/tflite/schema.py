@@ -16,6 +16,7 @@ from .flatbuffer import Extent, Reader, Table, text
 from .options import builtin_options, called_subgraphs, custom_options, operator_name
 
 OMITTED = -1
+_QUANTIZED_AXIS = 6
 
 # The numbers of the fields that are needed again after parsing.
 TENSOR_NAME, TENSOR_SPARSITY, KEY_NAME, SIGNATURE_NAME = 3, 6, 0, 2
@@ -76,6 +77,8 @@ class ModelFile:
         self.content, self.dialect = content, dialect
         self.outside: dict[int, int] = {}
         """The file offset of each piece of data outside the flatbuffer, by the address at which it is written."""
+        self.stray_axes: list[int] = []
+        """Where a vector names a quantised axis other than its only one, as older converters wrote for a bias."""
         with content.open() as stream:
             reader = Reader(stream, content.size)
             model = Table(reader, 0)
@@ -112,6 +115,8 @@ class ModelFile:
         if buffer := table.number(2, "I"):
             require_index(buffer, self._buffers, "buffer")
         parameters = table.table(4)
+        if parameters and len(shape) == 1 and parameters.number(_QUANTIZED_AXIS, "i"):
+            self.stray_axes.append(parameters.address(_QUANTIZED_AXIS))
         return StoredTensor(
             table.pointer,
             name=table.string(TENSOR_NAME),
@@ -152,7 +157,7 @@ class ModelFile:
 
 
 def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantization | None:
-    scale, zero_point, axis = table.numbers(2, "f"), table.numbers(3, "q"), table.number(6, "i")
+    scale, zero_point, axis = table.numbers(2, "f"), table.numbers(3, "q"), table.number(_QUANTIZED_AXIS, "i")
     has_details = table.number(4, "B")  # Blockwise, multi-axis and custom schemes, which override the scale.
     if not has_details and not (scale and re.match("u?int|float8", dtype)):
         return None

@@ -17,6 +17,7 @@ function renderCanvas({ model, el }) {
   const all = (selector) => [...stage.querySelectorAll(selector)];
   const slotOf = (ref) => stage.querySelector(`.slot[data-ref="${ref}"]`);
   const titleOf = (element) => element?.querySelector("title")?.textContent.replace("\n", " \u00b7 ");
+  const send = (action, value) => model.send({ action, value, edition: model.get("edition") });
   let shown = {};
   let toggled = null;
   let cursor = null;
@@ -35,13 +36,13 @@ function renderCanvas({ model, el }) {
       // A cluster closes by its heading only: a click that just misses a slot must not fold the layer away.
       if (element.matches(".cluster") && target.matches("path, polygon")) return;
       toggled = { group, at: camera.locate(element) };
-      return model.send({ action: "toggle", value: group });
+      return send("toggle", group);
     }
     highlight(ref);
     // If the kernel is busy, what the side panel shows belongs to the tensor picked before.
     el.closest(".gl-explorer")?.classList.toggle("gl-waiting", ref !== model.get("selected"));
     if (slotOf(ref) && element.matches(".stub")) camera.bring(slotOf(ref));
-    model.send({ action: "pick", value: ref });
+    send("pick", ref);
   }
 
   function frameAnew() {

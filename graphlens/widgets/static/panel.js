@@ -37,7 +37,7 @@ function renderPanel({ model, el }) {
   };
   const message = (action, { dataset, value }) => {
     const text = dataset.value ?? value ?? "";
-    return { action, value: dataset.name ? `${dataset.name}=${text}` : text };
+    return { action, value: dataset.name ? `${dataset.name}=${text}` : text, edition: model.get("edition") };
   };
   const send = (action, control) => {
     flush();

@@ -2,6 +2,7 @@
 
 const LISTED = 50;
 const PAGE = 200;
+const SEARCH_BOX = `<input type="search" placeholder="Search names and ops" aria-label="Search tensors" data-input="search" data-enter="submit" spellcheck="false">`;
 
 const $ = (selector) => document.querySelector(selector);
 const packed = Uint8Array.from(atob($("#data").textContent), (character) => character.charCodeAt(0));
@@ -28,11 +29,19 @@ function mount(render, el, state) {
 const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: -1 });
 const setList = mount(renderPanel, $("#list"), { html: "" });
 const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.tensor });
-[".gl-picker", ".gl-toolbar", ".gl-tabs"].forEach((part) => adopt($(part)));
+const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
+[".gl-toolbar", ".gl-tabs"].forEach((part) => adopt($(part)));
 
 function option({ ref, key, about }) {
   const parts = [make("span", { className: "gl-name" }, {}, key), make("span", { className: "gl-muted" }, {}, about)];
   return make("button", { role: "option" }, { click: "pick", value: ref }, ...parts);
+}
+
+const named = (text) => data.tensors.filter(({ names }) => text && names.includes(text));
+
+function holding(text) {
+  const part = text.trim().toLowerCase();
+  return data.tensors.filter(({ names, op }) => [...names, op].some((word) => word.toLowerCase().includes(part)));
 }
 
 function table(first) {
@@ -58,7 +67,19 @@ const actions = {
     if (tensor?.picture != null && !$(`.slot[data-ref="${ref}"]`)) actions.toggle(tensor.picture);
     setCanvas({ selected: ref });
     setTensor({ html: tensor?.html ?? "This tensor was left out of the page." });
-    $(".gl-results").hidden = true;
+    setPicker({ html: SEARCH_BOX });
+  },
+  search(text) {
+    const found = [...new Set([...named(text), ...holding(text)])];
+    const heading = make("div", { className: "gl-heading" }, {}, `${found.length} found`);
+    const results = make("div", { className: "gl-results", role: "listbox" }, {}, heading, ...found.slice(0, LISTED).map(option));
+    setPicker({ html: SEARCH_BOX + (text.trim() ? results.outerHTML : "") });
+  },
+  // Enter picks only where there is nothing to choose among.
+  submit(text) {
+    const found = named(text).length ? named(text) : holding(text);
+    if (found.length === 1) actions.pick(found[0].ref);
+    else actions.search(text);
   },
   tab(name) {
     for (const tab of document.querySelectorAll("[role=tab]")) tab.ariaSelected = tab.dataset.value === name;
@@ -71,20 +92,12 @@ function act({ action, value }) {
   actions[action](value);
 }
 
-for (const part of [$(".gl-header"), $(".gl-tabs")]) {
+for (const part of [$(".gl-toolbar"), $(".gl-tabs")]) {
   part.addEventListener("click", ({ target }) => {
     const control = target.closest("[data-click]");
     if (control) actions[control.dataset.click](control.dataset.value);
   });
 }
-$(".gl-results").addEventListener("mousedown", (event) => event.preventDefault());
-$(".gl-picker input").addEventListener("input", ({ target }) => {
-  const text = target.value.trim().toLowerCase();
-  const found = data.tensors.filter(({ words }) => words.includes(text));
-  const heading = make("div", { className: "gl-heading" }, {}, `${found.length} found`);
-  $(".gl-results").replaceChildren(heading, ...found.slice(0, LISTED).map(option));
-  $(".gl-results").hidden = !text;
-});
 
 actions.toggle(0);
 if (data.start) actions.pick(data.start);

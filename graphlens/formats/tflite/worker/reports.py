@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any, Dict
 
 import numpy as np
@@ -50,4 +51,4 @@ class Reports:
 
 
 def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:600].rstrip(".")
+    return textwrap.shorten(str(error), 400, placeholder=" [...]").rstrip(".")
