@@ -58,6 +58,8 @@ def tarred(members):
         (b"GGUF\x03\0\0\0", "GGUF"),
         (b'{"root_index": 1, "nodes": []}', "Relax"),
         (b'{"architectures": ["Bert"]}', "not a model"),
+        (b'```json\n{"nodes": []}\n```', "starts '```json"),
+        (bytes(range(200, 256)), "damaged, or is not a model"),
         (b'{"nodes": [', "truncated JSON"),
         (b'{"a":' * 100_000, "JSON"),
         (tarred([(tarfile.TarInfo("readme"), b"hi")]), "no TVM graph"),

@@ -8,6 +8,7 @@ from .source import Source
 
 _EXPORT = "which graphlens does not read. Export it to ONNX"
 _WEIGHTS = "Load the graph, and pass this file as params= if it is not found by itself"
+_QUOTED = 40
 _SIGNS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the model itself. Fetch the model with: git lfs pull",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)": "is a web page. Download the raw file, not the page about it",
@@ -36,4 +37,12 @@ def diagnose(source: Source) -> str | None:
         return "is not a kind of object that graphlens reads. Save the model, and pass its path"
     if not source.content.size:
         return "is empty. Export or download it again"
-    return next((text for sign, text in _SIGNS.items() if re.match(sign, source.head, re.DOTALL)), None)
+    known = (text for sign, text in _SIGNS.items() if re.match(sign, source.head, re.DOTALL))
+    return next(known, None) or _other_text(source.opening[:_QUOTED])
+
+
+def _other_text(start: str) -> str | None:
+    """Quoting it shows a stray first line, such as a comment or a Markdown fence, or that it is another file."""
+    if "\ufffd" in start or not "".join(start.split()).isprintable():
+        return None
+    return f"is text that starts {start!r}, which is not a model in any text form that graphlens reads"
