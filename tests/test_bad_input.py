@@ -247,3 +247,10 @@ for attempt in (model.run, lambda: run.save("saved")):
 def test_a_name_that_is_not_utf_8(fixture, name):
     with pytest.raises(gl.GraphLensError, match="not UTF-8"):
         gl.load(onnx_fixture(fixture).read_bytes().replace(name, b"\xff" + name[1:]))
+
+
+def test_a_repair_refuses_a_graph_whose_lists_have_spare_entries():
+    graph = json.loads((DATA / "tvm/seven_slots/v0.16/graph.json").read_text())
+    graph["attrs"]["shape"][1].append([1])
+    with pytest.raises(gl.GraphLensError, match="more shapes"):
+        gl.load(graph).fix()

@@ -33,7 +33,7 @@ MEMBERS = {
     ],
     "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Repair": ["model", "changes", "unresolved", SAVE],
-    "Comparison": ["tensors", "unmatched", "outputs", "changes", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
+    "Comparison": ["tensors", "unmatched", "outputs", "changes", "agrees", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
     "Diagram": ["dot", "svg", SAVE],
     "Explorer": ["selection", "select(ref)", "value", "model", "run"],
 }  # fmt: skip

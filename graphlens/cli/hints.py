@@ -16,10 +16,13 @@ _IN_A_SHELL = {
     "model.outputs": "graphlens table MODEL outputs",
     **{f"{keyword}=": f"--{keyword}" for keyword in ("focus", "only", "params", "python", "signature")},
 }
-# Whole words only, which leaves alone the quoted names from a model.
-_ADVICE = re.compile(rf"(?<=[ (])({'|'.join(map(re.escape, _IN_A_SHELL))})(?=[.,]?(?:\s|$))")
-_CHECK = re.compile(r"(?<= )model\.check\('([\w.-]+)'\)")
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""  # A name from a model, which stays as it is.
+_ADVICE = rf"(?<= )(?:{'|'.join(map(re.escape, _IN_A_SHELL))})"
+_CHECK = r"(?<= )model\.check\('(?P<target>[\w.-]+)'\)"
 
 
 def for_a_shell(message: str) -> str:
-    return _CHECK.sub(r"graphlens check -t \1", _ADVICE.sub(lambda match: _IN_A_SHELL[match[0]], message))
+    def translated(match: re.Match[str]) -> str:
+        return f"graphlens check -t {match['target']}" if match["target"] else _IN_A_SHELL.get(match[0], match[0])
+
+    return re.sub(f"{_QUOTED}|{_ADVICE}|{_CHECK}", translated, message)

@@ -217,7 +217,7 @@ def compare(
         show_table(result.tensors, style)
     if output:
         gl.report(result, output, overwrite=overwrite)
-    raise typer.Exit(int(result.first_divergence is not None or result._verdict.is_inconclusive))
+    raise typer.Exit(1 if (with_run or inputs) and not result.agrees else 0)
 
 
 @app.command()

@@ -20,6 +20,7 @@ from ..values.quantization import quantize
 from ..values.run import Run
 from .blame import Blame
 from .matching import Matching
+from .measures import Measures
 from .result import Comparison
 from .side import Side
 
@@ -60,7 +61,7 @@ def compare(
         )
     matching = Matching(left, right)
     matching.match()
-    blame = Blame(matching, rtol, atol) if left.run else None
+    blame = Blame(Measures(matching, rtol, atol)) if left.run else None
     doubts = list(_doubts(matching, blame, was_fed)) if blame else []
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=2)
@@ -109,7 +110,8 @@ def _converted(value: Value, slot: Slot) -> Value:
 def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
     """Reasons why a difference may not be the model's fault."""
     b = matching.b
-    unlike = [ref for ref in b.inputs if ref not in blame.differences or blame.differences[ref].diverges]
+    differences = blame.measures.differences
+    unlike = [ref for ref in b.inputs if ref not in differences or differences[ref].diverges]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
     if was_fed and blame.first_divergence and _input_matching(matching.a, b).inputs_by_position:

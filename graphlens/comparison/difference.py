@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..graph.text import counted
 from ..graph.types import Value
 from ..values.statistics import chunks, is_real
 
@@ -68,7 +69,7 @@ def aligned(a: np.ndarray, b: np.ndarray, loose: bool) -> tuple[str, np.ndarray]
 def difference(a: list[Value], b: list[Value], rtol: float, atol: float | None, loose: bool) -> Difference:
     """Elements agree if |a - b| <= atol + rtol * |a|. By default atol is rtol times a's typical magnitude."""
     if len(a) != len(b):
-        return Difference.total(f"{len(a)} values in a, {len(b)} in b")
+        return Difference.total(f"{counted(len(a), 'value')} in a, {len(b)} in b")
     lefts, rights, note = [], [], ""
     for left, right in zip(a, b, strict=True):
         if not (isinstance(left, np.ndarray) and isinstance(right, np.ndarray)):

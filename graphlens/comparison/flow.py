@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..graph.grouping import grouped
 from ..graph.network import Network
@@ -12,9 +12,10 @@ from ..graph.records import Graph, Node, Ref
 
 
 class Flow:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, computed: Iterable[Ref]) -> None:
+        """`computed` holds the tensors that a run has values for."""
         self._network = network
-        self.calls = _sole_calls(network)
+        self.calls = _sole_calls(network, computed)
         """The function of each node that is its only caller."""
         self.origin: dict[Ref, Ref] = {}
         """For such a function's parameters and such a call's results, the tensor that they are."""
@@ -61,13 +62,16 @@ class Flow:
         return reads_fixed and not node.bodies and not is_random(node.op)
 
 
-def _sole_calls(network: Network) -> dict[int, Graph]:
-    """Only callers that lead to an output count, since a SavedModel has others for its other signatures."""
+def _sole_calls(network: Network, computed: Iterable[Ref]) -> dict[int, Graph]:
+    """Only callers that ran or that lead to an output count, since a SavedModel has others for its other signatures."""
     if all(graph.role != "function" for graph in network.graphs):
         return {}
     nodes, graphs = network.nodes, network.graphs
     needed = network.ancestors(node for use in network.main.outputs for node, _ in use.possible_sources)
-    used = reached(needed, lambda node: (inner for body in nodes[node].bodies for inner in graphs[body].nodes))
+    used = reached(
+        needed | {node for node, _ in computed},
+        lambda node: (inner for body in nodes[node].bodies for inner in graphs[body].nodes),
+    )
     calls = {}
     for body, uses in grouped(((body, node) for node in used for body in nodes[node].bodies), lambda u: u[0]).items():
         function, call = graphs[body], nodes[uses[0][1]]

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from ..graph.records import Node
 from .side import Side
 
-SAME, ALIKE, SAME_SIZE = range(3)
-"""What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
+SAME, ALIKE, SAME_PLACE, SAME_SIZE = _LEVELS = range(4)
+"""What two nodes must share beyond their inputs: recipe and weights; the operator; the result's size and its readers'
+operators; or that size alone."""
 
 _SYNONYMS = {
     "addv2": "add", "biasadd": "add", "concatenation": "concat", "concatv2": "concat", "conv2d": "conv",
@@ -31,7 +32,7 @@ class Frontier:
         self._sides = sides
         self._filed: dict[tuple[int, int], list[Shelf]] = {}
         self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
-        self._touched: list[deque[Shelf]] = [deque(), deque(), deque()]
+        self._touched: list[deque[Shelf]] = [deque() for _ in _LEVELS]
 
     def add(self, which: int, node: Node, classes: dict[int, int | None]) -> None:
         """`classes` identifies the inputs that are not constants, by slot. One made from weights may have none yet."""
@@ -45,10 +46,14 @@ class Frontier:
             shelves.append(Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)))
             views.append(list(classes.values()))
         op, shape = re.sub("[^a-z0-9]", "", node.op.lower()), side.shape(node.refs[0])
+        readers = tuple(sorted(side.network.nodes[reader].op for reader in side.network.consumers(node.refs[0])))
         for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
             shelves.append(Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)))
             if shape is not None and all(isinstance(dim, int) for dim in shape):
-                shelves.append(Shelf(SAME_SIZE, (inputs, math.prod(shape))))  # type: ignore[arg-type]
+                size = math.prod(shape)  # type: ignore[arg-type]
+                shelves += [Shelf(SAME_SIZE, (inputs, size))] + [Shelf(SAME_PLACE, (inputs, size, readers))] * bool(
+                    readers
+                )
         self._filed[which, node.id] = shelves
         for shelf in shelves:
             self._shelves[shelf][which][node.id] = None

@@ -18,7 +18,7 @@ from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
 from .difference import AGREEING, aligned, difference
-from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
+from .frontier import ALIKE, SAME, SAME_PLACE, SAME_SIZE, Frontier
 from .fusion import closest_ends, is_fusible
 from .side import Side
 
@@ -39,6 +39,8 @@ class Matching:
         self.how: dict[Pair, str] = {}
         self.partners: tuple[dict[Ref, Ref], dict[Ref, Ref]] = ({}, {})
         self.classes: tuple[dict[Ref, int], dict[Ref, int]] = ({}, {})
+        self.unfused: dict[Ref, Pair] = {}
+        """By b's tensor of a pair that ends a fused chain, the results of the nodes with which that starts."""
         self._numbers = count()
         self._frontier = Frontier(self._sides)
         self._waking: deque[tuple[int, Node]] = deque((w, n) for w, side in enumerate(self._sides) for n in side.nodes)
@@ -73,7 +75,7 @@ class Matching:
             self._backward,
             _once(self._remaining_outputs),
             _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
-            lambda: self.loose and self._forward(SAME_SIZE),
+            partial(self._forward, SAME_SIZE if self.loose else SAME_PLACE),
             partial(self._skip, _ANY),
         ]
         while any(step() for step in steps):
@@ -169,9 +171,11 @@ class Matching:
             number = next(self._numbers)
             left, right = ([(node.id, slot) for node in nodes if slot in node.outputs] for nodes in twins)
             for pair in zip(left, right, strict=False):
-                if self.loose and self.a.run and level != SAME:
-                    pair = closest_ends(self.a, self.b, pair, self.partners)
-                self._pair(*pair, "structure", number)
+                may_be_fused = self.loose and self.a.run and level != SAME
+                ends = closest_ends(self.a, self.b, pair, self.partners) if may_be_fused else pair
+                if ends != pair:
+                    self.unfused[ends[1]] = pair
+                self._pair(*ends, "structure", number)
             for which, spare in enumerate((left[len(right) :], right[len(left) :])):
                 for ref in spare:
                     self._classify(which, ref, number)

@@ -38,10 +38,8 @@ class Comparison:
         if blame is None:
             return frame(rows, **columns)
         unmeasured = (math.nan, math.nan, math.nan, False, "no value")
-        measures = (
-            (*blame.differences.get(b, unmeasured), blame.growth(b) if b in blame.differences else math.nan)
-            for _, b in pairs
-        )
+        found = blame.measures.differences
+        measures = ((*found.get(b, unmeasured), blame.growth(b) if b in found else math.nan) for _, b in pairs)
         return frame(
             ((*row, *measure) for row, measure in zip(rows, measures, strict=True)),
             **columns, max_abs=float, rel_l2=float, cosine=float, diverges=bool, note=object, growth=float,
@@ -66,6 +64,13 @@ class Comparison:
     def changes(self) -> pd.DataFrame:
         """The structural difference. `change` is added, removed, renamed, rewired or changed (operator, attributes)."""
         return frame(changes(self._matching), change=object, key_a=object, key_b=object)
+
+    @property
+    def agrees(self) -> bool | None:
+        """Whether b gives a's values. None without runs, or if nothing diverges but the outputs were not compared."""
+        if self._blame and self._blame.first_divergence:
+            return False
+        return True if self._blame and self._blame.measures.is_conclusive else None
 
     @property
     def first_divergence(self) -> Tensor | None:
@@ -99,4 +104,5 @@ class Comparison:
     def _heat(self) -> Heat | None:
         if self._blame is None:
             return None
-        return Heat("relative error", {ref: self._blame.differences[ref].rel_l2 for ref in self._blame.results})
+        measures = self._blame.measures
+        return Heat("relative error", {ref: measures.differences[ref].rel_l2 for ref in measures.results})

@@ -27,7 +27,12 @@ class Side:
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.network)
+        return Flow(self.network, self.run._store.values if self.run else ())
+
+    def is_given(self, ref: Ref) -> bool:
+        """Whether it is a constant, or an input of the model."""
+        node = self.node(ref)
+        return node.kind == "constant" or (node.kind == "input" and node.graph == 0)
 
     def is_fixed(self, ref: Ref) -> bool:
         return ref[0] in self.flow.fixed

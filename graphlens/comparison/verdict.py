@@ -19,9 +19,6 @@ class Verdict:
     def __init__(self, matching: Matching, blame: Blame | None, warnings: list[str]) -> None:
         self._matching, self._blame = matching, blame
         self._headline = printable(f"a: {matching.a.network.label}, b: {matching.b.network.label}")
-        self._unseen = list(self._unseen_outputs(blame)) if blame else []
-        # Outputs that one model has in addition cast no doubt on those that both have.
-        self.is_inconclusive = blame is not None and (len(self._unseen) == 2 or not blame.outputs)
         found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure())]
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
@@ -30,7 +27,7 @@ class Verdict:
 
     def html(self) -> str:
         lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in (self._tally(), *self.findings))
-        plot = self._plot(self._blame) if self._blame and self._blame.results else ""
+        plot = self._plot(self._blame) if self._blame and self._blame.measures.results else ""
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self._headline)}</b>{lines}{plot}</div>'
 
     def _tally(self) -> str:
@@ -49,7 +46,8 @@ class Verdict:
         yield f"Structure: {kinds or 'no difference'}. For values, pass run=True or inputs."
 
     def _values(self, blame: Blame) -> Iterator[str]:
-        network, first, culprit = self._matching.b.network, blame.first_divergence, blame.culprit
+        network, measures = self._matching.b.network, blame.measures
+        first, culprit = blame.first_divergence, blame.culprit
         if first and culprit:
             roles = {
                 first: "First divergence",
@@ -57,25 +55,19 @@ class Verdict:
             }
             for ref, role in roles.items():
                 yield f"{role}: {shortened(network.key(ref), _KEY_WIDTH)!r}. {blame.explain(ref)}"
-        elif not blame.results:
+        elif not (measures.results or measures.is_conclusive):
             yield "No operator output could be compared."
         else:
-            opening = "Inconclusive: no" if self.is_inconclusive else "No"
-            yield f"{opening} divergence in {counted(len(blame.results), 'operator output')}."
-        if self._unseen:
-            yield f"Not compared, for lack of a value or a counterpart: {'; '.join(self._unseen)}."
-
-    def _unseen_outputs(self, blame: Blame) -> Iterator[str]:
-        measured = {out.position_a for out in blame.outputs.values()}, blame.outputs
-        for name, side, seen in zip("ab", (self._matching.a, self._matching.b), measured, strict=True):
-            if positions := [at for at in range(len(side.network.main.outputs)) if at not in seen]:
-                yield f"{name}'s output{'s' * (len(positions) > 1)} {listed(positions)}"
+            opening = "No" if measures.is_conclusive else "Inconclusive: no"
+            yield f"{opening} divergence in {counted(len(measures.results), 'operator output')}."
+        sides = ((name, at) for name, at in zip("ab", measures.unseen, strict=True) if at)
+        if unseen := "; ".join(f"{name}'s output{'s' * (len(at) > 1)} {listed(at)}" for name, at in sides):
+            yield f"Not compared, for lack of a value or a counterpart: {unseen}."
 
     def _plot(self, blame: Blame) -> str:
-        b = self._matching.b
+        b, differences, results = self._matching.b, blame.measures.differences, blame.measures.results
         # Shapes and indices that agree would only be gaps.
-        shown = [ref for ref in blame.results if blame.differences[ref].max_abs or b.type(ref)[0] != "int64"]
-        shown = shown or blame.results
+        shown = [ref for ref in results if differences[ref].max_abs or b.type(ref)[0] != "int64"] or results
         labels = {blame.first_divergence: "first divergence", blame.culprit: "culprit"}
         marks = {at: (labels[ref], b.network.key(ref)) for at, ref in enumerate(shown) if ref in labels}
-        return error_plot([blame.differences[ref].rel_l2 for ref in shown], marks)
+        return error_plot([differences[ref].rel_l2 for ref in shown], marks)

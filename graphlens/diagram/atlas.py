@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..graph.records import Ref
@@ -11,17 +13,19 @@ from .drawing import Drawing
 from .overlay import Overlay
 from .view import View
 
+_MAX_EXTRA, _RADIUS = 20, 2
+
 
 class Atlas(NamedTuple):
     pictures: dict[int, dict[str, Any]]
-    """By group, its `svg` and the `crumbs` that lead to it."""
+    """By group, or by a negative number for a neighbourhood, its `svg` and the `crumbs` that lead to it."""
     shown_in: dict[Ref, int]
     """The innermost picture that shows each tensor."""
     is_complete: bool
 
 
-def draw_atlas(drawing: Drawing, overlay: Overlay, limit: int) -> Atlas:
-    """Outer groups come first, so a limit costs only detail."""
+def draw_atlas(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[Ref]) -> Atlas:
+    """Outer groups come first, so a limit costs only detail. A `featured` tensor in none gets a picture of its own."""
     outline = drawing.outline()
     pictures: dict[int, dict[str, Any]] = {}
     shown_in: dict[Ref, int] = {}
@@ -36,4 +40,8 @@ def draw_atlas(drawing: Drawing, overlay: Overlay, limit: int) -> Atlas:
             shown_in |= dict.fromkeys(card.refs, group.id)
             inner = (card.group, *(row.group for row in card.rows))
             pending += [folded for folded in inner if folded and folded not in view.opened]
+    for number, ref in enumerate(islice((ref for ref in featured if ref not in shown_in), _MAX_EXTRA), 1):
+        svg = drawing.picture(drawing.around(outline, [ref], _RADIUS), overlay).diagram.svg
+        pictures[-number] = {"svg": svg, "crumbs": [*pictures[outline.root.id]["crumbs"], (-number, "neighbourhood")]}
+        shown_in[ref] = -number
     return Atlas(pictures, shown_in, not pending)

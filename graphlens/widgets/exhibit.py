@@ -68,8 +68,9 @@ class Exhibit:
     def counterpart(self, ref: Ref) -> Counterpart | None:
         if self.comparison is None or self.comparison._blame is None:
             return None
-        left = self.comparison._matching.partners[1].get(ref)
-        return Counterpart(left and self.comparison._a.network.key(left), self.comparison._blame.differences.get(ref))
+        measures = self.comparison._blame.measures
+        left = measures.matching.partners[1].get(ref)
+        return Counterpart(left and measures.matching.a.network.key(left), measures.differences.get(ref))
 
     def overlay(self, findings: Iterable[Finding], colouring: str) -> Overlay:
         heat = None

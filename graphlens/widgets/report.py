@@ -71,9 +71,9 @@ class _Page:
     def html(self, verdict: str) -> str:
         network, comparison = self._network, self._exhibit.comparison
         drawing = Drawing(network, self._exhibit.model._document.constant if self._elements else _withheld)
-        atlas = draw_atlas(drawing, self._exhibit.overlay(self._serious, ERROR), MAX_PICTURES)
         culprit = comparison.culprit if comparison else None
         start = [network.ref(culprit)] if culprit else []
+        atlas = draw_atlas(drawing, self._exhibit.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
         refs = list(dict.fromkeys([*start, *self._about, *network.output_positions, *network.refs()]))
         data = {
             "pictures": atlas.pictures,

@@ -92,6 +92,13 @@ def test_a_comparison_starts_at_its_culprit_and_names_stay_text(opened):
     assert page.locator("img").count() == 0
 
 
+def test_a_culprit_that_only_combines_weights_gets_a_picture(opened):
+    steps = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(50))
+    text = "g (float[2] t0) => (y) <float w = {%d}> { r = Exp(w) s = Sqrt(r) " + steps + " y = Mul(t50, s) }"
+    page = opened(gl.compare(parse(text % 1), parse(text % 2), run=True))
+    expect(page.locator(".slot.selected").first).to_have_attribute("data-key", "r")
+
+
 @pytest.mark.parametrize("elements", [False, True])
 def test_weights_and_inputs_stay_out_unless_asked_for(tmp_path, elements):
     model = gl.load(parse(SECRET))

@@ -207,8 +207,41 @@ def test_outputs_without_a_counterpart_leave_it_inconclusive():
     ports = "g (float[8,8] x) => (float[8,8] %s, float[8,8] %s)"
     a = parse(ports % ("p", "q") + " { t = Exp(x) p = Mul(t, x) q = Div(x, t) }")
     b = parse(ports % ("u", "v") + " { t = Exp(x) u = Sub(t, x) v = Max(x, t) }")
-    assert "Inconclusive" in repr(gl.compare(a, b, inputs=[X]))
-    assert "Inconclusive" not in repr(gl.compare(a, a, inputs=[X]))
+    comparison = gl.compare(a, b, inputs=[X])
+    assert "Inconclusive" in repr(comparison) and comparison.agrees is None
+    assert gl.compare(a, a, inputs=[X]).agrees and gl.compare(a, a).agrees is None
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "agrees"),
+    [
+        ("(y, z) { t = Tanh(x) y = Neg(t) z = Neg(t) }", "(y, y) { t = Tanh(x) y = Neg(t) }", True),
+        ("(y) { t = Tanh(x) u = Neg(t) y = Exp(u) }", "(t) { t = Tanh(x) }", True),
+        ("(y, k) <float k = {1}> { y = Neg(x) }", "(y, k) <float k = {5}> { y = Neg(x) }", False),
+        ("(y, k) <float c = {1}> { y = Neg(x) k = Neg(c) }", "(y, k) <float k = {1}> { y = Neg(x) }", False),
+        ("(y) { y = Neg(x) }", "(x) { t = Abs(x) }", False),
+        ("(y) { t = local.F(x) unused = local.F(t) y = Exp(t) }", "(y) { n = Neg(x) t = Sin(n) y = Exp(t) }", True),
+    ],
+    ids=["merged outputs", "a part", "constant", "folded wrongly", "input returned", "a call that leads nowhere"],
+)
+def test_whether_the_outputs_agree(a, b, agrees):
+    a, b = (
+        parse(f"g (float[8,8] x) => {text}" + function("F (u) => (v) { c = Neg(u) v = Sin(c) }")) for text in (a, b)
+    )
+    assert gl.compare(a, b, inputs=[X]).agrees is agrees
+    assert gl.compare(b, a, inputs=[X]).agrees is agrees
+
+
+def test_a_swapped_and_renamed_operator_is_blamed_and_not_its_reader():
+    a = parse(PORTS + " { t = Exp(x) p = Mul(t, x) y = Neg(p) }")
+    b = parse(PORTS + " { t = Exp(x) q = Sub(t, x) y = Neg(q) }")
+    assert gl.compare(a, b, inputs=[X]).culprit.key == "q"
+
+
+def test_a_step_that_b_lacks_is_named():
+    a = parse(PORTS + " { t = Sin(x) r = Relu(t) y = Exp(r) }")
+    culprit = gl.compare(a, parse(PORTS + " { t = Sin(x) y = Exp(t) }"), inputs=[X]).culprit
+    assert culprit.key == "y" and "passes through Relu" in culprit.explanation
 
 
 @pytest.mark.parametrize("swap", [False, True])
@@ -222,7 +255,7 @@ def test_a_last_node_that_only_one_model_has_is_a_divergence(swap):
 
 def test_an_error_that_was_not_measured_is_not_stated():
     a = parse(PORTS + " { t = Exp(x) p = Mul(t, x) y = Neg(p) }")
-    b = parse(PORTS + " { t = Exp(x) q = Sub(t, x) y = Neg(q) }")
+    b = parse(PORTS + " { t = Exp(x) s = Sub(t, x) q = Max(s, t) y = Neg(q) }")
     explanation = gl.compare(a, b, inputs=[X]).culprit.explanation
     assert "anywhere after 't'" in explanation and "in its inputs" not in explanation
 

@@ -15,7 +15,7 @@ from ...naming.findings import rules_in
 from ...naming.plan import Plan
 from ...values.capture import Request
 from ...values.process import Runtime
-from ..damage import decoding
+from ..damage import decoding, reading
 from ..params import read_weights
 from ..source import Source
 from . import rules
@@ -58,7 +58,8 @@ class TvmDocument:
 
     def edited(self, plan: Plan) -> TvmDocument:
         self._require_real()
-        return TvmDocument(edited_bundle(self.bundle, self.weights, plan), self.network.label)
+        with reading(self.network.label, "a TVM graph"):  # An edit may reach parts that loading had no need of.
+            return TvmDocument(edited_bundle(self.bundle, self.weights, plan), self.network.label)
 
     def files(self, path: Path) -> Files:
         self._require_real()

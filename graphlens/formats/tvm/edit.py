@@ -16,6 +16,8 @@ def edited_bundle(bundle: Bundle, weights: Mapping[str, Stored], plan: Plan) -> 
     """The compiled library finds its kernels by func_name, so none of these edits needs a new build."""
     network = plan.network
     graph = copy.deepcopy(bundle.graph)
+    if plan.copies and {len(graph["attrs"][name][1]) for name in ("dltype", "shape")} != {len(network.refs())}:
+        raise ValueError("it lists more shapes or dtypes than it has tensors")
     for node, name in plan.node_names.items():
         graph["nodes"][node]["name"] = name
     for site, name in plan.copies.items():

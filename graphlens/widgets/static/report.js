@@ -2,6 +2,7 @@
 
 const LISTED = 50;
 const PAGE = 200;
+const NOT_DRAWN = `<div class="gl-hint">No picture on this page shows this tensor. Follow its readers, under "to".</div>`;
 const SEARCH_BOX = `<input type="search" placeholder="Search names and ops" aria-label="Search tensors" data-input="search" data-enter="submit" spellcheck="false">`;
 
 const $ = (selector) => document.querySelector(selector);
@@ -26,7 +27,7 @@ function mount(render, el, state) {
   };
 }
 
-const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: -1 });
+const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null });
 const setList = mount(renderPanel, $("#list"), { html: "" });
 const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.tensor });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
@@ -66,7 +67,8 @@ const actions = {
     const tensor = tensors.get(ref);
     if (tensor?.picture != null && !$(`.slot[data-ref="${ref}"]`)) actions.toggle(tensor.picture);
     setCanvas({ selected: ref });
-    setTensor({ html: tensor?.html ?? "This tensor was left out of the page." });
+    const note = tensor?.picture === null ? NOT_DRAWN : "";
+    setTensor({ html: tensor ? tensor.html + note : "This tensor was left out of the page." });
     setPicker({ html: SEARCH_BOX });
   },
   search(text) {
