@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from ..comparison.flow import Flow
 from ..comparison.result import Comparison
 from ..diagram.atlas import draw_atlas
 from ..diagram.drawing import Drawing
@@ -63,6 +64,8 @@ class _Page:
         for finding in self._serious:
             for ref in finding.refs:
                 self._about.setdefault(ref, []).append(finding)
+        # An operator that only reads a variable, or converts a constant, gives a weight too.
+        self._weights = set() if elements else Flow(exhibit.network, ()).fixed
         self._port_names: dict[Ref, list[str]] = {}
         for use in self._network.main.inputs + self._network.main.outputs:
             for ref in use.possible_sources:
@@ -129,7 +132,7 @@ class _Page:
         quantization = self._network.slot(ref).quantization
         held = [dequantize(value, quantization) for value in held]
         arrays = list(filter(is_real, spread(held)))
-        summary = statistics(arrays) if arrays else None
+        summary = statistics(arrays) if arrays and ref[0] not in self._weights else None
         notes = [f"Over {len(held):,} occurrences."] * (len(held) > 1)
         if quantization:
             notes.append("Dequantised values." if quantization.scale else "Raw values, which are quantised.")

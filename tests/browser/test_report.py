@@ -10,9 +10,7 @@ import graphlens as gl
 from needs import hub_model
 from samples import DATA, floats, parse
 
-SECRET = (
-    'g (float[2] x) => (float[2] y) <float[2] w = {1234, 5678}> { ["</script><img src=x>"] t = Mul(x, w) y = Sign(t) }'
-)
+SECRET = 'g (float[2] x) => (float[2] y) <float[2] w = {1234, 5678}> { v = Identity(w) ["</script><img src=x>"] t = Mul(x, v) y = Sign(t) }'
 
 
 @pytest.fixture
@@ -88,7 +86,7 @@ def test_quantised_values_are_shown_as_real_numbers(opened, tmp_path):
 def test_a_comparison_starts_at_its_culprit_and_names_stay_text(opened):
     page = opened(gl.compare(parse(SECRET), parse(SECRET.replace("1234", "1")), inputs=[floats(1, 1)]))
     expect(page.locator("#tensor")).to_contain_text("diverges")
-    expect(page.locator(".graphlens-plot")).to_contain_text("culprit: t")
+    expect(page.locator(".graphlens-plot")).to_contain_text("culprit: v")
     assert page.locator("img").count() == 0
 
 
