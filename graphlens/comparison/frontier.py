@@ -11,14 +11,13 @@ from typing import NamedTuple
 from ..graph.records import Node
 from .side import Side
 
-SAME, ALIKE, SAME_PLACE, SAME_SIZE = _LEVELS = range(4)
-"""What two nodes must share beyond their inputs: recipe and weights; the operator; the result's size and its readers'
-operators; or that size alone."""
+SAME, ALIKE, SAME_SIZE = _LEVELS = range(3)
+"""What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
 
 _SYNONYMS = {
     "addv2": "add", "biasadd": "add", "concatenation": "concat", "concatv2": "concat", "conv2d": "conv",
-    "convolution": "conv", "fullyconnected": "matmul", "gemm": "matmul",
-    "logistic": "sigmoid", "maxpool2d": "maxpool", "realdiv": "div",
+    "convolution": "conv", "fullyconnected": "matmul", "gemm": "matmul", "logistic": "sigmoid",
+    "maxpool2d": "maxpool", "realdiv": "div",
 }  # fmt: skip
 
 
@@ -28,8 +27,8 @@ class Shelf(NamedTuple):
 
 
 class Frontier:
-    def __init__(self, sides: tuple[Side, Side]) -> None:
-        self._sides = sides
+    def __init__(self, sides: tuple[Side, Side], across_formats: bool) -> None:
+        self._sides, self._across_formats = sides, across_formats
         self._filed: dict[tuple[int, int], list[Shelf]] = {}
         self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
         self._touched: list[deque[Shelf]] = [deque() for _ in _LEVELS]
@@ -45,15 +44,11 @@ class Frontier:
             weights = tuple((slot, side.digest(ref)) for slot, ref in sources.items() if slot not in classes)
             shelves.append(Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)))
             views.append(list(classes.values()))
-        op, shape = re.sub("[^a-z0-9]", "", node.op.lower()), side.shape(node.refs[0])
-        readers = tuple(sorted(side.network.nodes[reader].op for reader in side.network.consumers(node.refs[0])))
+        op, extent = re.sub("[^a-z0-9]", "", node.op.lower()), self._extent(side, node)
         for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
             shelves.append(Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)))
-            if shape is not None and all(isinstance(dim, int) for dim in shape):
-                size = math.prod(shape)  # type: ignore[arg-type]
-                shelves += [Shelf(SAME_SIZE, (inputs, size))] + [Shelf(SAME_PLACE, (inputs, size, readers))] * bool(
-                    readers
-                )
+            if extent is not None:
+                shelves.append(Shelf(SAME_SIZE, (inputs, extent)))
         self._filed[which, node.id] = shelves
         for shelf in shelves:
             self._shelves[shelf][which][node.id] = None
@@ -71,3 +66,14 @@ class Frontier:
             if left and right and (level == SAME or len(left) == len(right) == 1):
                 return list(left), list(right)
         return None
+
+    def _extent(self, side: Side, node: Node) -> Hashable:
+        """Within one format the readers must be alike too, or an inserted node would pass for a changed one."""
+        shape = side.shape(node.refs[0])
+        if shape is None or not all(isinstance(dim, int) for dim in shape):
+            return None
+        size = math.prod(shape)  # type: ignore[arg-type]
+        if self._across_formats:
+            return size
+        readers = sorted(side.network.nodes[reader].op for reader in side.network.consumers(node.refs[0]))
+        return (size, *readers) if readers else None

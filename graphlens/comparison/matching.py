@@ -18,7 +18,7 @@ from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
 from .difference import AGREEING, aligned, difference
-from .frontier import ALIKE, SAME, SAME_PLACE, SAME_SIZE, Frontier
+from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, is_fusible
 from .side import Side
 
@@ -42,7 +42,7 @@ class Matching:
         self.unfused: dict[Ref, Pair] = {}
         """By b's tensor of a pair that ends a fused chain, the results of the nodes with which that starts."""
         self._numbers = count()
-        self._frontier = Frontier(self._sides)
+        self._frontier = Frontier(self._sides, self.loose)
         self._waking: deque[tuple[int, Node]] = deque((w, n) for w, side in enumerate(self._sides) for n in side.nodes)
         self._to_trace: deque[Pair] = deque()
         self._skippable: tuple[deque[tuple[int, Node]], deque[tuple[int, Node]]] = (deque(), deque())
@@ -75,7 +75,7 @@ class Matching:
             self._backward,
             _once(self._remaining_outputs),
             _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
-            partial(self._forward, SAME_SIZE if self.loose else SAME_PLACE),
+            partial(self._forward, SAME_SIZE),
             partial(self._skip, _ANY),
         ]
         while any(step() for step in steps):

@@ -49,11 +49,8 @@ class Verdict:
         network, measures = self._matching.b.network, blame.measures
         first, culprit = blame.first_divergence, blame.culprit
         if first and culprit:
-            roles = {
-                first: "First divergence",
-                culprit: "Culprit" if culprit != first else "First divergence and culprit",
-            }
-            for ref, role in roles.items():
+            last = "First divergence and culprit" if culprit == first else "Culprit"
+            for ref, role in {first: "First divergence", culprit: last}.items():
                 yield f"{role}: {shortened(network.key(ref), _KEY_WIDTH)!r}. {blame.explain(ref)}"
         elif not (measures.results or measures.is_conclusive):
             yield "No operator output could be compared."
