@@ -44,7 +44,7 @@ class ValueView(Panel):
 
     def load(self, exhibit: Exhibit, run_name: str, model_name: str) -> None:
         """The names are those by which the user's own code reaches the run and the model."""
-        self._exhibit, self._run_name, self._model_name = exhibit, run_name, model_name
+        self._exhibit, self._run_code, self._model_code = exhibit, run_name, model_name
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
         self._last: tuple[Ref | None, int, Value] = (None, 0, None)
         self._dequantized = False
@@ -91,7 +91,7 @@ class ValueView(Panel):
             choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
         elif quantization and (self._dequantized or exhibit.comparison):
             choice.value, choice.is_dequantized = dequantize(choice.value, quantization), True
-            whole = f"{self._run_name}.dequantized({literal(exhibit.network.key(ref))})"
+            whole = f"{self._run_code}.dequantized({literal(exhibit.network.key(ref))})"
             choice.code = whole if exhibit.run and not choice.sliders else f"{choice.code}  # before scaling"
         return choice
 
@@ -103,10 +103,10 @@ class ValueView(Panel):
             self._last = (ref, at, self._exhibit.value(ref, at))
         value, lapse = self._last[2], run._store.reasons.get(ref) if run and recorded else None
         if len(recorded) < 2 and not lapse:
-            return _Choice(value, f"{self._run_name}[{key}]" if run else f"{self._model_name}.constant({key})")
+            return _Choice(value, f"{self._run_code}[{key}]" if run else f"{self._model_code}.constant({key})")
         slider = Slider("occurrence", "occurrence", at, len(recorded) - 1, f"{at} of {len(recorded):,}")
         notes = filter(None, [recorded[at].context, lapse and f"Another time it has no value: {lapse}."])
-        return _Choice(value, f"{self._run_name}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
+        return _Choice(value, f"{self._run_code}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
 
     def _fill_in(self, ref: Ref, choice: _Choice) -> None:
         value, quantization = choice.value, self._exhibit.network.slot(ref).quantization

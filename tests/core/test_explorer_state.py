@@ -86,6 +86,13 @@ def test_the_grid_spells_every_dtype(array, texts):
     assert [entry.text for _, row in grid(array, {}, 1).rows for entry in row] == texts
 
 
+def test_no_part_overwrites_what_a_reloaded_page_restores_it_from():
+    explorer = gl.explore(gl.example("attention"))
+    for part in explorer._parts:
+        own = {name: value for name, value in part.get_state().items() if name.startswith(("_model_", "_view_"))}
+        assert own == {name: part.trait_defaults(name) for name in own}
+
+
 def test_the_parts_work_alone():
     model = gl.example("attention")
     view, canvas = ValueView(Exhibit(model)), Canvas(model)
