@@ -146,9 +146,9 @@ class Matching:
                     return None
         return classes
 
-    def _sole_input_class(self, which: int, node: Node) -> int | None:
+    def _sole_input_class(self, which: int, node: Node, classes: dict[int, int | None] | None) -> int | None:
         """For a node that could be stepped over: it has one input, weights aside, and is no call that we see into."""
-        side, classes = self._sides[which], self._input_classes(which, node)
+        side = self._sides[which]
         if classes is None or node.id in side.flow.calls:
             return None
         varying = {classes[slot] for slot, use in node.inputs.items() if use.source and not side.is_fixed(use.source)}
@@ -161,7 +161,7 @@ class Matching:
             which, node = self._waking.popleft()
             if self._is_open(which, node) and (classes := self._input_classes(which, node)) is not None:
                 self._frontier.add(which, node, classes)
-                if self._sole_input_class(which, node) is not None:
+                if self._sole_input_class(which, node, classes) is not None:
                     is_slight = _PASSES_THROUGH.search(node.op) or (self.loose and is_fusible(node.op))
                     self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
         if (found := self._frontier.take(level)) is None:
@@ -207,7 +207,7 @@ class Matching:
         """Take a node for inserted, or for part of a fused one, so that what follows it can match again."""
         while self._skippable[queue]:
             which, node = self._skippable[queue].popleft()
-            number = self._sole_input_class(which, node)
+            number = self._sole_input_class(which, node, self._input_classes(which, node))
             if number is None or not self._is_open(which, node) or node.refs[0] in self.classes[which]:
                 continue
             depth = 1 + max(self._skips.get((which, ref), 0) for ref in self._sides[which].network.needs(node))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from google.protobuf.message import Error as ProtobufError
 
@@ -19,28 +19,29 @@ _STUMBLES = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeErr
 """Their messages speak of the reader's variables, and not of the file."""
 
 
-@contextmanager
-def reading(label: str, what: str) -> Iterator[None]:
-    try:
-        yield
-    except GraphLensError:
-        raise
-    except _EXPLAINED + _STUMBLES as error:
-        raise GraphLensError(
-            f"{label}: cannot be read as {what}: {_cause(error)}. It may be damaged or truncated; "
-            "export or download it again."
-        ) from error
+def reading(label: str, what: str) -> AbstractContextManager[None]:
+    return _reported_as(
+        lambda cause: GraphLensError(
+            f"{label}: cannot be read as {what}: {cause}. It may be damaged or truncated; export or download it again."
+        )
+    )
 
 
-@contextmanager
-def decoding(network: Network, ref: Ref) -> Iterator[None]:
+def decoding(network: Network, ref: Ref) -> AbstractContextManager[None]:
     """Damage to one constant costs only its value."""
+    return _reported_as(
+        lambda cause: ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {cause}.")
+    )
+
+
+@contextmanager
+def _reported_as(error_for: Callable[[str], GraphLensError]) -> Iterator[None]:
     try:
         yield
     except GraphLensError:
         raise
     except _EXPLAINED + _STUMBLES as error:
-        raise ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {_cause(error)}.") from error
+        raise error_for(_cause(error)) from error
 
 
 def _cause(error: Exception) -> str:

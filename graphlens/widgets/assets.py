@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -21,6 +22,7 @@ def module(render: str, *names: str) -> str:
     return f"{static('theme.js', *names)}\nexport default {{ render: {render} }};"
 
 
+@cache
 def stylesheet() -> str:
     return f"{static('style.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
