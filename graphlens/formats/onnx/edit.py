@@ -11,6 +11,7 @@ from ...graph.grouping import grouped
 from ...graph.records import Ref, Site
 from ...naming.plan import Plan
 from .binding import Definitions
+from .generation import verify_required_names
 from .protos import bodies, copied, delete, opsets
 from .read import Reading
 from .renaming import write_names
@@ -28,6 +29,7 @@ class Drop(NamedTuple):
 
 
 def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelProto:
+    """A copy of the model with the plan's edits made. Whatever the plan does not mention stays as it is."""
     network, proto = reading.network, copied(reading.proto)
     if proto.training_info:
         raise GraphLensError(f"{network.label}: has training graphs, whose names graphlens cannot keep in step.")
@@ -54,6 +56,7 @@ def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelPro
         importer = proto if body.role == "main" else body.proto
         if "" not in opsets(importer):  # type: ignore[arg-type]
             importer.opset_import.append(helper.make_opsetid("", opsets(proto).get("", 18)))  # type: ignore[union-attr]
+    verify_required_names(reading, target)
     drops = [patch for patch in plan.patches if isinstance(patch, Drop)]
     drops += [Drop(network.nodes[node].graph, *reading.initializers[node]) for node, _ in plan.merged]
     drops.sort(key=lambda drop: drop.graph is None)  # Functions go last, since other drops reach into them.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 from onnx import GraphProto, TypeProto
 from onnx.checker import ValidationError
@@ -18,6 +19,7 @@ from .renaming import PrivateCopy, private_copy
 Types = dict[Ref, TypeProto]
 
 INFERENCE_ERRORS = (InferenceError, ValidationError, RuntimeError, ValueError, IndexError)
+_MAX_CALLED_NODES = 200_000
 
 
 def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True, inner: bool = True) -> Types:
@@ -25,7 +27,7 @@ def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = T
 
     Without `inner`, only the types of graphs' inputs and outputs are collected.
     """
-    copy = private_copy(reading, defined)
+    copy = private_copy(reading, defined, runnable=False)
     fields = ("value_info",) * inner + ("output", "input")
     if not annotations:
         for body in copy.bodies:
@@ -34,6 +36,9 @@ def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = T
                 output.ClearField("type")
     types = _declared(copy.bodies, fields)
     intact = _keep_inferable(reading, copy)
+    if copy.proto.functions and _expands_too_far(reading):
+        copy.proto.ClearField("functions")
+        intact = False
     with suppress(*INFERENCE_ERRORS):
         inferred = infer_shapes(copy.proto, data_prop=True)
         types |= _declared(bodies_of_copy(inferred, reading.bodies) if intact else bodies(inferred), fields)
@@ -41,6 +46,7 @@ def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = T
 
 
 def apply_types(reading: Reading, types: Types) -> None:
+    """Write the types into the network's slots. A constant keeps the type of its stored value."""
     network, main = reading.network, reading.proto.graph
     own_symbols = {dim.dim_param for port in (*main.input, *main.output) for dim in port.type.tensor_type.shape.dim}
     known: dict[bytes, Type] = {}
@@ -70,6 +76,24 @@ def _declared(found: list[Body], fields: tuple[str, ...]) -> dict[str, TypeProto
                 if (type := info.type).WhichOneof("value"):
                     types[info.name] = type
     return types
+
+
+def _expands_too_far(reading: Reading) -> bool:
+    """Whether inference, which visits a function's body anew at every call, would take too long.
+
+    Functions that each call the next one twice double the work at every level, so a tiny file can need hours.
+    """
+    network = reading.network
+    entered = {graph.id: [body for node in network.nodes_of(graph) for body in node.bodies] for graph in network.graphs}
+    limit, sizes = len(network.nodes) + _MAX_CALLED_NODES, dict[int, int]()
+    try:
+        for graph in TopologicalSorter(entered).static_order():
+            sizes[graph] = min(
+                limit, 1 + len(network.graphs[graph].nodes) + sum(sizes[body] for body in entered[graph])
+            )
+    except CycleError:
+        return True
+    return sizes[0] == limit
 
 
 def _keep_inferable(reading: Reading, copy: PrivateCopy) -> bool:

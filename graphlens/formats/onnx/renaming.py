@@ -10,21 +10,28 @@ from onnx import GraphProto, ModelProto
 from ...graph.fresh import FreshNames, made_unique
 from ...graph.records import Graph, Ref, Site
 from .binding import Definitions, scopes
+from .generation import required_names
 from .protos import Body, bodies_of_copy, copied, delete
 from .read import Reading
 
 
 class PrivateCopy(NamedTuple):
-    """The model with a name of its own, its wire, for every tensor. Runtimes accept it whatever the original says."""
+    """A copy of the model in which every tensor has a unique name, so runtimes accept it whatever the original says."""
 
     proto: ModelProto
     bodies: list[Body]
     wires: dict[Ref, str]
+    """The unique name of each tensor. It is the original name wherever that is the first of its spelling."""
     loose: dict[Site, str]
     """The uses that have no source, under names that nothing defines."""
 
 
-def private_copy(reading: Reading, defined: Definitions) -> PrivateCopy:
+def private_copy(reading: Reading, defined: Definitions, *, runnable: bool = True) -> PrivateCopy:
+    """Copy the model, giving a suffix to each repeated or empty name.
+
+    In a `runnable` copy the inputs and outputs of a generation operator's subgraph keep their original names, which
+    onnxruntime needs. Their entries in `wires` stay unique, and so may name nothing in the proto.
+    """
     network, proto = reading.network, copied(reading.proto)
     refs = network.refs()
     names = [slot.name for node in network.nodes for slot in node.outputs.values()]
@@ -34,7 +41,7 @@ def private_copy(reading: Reading, defined: Definitions) -> PrivateCopy:
     loose = {site: fresh.take("unbound") for site in unbound}
     copy = PrivateCopy(proto, bodies_of_copy(proto, reading.bodies), dict(zip(refs, unique, strict=True)), loose)
     if unique is not names or loose:
-        wires = copy.wires
+        wires = copy.wires | (required_names(reading) if runnable else {})
         write_names(reading, defined, copy.bodies, wires, lambda site, ref: wires[ref] if ref else loose[site])
     return copy
 

@@ -11,6 +11,7 @@ from ....graph.records import Node, Ref
 from ....naming.findings import Finding, keys, rule
 from ....naming.mends import renaming
 from ..binding import scopes
+from ..generation import required_names
 from .subject import ORT, Subject
 
 
@@ -41,7 +42,10 @@ def _finding(model: Subject, outer: Ref, inner: list[Ref], how: str, refused: bo
     holder = network.nodes[outer[0]].title
     message = f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {holder}{how}"
     fix = "Rename the inner tensor, together with the uses that mean it."
-    return Finding(name, graph.id, [outer, *inner], message, fix, renaming(inner), ORT if refused else ())
+    renamed = inner
+    if not required_names(model.reading).keys().isdisjoint(inner):
+        fix, renamed = "Rename the outer tensor, since onnxruntime finds the inner one by name.", [outer]
+    return Finding(name, graph.id, [outer, *inner], message, fix, renaming(renamed), ORT if refused else ())
 
 
 @rule("error")
@@ -53,9 +57,12 @@ def shadow_node_output(model: Subject, _: object) -> Iterator[Finding]:
 
 @rule("error")
 def shadow_input(model: Subject, _: object) -> Iterator[Finding]:
-    """A subgraph's input has an outer name. The specification forbids it, and the checker misses it."""
+    """A subgraph's input has an outer name. The specification forbids it, and the checker misses it. The inputs
+    of a BeamSearch, GreedySearch or Sampling subgraph are exempt, since onnxruntime prescribes their names."""
+    required = required_names(model.reading)
     for outer, inner in _meetings(model, "input"):
-        yield _finding(model, outer, inner, ". onnxruntime uses the inner one, and hides the outer.")
+        if free := [ref for ref in inner if ref not in required]:
+            yield _finding(model, outer, free, ". onnxruntime uses the inner one, and hides the outer.")
 
 
 @rule("error")
