@@ -15,8 +15,7 @@ from .diagram.diagram import Diagram
 from .diagram.drawing import Drawing
 from .diagram.overlay import Heat, Overlay
 from .errors import GraphLensError, ValueUnavailable
-from .files.atomic import destination, write_files
-from .formats import registry
+from .formats import registry, saving
 from .formats.base import Document, Format
 from .formats.recordings import read_values
 from .formats.source import Source
@@ -230,8 +229,8 @@ class Model:
         return Model(self._format, self._format.extract(self._document, ends, starts, run))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the model, and the weight files that it needs, whole or not at all."""
-        write_files(self._document.files(destination(path)), overwrite=overwrite)
+        """Write the model, and the weight files that it needs, unless they would not read back as this model."""
+        saving.save(self._format, self._document, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         return summary.as_text(self._summary())

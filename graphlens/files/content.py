@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ..errors import GraphLensError
+from .paths import expanded, resolved
 
 _HELD_IN_MEMORY = 4 << 20
 _CHUNK = 16 << 20
@@ -25,7 +26,7 @@ class Content:
 
     def __init__(self, origin: Path | bytes, label: str, *, hold_small: bool = True) -> None:
         self.label = label
-        self.path = None if isinstance(origin, bytes) else origin.resolve()
+        self.path = None if isinstance(origin, bytes) else resolved(origin)
         self._data = origin if isinstance(origin, bytes) else None
         if self._data is not None:
             self.size = len(self._data)
@@ -37,7 +38,7 @@ class Content:
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> Content:
-        return cls(Path(path).expanduser(), os.fspath(path))
+        return cls(expanded(path), os.fspath(path))
 
     @property
     def is_in_memory(self) -> bool:

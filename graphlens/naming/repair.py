@@ -68,8 +68,8 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
     plan = Plan(network)
     undecided = network.possible_readers
     for name in (*tensors.values(), *nodes.values()):
-        if not isinstance(name, str) or not name or "\0" in name or name != name.encode(errors="replace").decode():
-            raise GraphLensError(f"{network.label}: {name!r} cannot be a name. Give a text that is not empty.")
+        if not isinstance(name, str) or not name.strip() or "\0" in name or name != name.encode(errors="replace").decode():
+            raise GraphLensError(f"{network.label}: {name!r} cannot be a name. Give a text that is not blank.")
     for ref, name in tensors.items():
         if ref in undecided:
             raise GraphLensError(

@@ -35,6 +35,16 @@ class Body(NamedTuple):
 
 def bodies(model: ModelProto) -> list[Body]:
     """In the order of graph ids: the main graph, then each function, each followed depth-first by its subgraphs."""
+    return _with_subgraphs([Body(model.graph, "main"), *(Body(function, "function") for function in model.functions)])
+
+
+def training_bodies(model: ModelProto) -> list[Body]:
+    """The training graphs and their subgraphs. They have no graph ids, since the network leaves them out."""
+    roles = ("initialization", "algorithm")
+    return _with_subgraphs(Body(getattr(info, role), role) for info in model.training_info for role in roles)
+
+
+def _with_subgraphs(roots: Iterable[Body]) -> list[Body]:
     found: list[Body] = []
 
     def visit(body: Body) -> None:
@@ -44,9 +54,8 @@ def bodies(model: ModelProto) -> list[Body]:
             for role, graph in subgraphs(node) if node.attribute else ():
                 visit(Body(graph, role, (number, index)))
 
-    visit(Body(model.graph, "main"))
-    for function in model.functions:
-        visit(Body(function, "function"))
+    for root in roots:
+        visit(root)
     return found
 
 
@@ -86,6 +95,8 @@ def stored_tensors(all_bodies: Iterable[Body]) -> Iterator[TensorProto]:
                 sparse.append(attribute.sparse_tensor)
             elif attribute.type == AttributeProto.TENSORS:
                 yield from attribute.tensors
+            elif attribute.type == AttributeProto.SPARSE_TENSORS:
+                sparse += attribute.sparse_tensors
         for tensor in sparse:
             yield from (tensor.values, tensor.indices)
 

@@ -1,4 +1,4 @@
-"""The files of a saved model: itself, and its weights if they have to move."""
+"""The files of a saved ONNX model: the model itself, and its weights if they have to move."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import onnx
 from ...errors import GraphLensError, ValueUnavailable
 from ...files.atomic import Files
 from ...files.content import Span
-from .protos import bodies, copied, stored_tensors
+from .protos import bodies, copied, stored_tensors, training_bodies
 from .read import Reading
 from .weights import is_external, is_referenced, point_to
 
@@ -20,17 +20,23 @@ _PROTOBUF_LIMIT = (2 << 30) - (64 << 20)
 
 
 def files(reading: Reading, path: Path) -> Files:
-    """External data stays where it is if the model is saved beside the original, and is copied otherwise."""
+    """What to write to save the model as `path`, whose suffix chooses the binary form or a text form.
+
+    External data stays where it is if a plain file at `path` finds all of it. Otherwise it is copied into one file,
+    `<path>.data`, which also takes the other weights if they are too large for a protobuf.
+    """
     proto, weights = copied(reading.proto), reading.weights
-    referenced = list(filter(is_referenced, stored_tensors(bodies(proto))))
+    referenced = list(filter(is_referenced, stored_tensors([*bodies(proto), *training_bodies(proto)])))
     inline = [tensor for tensor in referenced if not is_external(tensor)]
-    stays = weights.path is not None and weights.path.parent.resolve() == path.parent.resolve()
-    moved = [] if stays else list(filter(is_external, referenced))
+    external = list(filter(is_external, referenced))
+    if any(weights.is_stored_in(tensor, path) for tensor in external):
+        raise GraphLensError(f"{path}: holds the weights of {reading.network.label}. Choose another name.")
+    moved = [] if all(weights.is_found_from(tensor, path.parent) for tensor in external) else external
     if sum(weights.span(tensor).length for tensor in inline) > _PROTOBUF_LIMIT:
-        inline, moved = [], moved + inline
+        inline, moved = [], referenced
     for tensor in inline:
         weights.embed(tensor)
-    data_path = path.with_name(f"{path.name}.data")
+    data_path = path.parent / f"{path.name}.data"
     try:
         spans = [weights.span(tensor) for tensor in moved]
     except ValueUnavailable as error:
@@ -39,10 +45,20 @@ def files(reading: Reading, path: Path) -> Files:
     for tensor, span in zip(moved, spans, strict=True):
         point_to(tensor, data_path.name, offset, span.length)
         offset += span.length + -span.length % _ALIGNMENT
+    return {**({data_path: _aligned(spans)} if spans else {}), path: [_serialised(proto, path)]}
+
+
+def _serialised(proto: onnx.ModelProto, path: Path) -> bytes:
     form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
-    with warnings.catch_warnings(action="ignore"):
-        serialised = onnx.serialization.registry.get(form).serialize_proto(proto)
-    return {**({data_path: _aligned(spans)} if spans else {}), path: [serialised]}
+    if form == "onnxtxt" and proto.training_info:
+        raise GraphLensError(f"{path}: not saved, since this text form cannot hold training graphs. Use .onnx instead.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # onnx calls its own text form experimental.
+            return onnx.serialization.registry.get(form).serialize_proto(proto)
+    except (ValueError, RuntimeError, onnx.shape_inference.InferenceError) as error:
+        raise GraphLensError(
+            f"{path}: not saved, since onnx cannot write it as {form} ({error}). Use .onnx."
+        ) from error
 
 
 def _aligned(spans: list[Span]) -> Iterator[bytes]:

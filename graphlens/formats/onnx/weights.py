@@ -12,15 +12,19 @@ from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...errors import GraphLensError, ValueUnavailable
 from ...files.content import Content, Span
+from ...files.paths import resolved
 from ..packing import BITS, stored_size
 from ..wire import encode
 from .protos import copied
 from .skeleton import INLINE_FIELD, RAW_DATA
 
 MAX_DENSIFIED_ELEMENTS = 1 << 28
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class Weights:
+    """Reads the data of a model's tensors on demand. `path` is the model's file, from which external data is found."""
+
     def __init__(self, content: Content, path: Path | None) -> None:
         self._content = content
         self.path = path
@@ -49,6 +53,18 @@ class Weights:
             raise ValueUnavailable(f"{subject}: its stored data cannot be read ({error}).") from error
         return Span(content, offset, length)
 
+    def is_found_from(self, tensor: TensorProto, folder: Path) -> bool:
+        """Whether a plain model file in `folder` would find an external tensor's data just as this model does."""
+        location, folder = entries(tensor).get("location", ""), resolved(folder)
+        if isinstance(file := self._file(location), str):
+            return self.path is not None and resolved(self.path.parent) == folder
+        return file.path == (path := resolved(folder / location)) and path.is_relative_to(folder)
+
+    def is_stored_in(self, tensor: TensorProto, path: Path) -> bool:
+        """Whether `path` is the file that holds an external tensor's data, or a link to it."""
+        file = self._file(entries(tensor).get("location", ""))
+        return isinstance(file, Content) and file.path == resolved(path)
+
     def embed(self, tensor: TensorProto) -> None:
         """Read a referenced tensor's bytes back into it."""
         field, data = int(entries(tensor).get(INLINE_FIELD, RAW_DATA)), self.span(tensor).read()
@@ -60,6 +76,7 @@ class Weights:
             tensor.MergeFromString(encode(field, data))
 
     def array(self, tensor: TensorProto | SparseTensorProto) -> np.ndarray:
+        """A new, dense array with the tensor's value. Raises ValueUnavailable if its data is missing or damaged."""
         try:
             if isinstance(tensor, SparseTensorProto):
                 return self._densified(tensor)
@@ -68,6 +85,8 @@ class Weights:
                 if dtype.name not in BITS and not dtype.hasobject:  # Not through the proto, which holds 2 GB at most.
                     return np.frombuffer(self.span(tensor).writable(), dtype).reshape(tuple(tensor.dims))
                 self.embed(tensor := copied(tensor))
+            if tensor.data_type == TensorProto.STRING:  # onnx goes through a numpy string, which drops trailing NULs.
+                return np.array([text.decode() for text in tensor.string_data], object).reshape(tuple(tensor.dims))
             return np.require(numpy_helper.to_array(tensor), requirements="W")
         except (ValueError, TypeError, KeyError, IndexError) as error:
             name = tensor.values.name if isinstance(tensor, SparseTensorProto) else tensor.name
@@ -99,12 +118,20 @@ class Weights:
         if "\0" in location or PureWindowsPath(location).anchor:
             return f"its external data {location!r} lies outside the model's folder"
         # Hugging Face's cache links the model and its data into one other folder, so that counts as the model's too.
-        path = Path(os.path.realpath(self.path.parent / location))
-        if not any(path.is_relative_to(home) for home in (self.path.parent.resolve(), self.path.resolve().parent)):
+        homes = resolved(self.path.parent), resolved(self.path).parent
+        path = resolved(next((home for home in homes if os.path.lexists(home / location)), homes[0]) / location)
+        if not any(map(path.is_relative_to, homes)):
             return f"its external data {location!r} lies outside the model's folder"
         if not os.path.isfile(path):
             return f"its external data file {location!r} is missing; put it beside the model and load again"
-        return Content(path, str(path), hold_small=False)
+        content = Content(path, str(path), hold_small=False)
+        try:
+            head = content.read(0, min(len(_LFS_POINTER), content.size))
+        except GraphLensError as error:
+            return str(error).rstrip(".")
+        if head == _LFS_POINTER:
+            return f"its external data file {location!r} is a Git LFS pointer; run `git lfs pull` and load again"
+        return content
 
 
 def entries(tensor: TensorProto) -> dict[str, str]:
