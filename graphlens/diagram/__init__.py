@@ -1,1 +1,1 @@
-"""What to show (outline, view, scene), how it looks (dot), and where it goes (layout, svg)."""
+"""What to show (tree, view, scene), how it looks (dot), and where it goes (layout, svg)."""

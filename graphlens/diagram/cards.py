@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..graph.records import Ref
-from .outline import Group
+from ..hierarchy.tree import Group
 from .overlay import Heat
 
 LinkStyle = Literal["data", "undecided", "captured", "control"]
@@ -41,7 +41,7 @@ class Row:
 @dataclass(eq=False)
 class Card:
     id: str
-    family: str
+    category: str
     title: str
     subtitle: str
     within: Group | None

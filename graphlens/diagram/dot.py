@@ -10,16 +10,16 @@ import graphviz
 
 from ..graph.records import Ref
 from ..graph.text import element_text, printable, shortened
+from ..hierarchy.tree import Group
 from . import palette
 from .cards import Card, Cell, Link, Row, Scene
-from .outline import Group
 from .overlay import Heat
 
-Part = Card | Cell | Row | Link | Group
+SceneItem = Card | Cell | Row | Link | Group
 
 # Every system has Arial or a font with its metrics, so Graphviz and the browser agree on widths.
 FONT = "Arial"
-_ROW_INK = {"weight": palette.MUTED, "note": palette.MUTED, "stub": palette.STUB, "fault": palette.ALERT}
+_ROW_COLOURS = {"weight": palette.MUTED, "note": palette.MUTED, "stub": palette.STUB, "fault": palette.ALERT}
 _LINK_LOOK = {
     "data": {},
     "undecided": {"style": "dashed", "color": palette.ALERT},
@@ -34,7 +34,7 @@ class Dot:
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
         self._heat, self._narrow = scene.heat, scene.narrow
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, SceneItem] = {}
         look = {"pad": "0.2", "ranksep": "0.32", "nodesep": "0.28", "fontname": FONT, "newrank": "true"}
         self.graph = graphviz.Digraph(
             graph_attr=look | (_QUICK if quick else {}),
@@ -44,7 +44,7 @@ class Dot:
         self._members: dict[Group, list[Card | Group]] = defaultdict(list)
         for card in scene.cards:
             item: Card | Group = card
-            group = card.within if card.within and scene.root in card.within.lineage else scene.root
+            group = card.within if card.within and scene.root in card.within.path else scene.root
             while item not in self._members[group]:
                 self._members[group].append(item)
                 if group is not scene.root and group.parent:
@@ -55,7 +55,7 @@ class Dot:
         if scene.heat:
             self.graph.attr(label=_legend(scene.heat), labelloc="t")
 
-    def _id(self, part: Part) -> str:
+    def _id(self, part: SceneItem) -> str:
         self.parts[name := f"p{len(self.parts)}"] = part
         return name
 
@@ -72,7 +72,7 @@ class Dot:
             graph.subgraph(cluster)
 
     def _card(self, card: Card) -> str:
-        ink, border, fill = palette.FAMILIES[card.family]
+        text_colour, border, fill = palette.CATEGORIES[card.category]
         rows = []
         if card.operands:
             ports = "".join(
@@ -80,7 +80,10 @@ class Dot:
                 for n in card.operands
             )
             rows.append(_line(_table(f"<tr>{ports}</tr>")))
-        title, subtitle = _text(card.title or "(no name)", ink, 12, bold=True), _text(card.subtitle, palette.MUTED, 9)
+        title, subtitle = (
+            _text(card.title or "(no name)", text_colour, 12, bold=True),
+            _text(card.subtitle, palette.MUTED, 9),
+        )
         if self._narrow and not card.cells:
             rows += [_pair(title, "", 2), _pair(subtitle, "", 2)]
         else:
@@ -90,22 +93,22 @@ class Dot:
         if card.heat is not None and self._heat:
             worst = _text(f"worst inside: {element_text(card.heat, 3)}", palette.TEXT, 9)
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
-        rows += [self._row(row, ink, fill) for row in card.rows]
+        rows += [self._row(row, text_colour, fill) for row in card.rows]
         if card.cells:
             stacked = self._narrow or len(card.cells) > 1
-            cells = "".join(f"<td>{self._cell(cell, ink, stacked)}</td>" for cell in card.cells)
+            cells = "".join(f"<td>{self._cell(cell, text_colour, stacked)}</td>" for cell in card.cells)
             rows.append(_line(_table(f"<tr>{cells}</tr>", spacing=2)))
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
         return f"<{_table(''.join(rows), look, border=2 if card.group else 1, spacing=1)}>"
 
-    def _row(self, row: Row, ink: str, fill: str) -> str:
-        colour = palette.ALERT if row.flagged else _ROW_INK.get(row.kind, ink)
+    def _row(self, row: Row, text_colour: str, fill: str) -> str:
+        colour = palette.ALERT if row.flagged else _ROW_COLOURS.get(row.kind, text_colour)
         text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.kind == "body")
         # Without a fill of its own, a click between the row's texts would reach the card behind it.
         link = f'id="{self._id(row)}" href="#" bgcolor="{fill}"' if row.ref or row.group else ""
         return _pair(text, _text(row.detail, colour, 9), attributes=link)
 
-    def _cell(self, cell: Cell, ink: str, stacked: bool) -> str:
+    def _cell(self, cell: Cell, text_colour: str, stacked: bool) -> str:
         fill = palette.HEAT[self._heat.step(cell.heat)] if self._heat and cell.heat is not None else palette.CELL
         look = (
             f'id="{self._id(cell)}" href="#" port="{"more" if cell.more else _port(cell.ref)}" style="rounded" '
@@ -113,9 +116,9 @@ class Dot:
         )
         head = [_text("!", palette.ALERT, 10, bold=True)] if cell.flagged else []
         if cell.more:
-            head.append(_text(f"{cell.more:,} more", ink, 10))
+            head.append(_text(f"{cell.more:,} more", text_colour, 10))
         else:
-            head += [_text(cell.number, ink, 10, bold=True), _text(cell.name, palette.TEXT, 10)]
+            head += [_text(cell.number, text_colour, 10, bold=True), _text(cell.name, palette.TEXT, 10)]
         tail = [_text(cell.type, palette.MUTED, 9)] if cell.type else []
         tail += [_text(element_text(cell.heat, 3), palette.TEXT, 9, bold=True)] if cell.heat is not None else []
         tail += [_text(note, palette.STUB, 9) for note in cell.notes]

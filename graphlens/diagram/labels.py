@@ -18,7 +18,7 @@ _SHORT_DTYPES = {
     "bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c", "object": "str", "sequence": "seq",
 }  # fmt: skip
 _KERNEL_PREFIX = re.compile(r"^(tvmgen_[^_]+_)?fused?_(?=.)")
-_FAMILIES = {
+_CATEGORIES = {
     "control": "^(if|loop|scan|while|switch|merge|enter|exit|nextiteration|.*call|_?foreach|_cachedop)$",
     "layer": "conv(?!ert)|matmul|gemm|dense|fully|lstm|gru|rnn|attention|einsum|embedding",
     "activation": "relu|softmax|sigmoid|tanh|gelu|elu$|erf|swish|logistic|activation|clip|softplus",
@@ -28,8 +28,8 @@ _FAMILIES = {
 }
 
 
-def family(op: str) -> str:
-    return next((name for name, pattern in _FAMILIES.items() if re.search(pattern, op.lower())), "arithmetic")
+def category(op: str) -> str:
+    return next((name for name, pattern in _CATEGORIES.items() if re.search(pattern, op.lower())), "arithmetic")
 
 
 def op_label(op: str) -> str:

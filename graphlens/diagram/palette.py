@@ -12,14 +12,14 @@ def _colour(light: str, dark: str) -> str:
     return light
 
 
-class Family(NamedTuple):
-    ink: str
+class CategoryColours(NamedTuple):
+    text_colour: str
     border: str
     fill: str
 
 
-def _family(light: str, dark: str) -> Family:
-    return Family(*map(_colour, light.split(), dark.split()))
+def _category(light: str, dark: str) -> CategoryColours:
+    return CategoryColours(*map(_colour, light.split(), dark.split()))
 
 
 TEXT = _colour("#111827", "#e8ebf1")
@@ -38,15 +38,15 @@ HEAT = (
     _colour("#ffb680", "#763c16"),
     _colour("#ff8f85", "#8f2222"),
 )
-FAMILIES = {
-    "source": _family("#364152 #8f9aac #edf0f5", "#d3d9e4 #6c778b #2a2f3a"),
-    "layer": _family("#1b4fc9 #7ba0ec #e6effe", "#9dbdff #4a6fb8 #1b2a48"),
-    "activation": _family("#b8430d #ea9560 #ffeddc", "#ffb88a #aa6436 #40281a"),
-    "summary": _family("#4a7010 #9aba62 #eff7df", "#bfe07f #6a8a38 #283418"),
-    "layout": _family("#7428bd #b48ae0 #f4edfd", "#d2b0fa #8059b0 #30223f"),
-    "arithmetic": _family("#0c6f68 #62b0a7 #e1f6f2", "#7fdccf #3a8880 #15332f"),
-    "control": _family("#a81d5f #e086b0 #fdebf3", "#fba6cd #a8507a #3d1d2c"),
-    "group": _family("#352f9e #4d47b8 #eaecff", "#bfc2ff #8589ec #25264d"),
+CATEGORIES = {
+    "source": _category("#364152 #8f9aac #edf0f5", "#d3d9e4 #6c778b #2a2f3a"),
+    "layer": _category("#1b4fc9 #7ba0ec #e6effe", "#9dbdff #4a6fb8 #1b2a48"),
+    "activation": _category("#b8430d #ea9560 #ffeddc", "#ffb88a #aa6436 #40281a"),
+    "summary": _category("#4a7010 #9aba62 #eff7df", "#bfe07f #6a8a38 #283418"),
+    "layout": _category("#7428bd #b48ae0 #f4edfd", "#d2b0fa #8059b0 #30223f"),
+    "arithmetic": _category("#0c6f68 #62b0a7 #e1f6f2", "#7fdccf #3a8880 #15332f"),
+    "control": _category("#a81d5f #e086b0 #fdebf3", "#fba6cd #a8507a #3d1d2c"),
+    "group": _category("#352f9e #4d47b8 #eaecff", "#bfc2ff #8589ec #25264d"),
 }
 
 

@@ -10,11 +10,11 @@ from ..graph.operators import order_matters
 from ..graph.records import Graph, Node, Ref, Use
 from ..graph.text import counted, listed, shortened
 from ..graph.types import Value
+from ..hierarchy.tree import Group
 from . import labels
 from .cards import Card, Cell, Link, LinkStyle, Row, Scene
-from .outline import Group
 from .overlay import Overlay
-from .stubs import part_long_links, widest_rank
+from .stubs import split_long_links, widest_rank
 from .view import Box, View
 
 _MAX_SLOTS = 16
@@ -28,19 +28,19 @@ _SIDE_BY_SIDE = 5
 class SceneBuilder:
     def __init__(self, view: View, constant: Callable[[Ref], Value], overlay: Overlay) -> None:
         self._view, self._constant, self._overlay = view, constant, overlay
-        self._outline, self._network = view.outline, view.outline.network
+        self._tree, self._network = view.tree, view.tree.network
         self._positions = cache(lambda graph: positions(self._network.graphs[graph].outputs))
         self._cards: dict[Box, Card] = {}
         self._results: list[Card] = []
         self._links: list[Link] = []
-        self._offered: dict[str, dict[Ref, None]] = {}
+        self._outputs: dict[str, dict[Ref, None]] = {}
 
     def build(self) -> Scene:
         for box, within in self._view.boxes():
             self._cards[box] = self._group_card(box, within) if isinstance(box, Group) else self._node_card(box, within)
         for box, card in self._cards.items():
             if isinstance(box, Group):
-                for use in self._outline.contents(box).reads:
+                for use in self._tree.contents(box).inputs:
                     self._connect(use, card, None)
             else:
                 self._wire_node(self._network.nodes[box], card)
@@ -48,7 +48,7 @@ class SceneBuilder:
         for graph in dict.fromkeys(item.graph for item in shown):
             self._add_results(self._network.graphs[graph])
         cards = [*self._cards.values(), *self._results]
-        self._links, long = part_long_links(cards, self._links)
+        self._links, long = split_long_links(cards, self._links)
         for link in long:
             self._stub(link.ref, link.head, link.operand)
         for card in self._cards.values():
@@ -61,7 +61,7 @@ class SceneBuilder:
         card = Card(f"n{number}", "source", labels.op_label(node.op), "", within, node.title)
         card.ref = next(iter(node.refs), None)
         if node.kind == "op":
-            card.family = "control" if node.bodies else labels.family(node.op)
+            card.category = "control" if node.bodies else labels.category(node.op)
             name = labels.name_label(node.name, self._scope(card))
             says_more = node.name and name != card.title and not (card.ref and network.slot(card.ref).name == node.name)
             card.subtitle = name if says_more else ""
@@ -69,11 +69,11 @@ class SceneBuilder:
             card.title = f"{'Argument' if node.graph else 'Input'} {listed(held, 3)}"
         if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":
             card.subtitle = f"{card.subtitle} #{number}".strip()
-        self._offered[card.id] = dict.fromkeys(node.refs)
+        self._outputs[card.id] = dict.fromkeys(node.refs)
         return card
 
     def _group_card(self, group: Group, within: Group | None) -> Card:
-        contents, overlay = self._outline.contents(group), self._overlay
+        contents, overlay = self._tree.contents(group), self._overlay
         title = shortened(group.label, labels.NAME_WIDTH + 8)
         card = Card(f"g{group.id}", "group", title, f"{counted(contents.ops.total(), 'op')} [+]", within, group=group)
         card.tooltip = f"Open {'/'.join(group.scope) if group.kind == 'scope' else group.label}"
@@ -83,31 +83,31 @@ class SceneBuilder:
         if overlay.heat:
             inside = (value for ref, value in overlay.heat.values.items() if self._inside(group, ref))
             card.heat = max(inside, key=abs, default=None)
-        self._offered[card.id] = dict.fromkeys(contents.offers)
+        self._outputs[card.id] = dict.fromkeys(contents.outputs)
         return card
 
     def _inside(self, group: Group, ref: Ref) -> bool:
-        nodes = self._network.consumers(ref) if ref[0] in self._outline.aside else ref[:1]
-        return any(self._outline.holds(group, node) for node in nodes)
+        nodes = self._network.consumers(ref) if ref[0] in self._tree.inlined else ref[:1]
+        return any(self._tree.holds(group, node) for node in nodes)
 
     def _wire_node(self, node: Node, card: Card) -> None:
         numbered = len(node.inputs) > 1 and order_matters(node.op)
         for slot, use in node.inputs.items():
             self._connect(use, card, slot if numbered else None)
-        bodies = [self._outline.graphs[body] for body in node.bodies]
+        bodies = [self._tree.graphs[body] for body in node.bodies]
         closed = [body for body in bodies if self._view.near or body not in self._view.opened]
         for body in bodies:
-            detail = f"{counted(self._outline.contents(body).ops.total(), 'op')} [{'+' if body in closed else '-'}]"
+            detail = f"{counted(self._tree.contents(body).ops.total(), 'op')} [{'+' if body in closed else '-'}]"
             row = Row("body", shortened(body.label, labels.NAME_WIDTH), detail, group=body)
             row.flagged = body in closed and any(self._inside(body, ref) for ref in self._overlay.flagged)
             card.rows.append(row)
-        captured = (use for body in closed for use in self._outline.contents(body).reads)
+        captured = (use for body in closed for use in self._tree.contents(body).inputs)
         for ref in sorted({ref for use in captured for ref in use.possible_sources}):
             self._link(ref, card, None, "captured")
-        self._wire_waits(node, card)
+        self._wire_control_inputs(node, card)
 
-    def _wire_waits(self, node: Node, card: Card) -> None:
-        drawn = [earlier for earlier in node.after if earlier not in self._outline.aside]
+    def _wire_control_inputs(self, node: Node, card: Card) -> None:
+        drawn = [earlier for earlier in node.after if earlier not in self._tree.inlined]
         for tail in dict.fromkeys(filter(None, map(self._card_of, drawn))):
             self._links.append(Link(tail, card, None, style="control"))
         for earlier in drawn:
@@ -117,7 +117,7 @@ class SceneBuilder:
             card.rows.append(Row("note", f"after {counted(reads, 'variable read')}"))
 
     def _connect(self, use: Use, card: Card, operand: int | None) -> None:
-        if use.source and use.source[0] in self._outline.aside:
+        if use.source and use.source[0] in self._tree.inlined:
             card.rows.append(self._weight_row(use.source, card, operand))
         elif not use.possible_sources:
             card.rows.append(Row("fault", f"{_numbered(operand)}{labels.name_label(use.name, ())}", "not defined"))
@@ -129,7 +129,7 @@ class SceneBuilder:
         if (tail := self._card_of(ref[0])) is None:
             self._stub(ref, head, operand, "maybe from" if style == "undecided" else "from")
         elif tail is not head:
-            self._offered[tail.id][ref] = None
+            self._outputs[tail.id][ref] = None
             self._links.append(Link(tail, head, ref, operand, style))
 
     def _stub(self, ref: Ref | None, card: Card, operand: int | None, word: str = "from") -> None:
@@ -138,7 +138,7 @@ class SceneBuilder:
         card.rows.append(Row("stub", f"{_numbered(operand)}{word} {name}", ref=ref))
 
     def _weight_row(self, ref: Ref, card: Card, operand: int | None) -> Row:
-        network, kind = self._network, self._outline.aside[ref[0]]
+        network, kind = self._network, self._tree.inlined[ref[0]]
         name = labels.name_label(network.slot(ref).name, self._scope(card))
         detail = self._type(ref)
         if value := labels.value_label(network, self._constant, ref):
@@ -151,9 +151,9 @@ class SceneBuilder:
 
     def _add_results(self, graph: Graph) -> None:
         """A box for each output position whose tensor is in view."""
-        group = self._outline.graphs[graph.id]
+        group = self._tree.graphs[graph.id]
         whole = not self._view.near and (group is self._view.root or group in self._view.opened)
-        host = self._cards.get(group.host) if whole and group.host is not None else None
+        caller = self._cards.get(group.caller) if whole and group.caller is not None else None
         within = group if whole else None
         for position, use in enumerate(graph.outputs):
             if len(self._results) == _MAX_OUTPUT_BOXES:
@@ -166,12 +166,12 @@ class SceneBuilder:
             card = Card(f"r{graph.id}_{position}", "source", title, name, within, use.name, ref=use.source)
             self._results.append(card)
             self._connect(use, card, None)
-            if host:
-                self._links.append(Link(card, host, None, style="control"))
+            if caller:
+                self._links.append(Link(card, caller, None, style="control"))
 
     def _finish(self, card: Card) -> None:
         """Add the cells and ports, now that the links are known, and cut what is too long."""
-        pinned, refs = self._view.pinned, list(self._offered[card.id])
+        pinned, refs = self._view.pinned, list(self._outputs[card.id])
         limit = _MAX_GROUP_SLOTS if card.group else _MAX_SLOTS
         start = refs.index(pinned) // limit * limit if pinned in refs else 0
         card.cells = [self._cell(ref, card) for ref in refs[start : start + limit]]
@@ -193,7 +193,7 @@ class SceneBuilder:
         returned = [at for at in self._positions(graph.id).get(ref, ()) if f"r{graph.id}_{at}" not in heads]
         if returned:
             cell.notes.append(f"output {listed(returned, 3)}")
-        readers = (self._card_of(node) for node in network.consumers(ref) if node not in self._outline.aside)
+        readers = (self._card_of(node) for node in network.consumers(ref) if node not in self._tree.inlined)
         if elsewhere := sum(reader is not card and (reader is None or reader.id not in heads) for reader in readers):
             cell.notes.append(f"to {elsewhere:,} {'more' if heads else 'elsewhere'}")
         return cell
@@ -202,9 +202,9 @@ class SceneBuilder:
         """The card that shows a node or holds it folded."""
         if node in self._cards:
             return self._cards[node]
-        group = self._outline.home.get(node)
+        group = self._tree.group_of.get(node)
         while group:
-            if card := self._cards.get(group) or self._cards.get(-1 if group.host is None else group.host):
+            if card := self._cards.get(group) or self._cards.get(-1 if group.caller is None else group.caller):
                 return card
             group = group.parent
         return None

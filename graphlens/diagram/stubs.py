@@ -13,7 +13,7 @@ _MAX_LINKS_BETWEEN_GROUPS = 3
 _SMALL_PICTURE = 9
 
 
-def part_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], list[Link]]:
+def split_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], list[Link]]:
     """The links to draw, and those to replace by stubs."""
     rank = _ranks(cards, links)
 

@@ -9,15 +9,15 @@ from xml.etree.ElementTree import Element
 from ..graph.network import Network
 from ..graph.records import Ref
 from ..graph.text import printable, ref_text
+from ..hierarchy.tree import Group
 from .cards import Card, Cell, Link, Row
-from .dot import FONT, Part
-from .outline import Group
+from .dot import FONT, SceneItem
 
 _SVG = "http://www.w3.org/2000/svg"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def annotated(svg: bytes, parts: dict[str, Part], network: Network) -> str:
+def annotated(svg: bytes, parts: dict[str, SceneItem], network: Network) -> str:
     root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
@@ -25,19 +25,19 @@ def annotated(svg: bytes, parts: dict[str, Part], network: Network) -> str:
         if element.tag != "text":
             element.text = None
         else:
-            element.set("font-family", f"{FONT},Helvetica,sans-serif")
+            element.set("font-category", f"{FONT},Helvetica,sans-serif")
     for element in list(root.iter("g")):
         unlinked = [inner for child in element for inner in (child if child.tag == "a" else [child])]
         element[:] = [child for child in unlinked if child.tag != "title"]
         if part := parts.get(element.attrib.pop("id", "").removeprefix("a_")):
             _mark(element, part, network)
-    if (paper := root.find("g/polygon")) is not None:
-        paper.set("class", "paper")
+    if (background := root.find("g/polygon")) is not None:
+        background.set("class", "background")
     root.attrib |= {"xmlns": _SVG, "class": "graphlens-diagram"}
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def _mark(element: Element, part: Part, network: Network) -> None:
+def _mark(element: Element, part: SceneItem, network: Network) -> None:
     def picks(kind: str, ref: Ref, with_key: bool = True) -> None:
         key = network.key(ref)
         element.attrib |= {"class": kind, "data-ref": ref_text(ref)}
@@ -60,7 +60,9 @@ def _mark(element: Element, part: Part, network: Network) -> None:
             picks("edge", ref, with_key=False)
             _tooltip(element, printable(network.key(ref)))
             if (line := element.find("path")) is not None:  # A line is too thin to click.
-                element.append(Element("path", {"class": "reach", "d": line.attrib["d"]}, fill="none", stroke="none"))
+                element.append(
+                    Element("path", {"class": "hit-area", "d": line.attrib["d"]}, fill="none", stroke="none")
+                )
         case Card(group=Group() as group):
             toggles("group", group, part.tooltip)
         case Card(ref=ref):

@@ -1,4 +1,4 @@
-"""Which groups of an outline are open. Every step gives a new view that stays within the box budget."""
+"""Which groups of a tree are open. Every step gives a new view that stays within the box budget."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..graph.records import Ref
-from .outline import OPENED_WHOLE, Group, Outline
+from ..hierarchy.tree import OPENED_WHOLE, Group, GroupTree
 
 MAX_BOXES = 160
 """Leaves room for the boxes of graph outputs, so that a picture has about 200 at most."""
@@ -19,7 +19,7 @@ Box = Group | int
 
 @dataclass(frozen=True)
 class View:
-    outline: Outline
+    tree: GroupTree
     root: Group
     opened: tuple[Group, ...] = ()
     """Oldest first."""
@@ -29,14 +29,14 @@ class View:
     """A tensor that a crowded card must not leave out."""
 
     @classmethod
-    def overview(cls, outline: Outline, root: Group | None = None) -> View:
-        view = cls(outline, root or outline.root)
+    def overview(cls, tree: GroupTree, root: Group | None = None) -> View:
+        view = cls(tree, root or tree.root)
         return view.enter(view.root)
 
-    def unfold(self, group: Group, *, idle_too: bool = True) -> View:
+    def unfold(self, group: Group, *, unused_too: bool = True) -> View:
         """Open what lies within an open group, level by level, as far as the budget allows."""
         view = self
-        while closed := [g for g in view._closed() if group in g.lineage and (idle_too or not g.is_idle)]:
+        while closed := [g for g in view._closed() if group in g.path and (unused_too or not g.is_unused)]:
             wider = replace(view, opened=(*view.opened, *closed))
             if wider.size > MAX_BOXES:
                 break
@@ -46,13 +46,13 @@ class View:
     def enter(self, group: Group) -> View:
         """Open a small group whole. In a large one, also open what holds most of it, while the picture stays simple."""
         view = self.open(group)
-        size = len(group.span) - sum(len(inner.span) for inner in self._inner(group) if inner.is_idle)
+        size = len(group.span) - sum(len(inner.span) for inner in self._inner(group) if inner.is_unused)
         if size <= OPENED_WHOLE:
-            return view.unfold(group, idle_too=False)
+            return view.unfold(group, unused_too=False)
         budget, pending = min(view.size + _OVERVIEW_BOXES - len(group.children), MAX_BOXES), [group]
         while pending:
             for inner in self._inner(pending.pop()):
-                if len(inner.span) > size / 2 and not inner.is_idle:
+                if len(inner.span) > size / 2 and not inner.is_unused:
                     wider = replace(view, opened=(*view.opened, inner))
                     # Folded, a group that holds nearly everything would leave nothing to see.
                     if wider.size <= (MAX_BOXES if len(inner.span) > 0.9 * size else budget):
@@ -61,11 +61,11 @@ class View:
         return view
 
     @classmethod
-    def around(cls, outline: Outline, refs: list[Ref], radius: int) -> View:
+    def around(cls, tree: GroupTree, refs: list[Ref], radius: int) -> View:
         """The producers of some tensors, and the nodes within `radius` steps upstream and downstream."""
-        network = outline.network
-        centre = [node for node, _ in refs if node not in outline.aside]
-        centre += [node for ref in refs if ref[0] in outline.aside for node in network.consumers(ref)]
+        network = tree.network
+        centre = [node for node, _ in refs if node not in tree.inlined]
+        centre += [node for ref in refs if ref[0] in tree.inlined for node in network.consumers(ref)]
         found = dict.fromkeys(centre)
         up, down = list(found), refs
         for _ in range(min(radius, MAX_BOXES)):
@@ -75,8 +75,8 @@ class View:
             found |= dict.fromkeys(up + below)
             if len(found) > MAX_BOXES:
                 break
-        near = tuple(islice((node for node in found if node not in outline.aside), MAX_BOXES))
-        return cls(outline, outline.root, near=near, pinned=refs[0])
+        near = tuple(islice((node for node in found if node not in tree.inlined), MAX_BOXES))
+        return cls(tree, tree.root, near=near, pinned=refs[0])
 
     def boxes(self) -> Iterator[tuple[Box, Group | None]]:
         """Each node and folded group on show, with the open group around it."""
@@ -90,9 +90,9 @@ class View:
 
     def open(self, group: Group) -> View:
         """To stay within the budget, the groups opened longest ago close, and then the outer levels go out of view."""
-        lineage = group.lineage
-        root = self.root if self.root in lineage else self.outline.root
-        path = lineage[lineage.index(root) + 1 :]
+        path = group.path
+        root = self.root if self.root in path else self.tree.root
+        path = path[path.index(root) + 1 :]
         others = [other for other in self.opened if other not in path]
         view = replace(self, root=root, opened=(*others, *path), near=())
         while view.size > MAX_BOXES and (others or path):
@@ -104,13 +104,13 @@ class View:
         return view
 
     def close(self, group: Group) -> View:
-        return replace(self, opened=tuple(other for other in self.opened if group not in other.lineage))
+        return replace(self, opened=tuple(other for other in self.opened if group not in other.path))
 
     def reveal(self, ref: Ref) -> View:
         """Open just enough to show a tensor. A constant shows in the first node that reads it."""
-        outline = self.outline
-        node = next(node for node in (ref[0], *outline.network.consumers(ref)) if node in outline.home)
-        return replace(self.open(outline.home[node]), pinned=ref)
+        tree = self.tree
+        node = next(node for node in (ref[0], *tree.network.consumers(ref)) if node in tree.group_of)
+        return replace(self.open(tree.group_of[node]), pinned=ref)
 
     def coarser(self) -> View | None:
         """The same with about half as much on show, or None if nothing more can go."""
@@ -118,7 +118,7 @@ class View:
             return replace(self, near=self.near[: len(self.near) // 2])
         if self.opened and not self.near:
             last = self.opened[-1]  # What was opened last matters most, so first the rest goes.
-            return View(self.outline, last if len(self.opened) > 1 else self.root, pinned=self.pinned)
+            return View(self.tree, last if len(self.opened) > 1 else self.root, pinned=self.pinned)
         return None
 
     def _boxes_in(self, group: Group, opened: set[Group]) -> Iterator[tuple[Box, Group | None]]:
@@ -138,8 +138,8 @@ class View:
     def _bodies(self, box: Box) -> list[Group]:
         if isinstance(box, Group):
             return []
-        bodies = dict.fromkeys(self.outline.graphs[body] for body in self.outline.network.nodes[box].bodies)
-        return [body for body in bodies if body.host == box]
+        bodies = dict.fromkeys(self.tree.graphs[body] for body in self.tree.network.nodes[box].bodies)
+        return [body for body in bodies if body.caller == box]
 
     def _closed(self) -> list[Group]:
         boxes = [box for box, _ in self.boxes()]

@@ -7,17 +7,17 @@ from collections.abc import Callable
 import traitlets
 
 from ..diagram.drawing import Picture
-from ..diagram.outline import Group
 from ..diagram.overlay import Overlay
 from ..diagram.view import View
 from ..graph.records import Ref
 from ..graph.text import parse_ref, ref_text
+from ..hierarchy.tree import Group
 from ..model import Model
 from .assets import module, stylesheet
-from .panel import Part
+from .panel import Component
 
 
-class Canvas(Part):
+class Canvas(Component):
     _esm = module("renderCanvas", "camera.js", "canvas.js")
     _css = stylesheet()
     svg = traitlets.Unicode().tag(sync=True)
@@ -39,7 +39,7 @@ class Canvas(Part):
 
     def load(self, model: Model, overlay: Overlay) -> None:
         self._drawing, self._overlay = model._drawing, overlay
-        self.picture: Picture = self._drawing.picture(View.overview(self._drawing.outline()), overlay)
+        self.picture: Picture = self._drawing.picture(View.overview(self._drawing.tree()), overlay)
         self.place: Group = self.view.root
         """Where the user is, for the breadcrumb."""
         self.simplified = False
@@ -60,12 +60,12 @@ class Canvas(Part):
                 self._show(self._drawing.reveal(self.view, ref))
             self.selected = ref_text(ref) if ref else ""
         if ref and not self.view.near:
-            shown = [group for group in self.view.outline.home.get(ref[0], self.place).lineage if self._is_open(group)]
+            shown = [group for group in self.view.tree.group_of.get(ref[0], self.place).path if self._is_open(group)]
             self.place = shown[-1] if shown else self.view.root
         self._on_change()
 
     def toggle(self, number: int) -> None:
-        group = self.view.outline.groups[number]
+        group = self.view.tree.groups[number]
         closing = group in self.view.opened
         self._show(self.view.close(group) if closing else self.view.enter(group))
         self.place = group.parent if closing and group.parent else group
@@ -73,12 +73,12 @@ class Canvas(Part):
 
     def go_to(self, number: int) -> None:
         """Show one group alone."""
-        self.place = self.view.outline.groups[number]
-        self._show(View.overview(self.view.outline, self.place), reframe=True)
+        self.place = self.view.tree.groups[number]
+        self._show(View.overview(self.view.tree, self.place), reframe=True)
         self._on_change()
 
     def show_near(self, refs: list[Ref], radius: int) -> None:
-        self._show(self._drawing.around(self.view.outline, refs, radius), reframe=True)
+        self._show(self._drawing.around(self.view.tree, refs, radius), reframe=True)
         self._on_change()
 
     def show_shapes(self, shapes: bool) -> None:

@@ -21,15 +21,15 @@ from ..values.capture import capture
 from ..values.run import Run
 from .background import BackgroundRun
 from .canvas import Canvas
-from .exhibit import ERROR, Exhibit
-from .inspector import description, introduction
+from .inspector import model_summary, tensor_details
 from .listing import Listing
 from .panel import Panel, error_text
 from .picker import Picker
 from .problems import Problems
+from .repair_panel import RepairPanel
+from .state import ERROR, ExplorerState
 from .toolbar import Toolbar
 from .value_view import ValueView
-from .workshop import Workshop
 
 
 def explore(source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> Explorer:
@@ -52,21 +52,21 @@ class Explorer(ipywidgets.VBox):
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
     ) -> None:
-        self._exhibit = exhibit = Exhibit.of(comparison or model, run)
-        self._given = None if comparison else exhibit
-        self._python, self._tab, self._colouring = python, "tensor", ERROR if exhibit.comparison else ""
+        self._state = state = ExplorerState.of(comparison or model, run)
+        self._given = None if comparison else state
+        self._python, self._tab, self._colouring = python, "tensor", ERROR if state.comparison else ""
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
         self._problems = Problems(self.select, self._show_finding, self._retarget)
-        self._problems.load(exhibit)
-        self._workshop = Workshop(self._problems, self._switch)
-        self._workshop.load(exhibit)
-        self._canvas = Canvas(exhibit.model, self._overlay(), self.select, self._show_toolbar)
-        self._picker = Picker(exhibit.network, self.select)
+        self._problems.load(state)
+        self._repair_panel = RepairPanel(self._problems, self._switch)
+        self._repair_panel.load(state)
+        self._canvas = Canvas(state.model, self._overlay(), self.select, self._show_toolbar)
+        self._picker = Picker(state.network, self.select)
         self._toolbar = Toolbar(
             self._canvas,
             colour=self._set_colouring,
-            trouble=lambda _: self._go_to_trouble(),
+            fault=lambda _: self._go_to_fault(),
             run=self._start_run,
             stop=lambda _: self._stop_run(),
         )
@@ -74,19 +74,19 @@ class Explorer(ipywidgets.VBox):
         self._tabs = Panel("tabs", tab=self._open_tab)
         self._listing = Listing(self.select)
         self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)), tab=self._open_tab)
-        self._value_view = ValueView(exhibit, *self._names_in_code())
+        self._value_view = ValueView(state, *self._names_in_code())
         self._value_view.actions["run"] = self._start_run
-        details = [self._listing, self._problems, self._workshop, self._inspector, self._value_view]
+        details = [self._listing, self._problems, self._repair_panel, self._inspector, self._value_view]
         # The canvas is last, so that it is sent first when all are held.
-        self._parts = [self._picker, self._toolbar, self._notice, self._tabs, *details, self._canvas]
-        for part in self._parts:
-            part.guard = self._acting
+        self._components = [self._picker, self._toolbar, self._notice, self._tabs, *details, self._canvas]
+        for component in self._components:
+            component.guard = self._handling_action
         side = _box("side", self._tabs, _box("details", *details))
         super().__init__([_box("header", self._picker, self._toolbar), self._notice, _box("body", self._canvas, side)])
         self.add_class("gl-explorer")
         self._show_all()
-        if exhibit.comparison:
-            self._go_to_trouble()
+        if state.comparison:
+            self._go_to_fault()
         elif comparison:
             self._notify("\n".join(comparison._verdict.findings))
         self._report_failures()
@@ -94,12 +94,12 @@ class Explorer(ipywidgets.VBox):
     @property
     def model(self) -> Model:
         """The model on show: the one given, or the result of the repairs applied to it."""
-        return self._exhibit.model
+        return self._state.model
 
     @property
     def run(self) -> Run | None:
         """The run on show: the one given, or the one that the Run button made."""
-        return self._exhibit.run
+        return self._state.run
 
     @property
     def value(self) -> Value:
@@ -131,14 +131,14 @@ class Explorer(ipywidgets.VBox):
         return {**super()._repr_mimebundle_(**kwargs), "image/svg+xml": self._canvas.svg}
 
     def __repr__(self) -> str:
-        return f"<graphlens.Explorer of {self._exhibit.network.label!r}>"
+        return f"<graphlens.Explorer of {self._state.network.label!r}>"
 
     @property
     def _selected(self) -> Ref | None:
         return self.selection and (self.selection.node, self.selection.slot)
 
     @contextmanager
-    def _acting(self) -> Iterator[None]:
+    def _handling_action(self) -> Iterator[None]:
         with self._lock:
             try:
                 yield
@@ -155,21 +155,21 @@ class Explorer(ipywidgets.VBox):
         return run_name, "model" if given and given.model is self.model else "explorer.model"
 
     def _overlay(self) -> Overlay:
-        return self._exhibit.overlay(self._problems.serious, self._colouring)
+        return self._state.overlay(self._problems.serious, self._colouring)
 
     def _set_colouring(self, colouring: str) -> None:
         self._colouring = colouring
         self._canvas.set_overlay(self._overlay())
         self._show_toolbar()
 
-    def _go_to_trouble(self) -> None:
-        tensor, verdict = self._exhibit.trouble()
+    def _go_to_fault(self) -> None:
+        tensor, verdict = self._state.fault()
         self._notify(verdict)
         if tensor:
             self.select(tensor)
 
     def _retarget(self) -> None:
-        self._workshop.cancel()
+        self._repair_panel.cancel()
         self._canvas.set_overlay(self._overlay())
         self._show_all()
 
@@ -179,29 +179,29 @@ class Explorer(ipywidgets.VBox):
         else:
             self._canvas.go_to(0)
 
-    def _switch(self, exhibit: Exhibit) -> None:
+    def _switch(self, state: ExplorerState) -> None:
         """Show another model, or another run of this one, in all parts at once."""
         with ExitStack() as held:
-            for part in self._parts:
-                held.enter_context(part.hold_sync())
-                part.edition += exhibit.model is not self.model
-            self._load(exhibit)
+            for component in self._components:
+                held.enter_context(component.hold_sync())
+                component.revision += state.model is not self.model
+            self._load(state)
 
-    def _load(self, exhibit: Exhibit) -> None:
-        same_model = exhibit.model is self.model
+    def _load(self, state: ExplorerState) -> None:
+        same_model = state.model is self.model
         if not same_model:
             self.selection = None
             self._stop_run()
-        self._exhibit, self._picker.network = exhibit, exhibit.network
+        self._state, self._picker.network = state, state.network
         self._picker.search("")
-        self._problems.load(exhibit)
-        self._workshop.load(exhibit)
-        self._value_view.load(exhibit, *self._names_in_code())
+        self._problems.load(state)
+        self._repair_panel.load(state)
+        self._value_view.load(state, *self._names_in_code())
         self._value_view.show(self._selected)
         if same_model:
             self._canvas.set_overlay(self._overlay())
         else:
-            self._canvas.load(exhibit.model, self._overlay())
+            self._canvas.load(state.model, self._overlay())
         self._notify()
         self._show_all()
         self._report_failures()
@@ -211,24 +211,24 @@ class Explorer(ipywidgets.VBox):
         self._show_all()
 
     def _show_all(self) -> None:
-        outputs, problems = self._exhibit.network.main.outputs, self._problems.serious
+        outputs, problems = self._state.network.main.outputs, self._problems.serious
         self._tabs.fill("tabs", tab=self._tab, outputs=len(outputs), problems=len(problems))
         self._show_toolbar()
         self._show_details()
 
     def _show_toolbar(self) -> None:
-        self._toolbar.show(self._exhibit, self._colouring, self._running)
+        self._toolbar.show(self._state, self._colouring, self._running)
 
     def _show_details(self) -> None:
-        exhibit, tab, ref = self._exhibit, self._tab, self._selected
-        self._listing.show(tab, exhibit.network, exhibit.type, ref)
+        state, tab, ref = self._state, self._tab, self._selected
+        self._listing.show(tab, state.network, state.type, ref)
         self._problems.show(tab == "problems", ref)
-        self._workshop.show(tab == "problems", ref)
+        self._repair_panel.show(tab == "problems", ref)
         if ref is None:
-            self._inspector.html = introduction(exhibit) if tab == "tensor" else ""
+            self._inspector.html = model_summary(state) if tab == "tensor" else ""
         else:
             about = [finding for finding in self._problems.serious if ref in finding.refs and tab != "problems"]
-            self._inspector.html = description(exhibit, ref, about)
+            self._inspector.html = tensor_details(state, ref, about)
 
     def _start_run(self, _: str) -> None:
         if self._running:
@@ -248,17 +248,17 @@ class Explorer(ipywidgets.VBox):
             self._running.stop()
 
     def _end_run(self, outcome: Run | Exception | None) -> None:
-        with self._acting():
+        with self._handling_action():
             self._running = None
             self._show_toolbar()
             if isinstance(outcome, Exception):
                 raise outcome
             if outcome is not None and outcome._model is self.model:
-                self._switch(Exhibit(self.model, outcome))
+                self._switch(ExplorerState(self.model, outcome))
 
     def _report_failures(self) -> None:
         if self.run and (failures := self.run._store.failures):
-            nodes, message = self._exhibit.network.nodes, next(iter(failures.values()))
+            nodes, message = self._state.network.nodes, next(iter(failures.values()))
             failed = listed((nodes[node].title for node in failures), 3)
             self._notify(f"{failed} failed; the values before that are there. {message}", error=True)
 

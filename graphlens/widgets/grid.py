@@ -20,7 +20,7 @@ class Slider(NamedTuple):
     reading: str
 
 
-class Entry(NamedTuple):
+class GridCell(NamedTuple):
     text: str
     tooltip: str
     tint: float
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 class Grid(NamedTuple):
     sliders: list[Slider]
     columns: range | None
-    rows: list[tuple[int | None, list[Entry]]]
+    rows: list[tuple[int | None, list[GridCell]]]
 
 
 def grid(
@@ -56,14 +56,14 @@ def grid(
             reading = f"{start}" if span == 1 else f"{start}:{window.stop}"
             sliders.append(Slider(str(axis), f"axis {axis}", start, last, f"{reading} of {size:,}"))
 
-    def entry(*index: int) -> Entry:
+    def entry(*index: int) -> GridCell:
         value = array[index] if minus is None else float(array[index]) - float(minus[index])
         tint = 0.0
         if array.dtype.kind not in "OSUc":
             tint = math.nan if not math.isfinite(value) else float(value) / largest if largest > 0 else 0.0
         # An ml_dtypes scalar prints too few digits.
         exact = value.item() if isinstance(value, np.generic) and not isinstance(value, np.number) else value
-        return Entry(element_text(value), f"{list(index)} = {shortened(str(exact), 300)}", tint)
+        return GridCell(element_text(value), f"{list(index)} = {shortened(str(exact), 300)}", tint)
 
     if array.size == 0:
         return Grid([], None, [])

@@ -5,13 +5,13 @@ from __future__ import annotations
 from ..graph.records import Ref
 from ..naming.findings import Finding
 from .assets import render
-from .exhibit import Exhibit
+from .state import ExplorerState
 
 
-def introduction(exhibit: Exhibit) -> str:
-    return render("welcome", lines=exhibit.model._summary())
+def model_summary(state: ExplorerState) -> str:
+    return render("model_summary", lines=state.model._summary())
 
 
-def description(exhibit: Exhibit, ref: Ref, findings: list[Finding]) -> str:
-    about = {"type": exhibit.type(ref), "flat_index": exhibit.model._format.flat_index, "findings": findings}
-    return render("inspector", network=exhibit.network, ref=ref, **about)
+def tensor_details(state: ExplorerState, ref: Ref, findings: list[Finding]) -> str:
+    about = {"type": state.type(ref), "flat_index": state.model._format.flat_index, "findings": findings}
+    return render("inspector", network=state.network, ref=ref, **about)

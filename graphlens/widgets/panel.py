@@ -13,14 +13,14 @@ from ..errors import GraphLensError
 from .assets import module, render
 
 
-class Part(anywidget.AnyWidget):
+class Component(anywidget.AnyWidget):
     """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`.
 
     Style sheets are global to the page, so only the parts that can stand alone carry one.
     """
 
     error = traitlets.Unicode().tag(sync=True)
-    edition = traitlets.Int().tag(sync=True)
+    revision = traitlets.Int().tag(sync=True)
     """Changes with the model. Node ids mean other tensors then, so a click on what was shown before is dropped."""
 
     def __init__(self, kind: str, **actions: Callable[[str], object]) -> None:
@@ -33,7 +33,7 @@ class Part(anywidget.AnyWidget):
 
     def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
         with self.guard():
-            if message.get("edition", self.edition) == self.edition:
+            if message.get("revision", self.revision) == self.revision:
                 self.actions[message["action"]](str(message.get("value", "")))
 
     @contextmanager
@@ -45,7 +45,7 @@ class Part(anywidget.AnyWidget):
             self.error = error_text(error)
 
 
-class Panel(Part):
+class Panel(Component):
     """HTML from a template. Its elements name their actions in data-click, data-input, data-change and data-enter."""
 
     _esm = module("renderPanel", "panel.js")

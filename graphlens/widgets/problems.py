@@ -13,9 +13,9 @@ from ..graph.text import element_text, parse_ref
 from ..naming.converters import CONVERTERS
 from ..naming.findings import Finding
 from ..naming.lookup import Lookup
-from .exhibit import Exhibit
 from .listing import Page
 from .panel import Panel
+from .state import ExplorerState
 
 _PAGE_SIZE = 6
 _SIDE_BY_SIDE = 16
@@ -46,10 +46,10 @@ class Problems(Panel):
         self._asked, self._visible = "", False
         self._selected: Ref | None = None
 
-    def load(self, exhibit: Exhibit) -> None:
-        self._exhibit, self._model, self._page = exhibit, exhibit.model, 0
+    def load(self, state: ExplorerState) -> None:
+        self._state, self._model, self._page = state, state.model, 0
         self._opened: Finding | None = None
-        self.findings = exhibit.model._check(self.target, exhibit.run)
+        self.findings = state.model._check(self.target, state.run)
         self._refresh()
 
     def show(self, visible: bool, selected: Ref | None) -> None:
@@ -62,7 +62,7 @@ class Problems(Panel):
 
     def _choose_target(self, name: str) -> None:
         self.target = name or None
-        self.load(self._exhibit)
+        self.load(self._state)
         self._on_target()
 
     def _look_up(self, name: str) -> None:
@@ -93,7 +93,9 @@ class Problems(Panel):
             target=self.target,
             page=Page.of(self.findings, self._page, _PAGE_SIZE),
             opened=opened,
-            rivals=[(ref, self._glimpse(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs],
+            candidates=[
+                (ref, self._first_elements(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs
+            ],
             selected=self._selected,
             answers=self._answers(self._asked) if self._asked else None,
         )
@@ -107,13 +109,13 @@ class Problems(Panel):
             answers += [answer for answer in asked if answer.lookup.tensor] or asked[:1]
         return answers
 
-    def _glimpse(self, ref: Ref) -> str:
+    def _first_elements(self, ref: Ref) -> str:
         """The first few elements."""
-        run = self._exhibit.run
+        run = self._state.run
         try:
             value = run[ref] if run else self._model.constant(ref)
         except GraphLensError:
-            return "press Run" if self._exhibit.awaits_run(ref) else "no single value"
+            return "press Run" if self._state.awaits_run(ref) else "no single value"
         if not isinstance(value, np.ndarray):
             return type(value).__name__
         return ", ".join([*map(element_text, value.flat[:_FIRST_ELEMENTS]), *["..."] * (value.size > _FIRST_ELEMENTS)])

@@ -14,8 +14,8 @@ from markupsafe import Markup
 
 from ..comparison.flow import Flow
 from ..comparison.result import Comparison
-from ..diagram.atlas import draw_atlas
 from ..diagram.drawing import Drawing
+from ..diagram.prerendered import prerender
 from ..errors import GraphLensError, ValueUnavailable
 from ..files.atomic import destination, write_files
 from ..graph.records import Ref
@@ -26,10 +26,10 @@ from ..values.quantization import dequantize
 from ..values.run import Run
 from ..values.statistics import histogram, is_real, statistics
 from .assets import render, static, stylesheet
-from .exhibit import ERROR, Exhibit
 from .grid import grid
-from .inspector import description, introduction
+from .inspector import model_summary, tensor_details
 from .listing import Page, output_rows
+from .state import ERROR, ExplorerState
 
 MAX_PICTURES = 300
 MAX_TENSORS = 20_000
@@ -49,38 +49,38 @@ def report(
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
     """
-    page = _Page(Exhibit.of(source, run), elements)
+    page = _Page(ExplorerState.of(source, run), elements)
     verdict = source._repr_html_() if isinstance(source, Comparison) else ""
     # The page is made only once it is known that it can be written.
     write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
 
 
 class _Page:
-    def __init__(self, exhibit: Exhibit, elements: bool) -> None:
-        self._exhibit, self._network, self._elements = exhibit, exhibit.network, elements
-        self._findings = exhibit.model._check(None, exhibit.run)
+    def __init__(self, state: ExplorerState, elements: bool) -> None:
+        self._state, self._network, self._elements = state, state.network, elements
+        self._findings = state.model._check(None, state.run)
         self._serious = [finding for finding in self._findings if finding.severity != "note"]
         self._about: dict[Ref, list[Finding]] = {}
         for finding in self._serious:
             for ref in finding.refs:
                 self._about.setdefault(ref, []).append(finding)
         # An operator that only reads a variable, or converts a constant, gives a weight too.
-        self._weights = set() if elements else Flow(exhibit.network, ()).fixed
+        self._weights = set() if elements else Flow(state.network, ()).fixed
         self._port_names: dict[Ref, list[str]] = {}
         for use in self._network.main.inputs + self._network.main.outputs:
             for ref in use.possible_sources:
                 self._port_names.setdefault(ref, []).extend([use.name, use.signature_key or ""])
 
     def html(self, verdict: str) -> str:
-        network, comparison = self._network, self._exhibit.comparison
-        drawing = Drawing(network, self._exhibit.model._document.constant if self._elements else _withheld)
+        network, comparison = self._network, self._state.comparison
+        drawing = Drawing(network, self._state.model._document.constant if self._elements else _refuse_constant)
         culprit = comparison.culprit if comparison else None
         start = [network.ref(culprit)] if culprit else []
-        atlas = draw_atlas(drawing, self._exhibit.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
+        views = prerender(drawing, self._state.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
         refs = list(dict.fromkeys([*start, *self._about, *network.output_positions, *network.refs()]))
         data = {
-            "pictures": atlas.pictures,
-            "tensors": [self._tensor(ref, atlas.shown_in.get(ref)) for ref in sorted(refs[:MAX_TENSORS])],
+            "pictures": views.pictures,
+            "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(refs[:MAX_TENSORS])],
             "tabs": self._tabs(),
             "start": ref_text(start[0]) if start else None,
         }
@@ -90,7 +90,7 @@ class _Page:
             "report",
             title=printable(network.label),
             verdict=Markup(verdict),
-            is_cut=not atlas.is_complete or len(refs) > MAX_TENSORS,
+            is_cut=not views.is_complete or len(refs) > MAX_TENSORS,
             tabs=Markup(tabs),
             style=Markup(stylesheet()),
             script=Markup(script),
@@ -102,8 +102,8 @@ class _Page:
         network, findings, rows = self._network, self._findings, output_rows(self._network)
         page = Page.of(rows, 0, len(rows) or 1)
         return {
-            "tensor": introduction(self._exhibit),
-            "outputs": render("outputs", page=page, network=network, types=self._exhibit.type, selected=None),
+            "tensor": model_summary(self._state),
+            "outputs": render("outputs", page=page, network=network, types=self._state.type, selected=None),
             "problems": render(
                 "report_findings", network=network, findings=findings[:MAX_FINDINGS], total=len(findings)
             ),
@@ -114,21 +114,21 @@ class _Page:
         return {
             "ref": ref_text(ref),
             "key": printable(network.key(ref)),
-            "about": printable(f"{node.op} \u00b7 {type_text(*self._exhibit.type(ref))}"),
+            "about": printable(f"{node.op} \u00b7 {type_text(*self._state.type(ref))}"),
             "names": [network.key(ref), network.slot(ref).name, node.name, *self._port_names.get(ref, ())],
             "op": node.op,
             "picture": picture,
-            "html": description(self._exhibit, ref, self._about.get(ref, [])) + self._value(ref),
+            "html": tensor_details(self._state, ref, self._about.get(ref, [])) + self._value(ref),
         }
 
     def _value(self, ref: Ref) -> str:
-        exhibit = self._exhibit
-        if exhibit.awaits_run(ref) or (self._network.nodes[ref[0]].kind != "op" and not self._elements):
+        state = self._state
+        if state.awaits_run(ref) or (self._network.nodes[ref[0]].kind != "op" and not self._elements):
             return ""
         try:
-            held = exhibit.run.occurrences(ref) if exhibit.run else [exhibit.model.constant(ref)]
+            held = state.run.occurrences(ref) if state.run else [state.model.constant(ref)]
         except GraphLensError as error:
-            return render("no_value", reason=exhibit.reason(error), can_run=False)
+            return render("no_value", reason=state.reason(error), can_run=False)
         quantization = self._network.slot(ref).quantization
         held = [dequantize(value, quantization) for value in held]
         arrays = list(filter(is_real, spread(held)))
@@ -142,7 +142,7 @@ class _Page:
         return "<hr>" + render(
             "value",
             notes=notes,
-            counterpart=exhibit.counterpart(ref),
+            counterpart=state.counterpart(ref),
             summary=summary,
             counts=histogram(arrays, summary) if summary else [],
             grid=window,
@@ -150,5 +150,5 @@ class _Page:
         )
 
 
-def _withheld(ref: Ref) -> None:
+def _refuse_constant(ref: Ref) -> None:
     raise ValueUnavailable("Weights stay out of a report.")

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from .background import BackgroundRun
 from .canvas import Canvas
-from .exhibit import Exhibit
 from .panel import Panel
+from .state import ExplorerState
 
 _FOCUS_RADIUS = 2
 
@@ -18,13 +18,13 @@ class Toolbar(Panel):
             "toolbar",
             go=lambda group: canvas.go_to(int(group)),
             focus=lambda _: self._toggle_focus(),
-            shapes=lambda _: canvas.show_shapes(not canvas.view.outline.shapes),
+            shapes=lambda _: canvas.show_shapes(not canvas.view.tree.shapes),
             **actions,
         )
         self._canvas = canvas
 
-    def show(self, exhibit: Exhibit, colouring: str, running: BackgroundRun | None) -> None:
-        self.fill("toolbar", canvas=self._canvas, exhibit=exhibit, colouring=colouring, running=running)
+    def show(self, state: ExplorerState, colouring: str, running: BackgroundRun | None) -> None:
+        self.fill("toolbar", canvas=self._canvas, state=state, colouring=colouring, running=running)
 
     def _toggle_focus(self) -> None:
         canvas = self._canvas

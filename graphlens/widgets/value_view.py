@@ -15,15 +15,15 @@ from ..graph.types import Value
 from ..values.quantization import dequantize
 from ..values.statistics import Statistics, histogram, is_real, statistics
 from .assets import literal, stylesheet
-from .exhibit import Exhibit
 from .grid import Grid, Slider, grid
 from .panel import Panel
+from .state import ExplorerState
 
 _COMPARED_ROWS, _COMPARED_COLUMNS = 3, 5  # Three grids, and differences have long digits.
 
 
 @dataclass
-class _Choice:
+class _ShownValue:
     """The one of a tensor's values that the sliders pick, and the Python that gives it."""
 
     value: Value
@@ -38,13 +38,13 @@ class _Choice:
 class ValueView(Panel):
     _css = stylesheet()
 
-    def __init__(self, exhibit: Exhibit, run_name: str = "run", model_name: str = "model") -> None:
+    def __init__(self, state: ExplorerState, run_name: str = "run", model_name: str = "model") -> None:
         super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
-        self.load(exhibit, run_name, model_name)
+        self.load(state, run_name, model_name)
 
-    def load(self, exhibit: Exhibit, run_name: str, model_name: str) -> None:
+    def load(self, state: ExplorerState, run_name: str, model_name: str) -> None:
         """The names are those by which the user's own code reaches the run and the model."""
-        self._exhibit, self._run_code, self._model_code = exhibit, run_name, model_name
+        self._state, self._run_code, self._model_code = state, run_name, model_name
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
         self._last: tuple[Ref | None, int, Value] = (None, 0, None)
         self._dequantized = False
@@ -58,7 +58,7 @@ class ValueView(Panel):
     @property
     def value(self) -> Value:
         """The value on show: in a loop or a function, the chosen occurrence."""
-        return None if self._ref is None else self._exhibit.value(self._ref, self._at.get("occurrence", 0))
+        return None if self._ref is None else self._state.value(self._ref, self._at.get("occurrence", 0))
 
     def _slide(self, setting: str) -> None:
         name, _, place = setting.partition("=")
@@ -72,44 +72,44 @@ class ValueView(Panel):
     def _refresh(self) -> None:
         if self._ref is None:
             self.html = ""
-        elif self._exhibit.awaits_run(self._ref):
+        elif self._state.awaits_run(self._ref):
             self.fill("no_value", reason=None, can_run="run" in self.actions)
         else:
             try:
                 self._fill_in(self._ref, self._choice(self._ref))
             except GraphLensError as error:
-                self.fill("no_value", reason=self._exhibit.reason(error), can_run=False)
+                self.fill("no_value", reason=self._state.reason(error), can_run=False)
 
-    def _choice(self, ref: Ref) -> _Choice:
-        exhibit, choice = self._exhibit, self._occurrence(ref)
+    def _choice(self, ref: Ref) -> _ShownValue:
+        state, choice = self._state, self._occurrence(ref)
         if isinstance(items := choice.value, list) and items:
             choice.item = item = min(self._at.get("item", 0), len(items) - 1)
             choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
             choice.value, choice.code = items[item], f"{choice.code}[{item}]"
-        quantization = exhibit.network.slot(ref).quantization
+        quantization = state.network.slot(ref).quantization
         if quantization and not quantization.scale:
             choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
-        elif quantization and (self._dequantized or exhibit.comparison):
+        elif quantization and (self._dequantized or state.comparison):
             choice.value, choice.is_dequantized = dequantize(choice.value, quantization), True
-            whole = f"{self._run_code}.dequantized({literal(exhibit.network.key(ref))})"
-            choice.code = whole if exhibit.run and not choice.sliders else f"{choice.code}  # before scaling"
+            whole = f"{self._run_code}.dequantized({literal(state.network.key(ref))})"
+            choice.code = whole if state.run and not choice.sliders else f"{choice.code}  # before scaling"
         return choice
 
-    def _occurrence(self, ref: Ref) -> _Choice:
-        run, key = self._exhibit.run, literal(self._exhibit.network.key(ref))
+    def _occurrence(self, ref: Ref) -> _ShownValue:
+        run, key = self._state.run, literal(self._state.network.key(ref))
         recorded = run._store.values.get(ref, []) if run else []
         at = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
         if self._last[:2] != (ref, at):
-            self._last = (ref, at, self._exhibit.value(ref, at))
-        value, lapse = self._last[2], run._store.reasons.get(ref) if run and recorded else None
-        if len(recorded) < 2 and not lapse:
-            return _Choice(value, f"{self._run_code}[{key}]" if run else f"{self._model_code}.constant({key})")
+            self._last = (ref, at, self._state.value(ref, at))
+        value, missing = self._last[2], run._store.reasons.get(ref) if run and recorded else None
+        if len(recorded) < 2 and not missing:
+            return _ShownValue(value, f"{self._run_code}[{key}]" if run else f"{self._model_code}.constant({key})")
         slider = Slider("occurrence", "occurrence", at, len(recorded) - 1, f"{at} of {len(recorded):,}")
-        notes = filter(None, [recorded[at].context, lapse and f"Another time it has no value: {lapse}."])
-        return _Choice(value, f"{self._run_code}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
+        notes = filter(None, [recorded[at].context, missing and f"Another time it has no value: {missing}."])
+        return _ShownValue(value, f"{self._run_code}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
 
-    def _fill_in(self, ref: Ref, choice: _Choice) -> None:
-        value, quantization = choice.value, self._exhibit.network.slot(ref).quantization
+    def _fill_in(self, ref: Ref, choice: _ShownValue) -> None:
+        value, quantization = choice.value, self._state.network.slot(ref).quantization
         array = value if isinstance(value, np.ndarray) else None
         summary, counts = self._summary(ref, choice) if is_real(value) else (None, [])
         largest = summary.largest if summary else 0
@@ -120,7 +120,7 @@ class ValueView(Panel):
             array=array,
             quantization=quantization if quantization and quantization.scale else None,
             dequantized=choice.is_dequantized,
-            counterpart=self._exhibit.counterpart(ref),
+            counterpart=self._state.counterpart(ref),
             summary=summary,
             counts=counts,
             pair=self._side_by_side(ref, choice, largest),
@@ -129,9 +129,9 @@ class ValueView(Panel):
             code=choice.code,
         )
 
-    def _side_by_side(self, ref: Ref, choice: _Choice, largest: float) -> dict[str, Grid]:
+    def _side_by_side(self, ref: Ref, choice: _ShownValue, largest: float) -> dict[str, Grid]:
         """This value, the other model's and their difference, in the same window."""
-        comparison, counterpart, value = self._exhibit.comparison, self._exhibit.counterpart(ref), choice.value
+        comparison, counterpart, value = self._state.comparison, self._state.counterpart(ref), choice.value
         is_placed = not (choice.occurrence and choice.item is not None)  # Earlier sequences may have any length.
         if not (comparison and counterpart and counterpart.measured and is_placed and is_real(value)):
             return {}
@@ -145,7 +145,7 @@ class ValueView(Panel):
             "b - a": window(value, largest=counterpart.measured.max_abs, minus=other),
         }
 
-    def _summary(self, ref: Ref, choice: _Choice) -> tuple[Statistics, list[int]]:
+    def _summary(self, ref: Ref, choice: _ShownValue) -> tuple[Statistics, list[int]]:
         if (identity := (ref, choice.occurrence, choice.item, choice.is_dequantized)) not in self._summaries:
             summary = statistics(choice.value)
             self._summaries[identity] = summary, histogram(choice.value, summary)

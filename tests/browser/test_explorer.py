@@ -45,7 +45,7 @@ def test_every_way_of_picking_stays_in_step(lab):
             notebook.holds(f"explorer.selection == model.tensor(({node}, {number}))")
             expect(page.locator(".slot.selected")).to_have_attribute("data-ref", f"{node}:{number}")
 
-        page.click('.edge[data-ref="1:3"] .reach', force=True)
+        page.click('.edge[data-ref="1:3"] .hit-area', force=True)
         picked(1, 3)
         page.fill(".gl-picker input", "reshape_nop")
         page.press(".gl-picker input", "Enter")
@@ -128,7 +128,7 @@ def test_from_a_broken_file_to_a_working_one_by_clicks(lab, server):
         page.click("[role=tab][data-value=problems]")
         page.locator("[data-click=finding]", has_text="gate").click()
         expect(page.locator(".gl-stage .slot")).to_have_count(2)
-        expect(page.locator(".gl-rivals")).to_contain_text(
+        expect(page.locator(".gl-candidates")).to_contain_text(
             f"{np.tanh(notebook.python('explorer.run[0, 0][0].item()')):.4g}"
         )
         for button in ("Preview repair", "Apply 3 changes", "Save model"):
@@ -147,7 +147,7 @@ def test_from_a_broken_file_to_a_working_one_by_clicks(lab, server):
         page.get_by_label("File to save as").fill("mended.onnx")
         page.get_by_role("button", name="Save model").click()
         expect(page.locator(".gl-saved")).to_contain_text("mended.onnx")
-        code = page.inner_text(".gl-workshop .gl-code pre").replace("mended.onnx", "by_code.onnx")
+        code = page.inner_text(".gl-repair .gl-code pre").replace("mended.onnx", "by_code.onnx")
         notebook.python(f"exec({code!r})")
     x = floats(-3, -1, 1, 2)
     onnx.checker.check_model(server.folder / "mended.onnx", full_check=True)

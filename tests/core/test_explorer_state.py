@@ -10,9 +10,9 @@ import pytest
 
 import graphlens as gl
 from graphlens.widgets.canvas import Canvas
-from graphlens.widgets.exhibit import Exhibit
 from graphlens.widgets.grid import grid
 from graphlens.widgets.picker import Picker
+from graphlens.widgets.state import ExplorerState
 from graphlens.widgets.value_view import ValueView
 from lab import until
 from needs import environment, unavailable
@@ -20,7 +20,7 @@ from samples import DATA, chain, elements, floats, parse, words
 
 
 def sent(explorer):
-    return len(json.dumps([part.get_state() for part in explorer._parts]))
+    return len(json.dumps([part.get_state() for part in explorer._components]))
 
 
 def cells(view):
@@ -88,14 +88,14 @@ def test_the_grid_spells_every_dtype(array, texts):
 
 def test_no_part_overwrites_what_a_reloaded_page_restores_it_from():
     explorer = gl.explore(gl.example("attention"))
-    for part in explorer._parts:
+    for part in explorer._components:
         own = {name: value for name, value in part.get_state().items() if name.startswith(("_model_", "_view_"))}
         assert own == {name: part.trait_defaults(name) for name in own}
 
 
 def test_the_parts_work_alone():
     model = gl.example("attention")
-    view, canvas = ValueView(Exhibit(model)), Canvas(model)
+    view, canvas = ValueView(ExplorerState(model)), Canvas(model)
     Picker(model._network, view.show).submit("scale")
     assert cells(view) == ["2"]
     canvas._receive(None, {"action": "pick", "value": "3:0"}, None)
@@ -106,12 +106,12 @@ def test_the_parts_work_alone():
 
 def test_a_click_on_the_model_from_before_a_repair_picks_nothing():
     explorer = gl.explore(gl.example("broken"))
-    click = {"action": "pick", "value": "3:0", "edition": explorer._canvas.edition}
+    click = {"action": "pick", "value": "3:0", "revision": explorer._canvas.revision}
     for action in ("preview", "apply"):  # It drops a node, so the later ones get other ids.
-        explorer._workshop.actions[action]("")
+        explorer._repair_panel.actions[action]("")
     explorer._canvas._receive(None, click, None)
     assert explorer.selection is None
-    explorer._canvas._receive(None, click | {"edition": explorer._canvas.edition}, None)
+    explorer._canvas._receive(None, click | {"revision": explorer._canvas.revision}, None)
     assert explorer.selection.node == 3
 
 

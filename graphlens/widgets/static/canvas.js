@@ -17,7 +17,7 @@ function renderCanvas({ model, el }) {
   const all = (selector) => [...stage.querySelectorAll(selector)];
   const slotOf = (ref) => stage.querySelector(`.slot[data-ref="${ref}"]`);
   const titleOf = (element) => element?.querySelector("title")?.textContent.replace("\n", " \u00b7 ");
-  const send = (action, value) => model.send({ action, value, edition: model.get("edition") });
+  const send = (action, value) => model.send({ action, value, revision: model.get("revision") });
   let shown = {};
   let toggled = null;
   let cursor = null;
@@ -45,7 +45,7 @@ function renderCanvas({ model, el }) {
     send("pick", ref);
   }
 
-  function frameAnew() {
+  function resetCamera() {
     camera.fit(Camera.READABLE);
     const cards = all(".node, .group");
     const top = cards.reduce((a, b) => (camera.locate(b).top < camera.locate(a).top ? b : a), cards[0]);
@@ -58,7 +58,7 @@ function renderCanvas({ model, el }) {
   // Puts a group that was opened or closed back where it was on screen.
   function keepPlace({ group, at }) {
     const now = stage.querySelector(`.cluster[data-group="${group}"]`) ?? stage.querySelector(`[data-group="${group}"]`);
-    if (!now) return frameAnew();
+    if (!now) return resetCamera();
     const box = camera.locate(now);
     const inside = (middle, half, size) => Math.min(Math.max(middle, Math.min(half, size / 2)), Math.max(size - half, size / 2));
     const x = inside(at.x + at.width / 2, box.width / 2, frame.clientWidth);
@@ -80,7 +80,7 @@ function renderCanvas({ model, el }) {
         camera.pan(held.x - now.x, held.y - now.y);
       }
     }
-    if (shown.framing !== before.framing) frameAnew();
+    if (shown.framing !== before.framing) resetCamera();
     const moved = shown.selected !== before.selected || (!toggled && (shown.svg !== before.svg || shown.framing !== before.framing));
     if (moved && slotOf(shown.selected)) camera.bring(slotOf(shown.selected));
     if (moved || shown.svg !== before.svg) {
@@ -165,7 +165,7 @@ function renderCanvas({ model, el }) {
   const resized = new ResizeObserver(update);
   resized.observe(frame);
   showError(model, el);
-  const release = adopt(el);
+  const release = attach(el);
   return () => {
     resized.disconnect();
     release();

@@ -37,7 +37,7 @@ function renderPanel({ model, el }) {
   };
   const message = (action, { dataset, value }) => {
     const text = dataset.value ?? value ?? "";
-    return { action, value: dataset.name ? `${dataset.name}=${text}` : text, edition: model.get("edition") };
+    return { action, value: dataset.name ? `${dataset.name}=${text}` : text, revision: model.get("revision") };
   };
   const send = (action, control) => {
     flush();
@@ -80,5 +80,5 @@ function renderPanel({ model, el }) {
   model.on("change:html", show);
   show();
   showError(model, el);
-  return adopt(el);
+  return attach(el);
 }

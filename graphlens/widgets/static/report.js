@@ -31,7 +31,7 @@ const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", 
 const setList = mount(renderPanel, $("#list"), { html: "" });
 const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.tensor });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
-[".gl-toolbar", ".gl-tabs"].forEach((part) => adopt($(part)));
+[".gl-toolbar", ".gl-tabs"].forEach((part) => attach($(part)));
 
 function option({ ref, key, about }) {
   const parts = [make("span", { className: "gl-name" }, {}, key), make("span", { className: "gl-muted" }, {}, about)];

@@ -1,6 +1,6 @@
 // What every part needs from its host page. Returns a function that undoes it.
-function adopt(el) {
-  el.classList.add("gl-part", "tex2jax_ignore", "mathjax_ignore");
+function attach(el) {
+  el.classList.add("gl-component", "tex2jax_ignore", "mathjax_ignore");
   el.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its own commands.
 
   // Front ends announce their theme in many ways, but all of them paint a background.

@@ -28,14 +28,14 @@ class Counterpart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ExplorerState:
     model: Model
     run: Run | None = None
     comparison: Comparison | None = None
     """Only one that measured this very run, so that no error is shown beside another run's values."""
 
     @classmethod
-    def of(cls, source: Any, run: Run | None) -> Exhibit:
+    def of(cls, source: Any, run: Run | None) -> ExplorerState:
         if not isinstance(source, Comparison):
             model = as_model(source)
             return cls(model, model._adopt(run))
@@ -80,7 +80,7 @@ class Exhibit:
             heat = Heat(colouring, self.run._statistic(colouring))
         return Overlay(self.type, {ref for finding in findings for ref in finding.refs}, heat)
 
-    def trouble(self) -> tuple[Tensor | None, str]:
+    def fault(self) -> tuple[Tensor | None, str]:
         """The culprit of a comparison or else the first NaN, and what to say of it."""
         if self.comparison:
             return self.comparison.culprit, "\n".join(self.comparison._verdict.findings)

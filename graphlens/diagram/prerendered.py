@@ -16,7 +16,7 @@ from .view import View
 _MAX_EXTRA, _RADIUS = 20, 2
 
 
-class Atlas(NamedTuple):
+class PrerenderedViews(NamedTuple):
     pictures: dict[int, dict[str, Any]]
     """By group, or by a negative number for a neighbourhood, its `svg` and the `crumbs` that lead to it."""
     shown_in: dict[Ref, int]
@@ -24,24 +24,24 @@ class Atlas(NamedTuple):
     is_complete: bool
 
 
-def draw_atlas(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[Ref]) -> Atlas:
+def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[Ref]) -> PrerenderedViews:
     """Outer groups come first, so a limit costs only detail. A `featured` tensor in none gets a picture of its own."""
-    outline = drawing.outline()
+    tree = drawing.tree()
     pictures: dict[int, dict[str, Any]] = {}
     shown_in: dict[Ref, int] = {}
-    pending = deque([outline.root])
+    pending = deque([tree.root])
     while pending and len(pictures) < limit:
         if (group := pending.popleft()).id in pictures:
             continue
-        view, scene, diagram = drawing.picture(View.overview(outline, group), overlay)
-        path = (outer for outer in group.lineage if outer.id in pictures or outer is group)
+        view, scene, diagram = drawing.picture(View.overview(tree, group), overlay)
+        path = (outer for outer in group.path if outer.id in pictures or outer is group)
         pictures[group.id] = {"svg": diagram.svg, "crumbs": [(outer.id, printable(outer.label)) for outer in path]}
         for card in scene.cards:
             shown_in |= dict.fromkeys(card.refs, group.id)
             inner = (card.group, *(row.group for row in card.rows))
             pending += [folded for folded in inner if folded and folded not in view.opened]
     for number, ref in enumerate(islice((ref for ref in featured if ref not in shown_in), _MAX_EXTRA), 1):
-        svg = drawing.picture(drawing.around(outline, [ref], _RADIUS), overlay).diagram.svg
-        pictures[-number] = {"svg": svg, "crumbs": [*pictures[outline.root.id]["crumbs"], (-number, "neighbourhood")]}
+        svg = drawing.picture(drawing.around(tree, [ref], _RADIUS), overlay).diagram.svg
+        pictures[-number] = {"svg": svg, "crumbs": [*pictures[tree.root.id]["crumbs"], (-number, "neighbourhood")]}
         shown_in[ref] = -number
-    return Atlas(pictures, shown_in, not pending)
+    return PrerenderedViews(pictures, shown_in, not pending)

@@ -6,44 +6,44 @@ from ..graph.network import Network
 from ..graph.operators import is_random
 from ..graph.records import Node
 
-_MEASURING = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
+_SHAPE_READERS = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
 _HANDLE = "opaque<resource>"
 _INDICES = {"int64", "int32", "bool"}
 # Where no dtype is known, these keep a shape a shape.
-_SHAPE_PLUMBING = {
+_SHAPE_OPS = {
     "add", "cast", "concat", "div", "equal", "gather", "mul", "reshape", "slice", "squeeze", "sub", "transpose",
     "unsqueeze", "where", "constantofshape",
 }  # fmt: skip
 
 
-def set_aside(network: Network, *, arithmetic: bool) -> dict[int, str]:
+def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
     """Weights and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
     consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
     needed = {use.source[0] for graph in network.graphs for use in graph.outputs if use.source}
     needed |= {node for node, _ in network.possible_readers}
-    waiters = [node for node in network.nodes if node.after]
-    needed |= {node.id for node in waiters}
+    controlled = [node for node in network.nodes if node.after]
+    needed |= {node.id for node in controlled}
     # A TensorFlow function waits for every read of a variable, which is no reason to draw them all.
-    needed |= {end for node in waiters for end in node.after if not _reads_a_handle(network, network.nodes[end])}
+    needed |= {end for node in controlled for end in node.after if not _reads_a_handle(network, network.nodes[end])}
     eligible = consumed - needed
-    aside = {node.id: "constant" for node in network.nodes if node.id in eligible and _is_weight(node)}
+    inlined = {node.id: "constant" for node in network.nodes if node.id in eligible and _is_weight(node)}
     if not arithmetic or not any(node.kind == "input" for node in network.nodes):
-        return aside
+        return inlined
     for graph in network.graphs:
         for node in network.in_order(graph):
             if node.id not in eligible or node.bodies or not node.inputs:
                 continue
             op = node.op.lower()
-            kinds = {aside.get(use.source[0]) if use.source else None for use in node.inputs.values()}
-            if op in _MEASURING:
-                aside[node.id] = "shape"
+            kinds = {inlined.get(use.source[0]) if use.source else None for use in node.inputs.values()}
+            if op in _SHAPE_READERS:
+                inlined[node.id] = "shape"
             elif None in kinds or is_random(op):
                 continue
             elif "shape" not in kinds:
-                aside[node.id] = "derived"
-            elif all(slot.dtype in _INDICES if slot.dtype else op in _SHAPE_PLUMBING for slot in node.outputs.values()):
-                aside[node.id] = "shape"
-    return aside
+                inlined[node.id] = "derived"
+            elif all(slot.dtype in _INDICES if slot.dtype else op in _SHAPE_OPS for slot in node.outputs.values()):
+                inlined[node.id] = "shape"
+    return inlined
 
 
 def _is_weight(node: Node) -> bool:

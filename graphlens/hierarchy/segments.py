@@ -1,4 +1,4 @@
-"""Cutting a long list of nodes into runs that few tensors cross."""
+"""Cutting a long list of nodes into segments that few tensors cross."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 from ..graph.network import Network
 from ..graph.records import Ref
 
-_MAX_RUNS = 12
-_RUN_LENGTH = 24
+_MAX_SEGMENTS = 12
+_SEGMENT_LENGTH = 24
 
 
 def flow_order(network: Network, ordered: list[int]) -> list[int]:
@@ -34,8 +34,8 @@ def flow_order(network: Network, ordered: list[int]) -> list[int]:
     return order
 
 
-def cut(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
-    """Split items, each a list of nodes, into runs of about equal length, at the places where least is live."""
+def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
+    """Split items, each a list of nodes, into segments of about equal length, at the places where least is live."""
     place = {node: index for index, nodes in enumerate(items) for node in nodes}
     last_read: dict[Ref, int] = {}
     for node, index in place.items():
@@ -47,7 +47,7 @@ def cut(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
         change[place[node] + 1] += 1
         change[index + 1] -= 1
     live = list(accumulate(change))
-    count = min(_MAX_RUNS, math.ceil(len(items) / _RUN_LENGTH))
+    count = min(_MAX_SEGMENTS, math.ceil(len(items) / _SEGMENT_LENGTH))
     length = len(items) / count
 
     def best_near(ideal: int) -> int:

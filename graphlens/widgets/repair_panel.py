@@ -11,15 +11,15 @@ from ..graph.records import Ref
 from ..model import Repair
 from ..naming.plan import Question
 from .assets import literal
-from .exhibit import Exhibit
 from .listing import Page
 from .panel import Panel
 from .problems import Problems
+from .state import ExplorerState
 
 _PAGE_SIZE = 8
 
 
-class Step(NamedTuple):
+class RepairStep(NamedTuple):
     """A repair, and the call on `model` that makes it."""
 
     repair: Repair
@@ -27,14 +27,14 @@ class Step(NamedTuple):
 
 
 class Applied(NamedTuple):
-    step: Step
-    before: Exhibit
+    step: RepairStep
+    before: ExplorerState
 
 
-class Workshop(Panel):
-    def __init__(self, problems: Problems, on_switch: Callable[[Exhibit], None]) -> None:
+class RepairPanel(Panel):
+    def __init__(self, problems: Problems, on_switch: Callable[[ExplorerState], None]) -> None:
         super().__init__(
-            "workshop",
+            "repair",
             preview=self._start_fix,
             choose=self._choose,
             page=self._turn,
@@ -51,9 +51,9 @@ class Workshop(Panel):
         self._selected: Ref | None = None
         self._texts: dict[str, str] = {}
 
-    def load(self, exhibit: Exhibit) -> None:
-        self._exhibit, self._saved_as = exhibit, ""
-        self._model = model = exhibit.model
+    def load(self, state: ExplorerState) -> None:
+        self._state, self._saved_as = state, ""
+        self._model = model = state.model
         path = model.path if model.path and model.path.is_file() else Path(f"model{model._format.suffix}")
         self._texts.setdefault("path", f"{path.stem}.fixed{path.suffix}")
         self.cancel()
@@ -63,7 +63,7 @@ class Workshop(Panel):
         self._refresh()
 
     def cancel(self) -> None:
-        self._preview: Step | None = None
+        self._preview: RepairStep | None = None
         self._questions: list[Question] = []
         self._choices: dict[str, str] = {}
         self._also: list[str] = []
@@ -75,7 +75,7 @@ class Workshop(Panel):
         self._preview_fix()
 
     def _preview_fix(self) -> None:
-        target, run = self._problems.target, self._exhibit.run
+        target, run = self._problems.target, self._state.run
         fix = partial(self._model.fix, target, choices=self._choices, also=self._also)
         repair = fix(run=run)
         if not self._choices:
@@ -84,7 +84,7 @@ class Workshop(Panel):
         needs_run = run and repair._outcome.changes != fix()._outcome.changes
         arguments = [target and literal(target), choices and f"choices={{{choices}}}", needs_run and "run=run"]
         arguments += [f"also=[{literal(rule)}]" for rule in self._also]
-        self._preview = Step(repair, f"fix({', '.join(str(argument) for argument in arguments if argument)})")
+        self._preview = RepairStep(repair, f"fix({', '.join(str(argument) for argument in arguments if argument)})")
         self._refresh()
 
     def _choose(self, setting: str) -> None:
@@ -104,15 +104,15 @@ class Workshop(Panel):
     def _preview_rename(self) -> None:
         assert self._selected
         key, name = self._model._network.key(self._selected), self._texts.get("name", "")
-        step = Step(self._model.rename({key: name}), f"rename({{{literal(key)}: {literal(name)}}})")
+        step = RepairStep(self._model.rename({key: name}), f"rename({{{literal(key)}: {literal(name)}}})")
         self.cancel()
         self._preview = step
         self._refresh()
 
     def _apply(self) -> None:
         if self._preview:
-            self._history.append(Applied(self._preview, self._exhibit))
-            self._on_switch(Exhibit(self._preview.repair.model))
+            self._history.append(Applied(self._preview, self._state))
+            self._on_switch(ExplorerState(self._preview.repair.model))
 
     def _undo(self) -> None:
         if self._history:
@@ -132,8 +132,8 @@ class Workshop(Panel):
         if self._saved_as and not self._preview:
             lines.append(f"repair.save({literal(self._saved_as)})")
         self.fill(
-            "workshop",
-            mendable=any(finding.mend for finding in self._problems.serious),
+            "repair",
+            fixable=any(finding.mend for finding in self._problems.serious),
             optional=list(dict.fromkeys(f.rule for f in self._problems.findings if f.mend and f.severity == "note")),
             outcome=self._preview and self._preview.repair._outcome,
             page=Page.of(list(enumerate(self._questions)), self._page, _PAGE_SIZE),
