@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..graph.network import Network
 from ..graph.records import Ref
@@ -54,12 +54,35 @@ def _luci_generated(network: Network) -> Iterator[Entry]:
     yield from (Entry(name, ref) for ref, name, _ in _numbered(network) if name in unnamed)
 
 
-def _fx_names(network: Network) -> Iterator[Entry]:
-    """Its keys are always distinct. The harm is that a tensor's own name may go to an earlier one."""
-    spelled = list(tensors(spelling.torch_fx)(network))
-    taken = {entry.key for entry in spelled}
-    yield from spelled
-    yield from (Entry(name, e.ref) for e in spelled if (name := network.slot(e.ref).name) != e.key and name in taken)
+def _displaced(network: Network, spelled: Iterable[Entry]) -> Iterator[Entry]:
+    """For each tensor whose own name a converter gives to another: that other tensor first, and then the tensor.
+
+    `spelled` has the name that the converter gives each tensor.
+    """
+    entries = list(spelled)
+    holders = {(network.nodes[entry.ref[0]].graph, entry.key): entry for entry in entries}
+    for entry in entries:
+        name = network.slot(entry.ref).name
+        if name != entry.key and (holder := holders.get((network.nodes[entry.ref[0]].graph, name))):
+            yield from (holder, Entry(name, entry.ref))
+
+
+def _fx_displaced(network: Network) -> Iterator[Entry]:
+    return _displaced(network, tensors(spelling.torch_fx)(network))
+
+
+def _coreml_names(network: Network) -> Iterator[Entry]:
+    """The name that coremltools gives each named tensor. Only the main graph's inputs and outputs have priority."""
+    for graph in network.graphs:
+        refs = [ref for ref in network.refs(graph) if network.slot(ref).name]
+        places = {ref: place for place, ref in enumerate(refs)}
+        inputs = [places[ref] for ref in network.required_inputs if ref in places]
+        outputs = [places[ref] for ref in network.output_positions if ref in places]
+        yield from map(Entry, spelling.coreml([network.slot(ref).name for ref in refs], inputs, outputs), refs)
+
+
+def _coreml_displaced(network: Network) -> Iterator[Entry]:
+    return _displaced(network, _coreml_names(network))
 
 
 @rule("warning")
@@ -90,6 +113,8 @@ def one_name_kept(network: Network) -> Iterator[Finding]:
 def _slashless(name: str) -> str:
     return name.replace("/", "_")
 
+
+_DISPLACES = "gives the name {key} to {winner}, and another to {hidden}"
 
 CONVERTERS = (
     Target(
@@ -144,15 +169,18 @@ CONVERTERS = (
     ),
     Target(
         "coreml",
-        "coremltools: replaces punctuation, and makes a name unique only if it changed.",
+        "coremltools: replaces punctuation. Inner names give way to inputs and outputs, whose own names can meet.",
         "tested",
-        (Keying(tensors(spelling.coreml), "merges", "calls them all {key}"),),
+        (
+            Keying(_coreml_names, "raises", "spells them all {key}, and then fails"),
+            Keying(_coreml_displaced, "first", _DISPLACES),
+        ),
     ),
     Target(
         "torch-fx",
         "torch.fx: replaces punctuation, and raises a numeric suffix on a repeat.",
         "tested",
-        (Keying(_fx_names, "first", "gives the name {key} to {winner}, and another to {hidden}"),),
+        (Keying(_fx_displaced, "first", _DISPLACES),),
     ),
     Target(
         "c-identifier",

@@ -1,9 +1,14 @@
 import json
+import random
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import graphlens as gl
+import needs
 from graphlens.naming import spelling
 from samples import DATA, TVM_CASES, case_id, chain, onnx_fixture, run_directly, same, truth
 
@@ -71,10 +76,57 @@ def test_renaming_a_weight_reaches_the_params_file(tmp_path, name):
     same(gl.load(tmp_path / name).constant("kernel"), entry)
 
 
-@pytest.mark.parametrize(("tool", "spell"), [("coremltools", spelling.coreml), ("torch.fx", spelling.torch_fx)])
+@pytest.mark.parametrize(
+    ("tool", "spell"), [("coremltools", spelling.coreml_sanitised), ("torch.fx", spelling.torch_fx)]
+)
 def test_spellings_agree_with_the_real_tools(tool, spell):
     for row in next(rows for name, rows in MANGLERS.items() if name.startswith(tool)):
         assert list(spell(row["in"])) == row["out"]
+
+
+def random_chains(count):
+    """Each is (names, number of inputs, places of the outputs), with names that are likely to meet."""
+    draw = random.Random(0)
+    spellings = [stem + suffix for stem in ("a_b", "a/b", "a.b") for suffix in ("", "_0", ":0", "_1", ".1", "_2", ".2")]
+    odd = ["0", "var_0", "_0", "state", "state_workaround", "input", "input_1", "pytree", "None", "출", "_", "a_b_01"]
+    for _ in range(count):
+        names = draw.sample(spellings, draw.randint(3, 6)) + draw.sample(odd, 3)
+        draw.shuffle(names)
+        inputs, last = draw.randint(1, 2), len(names) - 1
+        yield names, inputs, draw.sample([draw.randrange(inputs, last), last], 2)
+
+
+def chain_model(names, inputs, outputs):
+    nodes = [helper.make_node("Neg", [a], [b]) for a, b in zip(names[inputs - 1 :], names[inputs:], strict=False)]
+    infos = [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in names]
+    return gl.load(helper.make_model(helper.make_graph(nodes, "g", infos[:inputs], [infos[at] for at in outputs])))
+
+
+@pytest.mark.parametrize(("target", "environment"), [("torch-fx", "tico"), ("coreml", "coremltools")])
+def test_check_and_fix_agree_with_the_real_converter(target, environment):
+    known = [["a.2", "a_2", "a_3"], ["a.2", "a_2", "a_1"], ["x", "a/b", "a_b", "y"], ["x", "a_b", "a/b"]]
+    chains = [*((names, 1, [len(names) - 1]) for names in known), ((["a/b", "a_b", "y"]), 2, [2]), *random_chains(25)]
+    models = [chain_model(*chain) for chain in chains]
+    repaired = [
+        (list(model.fix(target).model.tensors.name), *ports) for model, (_, *ports) in zip(models, chains, strict=True)
+    ]
+    command = [needs.environment(environment), Path(needs.__file__).with_name("convert_names.py"), target]
+    done = subprocess.run(command, input=json.dumps(chains + repaired), capture_output=True, text=True, check=True)
+    results = json.loads(done.stdout.splitlines()[-1])
+
+    for model, (names, inputs, outputs), real in zip(models, chains, results, strict=False):
+        findings = model.check(target).query("rule == 'sanitised_clash'")
+        assert findings.message.str.contains("then fails").any() == (real is None), names
+        if real is not None:
+            ours = spelling.coreml(names, range(inputs), outputs) if target == "coreml" else spelling.torch_fx(names)
+            assert list(ours) == real
+            pairs = zip(names, real, strict=True)
+            displaced = {
+                frozenset((name, names[real.index(name)])) for name, new in pairs if name != new and name in real
+            }
+            assert {frozenset(model.tensor(key).name for key in keys) for keys in findings["keys"]} == displaced
+    for (names, _, _), real in zip(repaired, results[len(chains) :], strict=True):
+        assert all(name == new or name not in real for name, new in zip(names, real, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -89,8 +141,9 @@ def test_spellings_agree_with_the_real_tools(tool, spell):
         ("loco", ["x", "inner", "t_1"], "generated_name_clash"),
         ("loco", ["x", "a/b", "a_b", "y"], None),
         ("luci", ["x", "a/b", "a_b", "A_b"], None),
-        ("coreml", ["x", "a/b", "a_b"], "sanitised_clash"),
-        ("coreml", ["x", "a_b", "a/b"], None),
+        ("coreml", ["x", "a/b", "a_b"], None),
+        ("coreml", ["x", "a_b", "a/b"], "sanitised_clash"),
+        ("coreml", ["x", "a_b", "a/b", "y"], None),
         ("torch-fx", ["x", "split:1", "split_1", "split_2"], "sanitised_clash"),
         ("c-identifier", ["x", "0", "_0", "_0_1"], "sanitised_clash"),
         ("c-identifier", ["x", "Mul", "mul"], None),
