@@ -9,7 +9,8 @@ from ..graph.types import Value
 
 
 def dequantize(value: Value, quantization: Quantization | None) -> Value:
-    if quantization is None or not quantization.scale:
+    """The real numbers as float32. A value that is not quantised by a known scale comes back as it is."""
+    if not quantization or not quantization.scale:
         return value
     scale, zero_point = _broadcast(quantization, value.ndim)
     return np.asarray((value.astype(np.float64) - zero_point) * scale, np.float32)

@@ -121,3 +121,11 @@ def test_the_examples_carry_literts_values(name, case):
     run = model.read_run(model.path / "values.npz")
     for index, key in by_index(model).items():
         same(run[key], values[f"s0_t{index}"])
+
+
+def test_a_scale_of_zero_is_not_simulated():
+    def integers(name):
+        return tensor(name, (2,), "INT32", quantization=make("QuantizationParameters", scale=[0.0], zeroPoint=[0]))
+
+    model = gl.load(build([integers("x"), integers("y")], [("NEG", [0], [1])], [0], [1], b"CIR0"))
+    same(in_tico(model, {"x": [1, 2]}).dequantized("y"), np.int32([-1, -2]))

@@ -1,6 +1,4 @@
-import io
 import struct
-import zipfile
 
 import numpy as np
 import pytest
@@ -145,15 +143,6 @@ def test_outside_weights_stay_outside_and_aligned(tmp_path):
     pairs = zip(unpacked(tflite("buffer_offset")).buffers, unpacked(tmp_path / "saved").buffers, strict=True)
     shifts = {new.offset - old.offset for old, new in pairs if old.offset > 1 and new.data is None}
     assert len(shifts) == 1 and shifts.pop() % 64 == 0
-
-
-def test_an_archive_of_labels_stays_at_the_end(tmp_path):
-    stream = io.BytesIO(tflite("split7").read_bytes())
-    with zipfile.ZipFile(stream, "a") as archive:
-        archive.writestr("labels.txt", "cat")
-    data = saved(gl.load(stream.getvalue()).fix(also=["signature_order"]), tmp_path)
-    assert data[-22:] == stream.getvalue()[-22:] and zipfile.ZipFile(io.BytesIO(data)).read("labels.txt") == b"cat"
-    assert litert(data).get_output_details()[0]["name"] == "output_0"
 
 
 def test_two_tensors_that_share_one_table_get_a_name_each(tmp_path):

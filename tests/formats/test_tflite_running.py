@@ -1,11 +1,15 @@
+import json
+import struct
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from circle_schema import circle
 
 import graphlens as gl
 from flat import (
+    CUSTOM,
     TFLITE_CASES,
     build,
     by_index,
@@ -18,6 +22,9 @@ from flat import (
     tflite,
     unpacked,
 )
+from graphlens.files.content import Content
+from graphlens.formats.tflite.dialects import TFLITE_DIALECT
+from graphlens.formats.tflite.schema import ModelFile
 from samples import case_id, floats, same, truth
 
 
@@ -160,3 +167,112 @@ def test_a_bias_that_names_an_axis_which_it_lacks_still_runs():
     loaded = gl.load(packed(model))
     run = loaded.run(recorded_inputs(loaded, values))
     same(run[loaded.outputs.key[0]], values[f"s0_t{loaded.tensor(loaded.outputs.key[0]).flat_index}"])
+
+
+@pytest.mark.parametrize("word", ["hello", "", "출력", "a\0", b"\xff\0\0"])
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_a_string_keeps_its_bytes(word, shape):
+    raw = word.encode() if isinstance(word, str) else word
+    tensors = [
+        tensor("word", shape, "STRING"),
+        tensor("stored", shape, "STRING", struct.pack("<3i", 1, 12, 12 + len(raw)) + raw),
+        tensor("to", (1,), "INT32", struct.pack("<i", 1)),
+        tensor("y", (1,), "STRING"),
+        tensor("equal", shape, "BOOL"),
+    ]
+    model = gl.load(build(tensors, [("RESHAPE", [0, 2], [3]), ("EQUAL", [0, 1], [4])], [0], [3, 4]))
+    run = model.run({"word": np.array(word, object).reshape(shape)})
+    assert run["y"].tolist() == [raw] and run["equal"].all() and model.constant("stored").item() == raw
+
+
+def test_a_scale_of_zero_means_not_quantised():
+    def integers(name):
+        return tensor(name, (2,), "INT32", quantization=make("QuantizationParameters", scale=[0.0], zeroPoint=[0]))
+
+    data = build([integers("x"), integers("y")], [("NEG", [0], [1])], [0], [1])
+    assert litert(data).get_output_details()[0]["quantization"] == (0.0, 0)
+    model = gl.load(data)
+    same(model.run({"x": [1, 2]}).dequantized("y"), np.int32([-1, -2]))
+    assert json.dumps(ModelFile(Content(data, ""), TFLITE_DIALECT).subgraphs[0].tensors[0].quantization) == (
+        "[[0.0], [0], 0]"  # Saved runs hash this text.
+    )
+
+
+@pytest.mark.parametrize(
+    ("op", "code", "reason"),
+    [
+        ("AcmeDecode", {}, "unresolved custom op: AcmeDecode"),
+        ("FlexErf", {}, "Select TensorFlow op"),
+        ("LOGICAL_AND", {}, "NumInputs"),
+        ("SIN", {"version": 99}, "version '99'"),
+        ("SIN", {"builtinCode": 9999, "deprecatedBuiltinCode": 127}, "out of range: 9999"),
+    ],
+)
+def test_only_what_depends_on_an_operator_that_cannot_be_prepared_is_lost(op, code, reason):
+    operators = [("TANH", [0], [1]), (op, [1], [2]), ("NEG", [2], [3]), ("Other", [0], [4]), ("ABS", [1], [5])]
+    tensors = [tensor(name) for name in ("x", "bent", "failed", "after", "other", "beside")]
+    edited = circle.Model.ModelT.InitFromPackedBuf(build(tensors, operators, [0], [3, 4, 5]))
+    vars(edited.operatorCodes[1]).update(code)
+    x = floats(1, -2, 3)
+    run = gl.load(packed(edited)).run([x])
+    close(run["bent"], np.tanh(x))
+    close(run["beside"], np.abs(np.tanh(x)))
+    assert len(run.failures) == 2 and "other" not in run
+    for name in "failed", "after":
+        with pytest.raises(gl.ValueUnavailable, match=reason):
+            run[name]
+
+
+def test_a_variable_is_not_read_after_its_assignment_was_left_out():
+    tensors = [tensor("x"), tensor("handle", (), "RESOURCE"), tensor("first"), tensor("new"), tensor("second")]
+    operators = [
+        ("VAR_HANDLE", [], [1], make("VarHandleOptions", container="", sharedName="v")),
+        ("ASSIGN_VARIABLE", [1, 0], []),
+        ("READ_VARIABLE", [1], [2]),
+        ("Acme", [0], [3]),
+        ("ASSIGN_VARIABLE", [1, 3], []),
+        ("READ_VARIABLE", [1], [4]),
+    ]
+    run = gl.load(build(tensors, operators, [0], [2, 4])).run([floats(1, 2, 3)])
+    same(run["first"], floats(1, 2, 3))
+    with pytest.raises(gl.ValueUnavailable, match="cannot run Acme"):
+        run["second"]
+
+
+def test_a_branch_that_cannot_be_prepared_leaves_the_loop_before_it():
+    edited = unpacked(tflite("while_if"))
+    edited.subgraphs[2].operators[0].opcodeIndex = len(edited.operatorCodes)
+    edited.operatorCodes.append(make("OperatorCode", builtinCode=CUSTOM, deprecatedBuiltinCode=CUSTOM, customCode="A"))
+    run = gl.load(packed(edited)).run({"n": 2})
+    assert run["steps"] == 2 and len(run.occurrences("while/add_1")) == 2
+    assert list(run.failures.op) == ["IF"] and "y" not in run and "cond/mul" not in run
+
+
+@pytest.mark.parametrize(("op", "severities"), [("ethos-u", []), ("Acme", ["note"] * 2), ("ADD_N", ["error"] * 2)])
+def test_working_memory_is_no_error(op, severities):
+    stored = [tensor(name, data=bytes(12)) for name in ("commands", "flash")]
+    tensors = [*stored, tensor("scratch"), tensor("scratch_fast"), tensor("x"), tensor("y")]
+    model = gl.load(build(tensors, [(op, [0, 1, 2, 3, 4], [5])], [4], [5]))
+    assert list(model.check().severity) == severities and list(model.inputs.key) == ["x"]
+    if not severities:
+        with pytest.raises(gl.ValueUnavailable, match="cannot run ethos-u"):
+            model.run()["y"]
+
+
+@pytest.mark.parametrize(("reads", "outputs"), [([7], [1]), ([-2], [1]), ([0], [7]), ([0], [1, -1])])
+def test_litert_is_said_to_refuse_a_missing_tensor_only_if_it_does(reads, outputs):
+    parts = [tensor("x"), tensor("y")], [("NEG", reads, [1])], [0], outputs
+    try:
+        is_refused = not litert(build(*parts))
+    except (ValueError, RuntimeError):
+        is_refused = True
+    (message,) = gl.load(build(*parts)).check().message
+    assert ("LiteRT refuses" in message) == is_refused
+    assert "LiteRT" not in gl.load(build(*parts, b"CIR0")).check().message[0]
+
+
+def test_an_operator_may_write_a_variable_but_not_an_input():
+    model = gl.load(build([tensor("x"), tensor("state", isVariable=True)], [("NEG", [0], [1])], [0], [1]))
+    assert model.check().empty
+    (message,) = gl.load(build([tensor("x")], [("NEG", [0], [0])], [0], [0])).check().message
+    assert message.startswith("Tensor 0 is an input, but is also written by NEG")

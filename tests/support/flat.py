@@ -7,6 +7,7 @@ from circle_schema import circle
 import needs
 from samples import DATA
 
+CUSTOM = circle.BuiltinOperator.BuiltinOperator.CUSTOM
 TFLITE_CASES = sorted(path.parent for path in DATA.glob("tflite/*/model.tflite"))
 CIRCLE_CASES = sorted(path.parent for path in DATA.glob("circle/*/model.circle"))
 
@@ -38,7 +39,9 @@ def tensor(name, shape=(3,), type="FLOAT32", data=None, **fields):
 
 
 def build(tensors, operators, inputs, outputs, identifier=b"TFL3"):
-    """One subgraph. An operator is (op, inputs, outputs), and then its options if it has any."""
+    """One subgraph. An operator is (op, inputs, outputs), and then its options if it has any.
+
+    An op that the schema lacks is a custom operator."""
     model = make("Model", version=3, buffers=[make("Buffer")], operatorCodes=[])
     for record, data in tensors:
         if data is not None:
@@ -46,12 +49,13 @@ def build(tensors, operators, inputs, outputs, identifier=b"TFL3"):
             model.buffers.append(make("Buffer", data=np.frombuffer(bytes(data), np.uint8)))
     graph = make("SubGraph", tensors=[record for record, _ in tensors], inputs=inputs, outputs=outputs, operators=[])
     for op, reads, writes, *options in operators:
-        code = getattr(circle.BuiltinOperator.BuiltinOperator, op)
+        code = getattr(circle.BuiltinOperator.BuiltinOperator, op, CUSTOM)
         operator = make("Operator", opcodeIndex=len(model.operatorCodes), inputs=reads, outputs=writes)
         for chosen in options:
             operator.builtinOptions = chosen
             operator.builtinOptionsType = getattr(circle.BuiltinOptions.BuiltinOptions, type(chosen).__name__[:-1])
         model.operatorCodes.append(make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=min(code, 127)))
+        model.operatorCodes[-1].customCode = op if code == CUSTOM else None
         graph.operators.append(operator)
     model.subgraphs = [graph]
     return packed(model, identifier)

@@ -8,14 +8,17 @@ from typing import Any
 from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.operators import is_random
-from ...graph.records import Graph, Ref
+from ...graph.reach import reached
+from ...graph.records import Graph, Node, Ref
 from ...graph.types import is_array_type
 from ...values.capture import Request
-from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, FlatNetwork
+from .dialects import CIRCLE_DIALECT
+from .network import INTERMEDIATE, SCRATCH, UNWRITTEN, VARIABLE, FlatNetwork
 from .schema import ModelFile
 
 _NEVER_WRITTEN = {
     INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
+    SCRATCH: "it is working memory for its operator",
     UNWRITTEN: "nothing writes it",
 }
 
@@ -31,6 +34,7 @@ def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
     doubts = _doubts(network)
     return {
         "model": request.lend(_runnable(network.file)),
+        "operator_codes": [tuple(code) for code in network.file.codes],
         "graphs": [_graph(network, graph, doubts) for graph in network.graphs],
         "feeds": {network.index(ref): record for ref, record in request.feeds.items()},
         "keep": request.keep,
@@ -39,11 +43,16 @@ def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
 
 
 def _runnable(file: ModelFile) -> Content:
-    """TFLite Micro never looks at a bias's quantised axis, but LiteRT refuses the model over it."""
-    if not file.stray_axes:
+    """The file, or a copy without the quantisation parameters that mean nothing but would mislead the runtime.
+
+    TFLite Micro never looks at a bias's quantised axis, but LiteRT refuses the model over it. TICO would take a scale
+    of 0 at its word, so it gets empty lists of scales and zero points.
+    """
+    addresses = [*file.stray_axes, *(file.zero_scales if file.dialect is CIRCLE_DIALECT else ())]
+    if not addresses:
         return file.content
     data = bytearray(file.content.read())
-    for address in file.stray_axes:
+    for address in addresses:
         struct.pack_into("<i", data, address, 0)
     return Content(bytes(data), file.content.label)
 
@@ -57,6 +66,9 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
             "node": node.id,
             "op": node.op,
             "title": node.title,
+            "code": operator.code,
+            "table_at": operator.position,
+            "stateful": _is_stateful(network, node),
             "inputs": operator.inputs,
             "outputs": operator.outputs,
             "results": [network.index(ref) for ref in node.refs if ref not in doubts],
@@ -74,10 +86,24 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
         "inputs": subgraph.ports["input"],
         "outputs": subgraph.ports["output"],
         "operators": operators,
+        "operators_at": subgraph.operators_at,
+        "outputs_at": subgraph.outputs_at,
         "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in doubts},
         "variables": variables,
         "repeatable": is_sound and not is_impure,
     }
+
+
+def _is_stateful(network: FlatNetwork, node: Node) -> bool:
+    """Whether an operator, or one in a subgraph that it runs, takes a variable or a resource such as a hash table."""
+
+    def operators(graph: int) -> list[Node]:
+        return network.nodes_of(network.graphs[graph])
+
+    bodies = reached(node.bodies, lambda graph: [body for inner in operators(graph) for body in inner.bodies])
+    nodes = [node, *(inner for body in bodies for inner in operators(body))]
+    sources = (use.source for each in nodes for use in each.inputs.values() if use.source)
+    return any(network.nodes[ref[0]].op == VARIABLE or network.slot(ref).dtype == "opaque<resource>" for ref in sources)
 
 
 def _outlasts_run(network: FlatNetwork, ref: Ref | None, doubts: dict[Ref, str]) -> bool:
@@ -99,6 +125,7 @@ def _doubts(network: FlatNetwork) -> dict[Ref, str]:
     for node in network.nodes:
         reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None
         sources = [use.source for use in node.inputs.values() if use.source]
+        sources = [source for source in sources if network.nodes[source[0]].op != SCRATCH]
         reads_rubbish = any(source in doubts or network.is_read_unwritten(source, node.id) for source in sources)
         if reads_rubbish or unsound.intersection(node.bodies):
             reason = "it is computed from memory that nothing wrote"

@@ -6,21 +6,20 @@ Offsets in a flatbuffer point forward, so new parts go after its end and the old
 from __future__ import annotations
 
 import struct
-import zipfile
 from collections import Counter
-from contextlib import suppress
 from typing import NamedTuple
 
 from ...errors import GraphLensError
 from ...naming.plan import Plan
+from .archive import find_archive, shift_archive
 from .copying import KEY, SIGNATURE, Layout, UnknownField, renamed_copy, tensor_layout
 from .flatbuffer import Reader, Table
+from .metadata import reordered_metadata
 from .network import FlatNetwork
 from .schema import KEY_NAME, SIGNATURE_NAME, SUBGRAPH_PORTS, TENSOR_NAME, Key, ModelFile, Signature
 
 _ALIGNMENT = 64
 """Whatever follows the flatbuffer moves by a multiple of this, and so stays aligned for any kernel."""
-_ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22
 
 
 class NewName(NamedTuple):
@@ -35,7 +34,8 @@ def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
     if plan.node_names:
         raise GraphLensError(f"{network.label}: {file.dialect.title} operators have no names. Rename their tensors.")
     with file.content.open() as stream:
-        editor = _Editor(file, Reader(stream, file.content.size))
+        reader = Reader(stream, file.content.size)
+        editor = _Editor(file, reader)
         try:
             for ref, name in plan.tensor_names.items():
                 editor.rename(network.stored(ref).pointer, TENSOR_NAME, name, tensor_layout(file.dialect))
@@ -48,15 +48,26 @@ def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
                 "newer than graphlens. Name the tensor where the model is exported."
             ) from error
         for (graph, side), order in plan.port_orders.items():
-            subgraph = file.subgraphs[network.subgraph_indices[graph]]
+            index = network.subgraph_indices[graph]
+            subgraph = file.subgraphs[index]
             editor.set_indices(subgraph.pointer, SUBGRAPH_PORTS[side], [subgraph.ports[side][old] for old in order])
+            try:
+                editor.redirect(reordered_metadata(file, reader, index, side, order))
+            except ValueError as error:
+                raise GraphLensError(
+                    f"{network.label}: its {side}s cannot be reordered, as TFLITE_METADATA goes by their positions and "
+                    f"{error}. Leave signature_order out, or write the metadata again."
+                ) from error
     return editor.result()
 
 
 class _Editor:
     def __init__(self, file: ModelFile, reader: Reader) -> None:
         self._file, self._reader = file, reader
-        self._end = _flatbuffer_end(file)
+        self._archive = find_archive(file.content)
+        starts = [*file.outside.values(), *([self._archive.start] if self._archive else [])]
+        # New parts go before the weights and the archive that may follow the flatbuffer.
+        self._end = min((start for start in starts if start >= file.reach), default=file.content.size)
         self._added = bytearray()
         self._targets: dict[int, int] = {}
         records = [tensor for subgraph in file.subgraphs for tensor in subgraph.tensors]
@@ -77,25 +88,22 @@ class _Editor:
         vector = struct.pack(f"<I{len(indices)}i", len(indices), *indices)
         self._targets[Table(self._reader, pointer).address(field)] = self._add(vector)
 
+    def redirect(self, targets: dict[int, int]) -> None:
+        """Make pointers lead to other parts that the file already has."""
+        self._targets |= targets
+
     def result(self) -> bytes:
-        data = memoryview(self._file.content.read())
-        head, added = bytearray(data[: self._end]), self._added + bytes(-len(self._added) % _ALIGNMENT)
+        """The whole edited file."""
+        data, added = bytearray(self._file.content.read()), self._added + bytes(-len(self._added) % _ALIGNMENT)
         for pointer, target in self._targets.items():
-            struct.pack_into("<I", head, pointer, target - pointer)
+            struct.pack_into("<I", data, pointer, target - pointer)
         for address, offset in self._file.outside.items():
             if offset >= self._end:
-                struct.pack_into("<Q", head, address, offset + len(added))
-        return b"".join([head, added, data[self._end :]])
+                struct.pack_into("<Q", data, address, offset + len(added))
+        if self._archive and self._archive.start >= self._end:
+            shift_archive(data, self._archive, len(added))
+        return b"".join([memoryview(data)[: self._end], added, memoryview(data)[self._end :]])
 
     def _add(self, part: bytes) -> int:
         self._added += bytes(-(self._end + len(self._added)) % 8) + part
         return self._end + len(self._added) - len(part)
-
-
-def _flatbuffer_end(file: ModelFile) -> int:
-    """Weights may follow it, or a zip archive of labels and vocabularies, which is found from the file's end."""
-    content, starts = file.content, list(file.outside.values())
-    if content.size > _ZIP_END_SIZE and content.read(content.size - _ZIP_END_SIZE, len(_ZIP_END)) == _ZIP_END:
-        with content.open() as stream, suppress(zipfile.BadZipFile), zipfile.ZipFile(stream) as archive:
-            starts += [member.header_offset for member in archive.infolist()]
-    return min((start for start in starts if start >= file.reach), default=content.size)

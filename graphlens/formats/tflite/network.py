@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...graph.grouping import grouped
 from ...graph.network import Network
-from ...graph.records import Ref, Side
+from ...graph.records import Node, Ref, Side
 
 if TYPE_CHECKING:
-    from .schema import Key, ModelFile, Signature, StoredTensor
+    from .schema import Key, ModelFile, Operator, Signature, StoredTensor
 
-VARIABLE, INTERMEDIATE, UNWRITTEN = "Variable", "Intermediate", "Unwritten"
+OMITTED = -1
+"""The tensor index of an optional input or output that is left out."""
+
+VARIABLE, INTERMEDIATE, SCRATCH, UNWRITTEN = "Variable", "Intermediate", "Scratch", "Unwritten"
 """The ops of source nodes that are neither inputs nor constants."""
 
 
@@ -47,6 +50,11 @@ class FlatNetwork(Network):
 
     def stored(self, ref: Ref) -> StoredTensor:
         return self.file.subgraphs[self.subgraph_indices[self.nodes[ref[0]].graph]].tensors[self.index(ref)]
+
+    def operator(self, node: Node) -> Operator:
+        """The file's record of a node whose kind is "op"."""
+        assert node.file_index is not None
+        return self.file.subgraphs[self.subgraph_indices[node.graph]].operators[node.file_index]
 
     @cached_property
     def writers(self) -> dict[tuple[int, int], list[Ref]]:

@@ -40,10 +40,16 @@ def _members(enum: str) -> dict[int, str]:
     return {value: name for name, value in members.items() if name[0] != "_"}
 
 
-def operator_name(code: Table) -> str:
-    """Old files have the one-byte code alone, and Circle's are negative, so the larger of the two will not do."""
+def operator_number(code: Table) -> int:
+    """The BuiltinOperator number of an OperatorCode table."""
+    # Old files have the one-byte code alone, and Circle's are negative, so the larger of the two will not do.
     short, long = code.number(0, "b"), code.number(3, "i")
-    number = long if short in (0, _LONG_CODE_FOLLOWS) else short
+    return long if short in (0, _LONG_CODE_FOLLOWS) else short
+
+
+def operator_name(code: Table) -> str:
+    """The schema's name for a builtin operator, or a custom operator's own."""
+    number = operator_number(code)
     name = _members("BuiltinOperator").get(number, f"BUILTIN_{number}")
     return text(code.string(1)) or name if name == "CUSTOM" else name
 

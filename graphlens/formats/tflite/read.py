@@ -12,10 +12,12 @@ from ...graph.records import SIDES, Graph, Kind, Node, Ref, Side, Slot, Use
 from ...graph.scopes import scope_of
 from ...graph.text import listed
 from .flatbuffer import text
-from .network import INTERMEDIATE, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, FlatNetwork
-from .schema import OMITTED, ModelFile, Signature, StoredTensor, Subgraph, require_index
+from .network import INTERMEDIATE, OMITTED, SCRATCH, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, FlatNetwork
+from .schema import ModelFile, Signature, StoredTensor, Subgraph, require_index
 
 _MAX_NESTING = 32
+_SCRATCH_INPUTS = {"ethos-u": slice(2, 4)}
+"""The inputs that a custom operator uses as working memory. Arm's Vela compiler gives its operator two."""
 
 
 def signature_number(file: ModelFile, name: str, label: str) -> int:
@@ -60,6 +62,7 @@ def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ra
     inputs = {require_index(index, tensors, "tensor") for index in subgraph.ports["input"]}
     made = {require_index(i, tensors, "tensor") for operator in operators for i in operator.outputs if i != OMITTED}
     intermediates = {index for operator in operators for index in operator.intermediates}
+    scratch = {i for each in operators if each.op in _SCRATCH_INPUTS for i in each.inputs[_SCRATCH_INPUTS[each.op]]}
     latest: dict[int, Ref] = {}
 
     def slot(index: int) -> Slot:
@@ -70,7 +73,7 @@ def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ra
 
     for index, tensor in enumerate(tensors):
         if index in inputs or index not in made or tensor.is_variable:
-            kind, op = _source(tensor, index in inputs, index in intermediates)
+            kind, op = _source(tensor, index in inputs, index in intermediates, index in scratch)
             name = text(tensor.name)
             latest[index] = network.add_node(graph, kind, op, name, scope=_scope(name), outputs={0: slot(index)}).id, 0
     graph.inputs = [use(index) for index in subgraph.ports["input"]]
@@ -90,7 +93,8 @@ def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ra
     graph.outputs = [use(index) for index in subgraph.ports["output"]]
 
 
-def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool) -> tuple[Kind, str]:
+def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool, is_scratch: bool) -> tuple[Kind, str]:
+    """The kind and op of the node that stands for a tensor which no operator makes."""
     has_data = tensor.data.length or tensor.stored_otherwise
     if is_input and not has_data:
         return "input", "Input"
@@ -98,7 +102,9 @@ def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool) -> tupl
         return "input", VARIABLE
     if is_intermediate:
         return "input", INTERMEDIATE
-    return ("constant", "Constant") if has_data or 0 in tensor.shape else ("input", UNWRITTEN)
+    if has_data or 0 in tensor.shape:
+        return "constant", "Constant"
+    return "input", SCRATCH if is_scratch else UNWRITTEN
 
 
 def _slot(tensor: StoredTensor, index: int, marks_ranks: bool) -> Slot:
@@ -132,10 +138,10 @@ def _bind(network: FlatNetwork, graph: Graph, signature: Signature, side: Side) 
 def _nest(network: FlatNetwork, graphs: dict[int, Graph]) -> None:
     """A subgraph with one caller lies inside it. One that is shared, or calls itself, stands alone as a function."""
     callers: dict[int, list[tuple[Node, str]]] = defaultdict(list)
-    for index, graph in graphs.items():
+    for graph in graphs.values():
         for node in network.nodes_of(graph):
             if node.file_index is not None:
-                for role, called in network.file.subgraphs[index].operators[node.file_index].calls:
+                for role, called in network.operator(node).calls:
                     body = graphs[require_index(called, network.graphs, "subgraph")]
                     node.bodies += (body.id,)
                     callers[body.id].append((node, role))

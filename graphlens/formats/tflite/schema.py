@@ -7,20 +7,39 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...files.content import Content
 from ...graph.records import SIDES, Quantization, Side
 from .dialects import Dialect
 from .flatbuffer import Extent, Reader, Table, text
-from .options import builtin_options, called_subgraphs, custom_options, operator_name
+from .options import builtin_options, called_subgraphs, custom_options, operator_name, operator_number
 
-OMITTED = -1
-_QUANTIZED_AXIS = 6
+_SCALE, _ZERO_POINT, _QUANTIZED_AXIS = 2, 3, 6
+_CUSTOM = 32
 
 # The numbers of the fields that are needed again after parsing.
 TENSOR_NAME, TENSOR_SPARSITY, KEY_NAME, SIGNATURE_NAME = 3, 6, 0, 2
 SUBGRAPH_PORTS: dict[Side, int] = {"input": 1, "output": 2}
+
+
+class ZeroScale(Quantization):
+    """Parameters whose scale is 0, which is how TFLite says that a tensor is not quantised.
+
+    They are false, like None. They are not None because the fingerprint of a saved run includes their numbers.
+    """
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class OperatorCode(NamedTuple):
+    """An entry of the model's list of operator kinds, to which operators refer by index."""
+
+    pointer: int
+    name: str
+    number: int
+    version: int
 
 
 @dataclass(slots=True)
@@ -39,6 +58,10 @@ class StoredTensor:
 
 @dataclass(slots=True)
 class Operator:
+    """An operator, with tensors by index. `calls` has the role and index of each subgraph that it runs."""
+
+    position: int
+    code: int
     op: str
     is_custom: bool
     inputs: tuple[int, ...]
@@ -55,6 +78,8 @@ class Subgraph:
     tensors: list[StoredTensor]
     operators: list[Operator]
     ports: dict[Side, tuple[int, ...]]
+    operators_at: int
+    outputs_at: int
 
 
 @dataclass(slots=True)
@@ -79,12 +104,17 @@ class ModelFile:
         """The file offset of each piece of data outside the flatbuffer, by the address at which it is written."""
         self.stray_axes: list[int] = []
         """Where a vector names a quantised axis other than its only one, as older converters wrote for a bias."""
+        self.zero_scales: list[int] = []
+        """The file offsets of the vectors of scales and zero points, for each tensor whose scale is 0."""
         with content.open() as stream:
             reader = Reader(stream, content.size)
             model = Table(reader, 0)
             self.description = text(model.string(3))
-            self._codes = [(operator_name(code), bool(code.string(1))) for code in model.tables(1)]
-            self._buffers = [self._data(buffer, 0, 1) for buffer in model.tables(4)]
+            self.codes = [
+                OperatorCode(code.pointer, operator_name(code), operator_number(code), code.number(2, "i", 1))
+                for code in model.tables(1)
+            ]
+            self.buffers = [self._data(buffer, 0, 1) for buffer in model.tables(4)]
             self.subgraphs = [self._subgraph(subgraph) for subgraph in model.tables(2)]
             self.signatures = [self._signature(signature) for signature in model.tables(7)]
             self.reach = reader.reach
@@ -108,15 +138,20 @@ class ModelFile:
             tensors=[self._tensor(tensor) for tensor in table.tables(0)],
             operators=[self._operator(operator) for operator in table.tables(3)],
             ports={side: table.numbers(field, "i") for side, field in SUBGRAPH_PORTS.items()},
+            operators_at=table.extent(3).offset,
+            outputs_at=table.extent(SUBGRAPH_PORTS["output"]).offset,
         )
 
     def _tensor(self, table: Table) -> StoredTensor:
         dtype, shape = self.dialect.dtypes.get(table.number(1, "b")), table.numbers(0, "i")
         if buffer := table.number(2, "I"):
-            require_index(buffer, self._buffers, "buffer")
+            require_index(buffer, self.buffers, "buffer")
         parameters = table.table(4)
         if parameters and len(shape) == 1 and parameters.number(_QUANTIZED_AXIS, "i"):
             self.stray_axes.append(parameters.address(_QUANTIZED_AXIS))
+        quantization = _quantization(parameters, dtype or "", shape) if parameters else None
+        if parameters and isinstance(quantization, ZeroScale):
+            self.zero_scales += [table.reader.follow(at) for at in map(parameters.address, (_SCALE, _ZERO_POINT)) if at]
         return StoredTensor(
             table.pointer,
             name=table.string(TENSOR_NAME),
@@ -125,17 +160,19 @@ class ModelFile:
             shape_signature=table.numbers(7, "i"),
             has_rank=bool(table.number(8, "B")),
             is_variable=bool(table.number(5, "B")),
-            quantization=_quantization(parameters, dtype or "", shape) if parameters else None,
-            data=self._buffers[buffer] if buffer else Extent(0, 0),
+            quantization=quantization,
+            data=self.buffers[buffer] if buffer else Extent(0, 0),
             stored_otherwise=bool(table.number(10, self.dialect.storage_code)),
         )
 
     def _operator(self, table: Table) -> Operator:
-        op, is_custom = self._codes[require_index(table.number(0, "I"), self._codes, "operator code")]
+        code = require_index(table.number(0, "I"), self.codes, "operator code")
         options = builtin_options(table, self.dialect)
         return Operator(
-            op,
-            is_custom,
+            table.position,
+            code,
+            op=self.codes[code].name,
+            is_custom=self.codes[code].number == _CUSTOM,
             inputs=table.numbers(1, "i"),
             outputs=table.numbers(2, "i"),
             intermediates=table.numbers(8, "i"),
@@ -157,7 +194,11 @@ class ModelFile:
 
 
 def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantization | None:
-    scale, zero_point, axis = table.numbers(2, "f"), table.numbers(3, "q"), table.number(_QUANTIZED_AXIS, "i")
+    scale, zero_point, axis = (
+        table.numbers(_SCALE, "f"),
+        table.numbers(_ZERO_POINT, "q"),
+        table.number(_QUANTIZED_AXIS, "i"),
+    )
     has_details = table.number(4, "B")  # Blockwise, multi-axis and custom schemes, which override the scale.
     if not has_details and not (scale and re.match("u?int|float8", dtype)):
         return None
@@ -165,7 +206,7 @@ def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantizat
     fits = len(scale) == 1 or (0 <= axis < len(shape) and shape[axis] == len(scale))
     if has_details or not fits or len(zero_point) not in (0, 1, len(scale)):
         return Quantization((), ())
-    return Quantization(scale, zero_point or (0,), axis)
+    return (Quantization if any(scale) else ZeroScale)(scale, zero_point or (0,), axis)
 
 
 def require_index(index: int, items: list[Any], noun: str) -> int:

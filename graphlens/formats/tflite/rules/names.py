@@ -21,7 +21,7 @@ def _by_name(network: FlatNetwork, graph: Graph) -> dict[str, list[Ref]]:
 
 @rule("warning")
 def duplicate_name(model: Subject, _: object) -> Iterator[Finding]:
-    """Tensors of one subgraph share a name. The model runs, but a search by name finds only one of them."""
+    """Tensors of one subgraph share a name. The runtimes go by index, but a search by name finds only one of them."""
     network = model.network
     for graph in network.graphs:
         # The name stays with the tensor whose key it is, else with the input or output that a dict by name holds.
@@ -54,7 +54,8 @@ def empty_name(model: Subject, _: object) -> Iterator[Finding]:
 
 @rule("warning")
 def undecodable_name(model: Subject, _: object) -> Iterator[Finding]:
-    """A name is not UTF-8. LiteRT's `get_output_details` raises on it, and `get_tensor_details` omits the tensor."""
+    """A name is not UTF-8. LiteRT's `get_tensor_details` omits the tensor, and `get_output_details` raises if it is
+    an output."""
     network = model.network
     for ref in network.refs():
         name = network.slot(ref).name

@@ -87,6 +87,7 @@ def _disagreements(network: FlatNetwork, graph: Graph, bound: BoundSignature | N
     for side in reversed(SIDES):
         ports = graph.ports(side)
         held, places = positions(ports), {old: new for new, old in enumerate(_order(graph, bound, side))}
+        numbers = {entry.position: number for number, entry in enumerate(bound.keys[side])} if bound else {}
         for position, use in enumerate(ports):
             if use.source is None:
                 continue
@@ -100,7 +101,9 @@ def _disagreements(network: FlatNetwork, graph: Graph, bound: BoundSignature | N
                 facts = [f"is named {use.name!r}"]
                 facts += [f"is slot {slot} of {producer.op}"] * has_slots
                 if use.signature_key is not None:
-                    facts.append(f"has the key {use.signature_key!r}, number {places[position]} in the signature")
+                    facts.append(f"has the key {use.signature_key!r}, number {numbers[position]} in the signature")
+                elif bound:
+                    facts.append("has no key in the signature")
                 yield use, f"{side.capitalize()} {position} {listed(facts)}."
 
 

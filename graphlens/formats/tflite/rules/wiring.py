@@ -6,31 +6,51 @@ from collections.abc import Iterator
 
 from ....graph.text import listed
 from ....naming.findings import EXPORT_AGAIN, Finding, references_to_nothing, rule
+from ..dialects import TFLITE_DIALECT
+from ..network import OMITTED, UNWRITTEN, VARIABLE
 from .subject import Subject
 
 
 @rule("error")
 def missing_tensor(model: Subject, _: object) -> Iterator[Finding]:
     """An operator's input or a subgraph's output is a tensor index that the subgraph does not have."""
-    return references_to_nothing(model.network, "LiteRT refuses the model.", ("litert",))
+    network = model.network
+    # LiteRT reads no Circle file, and it loads a model that lists the mark of an omitted tensor as an output.
+    is_refused = network.file.dialect is TFLITE_DIALECT and any(
+        network.use(site).name != f"tensor {OMITTED}" for site, _ in network.dangling
+    )
+    if is_refused:
+        return references_to_nothing(network, "LiteRT refuses the model.", ("litert",))
+    return references_to_nothing(network, "", ())
 
 
 @rule("error")
 def rewritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
-    """One tensor index is written more than once, so the later value replaces the earlier."""
+    """An operator writes an input, or a tensor that another has written, so the later value replaces the earlier."""
     network = model.network
     for (graph, index), refs in network.writers.items():
-        if len(refs) > 1:
-            message = f"Tensor {index} is written by {listed(network.nodes[node].title for node, _ in refs)}."
+        nodes = [network.nodes[node] for node, _ in refs if network.nodes[node].op != VARIABLE]
+        if len(nodes) > 1:
+            writers = listed(node.title for node in nodes if node.kind == "op")
+            role = "" if nodes[0].kind == "op" else "an input, but is also "
+            message = f"Tensor {index} is {role}written by {writers}."
             yield Finding(network.slot(refs[0]).name, graph, refs, message, EXPORT_AGAIN)
 
 
 @rule("error")
 def unwritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
-    """A tensor is read although it is no input, has no data, and no earlier operator writes it."""
+    """A tensor is read although it is no input, has no data, and no earlier operator writes it. It is only a note if
+    custom operators alone take the tensor, as they may use it for working memory."""
     network = model.network
     for ref, sites in network.readers.items():
-        if early := [site for site in sites if network.is_read_unwritten(ref, site.node)]:
-            readers = listed(map(network.describe, early), 3)
-            message = f"Nothing has written tensor {network.index(ref)} when it is read as {readers}."
-            yield Finding(network.slot(ref).name, early[0].graph, [ref], message, EXPORT_AGAIN)
+        if not (early := [site for site in sites if network.is_read_unwritten(ref, site.node)]):
+            continue
+        name, index, readers = network.slot(ref).name, network.index(ref), listed(map(network.describe, early), 3)
+        is_custom = (site.node is not None and network.operator(network.nodes[site.node]).is_custom for site in early)
+        if network.nodes[ref[0]].op == UNWRITTEN and all(is_custom):
+            message = f"Tensor {index} has no data and is no operator's result, but is {readers}."
+            advice = "That is harmless if the custom operator uses it as working memory. Otherwise export again."
+            yield Finding(name, early[0].graph, [ref], message, advice, severity="note")
+        else:
+            message = f"Nothing has written tensor {index} when it is read as {readers}."
+            yield Finding(name, early[0].graph, [ref], message, EXPORT_AGAIN)

@@ -8,7 +8,7 @@ themselves, step by step, and their values count if that leads to the results th
 from __future__ import annotations
 
 import re
-from typing import Any, Dict
+from typing import Dict, Iterator
 
 import ai_edge_litert
 import numpy as np
@@ -16,11 +16,13 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from ....graph.reach import reached
 from ....values.job import Job, Refusal
+from .pruning import PrunedModel
 from .reports import Graph, Operator, Reports, one_line
 
 Values = Dict[int, np.ndarray]
 
 _MAX_CALLS = 2000
+_FAILURE = re.compile(r"Node number (\d+) \(.*?\) failed to (\w+)\.?")
 
 
 class Unrepeatable(Exception):
@@ -30,11 +32,11 @@ class Unrepeatable(Exception):
 class Session:
     """One subgraph, in an interpreter of its own: preparing a control operator rewires the subgraphs that it calls."""
 
-    def __init__(self, path: str, graph: Graph) -> None:
+    def __init__(self, model: PrunedModel, graph: Graph) -> None:
         self._index = graph["index"]
         # Otherwise tensors share memory, and XNNPACK replaces operators with its own.
         self._interpreter = Interpreter(
-            model_path=path,
+            **model.source(),
             experimental_preserve_all_tensors=True,
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
@@ -46,7 +48,7 @@ class Session:
             self._native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, self._index)
         self._native.AllocateTensors(self._index)
         for index, array in feeds.items():
-            self._native.SetTensor(index, array, self._index)
+            self._native.SetTensor(index, _feedable(array), self._index)
 
     def invoke(self) -> None:
         self._native.Invoke(self._index)
@@ -59,50 +61,84 @@ class Tracer:
     def __init__(self, job: Job) -> None:
         self._job, self._graphs = job, job.brief["graphs"]
         self._reports = Reports(job)
+        self._model = PrunedModel(job.brief)
         self._sessions: dict[int, Session] = {}
         self._active = {0}
         self._calls = 0
 
     def run(self) -> None:
-        job, reports, main = self._job, self._reports, self._graphs[0]
-        try:
-            session = Session(job.brief["model"], main)
-            session.feed({index: job.spool.read(record) for index, record in job.brief["feeds"].items()})
-        except (RuntimeError, ValueError) as error:
-            raise Refusal(f"{one_line(error)}.") from error
-        self._read(session, main, main["variables"], "before the run")
-        done = self._invoke(session, main)
+        """Run the main graph and report its values, leaving out each operator that LiteRT cannot prepare."""
+        job, main = self._job, self._model.main
+        feeds = {index: job.spool.read(record) for index, record in job.brief["feeds"].items()}
+        while True:
+            try:
+                session = Session(self._model, main)
+                session.feed(feeds)
+                initial = list(self._readings(session, main, main["variables"]))
+                done = self._invoke(session, main)
+                break
+            except (RuntimeError, ValueError) as error:
+                if not self._model.replace_unsupported(one_line(error)):
+                    self._leave_out(error)
+        for index, array in initial:
+            self._reports.value(main, index, array, "before the run")
         self._collect(session, main, done, "")
         self._read(session, main, main["variables"], "after the run")
-        reports.send()
+        self._reports.send()
         for graph in self._graphs[1:]:
             job.skipped(graph["id"], "this run did not enter its subgraph")
 
+    def _leave_out(self, error: Exception) -> None:
+        """Remove the operator that failed to prepare, with all that depends on it. Refuse any other error."""
+        main, number = self._model.main, _failed_operator(error, "prepare")
+        is_recursive = any(0 in self._called_by(graph["id"]) for graph in self._graphs)
+        if number is None or is_recursive:  # A call of the pruned graph would give other values.
+            raise Refusal(f"{one_line(error)}.") from error
+        failed = main["operators"][number]
+        bodies = reached(failed["bodies"], self._called_by)
+        operators = [failed, *(inner for body in sorted(bodies) for inner in self._graphs[body]["operators"])]
+        complaint = next(filter(None, (self._model.unsupported.get(each["code"]) for each in operators)), None)
+        # LiteRT counts the operators of the pruned graph, so its number may not be the file's.
+        message = complaint or one_line(_FAILURE.sub("", str(error))) or "it fails to prepare"
+        reason = f"LiteRT cannot run {failed['title']}: {message}"
+        self._job.failed(failed["node"], message)
+        for operator in self._model.remove(failed):
+            unwritten = [index for index in main["variables"] if index in operator["inputs"]]
+            main["variables"] = [index for index in main["variables"] if index not in unwritten]
+            for index in (*operator["results"], *unwritten):
+                self._reports.unavailable(main, index, reason)
+            for body in operator["bodies"]:
+                self._reports.withdraw(body, reason)
+
     def _invoke(self, session: Session, main: Graph) -> list[Operator]:
-        """The operators that ran to their end."""
+        """Run the graph, and return the operators that ran to their end."""
         try:
             session.invoke()
         except RuntimeError as error:
-            # The outermost operator is named last. One that fails to prepare does not tell how far the run got.
-            number, stage = (re.findall(r"Node number (\d+) \(.*?\) failed to (\w+)", str(error)) or [("", "")])[-1]
-            if stage != "invoke":
-                raise Refusal(f"{one_line(error)}.") from error
-            failed = main["operators"][int(number)]
+            number = _failed_operator(error, "invoke")
+            if number is None:  # An operator that follows a dynamic shape is prepared only now.
+                raise
+            failed = main["operators"][number]
             reason = f"the run stopped at {failed['title']}: {one_line(error)}"
             self._job.failed(failed["node"], one_line(error))
             self._job.skipped(0, reason)
             for body in failed["bodies"]:
                 self._reports.withdraw(body, reason)
-            return main["operators"][: int(number)]
+            return main["operators"][:number]
         return main["operators"]
 
-    def _read(self, session: Session, graph: Graph, indices: Any, context: str) -> None:
+    def _readings(self, session: Session, graph: Graph, indices: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """The index and present value of those tensors that the run keeps and LiteRT gives."""
         for index in indices:
             if index in graph["tensors"] and graph["tensors"][index][0] in self._job.brief["keep"]:
                 try:
-                    self._reports.value(graph, index, session.read(index), context)
+                    yield index, session.read(index)
                 except ValueError as error:
                     self._reports.unavailable(graph, index, f"LiteRT does not give it ({one_line(error)})")
+
+    def _read(self, session: Session, graph: Graph, indices: list[int], context: str) -> None:
+        for index, array in self._readings(session, graph, indices):
+            self._reports.value(graph, index, array, context)
 
     def _collect(self, session: Session, graph: Graph, operators: list[Operator], context: str) -> None:
         for operator in operators:
@@ -156,7 +192,7 @@ class Tracer:
         if body in self._active:
             raise Unrepeatable("it calls itself")
         if body not in self._sessions:
-            self._sessions[body] = Session(self._job.brief["model"], graph)
+            self._sessions[body] = Session(self._model, graph)
         session, feeds = self._sessions[body], dict(zip(graph["inputs"], arguments))
         session.feed(feeds)
         session.invoke()
@@ -166,6 +202,21 @@ class Tracer:
         self._collect(session, graph, graph["operators"], context)
         self._active.remove(body)
         return [session.read(index) for index in graph["outputs"]]
+
+
+def _failed_operator(error: Exception, stage: str) -> int | None:
+    """The place in its graph of the operator that failed, if it did so at this stage: "prepare" or "invoke"."""
+    failures = _FAILURE.findall(str(error))  # The outermost operator is named last.
+    return int(failures[-1][0]) if failures and failures[-1][1] == stage else None
+
+
+def _feedable(array: np.ndarray) -> np.ndarray:
+    """LiteRT 2.4 takes a scalar's raw memory for its string, so that memory must hold just the string's bytes."""
+    if array.dtype != object or array.ndim:
+        return array
+    item = array.item()
+    data = item.encode() if isinstance(item, str) else item
+    return np.ndarray((), f"S{len(data)}", data)
 
 
 def _same(a: np.ndarray | None, b: np.ndarray) -> bool:

@@ -50,5 +50,5 @@ class Reports:
                 self._job.stored(ref, record, context)
 
 
-def one_line(error: Exception) -> str:
+def one_line(error: Exception | str) -> str:
     return textwrap.shorten(str(error), 400, placeholder=" [...]").rstrip(".")
