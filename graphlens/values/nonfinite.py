@@ -6,10 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import numpy as np
+
 from ..errors import ValueUnavailable
-from ..graph.records import Ref
-from ..graph.text import listed
-from .statistics import Statistics
+from ..graph.grouping import grouped
+from ..graph.reach import reached
+from ..graph.records import Node, Ref
+from ..graph.text import counted, listed
+from .statistics import Statistics, is_real
 
 if TYPE_CHECKING:
     from .run import Run
@@ -18,10 +22,15 @@ Role = Literal["makes", "passes on", "mask"]
 
 _ABSORBS_MASK = re.compile("softmax|attention|logsumexp", re.IGNORECASE)
 _PLACES_MASK = re.compile("where|select|fill|constantofshape|pad", re.IGNORECASE)
+_SELECTS = re.compile("where|select(_?v2)?", re.IGNORECASE)
+_BROADCASTING_SELECTS = {"Where", "SelectV2", "SELECT_V2"}
 
 
 class Nonfinite(NamedTuple):
+    """A tensor with NaN or Inf. `occurrence` is the first of its values that has any."""
+
     ref: Ref
+    occurrence: int
     role: Role
     explanation: str
 
@@ -58,7 +67,87 @@ def nonfinite(run: Run) -> Iterator[Nonfinite]:
         elif not inherits:
             text += ", from finite inputs"
         earlier[ref] = role
-        yield Nonfinite(ref, role, f"{text}.{' This looks like a mask on purpose.' * bool(is_mask)}")
+        yield Nonfinite(ref, index, role, f"{text}.{' This looks like a mask on purpose.' * bool(is_mask)}")
+
+
+def first_nonfinite(run: Run) -> Nonfinite | None:
+    """Return the first NaN or Inf that is not a mask and may reach an output of the model.
+
+    If none reaches an output, return the first one anyway, with an explanation that says so.
+    """
+    found = [found for found in nonfinite(run) if found.role != "mask"]
+    if not found:
+        return None
+    reaching = _reaching_outputs(run)
+    harmless = found[0]._replace(explanation=f"{found[0].explanation} It reaches no output as NaN or Inf.")
+    return next((candidate for candidate in found if candidate.ref in reaching), harmless)
+
+
+def unchecked(run: Run) -> str:
+    """Say which operator outputs lack a value, and so could not be searched for NaN. Empty if all have one."""
+    network = run._network
+    missing = [ref for node in network.nodes if node.kind == "op" for ref in node.refs if not run._has(ref)]
+    causes = [
+        f"{listed((repr(network.key(ref)) for ref in refs), 3)} ({reason})"
+        for reason, refs in grouped(missing, run._reason).items()
+    ]
+    more = "; ..." if len(causes) > 3 else "."
+    return (
+        f"Not checked: {counted(len(missing), 'tensor')} with no value: {'; '.join(causes[:3])}{more}"
+        if missing
+        else ""
+    )
+
+
+def _reaching_outputs(run: Run) -> set[Ref]:
+    """Walk back from the model's outputs, through tensors that have NaN or Inf or whose values are unknown."""
+    network = run._network
+    callers: dict[int, list[Node]] = {}
+    for node in network.nodes:
+        for body in node.bodies:
+            callers.setdefault(body, []).append(node)
+
+    def results(graph: int) -> list[Ref]:
+        return [ref for use in network.graphs[graph].outputs for ref in use.possible_sources]
+
+    def sources(ref: Ref) -> list[Ref]:
+        node = network.nodes[ref[0]]
+        if node.kind == "constant" or ((summary := _summary(run, ref)) and not _faults(summary)):
+            return []
+        if node.kind == "input":  # A body is given its caller's inputs and, in a loop, its own last results.
+            given = [source for caller in callers.get(node.graph, ()) for source in network.needs(caller)]
+            return given + results(node.graph) if given else []
+        if node.bodies:
+            recorded = [body for body in node.bodies if all(map(run._has, results(body)))]
+            returned = [result for body in recorded or node.bodies for result in results(body)]
+            return returned if recorded else returned + network.needs(node)
+        return _selected_operands(run, node) if _SELECTS.fullmatch(node.op) else network.needs(node)
+
+    return reached(results(0), sources)
+
+
+def _selected_operands(run: Run, node: Node) -> list[Ref]:
+    """Return the operands from which a Where takes a NaN or Inf, or all its inputs if the values cannot tell."""
+    inputs = run._network.needs(node)
+    if len(inputs) != 3 or not all(map(run._has, inputs)):
+        return inputs
+    condition, *operands = inputs
+    count = max(map(run._count, inputs))
+    if any(run._count(ref) not in (1, count) for ref in inputs):
+        return inputs
+
+    def is_taken(operand: Ref, when: bool, index: int) -> bool:
+        mask, value = (run._occurrence(ref, index % run._count(ref)) for ref in (condition, operand))
+        # In the older Select operators, a vector chooses whole rows and does not broadcast.
+        if not is_real(value) or (mask.ndim == 1 and value.ndim > 1 and node.op not in _BROADCASTING_SELECTS):
+            return True
+        return bool(((mask.astype(bool) == when) & ~np.isfinite(value)).any())
+
+    try:
+        sides = zip(operands, (True, False), strict=True)
+        return [ref for ref, when in sides if any(is_taken(ref, when, index) for index in range(count))]
+    except ValueUnavailable:
+        return inputs
 
 
 def _is_earlier(run: Run, source: Ref, earlier: dict[Ref, str]) -> bool:

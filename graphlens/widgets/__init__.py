@@ -1,1 +1,5 @@
-"""The explorer and its parts. Python holds the logic and writes the HTML; JavaScript does what must be instant."""
+"""The explorer and the report. Python holds the logic and writes the HTML; JavaScript does what must be instant."""
+
+from .code import shown
+
+__all__ = ["shown"]

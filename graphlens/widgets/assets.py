@@ -31,11 +31,6 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values).strip()
 
 
-def literal(value: str) -> str:
-    """A Python string literal, in double quotes where that takes no escapes."""
-    return f'"{value}"' if value.isprintable() and not {'"', "\\"} & set(value) else repr(value)
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,

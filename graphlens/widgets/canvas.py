@@ -89,6 +89,11 @@ class Canvas(Component):
         self._overlay = overlay
         self._show(self.view)
 
+    def close(self) -> None:
+        """Close the widget, and drop the overlay, which refers to a run."""
+        self._overlay = Overlay()
+        super().close()
+
     def _is_open(self, group: Group) -> bool:
         return group is self.view.root or group in self.view.opened
 

@@ -21,6 +21,7 @@ from ..values.capture import capture
 from ..values.run import Run
 from .background import BackgroundRun
 from .canvas import Canvas
+from .code import watch_variables
 from .inspector import model_summary, tensor_details
 from .listing import Listing
 from .panel import Panel, error_text
@@ -53,7 +54,6 @@ class Explorer(ipywidgets.VBox):
         comparison: Comparison | None = None,
     ) -> None:
         self._state = state = ExplorerState.of(comparison or model, run)
-        self._given = None if comparison else state
         self._python, self._tab, self._colouring = python, "tensor", ERROR if state.comparison else ""
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
@@ -74,7 +74,7 @@ class Explorer(ipywidgets.VBox):
         self._tabs = Panel("tabs", tab=self._open_tab)
         self._listing = Listing(self.select)
         self._inspector = Panel("inspector", pick=lambda ref: self.select(parse_ref(ref)), tab=self._open_tab)
-        self._value_view = ValueView(state, *self._names_in_code())
+        self._value_view = ValueView(state)
         self._value_view.actions["run"] = self._start_run
         details = [self._listing, self._problems, self._repair_panel, self._inspector, self._value_view]
         # The canvas is last, so that it is sent first when all are held.
@@ -82,7 +82,9 @@ class Explorer(ipywidgets.VBox):
         for component in self._components:
             component.guard = self._handling_action
         side = _box("side", self._tabs, _box("details", *details))
-        super().__init__([_box("header", self._picker, self._toolbar), self._notice, _box("body", self._canvas, side)])
+        header, body = _box("header", self._picker, self._toolbar), _box("body", self._canvas, side)
+        self._stop_watching = watch_variables(self._refresh_code)
+        super().__init__([header, self._notice, body])
         self.add_class("gl-explorer")
         self._show_all()
         if state.comparison:
@@ -103,7 +105,10 @@ class Explorer(ipywidgets.VBox):
 
     @property
     def value(self) -> Value:
-        """The selected tensor's value, or None with nothing selected. Raises ValueUnavailable if it has none."""
+        """The selected tensor's raw value, or None with nothing selected. Raises ValueUnavailable if it has none.
+
+        In a loop or a function, it is the occurrence that the panel shows.
+        """
         return self._value_view.value
 
     def select(self, ref: TensorLike | None) -> None:
@@ -112,6 +117,20 @@ class Explorer(ipywidgets.VBox):
         self.selection = ref
         if self.selection == before:
             self._canvas.select(self._selected)  # It may have been folded away since.
+
+    def close(self) -> None:
+        """Close the explorer and let go of its run, whose values leave the disk once nothing else refers to it."""
+        if self.comm is None:
+            return
+        with self._lock:
+            self._stop_watching()
+            self._stop_run()
+            self._set_state(ExplorerState(self.model))
+            self._show_details()
+            for child in self.children:
+                _close_all(child)
+            self.layout.close()
+            super().close()
 
     @traitlets.validate("selection")
     def _as_tensor(self, proposal: Any) -> Tensor | None:
@@ -148,11 +167,10 @@ class Explorer(ipywidgets.VBox):
     def _notify(self, text: str = "", error: bool = False) -> None:
         self._notice.fill("notice", text=text, error=error)
 
-    def _names_in_code(self) -> tuple[str, str]:
-        """How the user's own code reaches the run and the model on show."""
-        given = self._given
-        run_name = "run" if given and given.run is self.run else "explorer.run"
-        return run_name, "model" if given and given.model is self.model else "explorer.model"
+    def _refresh_code(self) -> None:
+        with self._handling_action():
+            self._value_view.show(self._selected)
+            self._repair_panel.show(self._tab == "problems", self._selected)
 
     def _overlay(self) -> Overlay:
         return self._state.overlay(self._problems.serious, self._colouring)
@@ -163,10 +181,12 @@ class Explorer(ipywidgets.VBox):
         self._show_toolbar()
 
     def _go_to_fault(self) -> None:
-        tensor, verdict = self._state.fault()
-        self._notify(verdict)
-        if tensor:
-            self.select(tensor)
+        ref, text, occurrence = self._state.fault()
+        self._notify(text)
+        if ref:
+            if occurrence is not None:  # Before the selection changes, since its observers may read `value`.
+                self._value_view.show_nonfinite(ref, occurrence)
+            self.select(ref)
 
     def _retarget(self) -> None:
         self._repair_panel.cancel()
@@ -192,12 +212,7 @@ class Explorer(ipywidgets.VBox):
         if not same_model:
             self.selection = None
             self._stop_run()
-        self._state, self._picker.network = state, state.network
-        self._picker.search("")
-        self._problems.load(state)
-        self._repair_panel.load(state)
-        self._value_view.load(state, *self._names_in_code())
-        self._value_view.show(self._selected)
+        self._set_state(state)
         if same_model:
             self._canvas.set_overlay(self._overlay())
         else:
@@ -205,6 +220,14 @@ class Explorer(ipywidgets.VBox):
         self._notify()
         self._show_all()
         self._report_failures()
+
+    def _set_state(self, state: ExplorerState) -> None:
+        self._state, self._picker.network = state, state.network
+        self._picker.search("")
+        self._problems.load(state)
+        self._repair_panel.load(state)
+        self._value_view.load(state)
+        self._value_view.show(self._selected)
 
     def _open_tab(self, tab: str) -> None:
         self._tab = tab
@@ -253,7 +276,7 @@ class Explorer(ipywidgets.VBox):
             self._show_toolbar()
             if isinstance(outcome, Exception):
                 raise outcome
-            if outcome is not None and outcome._model is self.model:
+            if outcome is not None and outcome._model is self.model and self.comm:
                 self._switch(ExplorerState(self.model, outcome))
 
     def _report_failures(self) -> None:
@@ -261,6 +284,14 @@ class Explorer(ipywidgets.VBox):
             nodes, message = self._state.network.nodes, next(iter(failures.values()))
             failed = listed((nodes[node].title for node in failures), 3)
             self._notify(f"{failed} failed; the values before that are there. {message}", error=True)
+
+
+def _close_all(widget: ipywidgets.DOMWidget) -> None:
+    """Close a widget and those inside it. ipywidgets keeps every open widget alive, and a box closes only itself."""
+    for child in getattr(widget, "children", ()):
+        _close_all(child)
+    widget.layout.close()
+    widget.close()
 
 
 def _box(kind: str, *children: ipywidgets.Widget) -> ipywidgets.Box:

@@ -69,4 +69,6 @@ class Listing(Panel):
 
     def _refresh(self, rows: list[Row]) -> None:
         page = Page.of(rows, self._page, _PAGE_SIZE)
-        self.fill(self._mode, page=page, network=self._network, types=self._types, selected=self._selected)
+        self.fill(
+            self._mode, page=page, network=self._network, types=self._types, selected=self._selected, text=self._text
+        )

@@ -97,6 +97,7 @@ class Problems(Panel):
                 (ref, self._first_elements(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs
             ],
             selected=self._selected,
+            asked=self._asked,
             answers=self._answers(self._asked) if self._asked else None,
         )
 

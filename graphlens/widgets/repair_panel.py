@@ -7,26 +7,39 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import GraphLensError
 from ..graph.records import Ref
-from ..model import Repair
+from ..model import Model, Repair
 from ..naming.plan import Question
-from .assets import literal
+from ..values.run import Run
+from .code import RESULT, Code, literal
 from .listing import Page
 from .panel import Panel
 from .problems import Problems
 from .state import ExplorerState
 
 _PAGE_SIZE = 8
+_TEXT_SUFFIXES = {".json", ".onnxjson", ".onnxtext", ".onnxtxt", ".pbtxt", ".prototxt", ".textproto", ".txtpb"}
 
 
 class RepairStep(NamedTuple):
-    """A repair, and the call on `model` that makes it."""
+    """A repair, and the method of `Model` that makes it, with its arguments as Python source."""
 
     repair: Repair
-    call: str
+    method: str
+    arguments: list[str]
+    run: Run | None = None
+    """The run to pass as well, if the repair would differ without it."""
+
+    def call(self, code: Code) -> str:
+        """Return the call as Python source, such as `fix("coreml")`."""
+        run = [f"run={code.expression(self.run)}"] if self.run else []
+        return f"{self.method}({', '.join([*self.arguments, *run])})"
 
 
-class Applied(NamedTuple):
+class AppliedStep(NamedTuple):
+    """A repair that was applied, and the state that Undo goes back to."""
+
     step: RepairStep
     before: ExplorerState
 
@@ -46,21 +59,25 @@ class RepairPanel(Panel):
             save=lambda _: self._save(),
         )
         self._problems, self._on_switch = problems, on_switch
-        self._history: list[Applied] = []
+        self._history: list[AppliedStep] = []
         self._visible = False
         self._selected: Ref | None = None
         self._texts: dict[str, str] = {}
 
     def load(self, state: ExplorerState) -> None:
         self._state, self._saved_as = state, ""
-        self._model = model = state.model
-        path = model.path if model.path and model.path.is_file() else Path(f"model{model._format.suffix}")
-        self._texts.setdefault("path", f"{path.stem}.fixed{path.suffix}")
+        self._model = state.model
+        self._texts.setdefault("path", _default_file_name(state.model))
         self.cancel()
 
     def show(self, visible: bool, selected: Ref | None) -> None:
         self._visible, self._selected = visible, selected
         self._refresh()
+
+    def close(self) -> None:
+        """Close the widget, and drop the undo history with the runs in it."""
+        self._history = []
+        super().close()
 
     def cancel(self) -> None:
         self._preview: RepairStep | None = None
@@ -82,9 +99,9 @@ class RepairPanel(Panel):
             self._questions = [question for question in repair._outcome.unresolved if question.candidates]
         choices = ", ".join(f"{literal(id)}: {literal(choice)}" for id, choice in self._choices.items())
         needs_run = run and repair._outcome.changes != fix()._outcome.changes
-        arguments = [target and literal(target), choices and f"choices={{{choices}}}", needs_run and "run=run"]
+        arguments = [target and literal(target), choices and f"choices={{{choices}}}"]
         arguments += [f"also=[{literal(rule)}]" for rule in self._also]
-        self._preview = RepairStep(repair, f"fix({', '.join(str(argument) for argument in arguments if argument)})")
+        self._preview = RepairStep(repair, "fix", list(filter(None, arguments)), run if needs_run else None)
         self._refresh()
 
     def _choose(self, setting: str) -> None:
@@ -100,18 +117,21 @@ class RepairPanel(Panel):
     def _note_text(self, setting: str) -> None:
         field, _, text = setting.partition("=")
         self._texts[field] = text
+        self._refresh()  # A reloaded page is restored from the HTML.
 
     def _preview_rename(self) -> None:
         assert self._selected
         key, name = self._model._network.key(self._selected), self._texts.get("name", "")
-        step = RepairStep(self._model.rename({key: name}), f"rename({{{literal(key)}: {literal(name)}}})")
+        if not name.strip():
+            raise GraphLensError(f"Type a new name for {key!r}. A name cannot be blank.")
+        step = RepairStep(self._model.rename({key: name}), "rename", [f"{{{literal(key)}: {literal(name)}}}"])
         self.cancel()
         self._preview = step
         self._refresh()
 
     def _apply(self) -> None:
         if self._preview:
-            self._history.append(Applied(self._preview, self._state))
+            self._history.append(AppliedStep(self._preview, self._state))
             self._on_switch(ExplorerState(self._preview.repair.model))
 
     def _undo(self) -> None:
@@ -119,18 +139,28 @@ class RepairPanel(Panel):
             self._on_switch(self._history.pop().before)
 
     def _save(self) -> None:
-        self._history[-1].step.repair.save(self._texts["path"])
-        self._saved_as = self._texts["path"]
+        path = self._texts["path"].strip()
+        if not Path(path).name.rsplit(".", 1)[0].strip():
+            raise GraphLensError(f"Type a name for the file, such as {_default_file_name(self._model)}.")
+        self._history[-1].step.repair.save(path)
+        self._saved_as = path
         self._refresh()
+
+    def _code(self) -> str:
+        """Return the Python for the applied repairs, the previewed one and the save, from the model first shown."""
+        code, lines = Code(), list[str]()
+        original = self._history[0].before.model if self._history else self._model
+        for step in [*(applied.step for applied in self._history), *filter(None, [self._preview])]:
+            model = f"{RESULT}.model" if lines else code.expression(original)
+            lines.append(f"{RESULT} = {model}.{step.call(code)}")
+        if self._saved_as and not self._preview:
+            lines.append(f"{RESULT}.save({literal(self._saved_as)})")
+        return code.text(*lines)
 
     def _refresh(self) -> None:
         if not self._visible:
             self.html = ""
             return
-        steps = [*(applied.step for applied in self._history), *filter(None, [self._preview])]
-        lines = [f"repair = {'repair.' * bool(at)}model.{step.call}" for at, step in enumerate(steps)]
-        if self._saved_as and not self._preview:
-            lines.append(f"repair.save({literal(self._saved_as)})")
         self.fill(
             "repair",
             fixable=any(finding.mend for finding in self._problems.serious),
@@ -143,5 +173,12 @@ class RepairPanel(Panel):
             applied=len(self._history),
             texts=self._texts,
             saved_as=self._saved_as and Path(self._saved_as).expanduser().absolute(),
-            code="\n".join(lines),
+            code=self._code(),
         )
+
+
+def _default_file_name(model: Model) -> str:
+    """Suggest a file name in the format's usual encoding, since runtimes do not load the text encodings."""
+    path = model.path if model.path and model.path.is_file() else Path("model")
+    suffix = model._format.suffix if path.suffix.lower() in {"", *_TEXT_SUFFIXES} else path.suffix
+    return f"{path.stem}.fixed{suffix}"

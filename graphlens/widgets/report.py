@@ -18,6 +18,7 @@ from ..diagram.drawing import Drawing
 from ..diagram.prerendered import prerender
 from ..errors import GraphLensError, ValueUnavailable
 from ..files.atomic import destination, write_files
+from ..graph.network import Network
 from ..graph.records import Ref
 from ..graph.text import printable, ref_text, type_text
 from ..graph.types import spread
@@ -66,10 +67,7 @@ class _Page:
                 self._about.setdefault(ref, []).append(finding)
         # An operator that only reads a variable, or converts a constant, gives a weight too.
         self._weights = set() if elements else Flow(state.network, ()).fixed
-        self._port_names: dict[Ref, list[str]] = {}
-        for use in self._network.main.inputs + self._network.main.outputs:
-            for ref in use.possible_sources:
-                self._port_names.setdefault(ref, []).extend([use.name, use.signature_key or ""])
+        self._answers = _answers(self._network)
 
     def html(self, verdict: str) -> str:
         network, comparison = self._network, self._state.comparison
@@ -78,9 +76,11 @@ class _Page:
         start = [network.ref(culprit)] if culprit else []
         views = prerender(drawing, self._state.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
         refs = list(dict.fromkeys([*start, *self._about, *network.output_positions, *network.refs()]))
+        kept = set(refs[:MAX_TENSORS])
         data = {
             "pictures": views.pictures,
-            "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(refs[:MAX_TENSORS])],
+            "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(kept)],
+            "answers": [(name, list(map(ref_text, found))) for name, found in self._answers.items() if kept & {*found}],
             "tabs": self._tabs(),
             "start": ref_text(start[0]) if start else None,
         }
@@ -115,8 +115,7 @@ class _Page:
             "ref": ref_text(ref),
             "key": printable(network.key(ref)),
             "about": printable(f"{node.op} \u00b7 {type_text(*self._state.type(ref))}"),
-            "names": [network.key(ref), network.slot(ref).name, node.name, *self._port_names.get(ref, ())],
-            "op": node.op,
+            "searched": "\0".join([network.key(ref), network.slot(ref).name, node.name, node.op]).lower(),
             "picture": picture,
             "html": tensor_details(self._state, ref, self._about.get(ref, [])) + self._value(ref),
         }
@@ -148,6 +147,20 @@ class _Page:
             grid=window,
             **_LIVE_ONLY,
         )
+
+
+def _answers(network: Network) -> dict[str, list[Ref]]:
+    """Resolve every text that can name a tensor, so that the page looks names up and has no rules of its own."""
+    texts = [
+        text
+        for graph in network.graphs
+        for use in graph.inputs + graph.outputs
+        for text in (use.name, use.signature_key)
+    ]
+    for node in network.nodes:
+        for number, slot in node.outputs.items():
+            texts += [slot.name, node.name, f"{node.name}:{number}", f"{node.name}#{node.id}:{number}"]
+    return {text: refs for text in dict.fromkeys(texts) if text and (refs := network.names.find(text))}
 
 
 def _refuse_constant(ref: Ref) -> None:

@@ -11,10 +11,11 @@ from ..comparison.result import Comparison
 from ..diagram.overlay import Heat, Overlay
 from ..errors import ValueUnavailable
 from ..graph.network import Network
-from ..graph.records import Ref, Tensor, Type
+from ..graph.records import Ref, Type
 from ..graph.types import Value
 from ..model import Model, as_model
 from ..naming.findings import Finding
+from ..values.nonfinite import first_nonfinite, unchecked
 from ..values.run import Run
 from ..values.statistics import STATISTICS
 
@@ -25,6 +26,15 @@ ERROR = "error"
 class Counterpart(NamedTuple):
     key: str | None
     measured: Difference | None
+
+
+class Fault(NamedTuple):
+    """The tensor that First NaN or Culprit goes to, if any, and the text to show."""
+
+    ref: Ref | None
+    text: str
+    occurrence: int | None = None
+    """For a NaN or Inf, the occurrence that has it."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +90,19 @@ class ExplorerState:
             heat = Heat(colouring, self.run._statistic(colouring))
         return Overlay(self.type, {ref for finding in findings for ref in finding.refs}, heat)
 
-    def fault(self) -> tuple[Tensor | None, str]:
-        """The culprit of a comparison or else the first NaN, and what to say of it."""
+    def fault(self) -> Fault:
+        """Find the culprit of the comparison, or else the run's first NaN. The text says what was not checked."""
         if self.comparison:
-            return self.comparison.culprit, "\n".join(self.comparison._verdict.findings)
-        tensor = self.run.first_nonfinite() if self.run else None
-        return tensor, tensor.explanation if tensor else "No operator gives NaN or Inf, other than as a mask."
+            culprit = self.comparison.culprit
+            return Fault(self.network.ref(culprit) if culprit else None, "\n".join(self.comparison._verdict.findings))
+        if self.run is None:
+            return Fault(None, "There are no values to check. Press Run.")
+        gaps = unchecked(self.run)
+        if found := first_nonfinite(self.run):
+            return Fault(found.ref, f"{found.explanation}\n{gaps}".strip(), found.occurrence)
+        if gaps:
+            return Fault(None, f"The values that this run has show no NaN or Inf, other than as a mask.\n{gaps}")
+        return Fault(None, "No operator gives NaN or Inf, other than as a mask.")
 
     def reason(self, error: Exception) -> str:
         """An error's message without the model's name, which the page shows already."""

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import GraphLensError
-from ..graph.records import Ref
+from ..graph.records import Quantization, Ref
 from ..graph.text import shortened
-from ..graph.types import Value
+from ..graph.types import Value, spread
 from ..values.quantization import dequantize
 from ..values.statistics import Statistics, histogram, is_real, statistics
-from .assets import literal, stylesheet
+from .assets import stylesheet
+from .code import Code, literal
 from .grid import Grid, Slider, grid
 from .panel import Panel
 from .state import ExplorerState
@@ -38,26 +39,34 @@ class _ShownValue:
 class ValueView(Panel):
     _css = stylesheet()
 
-    def __init__(self, state: ExplorerState, run_name: str = "run", model_name: str = "model") -> None:
+    def __init__(self, state: ExplorerState) -> None:
         super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
-        self.load(state, run_name, model_name)
+        self.load(state)
 
-    def load(self, state: ExplorerState, run_name: str, model_name: str) -> None:
-        """The names are those by which the user's own code reaches the run and the model."""
-        self._state, self._run_code, self._model_code = state, run_name, model_name
+    def load(self, state: ExplorerState) -> None:
+        """Switch to another model or run, with no tensor shown."""
+        self._state = state
+        self._ref: Ref | None = None
+        self._at: dict[str, int] = {}
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
         self._last: tuple[Ref | None, int, Value] = (None, 0, None)
         self._dequantized = False
         self.show(None)
 
     def show(self, ref: Ref | None) -> None:
-        self._ref = ref
-        self._at: dict[str, int] = {}
+        """Show a tensor, or nothing. The sliders go back to the start unless it is the tensor already shown."""
+        if ref != self._ref:
+            self._ref, self._at = ref, {}
+        self._refresh()
+
+    def show_nonfinite(self, ref: Ref, occurrence: int) -> None:
+        """Show one occurrence of a tensor, with the sliders at its first NaN or, if it has none, its first Inf."""
+        self._ref, self._at = ref, {"occurrence": occurrence} | _nonfinite_position(self._state.value(ref, occurrence))
         self._refresh()
 
     @property
     def value(self) -> Value:
-        """The value on show: in a loop or a function, the chosen occurrence."""
+        """The raw value of the tensor shown. In a loop or a function, it is the chosen occurrence."""
         return None if self._ref is None else self._state.value(self._ref, self._at.get("occurrence", 0))
 
     def _slide(self, setting: str) -> None:
@@ -81,7 +90,8 @@ class ValueView(Panel):
                 self.fill("no_value", reason=self._state.reason(error), can_run=False)
 
     def _choice(self, ref: Ref) -> _ShownValue:
-        state, choice = self._state, self._occurrence(ref)
+        state, code = self._state, Code()
+        choice = self._occurrence(ref, code)
         if isinstance(items := choice.value, list) and items:
             choice.item = item = min(self._at.get("item", 0), len(items) - 1)
             choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
@@ -91,22 +101,27 @@ class ValueView(Panel):
             choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
         elif quantization and (self._dequantized or state.comparison):
             choice.value, choice.is_dequantized = dequantize(choice.value, quantization), True
-            whole = f"{self._run_code}.dequantized({literal(state.network.key(ref))})"
-            choice.code = whole if state.run and not choice.sliders else f"{choice.code}  # before scaling"
+            choice.notes.append("Dequantised here. The explorer's .value stays raw.")
+            if state.run and not choice.sliders:
+                choice.code = f"{code.expression(state.run)}.dequantized({literal(state.network.key(ref))})"
+            else:
+                choice.code = _dequantizing_code(choice.code, quantization)
+        choice.code = code.text(choice.code)
         return choice
 
-    def _occurrence(self, ref: Ref) -> _ShownValue:
+    def _occurrence(self, ref: Ref, code: Code) -> _ShownValue:
         run, key = self._state.run, literal(self._state.network.key(ref))
         recorded = run._store.values.get(ref, []) if run else []
         at = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
         if self._last[:2] != (ref, at):
             self._last = (ref, at, self._state.value(ref, at))
         value, missing = self._last[2], run._store.reasons.get(ref) if run and recorded else None
+        source = code.expression(run or self._state.model)
         if len(recorded) < 2 and not missing:
-            return _ShownValue(value, f"{self._run_code}[{key}]" if run else f"{self._model_code}.constant({key})")
+            return _ShownValue(value, f"{source}[{key}]" if run else f"{source}.constant({key})")
         slider = Slider("occurrence", "occurrence", at, len(recorded) - 1, f"{at} of {len(recorded):,}")
         notes = filter(None, [recorded[at].context, missing and f"Another time it has no value: {missing}."])
-        return _ShownValue(value, f"{self._run_code}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
+        return _ShownValue(value, f"{source}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
 
     def _fill_in(self, ref: Ref, choice: _ShownValue) -> None:
         value, quantization = choice.value, self._state.network.slot(ref).quantization
@@ -150,6 +165,24 @@ class ValueView(Panel):
             summary = statistics(choice.value)
             self._summaries[identity] = summary, histogram(choice.value, summary)
         return self._summaries[identity]
+
+
+def _nonfinite_position(value: Value) -> dict[str, int]:
+    """Return the slider positions that bring the first NaN into view, or else the first +inf or -inf."""
+    for matches in (np.isnan, lambda array: array == np.inf, np.isinf):
+        for item, array in enumerate(spread([value])):
+            if is_real(array) and (found := matches(array)).any():
+                index = np.unravel_index(found.argmax(), array.shape)
+                return {"item": item} | {str(axis): int(at) for axis, at in enumerate(index)}
+    return {}
+
+
+def _dequantizing_code(raw: str, quantization: Quantization) -> str:
+    """Wrap the code for a raw value in the formula. Scales per channel are too many to spell out, so it says so."""
+    if len(quantization.scale) > 1:
+        return f"{raw}  # raw integers, before each channel's scale"
+    zero_point = int(next(iter(quantization.zero_point), 0))
+    return f'(({raw}.astype("float64") - {zero_point}) * {float(quantization.scale[0])!r}).astype("float32")'
 
 
 def _described(value: list | dict | None) -> str:

@@ -145,6 +145,10 @@ def test_from_a_broken_file_to_a_working_one_by_clicks(lab, server):
         for button in ("Rename", "Apply 1 change"):
             page.get_by_role("button", name=button).click()
         page.get_by_label("File to save as").fill("mended.onnx")
+        notebook.holds("'mended.onnx' in explorer._repair_panel.html")
+        notebook.command("docmanager:save")
+        page.reload()
+        expect(page.get_by_label("File to save as")).to_have_value("mended.onnx", timeout=60_000)
         page.get_by_role("button", name="Save model").click()
         expect(page.locator(".gl-saved")).to_contain_text("mended.onnx")
         code = page.inner_text(".gl-repair .gl-code pre").replace("mended.onnx", "by_code.onnx")

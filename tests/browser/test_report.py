@@ -74,6 +74,14 @@ def test_the_keyboard_finds_an_output_by_its_name_and_never_chooses_among_namesa
     expect(page.locator("#tensor")).to_contain_text("graph output 4")
 
 
+@pytest.mark.parametrize(("name", "key"), [("attention/split:1", "key"), ("attention/split:0", "query")])
+def test_the_search_resolves_names_as_python_does(opened, name, key):
+    page = opened(gl.example("attention"))
+    page.get_by_label("Search tensors").fill(name)
+    page.keyboard.press("Enter")
+    expect(page.locator("#tensor .gl-title")).to_have_text(key)
+
+
 def test_quantised_values_are_shown_as_real_numbers(opened, tmp_path):
     model = gl.load(DATA / "tflite/int8_conv/model.tflite")
     np.savez(tmp_path / "v.npz", **{"PartitionedCall:0": np.array([[-128, -64, 64]], np.int8)})

@@ -1,5 +1,7 @@
 """What the explorer sends to the browser, checked without one."""
 
+import gc
+import html
 import importlib.util
 import json
 import re
@@ -7,6 +9,7 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 
 import graphlens as gl
 from graphlens.widgets.canvas import Canvas
@@ -16,7 +19,7 @@ from graphlens.widgets.state import ExplorerState
 from graphlens.widgets.value_view import ValueView
 from lab import until
 from needs import environment, unavailable
-from samples import DATA, chain, elements, floats, parse, words
+from samples import DATA, chain, elements, floats, parse, run_directly, same, words
 
 
 def sent(explorer):
@@ -25,6 +28,24 @@ def sent(explorer):
 
 def cells(view):
     return re.findall(r'<td title="\[.*?>(.*?)</td>', view.html)
+
+
+def click(component, *actions):
+    """Each action is a name, or a name and a value after a space."""
+    for action in actions:
+        name, _, value = action.partition(" ")
+        component._receive(None, {"action": name, "value": value}, None)
+
+
+def code_of(component):
+    return html.unescape(re.search("<pre>(.*)</pre>", component.html, re.DOTALL)[1])
+
+
+def evaluate(code):
+    """The value of the last line, with no variables defined."""
+    *statements, expression = code.splitlines()
+    exec("\n".join(statements), variables := {})
+    return eval(expression, variables)
 
 
 def test_what_is_sent_does_not_grow_with_the_model_or_the_tensor():
@@ -137,3 +158,146 @@ def test_the_run_button_reaches_other_runtimes(path, runtime):
     explorer._toolbar.actions["run"]("")
     until(lambda: explorer.run or explorer._notice.html, 120)
     assert explorer.run and explorer.model.outputs.key[0] in explorer.run, explorer._notice.html
+
+
+@pytest.mark.parametrize(
+    ("body", "first", "reaches"),
+    [
+        ("r = Sqrt(x) safe = Where(keep, r, x) y = Sqrt(safe)", "y", True),
+        ("r = Sqrt(x) y = Where(keep, x, r)", "r", True),
+        ("r = Sqrt(x) n = Neg(x) l = Log(n) y = Where(keep, r, n)", "r", False),
+        ("r = Sqrt(x) n = Neg(x) l = Log(n) both = Where(keep, r, l) y = Where(keep, l, both)", "l", True),
+        ("r = Sqrt(x) l = Log(x) y = Where(keep, r, l)", "l", True),
+        ("r = Sqrt(x) y = Loop(two, , r) <body = b (int64 i, bool go, float[2] a) => (bool go, float[2] l) { s = Where(keep, x, a) l = Log(s) }>", "r", True),
+        ("r = Sqrt(x) y = Loop(two, , r) <body = b (int64 i, bool go, float[2] a) => (bool go, float[2] l) { s = Where(keep, x, x) l = Log(s) }>", "l", True),
+    ],
+)  # fmt: skip
+def test_first_nan_prefers_one_that_reaches_an_output(body, first, reaches):
+    proto = parse(f"g (float[2] x) => (float[2] y) <bool[2] keep = {{0, 1}}, int64 two = {{2}}> {{ {body} }}")
+    assert np.isnan(run_directly(proto, [floats(-1, 1)])[0]).any() == reaches
+    model = gl.load(proto)
+    explorer = gl.explore(model, model.run([floats(-1, 1)]))
+    click(explorer._toolbar, "fault")
+    assert explorer.selection.key == first and ("reaches no output" not in explorer._notice.html) == reaches
+
+
+def test_first_nan_shows_the_iteration_and_the_element():
+    model = gl.load(
+        parse("""g (int64 n, float[3,20,20] x) => (float[3,20,20] y) <float one = {1}> {
+            y = Loop(n, , x) <body = b (int64 i, bool go, float[3,20,20] s) => (bool go, float[3,20,20] t) {
+                t = Sub(s, one) root = Sqrt(t) }> }""")
+    )
+    x = np.full((3, 20, 20), 10, np.float32)
+    x[2, 11, 17] = 3.5
+    explorer, seen = gl.explore(model, model.run([5, x])), []
+    explorer.observe(lambda _: seen.append(explorer.value), "selection")
+    with np.errstate(invalid="ignore"):
+        expected = np.sqrt(x - 4)
+    for _ in range(2):  # The second time, the tensor is selected already.
+        click(explorer._toolbar, "fault")
+        view = explorer._value_view
+        assert "iteration 3" in explorer._notice.html and "iteration 3" in view.html and "nan" in cells(view)
+        for value in (seen[0], explorer.value, evaluate(code_of(view))):
+            np.testing.assert_allclose(value, expected, rtol=1e-6)
+        click(view, "slide occurrence=0", "slide 0=0")
+
+
+@pytest.mark.parametrize(
+    ("index", "only", "said"),
+    [(0, None, "No operator gives"), (0, "a", "Not checked: 2 tensors"), (9, None, "Not checked: 2 tensors")],
+)
+def test_first_nan_says_what_it_did_not_check(index, only, said):
+    model = gl.load(parse("g (float[2] x, int64 i) => (float y) { a = Abs(x) b = Gather(a, i) y = Sqrt(b) }"))
+    explorer = gl.explore(model, model.run([floats(1, 2), index], only=only))
+    click(explorer._toolbar, "fault")
+    assert re.findall("No operator gives|Not checked: 2 tensors", explorer._notice.html) == [said]
+
+
+def test_shown_code_gives_its_own_explorers_value_with_no_variables():
+    texts = [f"g (float[1] x) => (float[1] y) {{ y = {op}(x) }}" for op in ("Neg", "Abs")]
+    runs = [gl.load(parse(text)).run([floats(2)]) for text in texts]
+    explorers = [gl.explore(parse(texts[0]), runs[0]), gl.explore(gl.compare(*runs))]
+    for explorer in explorers:
+        explorer.select("y")
+    assert [evaluate(code_of(explorer._value_view)).tolist() for explorer in explorers] == [[-2], [2]]
+
+
+def test_shown_code_follows_the_notebooks_variables(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell(user_ns={"model": gl.load(parse("g (float[1] x) => (float[1] y) { y = Neg(x) }"))})
+    monkeypatch.setattr("graphlens.widgets.code.get_ipython", lambda: shell)
+    shell.run_cell("import graphlens as lens; mine = model.run([[2.0]]); first = lens.explore(model, mine)")
+    first = shell.user_ns["first"]
+    first.select("y")
+    assert code_of(first._value_view) == 'mine["y"]'
+    shell.run_cell("mine = model.run([[5.0]])")
+    assert shell.ev(code_of(first._value_view)).tolist() == [-2]
+
+
+def test_the_code_for_a_repair_writes_the_file_that_save_did(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    explorer, _ = gl.explore(gl.example("broken").path), gl.explore(gl.example("attention"))
+    panel = explorer._repair_panel
+    click(explorer._tabs, "tab problems")
+    click(panel, "preview", "choose 0=0", "apply")
+    explorer.select("y")
+    click(panel, "type name=result", "rename", "apply", "save")
+    saved = tmp_path / "broken.fixed.onnx"
+    assert run_directly(saved, [floats(-3, -1, 1, 2)], ["result"])[0].shape == (4,)
+    by_clicks = saved.rename("by_clicks.onnx")
+    exec(code_of(panel), {})
+    assert saved.read_bytes() == by_clicks.read_bytes()
+
+
+@pytest.mark.parametrize("blank", ["", "  ", " .onnx"])
+def test_blank_names_are_refused(monkeypatch, tmp_path, blank):
+    monkeypatch.chdir(tmp_path)
+    explorer = gl.explore(chain(2))
+    explorer.select("t1")
+    click(explorer._repair_panel, f"type name={blank.removesuffix('.onnx')}", "rename")
+    assert "cannot be blank" in explorer._notice.html
+    click(explorer._repair_panel, "type name=u", "rename", "apply", f"type path={blank}", "save")
+    assert "Type a name for the file" in explorer._notice.html and not list(tmp_path.iterdir())
+
+
+def test_dequantised_values_agree_with_the_code_and_the_raw_value_is_called_raw(tmp_path):
+    model, raw = gl.load(DATA / "tflite/int8_conv/model.tflite"), np.array([[-128, -64, 64]], np.int8)
+    np.savez(tmp_path / "v.npz", **{"PartitionedCall:0": raw})
+    explorer = gl.explore(model, model.read_run(tmp_path / "v.npz"))
+    explorer.select("PartitionedCall:0")
+    click(view := explorer._value_view, "dequantize")
+    assert cells(view) == ["0", "0.25", "0.75"] and ".value stays raw" in view.html  # (q + 128) / 256
+    same(evaluate(code_of(view)), floats(0, 0.25, 0.75)[None])
+    same(explorer.value, raw)
+
+
+def test_the_code_for_a_dequantised_weight_gives_what_is_shown_or_says_raw():
+    model = gl.load(DATA / "tflite/int8_conv/model.tflite")
+    explorer, network = gl.explore(model), model._network
+    weights = [
+        ref for ref in network.refs() if network.slot(ref).quantization and network.nodes[ref[0]].kind == "constant"
+    ]
+    click(view := explorer._value_view, "dequantize")
+    assert weights
+    for ref in weights:
+        explorer.select(ref)
+        scale, zero_point, _ = network.slot(ref).quantization
+        stored, code = model.constant(ref), code_of(view)
+        expected = stored if "# raw" in code else (stored.astype(float) - zero_point[0]) * scale[0]
+        np.testing.assert_allclose(evaluate(code), expected, rtol=1e-6)
+
+
+def test_a_closed_explorer_leaves_no_values_on_disk():
+    model = gl.example("broken")
+    explorer = gl.explore(model, model.run())
+    folder = explorer.run._store.folder
+    explorer.select("x")
+    code = code_of(explorer._value_view)
+    click(explorer._tabs, "tab problems")
+    click(explorer._repair_panel, "preview", "apply", "undo", "preview", "apply")
+    assert folder.exists()
+    explorer.close()
+    gc.collect()
+    assert not folder.exists()
+    with pytest.raises(gl.GraphLensError, match="is gone"):
+        evaluate(code)

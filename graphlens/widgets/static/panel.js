@@ -41,6 +41,9 @@ function renderPanel({ model, el }) {
   };
   const send = (action, control) => {
     flush();
+    // The action must use the text in this view's box, even if another view was typed in since.
+    const box = control.closest(".gl-row")?.querySelector("input[type=text]");
+    if (box) model.send(message(box.dataset.input, box));
     model.send(message(action, control));
   };
 

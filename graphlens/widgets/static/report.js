@@ -38,12 +38,10 @@ function option({ ref, key, about }) {
   return make("button", { role: "option" }, { click: "pick", value: ref }, ...parts);
 }
 
-const named = (text) => data.tensors.filter(({ names }) => text && names.includes(text));
-
-function holding(text) {
-  const part = text.trim().toLowerCase();
-  return data.tensors.filter(({ names, op }) => [...names, op].some((word) => word.toLowerCase().includes(part)));
-}
+// Python resolved every name beforehand. A tensor that was left out of the page still counts as an answer.
+const answers = new Map(data.answers);
+const named = (text) => (answers.get(text) ?? []).map((ref) => tensors.get(ref) ?? { ref, key: text, about: "left out of this page" });
+const holding = (text) => data.tensors.filter(({ searched }) => searched.includes(text.trim().toLowerCase()));
 
 function table(first) {
   const rows = data.tensors.slice(first, first + PAGE).map(({ ref, key, about }) => {
