@@ -1,1 +1,1 @@
-"""What to show (tree, view, scene), how it looks (dot), and where it goes (layout, svg)."""
+"""Diagrams. A view says which groups are open, a scene lists its cards and links, and Graphviz lays that out as SVG."""

@@ -1,4 +1,4 @@
-"""The parts of a picture, free of any drawing language."""
+"""The items of a picture, described without reference to DOT or SVG."""
 
 from __future__ import annotations
 
@@ -40,6 +40,11 @@ class Row:
 
 @dataclass(eq=False)
 class Card:
+    """A box in the picture. It stands for a node, a folded `group`, or an output position of a graph.
+
+    `within` is the open group around it, and `flagged` counts the tensors inside that have a naming problem.
+    """
+
     id: str
     category: str
     title: str
@@ -58,13 +63,15 @@ class Card:
 
     @property
     def refs(self) -> list[Ref]:
-        """The tensors that are on show themselves, and not only as a stub that leads to them."""
+        """The tensors that this card shows itself. Those that a stub only points to are left out."""
         weights = (row.ref for row in self.rows if row.kind == "weight" and row.ref)
         return [*(cell.ref for cell in self.cells if not cell.more), *weights]
 
 
 @dataclass(eq=False)
 class Link:
+    """An edge between two cards. It carries the tensor `ref`, if any, into input `operand` of the head."""
+
     tail: Card
     head: Card
     ref: Ref | None
@@ -74,6 +81,8 @@ class Link:
 
 @dataclass(eq=False)
 class Scene:
+    """Everything that one picture shows, before layout."""
+
     root: Group
     cards: list[Card]
     links: list[Link]
@@ -82,4 +91,5 @@ class Scene:
     """Whether so many cards stand side by side that each should trade width for height."""
 
     def shows(self, ref: Ref) -> bool:
+        """Return whether the tensor has a cell or a weight row in this picture."""
         return any(ref in card.refs for card in self.cards)

@@ -1,4 +1,4 @@
-"""A finished picture."""
+"""The public result of drawing a model."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class Diagram:
 
     @property
     def dot(self) -> graphviz.Digraph:
+        """A copy of the Graphviz graph, which is yours to change."""
         return self._dot.copy()
 
     @property

@@ -30,7 +30,10 @@ _QUICK = {"nslimit": "1", "nslimit1": "1", "mclimit": "0.1", "splines": "line"}
 
 
 class Dot:
-    """`graph` is the DOT; `parts` says what each of its ids stands for."""
+    """The DOT for a scene. `graph` is the Graphviz graph, and `parts` maps each id in it to its scene item.
+
+    With `quick`, Graphviz is told to spend less effort on the layout.
+    """
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
         self._heat, self._narrow = scene.heat, scene.narrow
@@ -141,7 +144,10 @@ def _port(ref: Ref) -> str:
 
 
 def _text(text: str, colour: str, size: int, bold: bool = False) -> str:
-    """Graphviz expands backslashes even in HTML labels, and refuses an element that holds no text."""
+    """Return model text as an escaped HTML label, or nothing if it is blank.
+
+    Graphviz expands backslashes even in HTML labels, and refuses an element that holds no text.
+    """
     if not text.strip():
         return ""
     safe = html.escape(printable(text), quote=False).replace("\\", "\\\\").replace("]]", "]&#93;")

@@ -1,4 +1,4 @@
-"""Drawing one model: keeps its trees, and takes a view to a picture."""
+"""Choosing views of one model, and turning them into pictures."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from .view import View
 
 
 class Picture(NamedTuple):
+    """A finished diagram, with the view and the scene that it was made from."""
+
     view: View
     """The view that was drawn: a coarser one than was asked for, if the layout ran long."""
     scene: Scene
@@ -33,17 +35,20 @@ class Picture(NamedTuple):
 
 
 class Drawing:
+    """Draws one model, and caches its group trees. `constant` reads the small constants that cards spell out."""
+
     def __init__(self, network: Network, constant: Callable[[Ref], Value]) -> None:
         self._network, self._constant = network, constant
         self._tree = cache(lambda shapes: GroupTree(network, shapes=shapes))
 
     def tree(self, shapes: bool | None = None) -> GroupTree:
-        """Unless told, shape arithmetic shows only in a model that is small."""
+        """Return the group tree, with or without shape arithmetic. By default only a small model has it."""
         if shapes is None:
             shapes = sum(node.kind == "op" for node in self._network.nodes) <= MAX_CHILDREN
         return self._tree(bool(shapes))
 
     def view(self, focus: TensorLike | None, radius: int, expand: Any, shapes: bool | None) -> View:
+        """Return the view that the arguments of `Model.draw` ask for. Raises GraphLensError for bad ones."""
         tree = self.tree(shapes)
         if not isinstance(radius, Integral) or radius < 0:
             raise GraphLensError(f"{self._network.label}: radius is a whole number from 0 up, not {radius!r}.")
@@ -59,13 +64,15 @@ class Drawing:
         return view
 
     def around(self, tree: GroupTree, refs: list[Ref], radius: int) -> View:
+        """Return a view of the nodes within `radius` steps of the tensors, with shape arithmetic if they need it."""
         return View.around(self._showing(tree, refs), refs, radius)
 
     def reveal(self, view: View, ref: Ref) -> View:
+        """Return `view`, opened far enough to show the tensor, with shape arithmetic if it needs it."""
         return self.with_shapes(view, self._showing(view.tree, [ref]).shapes).reveal(ref)
 
     def with_shapes(self, view: View, shapes: bool) -> View:
-        """The same scopes open, in the tree with or without shape arithmetic."""
+        """Return a view with the same scopes open, with or without shape arithmetic."""
         tree = self.tree(shapes)
         if tree is view.tree:
             return view
@@ -76,7 +83,10 @@ class Drawing:
         return replace(switched, pinned=view.pinned)
 
     def picture(self, view: View, overlay: Overlay) -> Picture:
-        """A layout that runs long is stopped, and tried again with less on show and less care."""
+        """Lay out a view. A layout that takes too long is stopped, and tried again with a coarser view.
+
+        Raises LayoutTimeout if even the coarsest view takes too long.
+        """
         quick = False
         while True:
             scene = SceneBuilder(view, self._constant, overlay).build()
@@ -90,7 +100,7 @@ class Drawing:
                 view, quick = coarser or view, True
 
     def _showing(self, tree: GroupTree, refs: list[Ref]) -> GroupTree:
-        """`tree`, unless it hides one of the tensors among shape arithmetic."""
+        """Return `tree` or, if that hides one of the tensors, the tree with shape arithmetic."""
 
         def hidden(ref: Ref) -> bool:
             if tree.inlined.get(ref[0]) == "constant":

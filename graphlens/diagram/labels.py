@@ -29,15 +29,17 @@ _CATEGORIES = {
 
 
 def category(op: str) -> str:
+    """Return the colour category of an operator, guessed from its name. It affects only how a card looks."""
     return next((name for name, pattern in _CATEGORIES.items() if re.search(pattern, op.lower())), "arithmetic")
 
 
 def op_label(op: str) -> str:
+    """Return an operator's name, shortened and without the prefix of a fused TVM kernel."""
     return shortened(_KERNEL_PREFIX.sub("", op), NAME_WIDTH)
 
 
 def name_label(name: str, scope: tuple[str, ...]) -> str:
-    """A name without the scope that the picture already shows."""
+    """Return a name, shortened and without the scope that the picture already shows."""
     for separator in "/.":
         prefix = separator.join(scope) + separator
         if scope and name.removeprefix("/").startswith(prefix):
@@ -46,6 +48,7 @@ def name_label(name: str, scope: tuple[str, ...]) -> str:
 
 
 def type_label(dtype: str | None, shape: Shape | None) -> str:
+    """Return a compact type, such as `f32[1,16]`."""
     text = re.sub("|".join(_SHORT_DTYPES), lambda match: _SHORT_DTYPES[match[0]], dtype or "")
     if shape is None:
         return text or "?"
@@ -54,7 +57,7 @@ def type_label(dtype: str | None, shape: Shape | None) -> str:
 
 
 def value_label(network: Network, constant: Callable[[Ref], Value], ref: Ref) -> str:
-    """The value of a small constant, or else nothing."""
+    """Return the value of a small constant as text, or an empty string for any other tensor."""
     shape = network.slot(ref).shape
     if network.nodes[ref[0]].kind != "constant" or shape is None or len(shape) > 1:
         return ""

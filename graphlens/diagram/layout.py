@@ -1,4 +1,4 @@
-"""Running Graphviz, always in a child process: it can neither be interrupted nor trusted to finish."""
+"""Running Graphviz. It runs in a child process, since a layout cannot be interrupted and may never finish."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ _INSTALL = "Install Graphviz (apt install graphviz, brew install graphviz or win
 
 
 class LayoutTimeout(GraphLensError):
-    pass
+    """Graphviz did not finish within its time limit."""
+
 
 
 def render(source: str, format: str, time_limit: float) -> bytes:
+    """Lay out DOT source and return it in a Graphviz output format. Raises LayoutTimeout after `time_limit` seconds."""
     if dot := shutil.which("dot"):
         command = [dot, f"-T{format}"]
     elif importlib.util.find_spec("pygraphviz"):

@@ -31,12 +31,15 @@ class Heat:
         return sorted(steps) if sizes else [math.inf]
 
     def step(self, value: float) -> int:
+        """Return the colour step of a value, from 0 up to `HEAT_STEPS - 1`."""
         passed = sum(abs(value) >= bound for bound in self.bounds)
         return passed and passed + HEAT_STEPS - 1 - len(self.bounds)
 
 
 @dataclass(frozen=True)
 class Overlay:
+    """What a picture adds to the file's facts: types from a run, tensors with a naming problem, and colours."""
+
     types: Types | None = None
     flagged: Collection[Ref] = ()
     heat: Heat | None = None

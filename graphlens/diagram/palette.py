@@ -13,6 +13,8 @@ def _colour(light: str, dark: str) -> str:
 
 
 class CategoryColours(NamedTuple):
+    """The colours of the cards of one category of operators."""
+
     text_colour: str
     border: str
     fill: str

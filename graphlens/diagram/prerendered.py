@@ -17,6 +17,8 @@ _MAX_EXTRA, _RADIUS = 20, 2
 
 
 class PrerenderedViews(NamedTuple):
+    """The pictures that a report holds. `is_complete` is false if some groups got none."""
+
     pictures: dict[int, dict[str, Any]]
     """By group, or by a negative number for a neighbourhood, its `svg` and the `crumbs` that lead to it."""
     shown_in: dict[Ref, int]
@@ -25,7 +27,10 @@ class PrerenderedViews(NamedTuple):
 
 
 def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[Ref]) -> PrerenderedViews:
-    """Outer groups come first, so a limit costs only detail. A `featured` tensor in none gets a picture of its own."""
+    """Draw up to `limit` groups, outer ones first, so that the limit costs only detail.
+
+    A `featured` tensor that none of them shows gets an extra picture of its neighbourhood.
+    """
     tree = drawing.tree()
     pictures: dict[int, dict[str, Any]] = {}
     shown_in: dict[Ref, int] = {}

@@ -1,4 +1,4 @@
-"""From a view to cards and links. Whatever is folded, left out or beyond the view leaves a mark on a card."""
+"""From a view to cards and links. Whatever is folded or outside the view is mentioned on a card that it touches."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _SIDE_BY_SIDE = 5
 
 
 class SceneBuilder:
+    """Builds the scene of one view. Use each builder once."""
+
     def __init__(self, view: View, constant: Callable[[Ref], Value], overlay: Overlay) -> None:
         self._view, self._constant, self._overlay = view, constant, overlay
         self._tree, self._network = view.tree, view.tree.network
@@ -36,6 +38,7 @@ class SceneBuilder:
         self._outputs: dict[str, dict[Ref, None]] = {}
 
     def build(self) -> Scene:
+        """Make a card for each box of the view, link the cards, and replace long links by stubs."""
         for box, within in self._view.boxes():
             self._cards[box] = self._group_card(box, within) if isinstance(box, Group) else self._node_card(box, within)
         for box, card in self._cards.items():
@@ -117,6 +120,7 @@ class SceneBuilder:
             card.rows.append(Row("note", f"after {counted(reads, 'variable read')}"))
 
     def _connect(self, use: Use, card: Card, operand: int | None) -> None:
+        """Show one use of a tensor by a card: as a weight row, as an undefined name, or as links."""
         if use.source and use.source[0] in self._tree.inlined:
             card.rows.append(self._weight_row(use.source, card, operand))
         elif not use.possible_sources:
@@ -150,7 +154,7 @@ class SceneBuilder:
         return Row("weight", f"{_numbered(operand)}{name}", detail, ref, flagged=ref in self._overlay.flagged)
 
     def _add_results(self, graph: Graph) -> None:
-        """A box for each output position whose tensor is in view."""
+        """Add a card for each output position of the graph whose tensor is in view."""
         group = self._tree.graphs[graph.id]
         whole = not self._view.near and (group is self._view.root or group in self._view.opened)
         caller = self._cards.get(group.caller) if whole and group.caller is not None else None
@@ -199,7 +203,7 @@ class SceneBuilder:
         return cell
 
     def _card_of(self, node: int) -> Card | None:
-        """The card that shows a node or holds it folded."""
+        """Return the card that shows a node or the folded group around it, or None if it is out of view."""
         if node in self._cards:
             return self._cards[node]
         group = self._tree.group_of.get(node)

@@ -1,4 +1,4 @@
-"""Choosing the links that become a "from" row. Long edges are what makes a layout slow, and a picture tangled."""
+"""Choosing the links to replace by stubs, which are "from x" rows. Long edges make a layout slow and hard to read."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SMALL_PICTURE = 9
 
 
 def split_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], list[Link]]:
-    """The links to draw, and those to replace by stubs."""
+    """Return the links to draw as edges, and those to replace by stubs."""
     rank = _ranks(cards, links)
 
     def span(link: Link) -> int:
@@ -39,6 +39,7 @@ def split_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], 
 
 
 def widest_rank(cards: list[Card], links: list[Link]) -> int:
+    """Estimate how many cards stand side by side in the widest row of the layout."""
     return max(Counter(_ranks(cards, links).values()).values(), default=0)
 
 

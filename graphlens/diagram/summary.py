@@ -1,4 +1,4 @@
-"""The few lines by which a model presents itself."""
+"""The summary of a model that its repr, the explorer and the report show."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PORTS_SHOWN = 8
 
 
 def summary_lines(network: Network, title: str, facts: dict[str, str]) -> list[tuple[str, str]]:
-    """Pairs of a heading and a text, all printable. The first is the headline."""
+    """Return pairs of a heading and a text, all printable. The first pair is the model's name and size."""
     ops = Counter(node.op for node in network.nodes if node.kind == "op")
     shapes = [node.outputs[0].shape or () for node in network.nodes if node.kind == "constant"]
     stored = sum(math.prod(dim for dim in shape if isinstance(dim, int)) for shape in shapes)
@@ -28,11 +28,13 @@ def summary_lines(network: Network, title: str, facts: dict[str, str]) -> list[t
 
 
 def as_text(lines: list[tuple[str, str]]) -> str:
+    """Format summary lines for a terminal."""
     (label, headline), *rest = lines
     return "\n".join([f"{label}: {headline}", *(f"  {heading:<10} {text}" for heading, text in rest)])
 
 
 def as_html(lines: list[tuple[str, str]]) -> str:
+    """Format summary lines for a notebook, with all model text escaped."""
     (label, headline), *rest = lines
     cell = 'style="text-align: left; padding: 1px 12px 1px 0"'
     rows = "".join(

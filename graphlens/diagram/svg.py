@@ -18,6 +18,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def annotated(svg: bytes, parts: dict[str, SceneItem], network: Network) -> str:
+    """Return Graphviz's SVG with the classes, data attributes and tooltips that the canvas needs for picking."""
     root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = element.tag.removeprefix(f"{{{_SVG}}}")

@@ -1,4 +1,4 @@
-"""Which groups of a tree are open. Every step gives a new view that stays within the box budget."""
+"""Which groups of a model are open. Each change gives a new view, which keeps to `MAX_BOXES` where it can."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ Box = Group | int
 
 @dataclass(frozen=True)
 class View:
+    """An immutable choice of what to draw: the group `root`, with the groups in `opened` unfolded."""
+
     tree: GroupTree
     root: Group
     opened: tuple[Group, ...] = ()
-    """Oldest first."""
+    """The open groups, in the order in which they were opened."""
     near: tuple[int, ...] = ()
     """If set, exactly these nodes are shown, with no groups."""
     pinned: Ref | None = None
@@ -30,6 +32,7 @@ class View:
 
     @classmethod
     def overview(cls, tree: GroupTree, root: Group | None = None) -> View:
+        """Return the view that a group starts with. The default is the whole model."""
         view = cls(tree, root or tree.root)
         return view.enter(view.root)
 
@@ -62,7 +65,7 @@ class View:
 
     @classmethod
     def around(cls, tree: GroupTree, refs: list[Ref], radius: int) -> View:
-        """The producers of some tensors, and the nodes within `radius` steps upstream and downstream."""
+        """Return a view of the tensors' producers, and of the nodes within `radius` steps before and after them."""
         network = tree.network
         centre = [node for node, _ in refs if node not in tree.inlined]
         centre += [node for ref in refs if ref[0] in tree.inlined for node in network.consumers(ref)]
@@ -79,17 +82,22 @@ class View:
         return cls(tree, tree.root, near=near, pinned=refs[0])
 
     def boxes(self) -> Iterator[tuple[Box, Group | None]]:
-        """Each node and folded group on show, with the open group around it."""
+        """Yield each node and folded group in the view, with the open group around it."""
         if self.near:
             return ((node, None) for node in self.near)
         return self._boxes_in(self.root, set(self.opened))
 
     @property
     def size(self) -> int:
+        """The number of boxes in the view."""
         return sum(1 for _ in self.boxes())
 
     def open(self, group: Group) -> View:
-        """To stay within the budget, the groups opened longest ago close, and then the outer levels go out of view."""
+        """Open a group and those around it.
+
+        If there are then too many boxes, the groups opened longest ago close, and after that the outer levels leave the
+        view.
+        """
         path = group.path
         root = self.root if self.root in path else self.tree.root
         path = path[path.index(root) + 1 :]
@@ -104,6 +112,7 @@ class View:
         return view
 
     def close(self, group: Group) -> View:
+        """Fold a group and all that is open inside it."""
         return replace(self, opened=tuple(other for other in self.opened if group not in other.path))
 
     def reveal(self, ref: Ref) -> View:
@@ -113,7 +122,7 @@ class View:
         return replace(self.open(tree.group_of[node]), pinned=ref)
 
     def coarser(self) -> View | None:
-        """The same with about half as much on show, or None if nothing more can go."""
+        """Return a view that shows about half as much, or None if nothing more can be left out."""
         if len(self.near) > 1:
             return replace(self, near=self.near[: len(self.near) // 2])
         if self.opened and not self.near:
@@ -132,7 +141,7 @@ class View:
                     yield from self._boxes_in(body, opened)
 
     def _inner(self, group: Group) -> list[Group]:
-        """Its groups, and the bodies of its nodes."""
+        """Return the group's child groups, and the bodies of its nodes."""
         return [inner for box in group.children for inner in ([box] if isinstance(box, Group) else self._bodies(box))]
 
     def _bodies(self, box: Box) -> list[Group]:

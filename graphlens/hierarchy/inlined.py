@@ -1,4 +1,4 @@
-"""Nodes that get no box of their own, and show as a row in the cards that read them."""
+"""Inlined nodes: those that get no box of their own, and are listed in the nodes that read them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,11 @@ _SHAPE_OPS = {
 
 
 def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
-    """Weights and, with `arithmetic`, whatever is computed from constants and shapes alone. Each with its kind."""
+    """Map each node to inline to its kind: "constant", "derived" (from constants alone) or "shape".
+
+    Weights are always inlined, and the other two kinds only with `arithmetic`. A node stays a node if nothing reads it,
+    or if it is a graph's output or a candidate of an undecided use.
+    """
     consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
     needed = {use.source[0] for graph in network.graphs for use in graph.outputs if use.source}
     needed |= {node for node, _ in network.possible_readers}
@@ -47,7 +51,7 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
 
 
 def _is_weight(node: Node) -> bool:
-    """A constant, or the handle of a variable."""
+    """Return whether the node is a constant or the handle of a variable."""
     if node.kind == "constant" or node.inputs:
         return node.kind == "constant"
     return [slot.dtype for slot in node.outputs.values()] == [_HANDLE]

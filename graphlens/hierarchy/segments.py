@@ -1,4 +1,4 @@
-"""Cutting a long list of nodes into segments that few tensors cross."""
+"""Splitting a long list of nodes into segments that few tensors cross."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _SEGMENT_LENGTH = 24
 
 
 def flow_order(network: Network, ordered: list[int]) -> list[int]:
-    """Depth-first from the results, deepest input first. Unlike file order, this keeps each branch together."""
+    """Reorder topologically sorted nodes so that each branch stays together, which file order does not ensure.
+
+    The walk is depth first from the results, and takes the deepest input first.
+    """
     depth: dict[int, int] = {}
     producers: dict[int, list[int]] = {}
     for node in ordered:
@@ -35,7 +38,7 @@ def flow_order(network: Network, ordered: list[int]) -> list[int]:
 
 
 def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
-    """Split items, each a list of nodes, into segments of about equal length, at the places where least is live."""
+    """Split items, each a list of nodes, into segments of about equal length, where fewest tensors cross."""
     place = {node: index for index, nodes in enumerate(items) for node in nodes}
     last_read: dict[Ref, int] = {}
     for node, index in place.items():

@@ -1,4 +1,4 @@
-"""A model as a tree of groups, each of which holds few enough things to draw."""
+"""A model as a tree of groups, each of which has few enough children to draw."""
 
 from __future__ import annotations
 
@@ -28,6 +28,12 @@ _WEIGHT_STEM = re.compile(r"([A-Za-z][\w.]*?)(?:/|[._](?:weight|bias|[wb](?:_0)?
 
 @dataclass(eq=False)
 class Group:
+    """A set of nodes that can be folded into one box. Its children are groups and node ids.
+
+    A group is a whole graph, a name scope, or a segment: consecutive nodes that were grouped only because there are
+    many.
+    """
+
     kind: Literal["graph", "scope", "segment"]
     label: str
     graph: int
@@ -38,25 +44,34 @@ class Group:
     caller: int | None = None
     """For a subgraph or function, the node that it is drawn beside. It is then no child of its parent."""
     span: range = range(0)
-    """Its place in `GroupTree.order`."""
+    """The positions of its nodes in `GroupTree.order`."""
     is_unused: bool = False
     """Whether it holds what leads to no output, and so opens only when asked."""
 
     @property
     def path(self) -> list[Group]:
-        """From the main graph down to this group."""
+        """The groups from the main graph down to this one, both included."""
         return [*self.parent.path, self] if self.parent else [self]
 
 
 class Contents(NamedTuple):
+    """What a group holds, counted by operator, and the tensors that cross its boundary."""
+
     ops: Counter[str]
     inputs: list[Use]
-    """Its uses of tensors from outside."""
+    """The group's uses of tensors from outside."""
     outputs: list[Ref]
-    """Its tensors that are read outside, or returned."""
+    """The group's tensors that are read outside, or returned."""
 
 
 class GroupTree:
+    """The groups of one model. Each node is in exactly one, given by `group_of`, unless it is `inlined`.
+
+    `groups` lists them by id, and `graphs` has the group of each graph. `order` lists the nodes depth first, so that
+    each group's nodes are consecutive. With `shapes`, shape arithmetic is kept as ordinary nodes. `contents(group)`
+    gives a group's `Contents`.
+    """
+
     @in_bulk()
     def __init__(self, network: Network, *, shapes: bool) -> None:
         self.network, self.shapes = network, shapes
@@ -74,6 +89,7 @@ class GroupTree:
         self.contents = cache(self._contents)
 
     def holds(self, group: Group, node: int) -> bool:
+        """Return whether the node is in the group, at any depth."""
         return self._place.get(node, -1) in group.span
 
     def _contents(self, group: Group) -> Contents:
@@ -104,6 +120,7 @@ class GroupTree:
         return group
 
     def _fill(self, group: Group, ordered: list[Node]) -> None:
+        """Give a group these nodes as children, nested by scope. A few inputs stay outside every scope."""
         network = self.network
         inputs = [node.id for node in ordered if node.kind == "input"]
         ungrouped = set(inputs) if len(inputs) <= _FEW_INPUTS else set()
@@ -143,6 +160,7 @@ class GroupTree:
         return self._folded(group, children)
 
     def _folded(self, group: Group, children: list[Group | int]) -> list[Group | int]:
+        """Return the children as they are, or split into segments if there are too many to draw."""
         if len(children) <= (OPENED_WHOLE if all(isinstance(child, int) for child in children) else MAX_CHILDREN):
             return children
         return [
@@ -161,6 +179,7 @@ class GroupTree:
         return Group("segment", label, group.graph, group.scope, self._folded(group, children))
 
     def _link(self, group: Group, parent: Group | None) -> None:
+        """Number a group and all that it holds, and record each one's parent and span."""
         group.id, group.parent, start = len(self.groups), parent, len(self.order)
         self.groups.append(group)
         for child in group.children:
@@ -177,7 +196,7 @@ class GroupTree:
         group.span = range(start, len(self.order))
 
     def _link_uncalled(self, groups: list[Group]) -> None:
-        """Graphs that no node leads to are listed in the main graph."""
+        """Add the graphs that no node calls, under one extra group in the main graph."""
         others = Group("segment", "other graphs", 0, (), id=len(self.groups), parent=self.root)
         self.groups.append(others)
         start = len(self.order)
@@ -191,7 +210,10 @@ class GroupTree:
 
 
 def _unused_nodes(network: Network) -> set[int]:
-    """What leads to no output, if that includes other entry points, such as a SavedModel's save and restore."""
+    """Return the nodes that lead to no output, if they include other entry points.
+
+    A SavedModel's save and restore functions are an example.
+    """
     if not any(node.bodies for node in network.nodes_of(network.main)):
         return set()
     ports = (node for use in network.main.inputs + network.main.outputs for node, _ in use.possible_sources)

@@ -1,4 +1,4 @@
-"""Templates, scripts and styles."""
+"""Loading the templates, scripts and styles that ship with the package."""
 
 from __future__ import annotations
 
@@ -13,21 +13,23 @@ from ..graph import text
 
 
 def static(*names: str) -> str:
-    """Files joined into one text: a widget's module is sent as a string, so it cannot import its neighbours."""
+    """Return these static files joined into one text. A widget's module is sent as a string, so it cannot import."""
     return "\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names)
 
 
 def module(render: str, *names: str) -> str:
-    """A widget's ES module, whose view is drawn by the function `render`."""
+    """Return a widget's ES module, made of the named scripts. The JavaScript function `render` draws its view."""
     return f"{static('theme.js', *names)}\nexport default {{ render: {render} }};"
 
 
 @cache
 def stylesheet() -> str:
+    """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
     return f"{static('style.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in the template of that name. All values are HTML-escaped."""
     return _TEMPLATES.get_template(f"{template}.html").render(values).strip()
 
 

@@ -10,10 +10,13 @@ from ..values.run import Run
 
 
 class _Stopped(Exception):
-    pass
+    """Raised inside the progress callback, to abandon a run."""
+
 
 
 class BackgroundRun:
+    """A run on a thread of its own. Start it with `thread.start()`. The callbacks are called on that thread."""
+
     def __init__(
         self,
         work: Callable[[Progress], Run],
@@ -27,6 +30,7 @@ class BackgroundRun:
         self.thread = threading.Thread(target=lambda: on_end(self._outcome(work)), daemon=True)
 
     def stop(self) -> None:
+        """Ask the run to end. It does so at its next progress report."""
         self._stopping = True
 
     def _outcome(self, work: Callable[[Progress], Run]) -> Run | Exception | None:

@@ -18,6 +18,11 @@ from .panel import Component
 
 
 class Canvas(Component):
+    """The interactive diagram. It holds the current view, and sends the browser a new SVG when that changes.
+
+    `on_pick` gets each tensor that the user clicks, and `on_change` is called after the view or the selection changes.
+    """
+
     _esm = module("renderCanvas", "camera.js", "canvas.js")
     _css = stylesheet()
     svg = traitlets.Unicode().tag(sync=True)
@@ -38,10 +43,11 @@ class Canvas(Component):
         self.load(model, overlay or Overlay())
 
     def load(self, model: Model, overlay: Overlay) -> None:
+        """Show the overview of a model, with nothing selected."""
         self._drawing, self._overlay = model._drawing, overlay
         self.picture: Picture = self._drawing.picture(View.overview(self._drawing.tree()), overlay)
-        self.place: Group = self.view.root
-        """Where the user is, for the breadcrumb."""
+        self.current_group: Group = self.view.root
+        """The group that the breadcrumb ends at."""
         self.simplified = False
         with self.hold_sync():
             self.svg, self.selected, self.framing = self.picture.diagram.svg, "", self.framing + 1
@@ -55,37 +61,44 @@ class Canvas(Component):
         return parse_ref(self.selected) if self.selected else None
 
     def select(self, ref: Ref | None) -> None:
+        """Highlight a tensor, or none, and open whatever groups hide it."""
         with self.hold_sync():
             if ref and not self.picture.scene.shows(ref):
                 self._show(self._drawing.reveal(self.view, ref))
             self.selected = ref_text(ref) if ref else ""
         if ref and not self.view.near:
-            shown = [group for group in self.view.tree.group_of.get(ref[0], self.place).path if self._is_open(group)]
-            self.place = shown[-1] if shown else self.view.root
+            shown = [
+                group for group in self.view.tree.group_of.get(ref[0], self.current_group).path if self._is_open(group)
+            ]
+            self.current_group = shown[-1] if shown else self.view.root
         self._on_change()
 
     def toggle(self, number: int) -> None:
+        """Open the group with this id, or close it if it is open."""
         group = self.view.tree.groups[number]
         closing = group in self.view.opened
         self._show(self.view.close(group) if closing else self.view.enter(group))
-        self.place = group.parent if closing and group.parent else group
+        self.current_group = group.parent if closing and group.parent else group
         self._on_change()
 
     def go_to(self, number: int) -> None:
-        """Show one group alone."""
-        self.place = self.view.tree.groups[number]
-        self._show(View.overview(self.view.tree, self.place), reframe=True)
+        """Show only the group with this id."""
+        self.current_group = self.view.tree.groups[number]
+        self._show(View.overview(self.view.tree, self.current_group), reframe=True)
         self._on_change()
 
     def show_near(self, refs: list[Ref], radius: int) -> None:
+        """Show only the nodes within `radius` steps of these tensors."""
         self._show(self._drawing.around(self.view.tree, refs, radius), reframe=True)
         self._on_change()
 
     def show_shapes(self, shapes: bool) -> None:
+        """Show or hide the nodes that only compute shapes and constants."""
         self._show(self._drawing.with_shapes(self.view, shapes), reframe=True)
         self._on_change()
 
     def set_overlay(self, overlay: Overlay) -> None:
+        """Draw the same view again with other types, flags or colours."""
         self._overlay = overlay
         self._show(self.view)
 
@@ -101,8 +114,8 @@ class Canvas(Component):
         before = self.view
         self.picture = self._drawing.picture(view, self._overlay)
         self.simplified = self.view is not view
-        if not self._is_open(self.place):
-            self.place = self.view.root
+        if not self._is_open(self.current_group):
+            self.current_group = self.view.root
         with self.hold_sync():
             self.svg = self.picture.diagram.svg
             self.framing += reframe or self.view.root is not before.root or self.view.near != before.near

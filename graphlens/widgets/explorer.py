@@ -1,4 +1,4 @@
-"""The explorer: joins the parts, and keeps them in step with the selection."""
+"""The explorer, which lays out the components and keeps them in step with the selection."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ from .value_view import ValueView
 
 
 def explore(source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> Explorer:
-    """A widget for a model, a comparison or anything that `load` takes. `python` is for its Run button."""
+    """Return an explorer for a model, a comparison or anything that `load` takes.
+
+    `run` gives the values to show. `python` names the interpreter that the Run button uses.
+    """
     if isinstance(source, Comparison):
         return Explorer(source._b.model, run, python=python, comparison=source)
     return Explorer(as_model(source), run, python=python)
@@ -95,12 +98,12 @@ class Explorer(ipywidgets.VBox):
 
     @property
     def model(self) -> Model:
-        """The model on show: the one given, or the result of the repairs applied to it."""
+        """The model being shown: the one given, or the result of the repairs applied to it."""
         return self._state.model
 
     @property
     def run(self) -> Run | None:
-        """The run on show: the one given, or the one that the Run button made."""
+        """The run being shown: the one given, or the one that the Run button made."""
         return self._state.run
 
     @property
@@ -146,7 +149,7 @@ class Explorer(ipywidgets.VBox):
         super().notify_change(change)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        """With a still picture, for wherever the notebook is shown without its kernel."""
+        """Add a still picture to the widget, for wherever the notebook is shown without its kernel."""
         return {**super()._repr_mimebundle_(**kwargs), "image/svg+xml": self._canvas.svg}
 
     def __repr__(self) -> str:
@@ -158,6 +161,7 @@ class Explorer(ipywidgets.VBox):
 
     @contextmanager
     def _handling_action(self) -> Iterator[None]:
+        """Hold the lock during a user's action, and show any error in the notice."""
         with self._lock:
             try:
                 yield
@@ -200,7 +204,7 @@ class Explorer(ipywidgets.VBox):
             self._canvas.go_to(0)
 
     def _switch(self, state: ExplorerState) -> None:
-        """Show another model, or another run of this one, in all parts at once."""
+        """Show another model, or another run of this one, in all components at once."""
         with ExitStack() as held:
             for component in self._components:
                 held.enter_context(component.hold_sync())

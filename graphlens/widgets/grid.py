@@ -13,6 +13,8 @@ ROWS, COLUMNS = 8, 6
 
 
 class Slider(NamedTuple):
+    """A slider from 0 to `last`. The browser reports it by `name`, and `reading` is the text beside it."""
+
     name: str
     label: str
     value: int
@@ -21,6 +23,8 @@ class Slider(NamedTuple):
 
 
 class GridCell(NamedTuple):
+    """One element of an array, as it is shown."""
+
     text: str
     tooltip: str
     tint: float
@@ -28,6 +32,8 @@ class GridCell(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """The visible elements by row, the indices that label rows and columns, and the sliders that move the window."""
+
     sliders: list[Slider]
     columns: range | None
     rows: list[tuple[int | None, list[GridCell]]]
@@ -42,9 +48,10 @@ def grid(
     columns: int = COLUMNS,
     minus: np.ndarray | None = None,
 ) -> Grid:
-    """`at` holds the sliders' places. The last two axes are rows and columns; a vector wraps into rows.
+    """Return a window of an array. The last two axes are its rows and columns, and a vector wraps into rows.
 
-    With `minus`, it shows the difference from that array.
+    `at` has each slider's position by name, and `largest` is the magnitude that gets the strongest tint. With `minus`,
+    the cells show the difference from that array.
     """
     spans = [1] * (array.ndim - 2) + ([rows, columns] if array.ndim > 1 else [rows * columns] * array.ndim)
     windows, sliders = [], []
@@ -56,7 +63,7 @@ def grid(
             reading = f"{start}" if span == 1 else f"{start}:{window.stop}"
             sliders.append(Slider(str(axis), f"axis {axis}", start, last, f"{reading} of {size:,}"))
 
-    def entry(*index: int) -> GridCell:
+    def cell(*index: int) -> GridCell:
         value = array[index] if minus is None else float(array[index]) - float(minus[index])
         tint = 0.0
         if array.dtype.kind not in "OSUc":
@@ -68,9 +75,9 @@ def grid(
     if array.size == 0:
         return Grid([], None, [])
     if array.ndim == 0:
-        return Grid([], None, [(None, [entry()])])
+        return Grid([], None, [(None, [cell()])])
     if array.ndim == 1:
         lines = [windows[0][start : start + columns] for start in range(0, len(windows[0]), columns)]
-        return Grid(sliders, None, [(line[0], [entry(index) for index in line]) for line in lines])
+        return Grid(sliders, None, [(line[0], [cell(index) for index in line]) for line in lines])
     outer = [window[0] for window in windows[:-2]]
-    return Grid(sliders, windows[-1], [(r, [entry(*outer, r, c) for c in windows[-1]]) for r in windows[-2]])
+    return Grid(sliders, windows[-1], [(r, [cell(*outer, r, c) for c in windows[-1]]) for r in windows[-2]])

@@ -18,6 +18,8 @@ _PAGE_SIZE = 8
 
 
 class Page(NamedTuple):
+    """One page of a list: its items, its number, the position of its first item, and the length of the whole list."""
+
     items: Sequence[Any]
     number: int
     first: int
@@ -25,22 +27,25 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, items: Sequence[Any], number: int, size: int) -> Page:
+        """Return page `number` of the items, or the nearest page that exists."""
         number = min(max(number, 0), max(len(items) - 1, 0) // size)
         return cls(items[number * size : (number + 1) * size], number, number * size, len(items))
 
 
 def output_rows(network: Network) -> list[Row]:
-    """An undecided output has a row for each candidate."""
+    """Return a row for each output of the model. An undecided output has a row for each candidate."""
     return [(at, ref) for at, use in enumerate(network.main.outputs) for ref in use.possible_sources or [None]]
 
 
 class Listing(Panel):
+    """The Outputs and Table tabs. `on_pick` gets the tensor of each row that the user clicks."""
+
     def __init__(self, on_pick: Callable[[Ref], None]) -> None:
         super().__init__("listing", pick=lambda ref: on_pick(parse_ref(ref)), page=self._turn, filter=self._filter)
         self._mode, self._text, self._page = "", "", 0
 
     def show(self, mode: str, network: Network, types: Types, selected: Ref | None) -> None:
-        """`mode` is "outputs", "table", or anything else for nothing. The page follows the selection."""
+        """Show the "outputs" or the "table", at the page of the selected tensor. Any other `mode` shows nothing."""
         if mode != self._mode:
             self._text, self._page = "", 0
         self._mode, self._network, self._types, self._selected = mode, network, types, selected

@@ -1,4 +1,4 @@
-"""The base of every part of the explorer."""
+"""The base classes of the explorer's components."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .assets import module, render
 class Component(anywidget.AnyWidget):
     """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`.
 
-    Style sheets are global to the page, so only the parts that can stand alone carry one.
+    Style sheets are global to the page, so only the components that can stand alone carry one.
     """
 
     error = traitlets.Unicode().tag(sync=True)
@@ -46,14 +46,19 @@ class Component(anywidget.AnyWidget):
 
 
 class Panel(Component):
-    """HTML from a template. Its elements name their actions in data-click, data-input, data-change and data-enter."""
+    """A component that shows HTML from a template.
+
+    Its elements name their actions in the attributes data-click, data-input, data-change and data-enter.
+    """
 
     _esm = module("renderPanel", "panel.js")
     html = traitlets.Unicode().tag(sync=True)
 
     def fill(self, template: str, **values: Any) -> None:
+        """Show the template of that name, filled in with `values`."""
         self.html = render(template, **values)
 
 
 def error_text(error: Exception) -> str:
+    """Return an error's message, with its type in front if it is not one of ours."""
     return str(error) if isinstance(error, GraphLensError) else f"{type(error).__name__}: {error}"

@@ -15,6 +15,8 @@ _SHOWN = 30
 
 
 class Picker(Panel):
+    """Finds tensors by name, by part of a name or operator, or by a pasted error message that mentions them."""
+
     _css = stylesheet()
 
     def __init__(self, network: Network, on_pick: Callable[[Ref], None]) -> None:
@@ -23,6 +25,7 @@ class Picker(Panel):
         self.search("")
 
     def search(self, text: str) -> None:
+        """List the tensors that match the text. An empty text closes the list."""
         exact, refs, heading = self.network.names.find(text), self._matches(text), ""
         if len(exact) > 1:
             heading = f"{len(exact):,} tensors answer to this name. Choose one."
@@ -32,7 +35,7 @@ class Picker(Panel):
         self.fill("picker", network=self.network, refs=refs[:_SHOWN], more=max(len(refs) - _SHOWN, 0), heading=heading)
 
     def submit(self, text: str) -> None:
-        """Enter picks only where there is nothing to choose among."""
+        """Pick the tensor that matches the text if there is exactly one, and otherwise list the matches."""
         refs = self.network.names.find(text) or self._matches(text) or names_in(text, self.network)
         if len(refs) == 1:
             self._pick(refs[0])
@@ -40,7 +43,7 @@ class Picker(Panel):
             self.search(text)
 
     def _matches(self, text: str) -> list[Ref]:
-        """Exact answers first, then operators' outputs, then inputs and constants."""
+        """Return the exact answers first, then operators' outputs, then inputs and constants."""
         names, nodes = self.network.names, self.network.nodes
         holding = names.containing(text.strip()) if text.strip() else []
         return list(dict.fromkeys([*names.find(text), *sorted(holding, key=lambda ref: nodes[ref[0]].kind != "op")]))

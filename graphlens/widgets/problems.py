@@ -1,4 +1,4 @@
-"""The findings, the tensors of one side by side, and what a target answers to a name."""
+"""The Problems tab: a model's naming problems, and what each target answers to a name."""
 
 from __future__ import annotations
 
@@ -23,12 +23,16 @@ _FIRST_ELEMENTS = 4
 
 
 class Answer(NamedTuple):
+    """What one target gives when it is asked for an input or an output by name."""
+
     target: str
     side: Side
     lookup: Lookup
 
 
 class Problems(Panel):
+    """Lists the findings of `check` for the chosen target. An opened finding shows its tensors side by side."""
+
     def __init__(
         self, on_pick: Callable[[Ref], None], on_open: Callable[[list[Ref]], None], on_target: Callable[[], None]
     ) -> None:
@@ -47,17 +51,20 @@ class Problems(Panel):
         self._selected: Ref | None = None
 
     def load(self, state: ExplorerState) -> None:
+        """Check another model or run, and list its findings from the first page."""
         self._state, self._model, self._page = state, state.model, 0
         self._opened: Finding | None = None
         self.findings = state.model._check(self.target, state.run)
         self._refresh()
 
     def show(self, visible: bool, selected: Ref | None) -> None:
+        """Show or hide the tab, and mark the selected tensor in it."""
         self._visible, self._selected = visible, selected
         self._refresh()
 
     @property
     def serious(self) -> list[Finding]:
+        """The errors and warnings, without the notes."""
         return [finding for finding in self.findings if finding.severity != "note"]
 
     def _choose_target(self, name: str) -> None:
@@ -102,7 +109,7 @@ class Problems(Panel):
         )
 
     def _answers(self, name: str) -> list[Answer]:
-        """From the chosen target, or else from each of the format's own. An input answers only if it is found."""
+        """Ask the chosen target for a name, or else each of the format's own. Inputs are listed only if found."""
         model, answers = self._model, []
         for target in [model._target(self.target)] if self.target else model._format.targets:
             sides = filter(target.lookups, reversed(SIDES))
@@ -111,7 +118,7 @@ class Problems(Panel):
         return answers
 
     def _first_elements(self, ref: Ref) -> str:
-        """The first few elements."""
+        """Return the first few elements of a tensor as text, or why there are none."""
         run = self._state.run
         try:
             value = run[ref] if run else self._model.constant(ref)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import GraphLensError
+from ..files.paths import expanded
 from ..graph.records import Ref
 from ..model import Model, Repair
 from ..naming.plan import Question
@@ -45,6 +46,8 @@ class AppliedStep(NamedTuple):
 
 
 class RepairPanel(Panel):
+    """The repair controls under the Problems tab. `on_switch` gets the state to show after Apply or Undo."""
+
     def __init__(self, problems: Problems, on_switch: Callable[[ExplorerState], None]) -> None:
         super().__init__(
             "repair",
@@ -65,12 +68,14 @@ class RepairPanel(Panel):
         self._texts: dict[str, str] = {}
 
     def load(self, state: ExplorerState) -> None:
+        """Switch to another model or run. The undo history stays, and any preview is dropped."""
         self._state, self._saved_as = state, ""
         self._model = state.model
         self._texts.setdefault("path", _default_file_name(state.model))
         self.cancel()
 
     def show(self, visible: bool, selected: Ref | None) -> None:
+        """Show or hide the controls. `selected` is the tensor that Rename acts on."""
         self._visible, self._selected = visible, selected
         self._refresh()
 
@@ -80,6 +85,7 @@ class RepairPanel(Panel):
         super().close()
 
     def cancel(self) -> None:
+        """Drop the previewed repair and the choices made for it."""
         self._preview: RepairStep | None = None
         self._questions: list[Question] = []
         self._choices: dict[str, str] = {}
@@ -172,7 +178,7 @@ class RepairPanel(Panel):
             key=self._selected and self._model._network.key(self._selected),
             applied=len(self._history),
             texts=self._texts,
-            saved_as=self._saved_as and Path(self._saved_as).expanduser().absolute(),
+            saved_as=self._saved_as and expanded(self._saved_as).absolute(),
             code=self._code(),
         )
 

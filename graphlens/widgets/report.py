@@ -57,6 +57,8 @@ def report(
 
 
 class _Page:
+    """Builds a report's HTML. With `elements`, it includes weights, inputs and single elements."""
+
     def __init__(self, state: ExplorerState, elements: bool) -> None:
         self._state, self._network, self._elements = state, state.network, elements
         self._findings = state.model._check(None, state.run)
@@ -70,6 +72,7 @@ class _Page:
         self._answers = _answers(self._network)
 
     def html(self, verdict: str) -> str:
+        """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
         network, comparison = self._network, self._state.comparison
         drawing = Drawing(network, self._state.model._document.constant if self._elements else _refuse_constant)
         culprit = comparison.culprit if comparison else None

@@ -1,4 +1,4 @@
-"""What the explorer or a report is about: a model, perhaps a run of it, and perhaps how those compare with another."""
+"""The data that an explorer or a report shows."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ ERROR = "error"
 
 
 class Counterpart(NamedTuple):
+    """The key of the matching tensor in a comparison's model a, and the difference from it. Either may be None."""
+
     key: str | None
     measured: Difference | None
 
@@ -39,6 +41,8 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class ExplorerState:
+    """A model, with an optional run of it and an optional comparison in which it is model b."""
+
     model: Model
     run: Run | None = None
     comparison: Comparison | None = None
@@ -46,6 +50,7 @@ class ExplorerState:
 
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
+        """Make the state for a model, a comparison or anything that `load` takes. Raises if `run` does not fit."""
         if not isinstance(source, Comparison):
             model = as_model(source)
             return cls(model, model._adopt(run))
@@ -59,15 +64,19 @@ class ExplorerState:
 
     @property
     def colourings(self) -> list[str]:
+        """The names of the numbers by which the diagram can be coloured."""
         return [ERROR, *STATISTICS] if self.comparison else list(STATISTICS)
 
     def type(self, ref: Ref) -> Type:
+        """Return the dtype and shape that the run saw, or else the declared ones."""
         return self.run._type(ref) if self.run else self.network.slot(ref).type
 
     def awaits_run(self, ref: Ref) -> bool:
+        """Return whether the tensor lacks a value only because there is no run yet."""
         return self.run is None and self.network.nodes[ref[0]].kind != "constant"
 
     def value(self, ref: Ref, occurrence: int) -> Value:
+        """Return one occurrence of a tensor's raw value. Raises ValueUnavailable with the reason."""
         if self.awaits_run(ref):
             key = self.network.key(ref)
             raise ValueUnavailable(f"{self.network.label}: {key!r} has no value yet. Press Run, or pass a run.")
@@ -76,6 +85,7 @@ class ExplorerState:
         return self.run._occurrence(ref, min(occurrence, self.run._count(ref) - 1))
 
     def counterpart(self, ref: Ref) -> Counterpart | None:
+        """Return what the comparison knows of a tensor, or None if no values were compared."""
         if self.comparison is None or self.comparison._blame is None:
             return None
         measures = self.comparison._blame.measures
@@ -83,6 +93,7 @@ class ExplorerState:
         return Counterpart(left and measures.matching.a.network.key(left), measures.differences.get(ref))
 
     def overlay(self, findings: Iterable[Finding], colouring: str) -> Overlay:
+        """Return the diagram's overlay, which flags the tensors of `findings`. An empty `colouring` means none."""
         heat = None
         if colouring == ERROR:
             heat = self.comparison._heat if self.comparison else None
@@ -105,5 +116,5 @@ class ExplorerState:
         return Fault(None, "No operator gives NaN or Inf, other than as a mask.")
 
     def reason(self, error: Exception) -> str:
-        """An error's message without the model's name, which the page shows already."""
+        """Return an error's message without the model's name, which the page shows already."""
         return str(error).removeprefix(f"{self.network.label}: ")

@@ -13,6 +13,8 @@ _FOCUS_RADIUS = 2
 
 
 class Toolbar(Panel):
+    """The bar above the canvas. It changes the canvas's view itself, and `actions` handle its other buttons."""
+
     def __init__(self, canvas: Canvas, **actions: Callable[[str], object]) -> None:
         super().__init__(
             "toolbar",
@@ -24,6 +26,7 @@ class Toolbar(Panel):
         self._canvas = canvas
 
     def show(self, state: ExplorerState, colouring: str, running: BackgroundRun | None) -> None:
+        """Draw the bar again for the canvas's current view and for the run in progress, if any."""
         self.fill("toolbar", canvas=self._canvas, state=state, colouring=colouring, running=running)
 
     def _toggle_focus(self) -> None:

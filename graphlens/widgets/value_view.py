@@ -37,6 +37,8 @@ class _ShownValue:
 
 
 class ValueView(Panel):
+    """Shows one tensor's value, with sliders for its occurrence, sequence item and axes, and the code for it."""
+
     _css = stylesheet()
 
     def __init__(self, state: ExplorerState) -> None:
@@ -145,7 +147,7 @@ class ValueView(Panel):
         )
 
     def _side_by_side(self, ref: Ref, choice: _ShownValue, largest: float) -> dict[str, Grid]:
-        """This value, the other model's and their difference, in the same window."""
+        """Return the same window of this value, of the other model's and of their difference, or no grids."""
         comparison, counterpart, value = self._state.comparison, self._state.counterpart(ref), choice.value
         is_placed = not (choice.occurrence and choice.item is not None)  # Earlier sequences may have any length.
         if not (comparison and counterpart and counterpart.measured and is_placed and is_real(value)):

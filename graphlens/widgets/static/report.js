@@ -1,4 +1,4 @@
-// The report's stand-in for the kernel: it answers the canvas and the panels from what was worked out beforehand.
+// A report has no kernel, so this answers the canvas and the panels from what was worked out beforehand.
 
 const LISTED = 50;
 const PAGE = 200;
