@@ -1,4 +1,4 @@
-"""The targets that apply to a model of any format."""
+"""The targets that apply to a model of any format: converters and code generators that respell tensor names."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .mends import renaming
 from .targets import Entry, Keying, Target, each, ports, tensors
 
 
-def _numbered(network: Network) -> Iterator[tuple[Ref, str, int]]:
+def _indexed_tensors(network: Network) -> Iterator[tuple[Ref, str, int]]:
     """Each tensor with its name and index. Where the format has no index, its place in its graph stands in."""
     for graph in network.graphs:
         for place, ref in enumerate(network.refs(graph)):
@@ -21,37 +21,40 @@ def _numbered(network: Network) -> Iterator[tuple[Ref, str, int]]:
             yield ref, slot.name, place if slot.flat_index is None else slot.flat_index
 
 
-def _member(name: str) -> str:
+def _member_name(name: str) -> str:
     return f"_{spelling.underscored(name)}"
 
 
 def _acl_variables(network: Network) -> Iterator[Entry]:
-    for ref, name, _ in _numbered(network):
-        variable = _member(name) if name else f"tensor_{ref[0]}"
+    """The two C++ variables that nnc-acl declares for each tensor: its own, and one for its shape."""
+    for ref, name, _ in _indexed_tensors(network):
+        variable = _member_name(name) if name else f"tensor_{ref[0]}"
         if name or len(network.nodes[ref[0]].outputs) == 1:
             yield from (Entry(variable, ref, generated=not name), Entry(f"{variable}_shape", ref, generated=True))
 
 
 def _loco_kept(network: Network) -> list[Ref]:
-    """It keeps the names of one input and one output."""
+    """The tensors whose names loco keeps: the first input and the first output."""
     return [*network.required_inputs[:1], *list(network.output_positions)[:1]]
 
 
 def _loco_names(network: Network) -> Iterator[Entry]:
+    """The name that loco writes for each tensor."""
     kept = _loco_kept(network)
-    for ref, name, index in _numbered(network):
+    for ref, name, index in _indexed_tensors(network):
         yield Entry(name, ref) if ref in kept else Entry(f"t_{index}", ref, generated=True)
 
 
 def _luci_validated(network: Network) -> Iterator[Entry]:
-    return (Entry(name, ref) for ref, name, _ in _numbered(network) if len(network.nodes[ref[0]].outputs) == 1)
+    """The names that luci checks. It skips the results of operators with several outputs."""
+    return (Entry(name, ref) for ref, name, _ in _indexed_tensors(network) if len(network.nodes[ref[0]].outputs) == 1)
 
 
 def _luci_generated(network: Network) -> Iterator[Entry]:
     """The names that older exporters make up for unnamed tensors, and the real names that look like them."""
-    unnamed = {f"t_{index}": ref for ref, name, index in _numbered(network) if not name}
+    unnamed = {f"t_{index}": ref for ref, name, index in _indexed_tensors(network) if not name}
     yield from (Entry(key, ref, generated=True) for key, ref in unnamed.items())
-    yield from (Entry(name, ref) for ref, name, _ in _numbered(network) if name in unnamed)
+    yield from (Entry(name, ref) for ref, name, _ in _indexed_tensors(network) if name in unnamed)
 
 
 def _displaced(network: Network, spelled: Iterable[Entry]) -> Iterator[Entry]:
@@ -110,7 +113,7 @@ def one_name_kept(network: Network) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-def _slashless(name: str) -> str:
+def _without_slashes(name: str) -> str:
     return name.replace("/", "_")
 
 
@@ -130,7 +133,7 @@ CONVERTERS = (
         "source",
         (
             Keying(
-                tensors(each(_member)),
+                tensors(each(_member_name)),
                 "raises",
                 "declares the member {key} twice, which does not compile",
                 reserved=("_parameters", "_paramSize"),
@@ -142,9 +145,9 @@ CONVERTERS = (
         "ONE's nnc interpreter: a file for each input and output, with `_` for `/`.",
         "source",
         (
-            Keying(ports("input", _slashless), "merges", "reads them all from one .dat file, {key}", "input"),
+            Keying(ports("input", _without_slashes), "merges", "reads them all from one .dat file, {key}", "input"),
             Keying(
-                ports("output", _slashless),
+                ports("output", _without_slashes),
                 "last",
                 "overwrites {hidden} with {winner} in one .hdf5 file, {key}",
                 "output",

@@ -276,3 +276,12 @@ def test_an_operator_may_write_a_variable_but_not_an_input():
     assert model.check().empty
     (message,) = gl.load(build([tensor("x")], [("NEG", [0], [0])], [0], [0])).check().message
     assert message.startswith("Tensor 0 is an input, but is also written by NEG")
+
+
+def test_an_operator_that_is_prepared_only_during_the_run_loses_only_its_own_result():
+    tensors = [tensor("x"), tensor("where", (1, 1), "INT64"), tensor("bad"), tensor("neg")]
+    operators = [("WHERE", [0], [1]), ("LOGICAL_AND", [1], [2]), ("NEG", [0], [3])]
+    run = gl.load(build(tensors, operators, [0], [2, 3])).run([floats(1, 0, 3)])
+    same(run["where"], np.argwhere(floats(1, 0, 3)))
+    same(run["neg"], -floats(1, 0, 3))
+    assert list(run.failures.op) == ["LOGICAL_AND"] and "bad" not in run

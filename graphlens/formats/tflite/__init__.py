@@ -1,1 +1,1 @@
-"""TFLite and Circle, which share a schema but for a few types and operators."""
+"""TFLite and Circle, two flatbuffer formats with nearly the same schema. dialects.py has what differs."""

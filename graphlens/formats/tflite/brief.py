@@ -1,4 +1,4 @@
-"""The worker's brief. The runtimes go by index, so names do not matter."""
+"""Describes a run for the LiteRT or TICO worker. Both runtimes address tensors by index, so names do not matter."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ...graph.records import Graph, Node, Ref
 from ...graph.types import is_array_type
 from ...values.capture import Request
 from .dialects import CIRCLE_DIALECT
-from .network import INTERMEDIATE, SCRATCH, UNWRITTEN, VARIABLE, FlatNetwork
+from .network import INTERMEDIATE, SCRATCH, UNWRITTEN, VARIABLE, TFLiteNetwork
 from .schema import ModelFile
 
 _NEVER_WRITTEN = {
@@ -23,7 +23,11 @@ _NEVER_WRITTEN = {
 }
 
 
-def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
+def brief(network: TFLiteNetwork, request: Request) -> dict[str, Any]:
+    """What the worker needs to run the model and to report each tensor by its (node, slot).
+
+    Raises GraphLensError if a tensor is missing, or if a feed would replace stored data.
+    """
     if network.dangling:
         raise GraphLensError(f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} is missing.")
     if stored := [ref for ref in request.feeds if network.nodes[ref[0]].kind == "constant"]:
@@ -31,24 +35,24 @@ def brief(network: FlatNetwork, request: Request) -> dict[str, Any]:
             f"{network.label}: input {network.key(stored[0])!r} has a stored value, which the runtime holds read-only. "
             "Leave it out."
         )
-    doubts = _doubts(network)
+    unreliable = _unreliable_tensors(network)
     return {
-        "model": request.lend(_runnable(network.file)),
+        "model": request.lend(_model_for_runtime(network.file)),
         "operator_codes": [tuple(code) for code in network.file.codes],
-        "graphs": [_graph(network, graph, doubts) for graph in network.graphs],
+        "graphs": [_graph(network, graph, unreliable) for graph in network.graphs],
         "feeds": {network.index(ref): record for ref, record in request.feeds.items()},
         "keep": request.keep,
-        "doubts": doubts,
+        "unreliable": unreliable,
     }
 
 
-def _runnable(file: ModelFile) -> Content:
+def _model_for_runtime(file: ModelFile) -> Content:
     """The file, or a copy without the quantisation parameters that mean nothing but would mislead the runtime.
 
     TFLite Micro never looks at a bias's quantised axis, but LiteRT refuses the model over it. TICO would take a scale
     of 0 at its word, so it gets empty lists of scales and zero points.
     """
-    addresses = [*file.stray_axes, *(file.zero_scales if file.dialect is CIRCLE_DIALECT else ())]
+    addresses = [*file.invalid_axes, *(file.zero_scales if file.dialect is CIRCLE_DIALECT else ())]
     if not addresses:
         return file.content
     data = bytearray(file.content.read())
@@ -57,7 +61,8 @@ def _runnable(file: ModelFile) -> Content:
     return Content(bytes(data), file.content.label)
 
 
-def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[str, Any]:
+def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[Ref, str]) -> dict[str, Any]:
+    """One subgraph, as plain data. It is "replayable" if calling it again must give the same values."""
     index = network.subgraph_indices[graph.id]
     subgraph, nodes = network.file.subgraphs[index], network.nodes_of(graph)
     refs = [ref for node in nodes if node.kind != "constant" for ref in node.refs]
@@ -71,15 +76,19 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
             "stateful": _is_stateful(network, node),
             "inputs": operator.inputs,
             "outputs": operator.outputs,
-            "results": [network.index(ref) for ref in node.refs if ref not in doubts],
+            "results": [network.index(ref) for ref in node.refs if ref not in unreliable],
             "bodies": node.bodies,
-            "keeps_arguments": all(_outlasts_run(network, use.source, doubts) for use in node.inputs.values()),
+            "arguments_readable": all(
+                _is_readable_after_run(network, use.source, unreliable) for use in node.inputs.values()
+            ),
         }
         for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
     ]
-    variables = [network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in doubts]
+    variables = [
+        network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in unreliable
+    ]
     is_impure = variables or any(operator.is_custom or is_random(operator.op) for operator in subgraph.operators)
-    is_sound = all(ref not in doubts for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
+    is_sound = all(ref not in unreliable for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
     return {
         "id": graph.id,
         "index": index,
@@ -88,13 +97,13 @@ def _graph(network: FlatNetwork, graph: Graph, doubts: dict[Ref, str]) -> dict[s
         "operators": operators,
         "operators_at": subgraph.operators_at,
         "outputs_at": subgraph.outputs_at,
-        "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in doubts},
+        "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in unreliable},
         "variables": variables,
-        "repeatable": is_sound and not is_impure,
+        "replayable": is_sound and not is_impure,
     }
 
 
-def _is_stateful(network: FlatNetwork, node: Node) -> bool:
+def _is_stateful(network: TFLiteNetwork, node: Node) -> bool:
     """Whether an operator, or one in a subgraph that it runs, takes a variable or a resource such as a hash table."""
 
     def operators(graph: int) -> list[Node]:
@@ -106,11 +115,12 @@ def _is_stateful(network: FlatNetwork, node: Node) -> bool:
     return any(network.nodes[ref[0]].op == VARIABLE or network.slot(ref).dtype == "opaque<resource>" for ref in sources)
 
 
-def _outlasts_run(network: FlatNetwork, ref: Ref | None, doubts: dict[Ref, str]) -> bool:
-    return ref is not None and ref not in doubts and network.nodes[ref[0]].op != VARIABLE
+def _is_readable_after_run(network: TFLiteNetwork, ref: Ref | None, unreliable: dict[Ref, str]) -> bool:
+    """Whether the tensor's memory still holds, after the run, the value that its readers got."""
+    return ref is not None and ref not in unreliable and network.nodes[ref[0]].op != VARIABLE
 
 
-def _reading_unwritten(network: FlatNetwork) -> set[int]:
+def _graphs_reading_unwritten(network: TFLiteNetwork) -> set[int]:
     """The graphs that read memory which nothing wrote, and those that call them."""
     graphs = {s.graph for s, use in network.uses() if use.source and network.is_read_unwritten(use.source, s.node)}
     while callers := {node.graph for node in network.nodes if graphs.intersection(node.bodies)} - graphs:
@@ -118,22 +128,22 @@ def _reading_unwritten(network: FlatNetwork) -> set[int]:
     return graphs
 
 
-def _doubts(network: FlatNetwork) -> dict[Ref, str]:
+def _unreliable_tensors(network: TFLiteNetwork) -> dict[Ref, str]:
     """The tensors whose memory will not hold their value after a run, each with the reason."""
-    doubts: dict[Ref, str] = {}
-    unsound = _reading_unwritten(network)
+    unreliable: dict[Ref, str] = {}
+    unsound = _graphs_reading_unwritten(network)
     for node in network.nodes:
         reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None
         sources = [use.source for use in node.inputs.values() if use.source]
         sources = [source for source in sources if network.nodes[source[0]].op != SCRATCH]
-        reads_rubbish = any(source in doubts or network.is_read_unwritten(source, node.id) for source in sources)
-        if reads_rubbish or unsound.intersection(node.bodies):
+        reads_unwritten = any(source in unreliable or network.is_read_unwritten(source, node.id) for source in sources)
+        if reads_unwritten or unsound.intersection(node.bodies):
             reason = "it is computed from memory that nothing wrote"
         if reason:
-            doubts |= dict.fromkeys(node.refs, reason)
+            unreliable |= dict.fromkeys(node.refs, reason)
     for *earlier, last in network.writers.values():
-        doubts |= dict.fromkeys(earlier, f"{network.nodes[last[0]].title} overwrites it")
+        unreliable |= dict.fromkeys(earlier, f"{network.nodes[last[0]].title} overwrites it")
     for ref in network.refs():
         if not is_array_type(network.slot(ref).dtype):
-            doubts.setdefault(ref, "its type has no numpy equivalent")
-    return doubts
+            unreliable.setdefault(ref, "its type has no numpy equivalent")
+    return unreliable

@@ -1,4 +1,4 @@
-"""Decoding a stored tensor. What cannot be decoded exactly raises ValueError with the reason."""
+"""Decodes the data of stored tensors."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ _BAD_LAYOUT = "its sparse layout is damaged"
 
 
 def decode(file: ModelFile, tensor: StoredTensor) -> np.ndarray:
+    """The tensor as a dense array of its own, with strings as bytes objects.
+
+    Raises ValueError, with the reason, if the data cannot be decoded exactly.
+    """
     if tensor.stored_otherwise:
         raise ValueError(file.dialect.other_storage)
     if tensor.dtype is None or not is_array_type(tensor.dtype):
@@ -27,7 +31,7 @@ def decode(file: ModelFile, tensor: StoredTensor) -> np.ndarray:
     data = file.content.read(*tensor.data)
     with file.content.open() as stream:
         if sparsity := Table(Reader(stream, file.content.size), tensor.pointer).table(TENSOR_SPARSITY):
-            places = _places(sparsity, tensor.shape, len(data))
+            places = _sparse_coordinates(sparsity, tensor.shape, len(data))
             values = _elements(data, tensor.dtype, len(places[0]))
             dense = np.zeros(tensor.shape, values.dtype)
             dense[places] = values
@@ -36,6 +40,7 @@ def decode(file: ModelFile, tensor: StoredTensor) -> np.ndarray:
 
 
 def _elements(data: bytes, dtype: str, count: int) -> np.ndarray:
+    """A flat array of `count` elements. Types narrower than a byte are unpacked."""
     if dtype == "object":
         return _strings(data, count)
     if len(data) != (needed := stored_size(numpy_dtype(dtype), count)):
@@ -47,7 +52,7 @@ def _elements(data: bytes, dtype: str, count: int) -> np.ndarray:
 
 
 def _strings(data: bytes, count: int) -> np.ndarray:
-    """A count, the offset of each string and of the end, and then the strings."""
+    """The strings in a buffer that holds their count, the offset of each and of the end, and then their bytes."""
     if not count:
         return np.empty(0, object)
     stored, *offsets = np.frombuffer(data, "<i4", count + 2).tolist()
@@ -56,7 +61,7 @@ def _strings(data: bytes, count: int) -> np.ndarray:
     return np.array([data[start:end] for start, end in pairwise(offsets)], object)
 
 
-def _places(sparsity: Table, shape: tuple[int, ...], size: int) -> tuple[np.ndarray, ...]:
+def _sparse_coordinates(sparsity: Table, shape: tuple[int, ...], size: int) -> tuple[np.ndarray, ...]:
     """The coordinates of a sparse tensor's stored elements.
 
     They are the leaves of a tree with a level for each axis and then for each axis of a block, in traversal order.

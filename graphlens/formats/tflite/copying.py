@@ -1,4 +1,7 @@
-"""Copying a table with all that it refers to, which takes knowing the kind of each of its fields."""
+"""Copies a flatbuffer table with all that it refers to.
+
+A flatbuffer does not say which of its fields are offsets, so each kind of table that is copied has a Layout here.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,13 @@ a union's Layouts by tag."""
 
 
 class Vector(NamedTuple):
+    """In a Layout, a vector of scalars of this many bytes each."""
+
     width: int
 
 
-class UnknownField(Exception):
-    """It might be an offset, which cannot be moved without knowing what it leads to."""
+class UnknownFieldError(Exception):
+    """A table has a field that its Layout lacks. It might be an offset, so the table cannot be copied safely."""
 
 
 _STRING = object()
@@ -35,21 +40,23 @@ SIGNATURE: Layout = ([KEY], [KEY], _STRING, _STRING, 4)
 
 
 def tensor_layout(dialect: Dialect) -> Layout:
+    """The Layout of the Tensor table in this dialect's schema."""
     quantization = (Vector(4), Vector(4), Vector(4), Vector(8), 1, _DETAILS[dialect.identifier], 4)
     storage = struct.calcsize(dialect.storage_code)
     return _INTS, 1, 4, _STRING, quantization, 1, _SPARSITY, _INTS, 1, [(_INTS, 1, 1)], storage
 
 
 def renamed_copy(table: Table, layout: Layout, field: int, name: bytes) -> bytes:
-    """A flatbuffer of its own, whose root is the copy."""
+    """A flatbuffer whose root is a copy of `table`, with `name` in the string field `field`."""
     builder = Builder()
     builder.Finish(_copy(builder, table, layout, {field: builder.CreateString(name)}))
     return bytes(builder.Output())
 
 
 def _copy(builder: Builder, table: Table, layout: Layout | None, given: dict[int, int]) -> int:
+    """Write the table and return the builder's offset of it. `given` has the offsets of fields that are replaced."""
     if layout is None or any(table.fields[len(layout) :]):
-        raise UnknownField
+        raise UnknownFieldError
     present = {field: kind for field, kind in enumerate(layout) if table.address(field) and field not in given}
     parts = {field: _part(builder, table, field, kind) for field, kind in present.items() if not isinstance(kind, int)}
     builder.StartObject(len(layout))
@@ -64,6 +71,7 @@ def _copy(builder: Builder, table: Table, layout: Layout | None, given: dict[int
 
 
 def _part(builder: Builder, table: Table, field: int, kind: Any) -> int:
+    """Write what an offset field leads to, and return the builder's offset of it."""
     if kind is _STRING:
         return builder.CreateString(table.string(field))
     if isinstance(kind, Vector):

@@ -8,6 +8,8 @@ from ...values.process import Runtime
 
 
 class Dialect(NamedTuple):
+    """One of the two formats: its file identifier, its runtime, and where its schema departs from the other's."""
+
     title: str
     identifier: bytes
     runtime: Runtime

@@ -1,4 +1,4 @@
-"""A TFLite or Circle model, joined from the parts in this folder."""
+"""The Document of a TFLite or Circle model, through which the rest of graphlens reads, runs and edits it."""
 
 from __future__ import annotations
 
@@ -24,11 +24,13 @@ from .rules import RULES
 from .schema import ModelFile
 
 
-class FlatDocument:
+class TFLiteDocument:
+    """One model file and its network. It never changes: an edit gives a new document, which is held in memory."""
+
     rules = RULES
 
     def __init__(self, file: ModelFile, label: str, signature: int | None) -> None:
-        """`signature` is the number of the one that picks the main graph. Unlike its name, that survives a repair."""
+        """`signature` picks the main graph by its place in the file, which a repair keeps though it may rename it."""
         self._file, self._signature = file, signature
         self.runtime = file.dialect.runtime
         self._network = read_network(file, None if signature is None else file.signatures[signature], label)
@@ -48,22 +50,23 @@ class FlatDocument:
     def reserved_names(self) -> set[str]:
         return set()
 
-    def edited(self, plan: Plan) -> FlatDocument:
+    def edited(self, plan: Plan) -> TFLiteDocument:
         label = self.network.label
         with reading(label, self._file.dialect.title):  # An edit may reach parts that loading had no need of.
             content = Content(edited_bytes(self._network, plan), label)
-            return FlatDocument(ModelFile(content, self._file.dialect), label, self._signature)
+            return TFLiteDocument(ModelFile(content, self._file.dialect), label, self._signature)
 
     def files(self, path: Path) -> Files:
         return {path: self._file.content.chunks()}
 
 
 def _is_shuffled(network: Network, ref: Ref) -> bool:
-    """Only the option of the FULLY_CONNECTED that takes it as weights says so."""
+    """Whether a FULLY_CONNECTED takes the tensor as weights in a kernel's own order. The tensor does not say so."""
     readers = [site.node for site in network.readers.get(ref, ()) if site.node is not None and site.number == 1]
     return any(network.nodes[node].attrs().get("weights_format", "DEFAULT") != "DEFAULT" for node in readers)
 
 
-def open_document(content: Content, dialect: Dialect, label: str, signature: str | None) -> FlatDocument:
+def open_document(content: Content, dialect: Dialect, label: str, signature: str | None) -> TFLiteDocument:
+    """Parse a model. Its main graph is the subgraph of the signature with this name, or else subgraph 0."""
     file = ModelFile(content, dialect)
-    return FlatDocument(file, label, None if signature is None else signature_number(file, signature, label))
+    return TFLiteDocument(file, label, None if signature is None else signature_number(file, signature, label))

@@ -12,24 +12,28 @@ from typing import NamedTuple
 from ...errors import GraphLensError
 from ...naming.plan import Plan
 from .archive import find_archive, shift_archive
-from .copying import KEY, SIGNATURE, Layout, UnknownField, renamed_copy, tensor_layout
+from .copying import KEY, SIGNATURE, Layout, UnknownFieldError, renamed_copy, tensor_layout
 from .flatbuffer import Reader, Table
 from .metadata import reordered_metadata
-from .network import FlatNetwork
-from .schema import KEY_NAME, SIGNATURE_NAME, SUBGRAPH_PORTS, TENSOR_NAME, Key, ModelFile, Signature
+from .network import TFLiteNetwork
+from .schema import KEY_NAME, SIGNATURE_NAME, SUBGRAPH_PORTS, TENSOR_NAME, ModelFile, Signature, SignatureKey
 
 _ALIGNMENT = 64
 """Whatever follows the flatbuffer moves by a multiple of this, and so stays aligned for any kernel."""
 
 
-class NewName(NamedTuple):
-    """A patch for a plan."""
+class SignatureRename(NamedTuple):
+    """A patch in a Plan that renames a signature or one of its keys."""
 
-    holder: Key | Signature
+    holder: SignatureKey | Signature
     name: str
 
 
-def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
+def edited_bytes(network: TFLiteNetwork, plan: Plan) -> bytes:
+    """The model file with the plan's new names and orders. Tensor indices and weights stay as they are.
+
+    Raises GraphLensError if the edit would lose a field, or leave the metadata describing the wrong tensors.
+    """
     file = network.file
     if plan.node_names:
         raise GraphLensError(f"{network.label}: {file.dialect.title} operators have no names. Rename their tensors.")
@@ -40,9 +44,9 @@ def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
             for ref, name in plan.tensor_names.items():
                 editor.rename(network.stored(ref).pointer, TENSOR_NAME, name, tensor_layout(file.dialect))
             for holder, name in plan.patches:
-                field, layout = (KEY_NAME, KEY) if isinstance(holder, Key) else (SIGNATURE_NAME, SIGNATURE)
+                field, layout = (KEY_NAME, KEY) if isinstance(holder, SignatureKey) else (SIGNATURE_NAME, SIGNATURE)
                 editor.rename(holder.pointer, field, name, layout)
-        except UnknownField as error:
+        except UnknownFieldError as error:
             raise GraphLensError(
                 f"{network.label}: there is no room for the name {name!r}, and making some would lose a field that is "
                 "newer than graphlens. Name the tensor where the model is exported."
@@ -62,12 +66,14 @@ def edited_bytes(network: FlatNetwork, plan: Plan) -> bytes:
 
 
 class _Editor:
+    """Collects new parts, and the pointers that must lead to them, until `result` writes both into a copy."""
+
     def __init__(self, file: ModelFile, reader: Reader) -> None:
         self._file, self._reader = file, reader
         self._archive = find_archive(file.content)
-        starts = [*file.outside.values(), *([self._archive.start] if self._archive else [])]
+        starts = [*file.external_offsets.values(), *([self._archive.start] if self._archive else [])]
         # New parts go before the weights and the archive that may follow the flatbuffer.
-        self._end = min((start for start in starts if start >= file.reach), default=file.content.size)
+        self._end = min((start for start in starts if start >= file.parsed_end), default=file.content.size)
         self._added = bytearray()
         self._targets: dict[int, int] = {}
         records = [tensor for subgraph in file.subgraphs for tensor in subgraph.tensors]
@@ -76,7 +82,7 @@ class _Editor:
         self._uses = Counter(map(reader.follow, pointers))
 
     def rename(self, pointer: int, field: int, name: str, layout: Layout) -> None:
-        """A table that lacks the field, or that stands for several records, is replaced by a copy."""
+        """Set a string field of the table at `pointer`. A table that lacks it, or is shared, is replaced by a copy."""
         table, raw = Table(self._reader, pointer), name.encode()
         if table.address(field) and self._uses[table.position] == 1:
             self._targets[table.address(field)] = self._add(struct.pack("<I", len(raw)) + raw + b"\0")
@@ -85,6 +91,7 @@ class _Editor:
             self._targets[pointer] = self._add(copy) + struct.unpack_from("<I", copy)[0]
 
     def set_indices(self, pointer: int, field: int, indices: list[int]) -> None:
+        """Replace a vector of tensor indices that the table at `pointer` already has."""
         vector = struct.pack(f"<I{len(indices)}i", len(indices), *indices)
         self._targets[Table(self._reader, pointer).address(field)] = self._add(vector)
 
@@ -97,7 +104,7 @@ class _Editor:
         data, added = bytearray(self._file.content.read()), self._added + bytes(-len(self._added) % _ALIGNMENT)
         for pointer, target in self._targets.items():
             struct.pack_into("<I", data, pointer, target - pointer)
-        for address, offset in self._file.outside.items():
+        for address, offset in self._file.external_offsets.items():
             if offset >= self._end:
                 struct.pack_into("<Q", data, address, offset + len(added))
         if self._archive and self._archive.start >= self._end:
@@ -105,5 +112,6 @@ class _Editor:
         return b"".join([memoryview(data)[: self._end], added, memoryview(data)[self._end :]])
 
     def _add(self, part: bytes) -> int:
+        """Append an aligned part, and return the file offset that it will have."""
         self._added += bytes(-(self._end + len(self._added)) % 8) + part
         return self._end + len(self._added) - len(part)

@@ -9,28 +9,36 @@ import struct
 from typing import Any, BinaryIO, NamedTuple
 
 OFFSET_SIZE = 4
-_REREADS = 8
-_SLACK = 1 << 20
+_READS_PER_BYTE = 8
+_EXTRA_READ_BYTES = 1 << 20
 
 
 class Extent(NamedTuple):
+    """A range of bytes in the file."""
+
     offset: int
     length: int
 
 
 class Reader:
+    """Reads little-endian numbers and bytes at file offsets.
+
+    It raises ValueError for a range outside the file, and once it has read several times as much as the file holds.
+    """
+
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self._stream, self._size = stream, size
         # Parts may be shared, so a small file can describe an enormous tree.
-        self._budget = _REREADS * size + _SLACK
+        self._budget = _READS_PER_BYTE * size + _EXTRA_READ_BYTES
         self._vtables: dict[int, tuple[int, ...]] = {}
-        self.reach = 0
+        self.parsed_end = 0
         """The end of the furthest part that has been seen."""
 
     def require(self, offset: int, length: int) -> Extent:
+        """Check that a range lies in the file, without reading it."""
         if offset < 0 or length < 0 or offset + length > self._size:
             raise ValueError(f"it has {self._size:,} bytes, but refers to {length:,} at byte {offset:,}")
-        self.reach = max(self.reach, offset + length)
+        self.parsed_end = max(self.parsed_end, offset + length)
         return Extent(offset, length)
 
     def read(self, offset: int, length: int) -> bytes:
@@ -48,10 +56,11 @@ class Reader:
         return self.numbers(code, offset, 1)[0]
 
     def follow(self, pointer: int) -> int:
+        """The file offset to which the relative offset stored at `pointer` leads."""
         return pointer + self.number("I", pointer)
 
     def vtable(self, offset: int) -> tuple[int, ...]:
-        """Where each field lies in a table, or 0. Two sizes come first."""
+        """Each field's distance from the start of its table, or 0 for an absent field."""
         if offset not in self._vtables:
             self._vtables[offset] = self.numbers("H", offset + 4, self.number("H", offset) // 2 - 2)
         return self._vtables[offset]
@@ -70,6 +79,7 @@ class Table:
         return self.position + self.fields[field] if field < len(self.fields) and self.fields[field] else 0
 
     def number(self, field: int, code: str, default: int = 0) -> int:
+        """A scalar field, read with the struct code `code`."""
         address = self.address(field)
         return self.reader.number(code, address) if address else default
 
@@ -84,6 +94,7 @@ class Table:
         return self.reader.read(*self.extent(field))
 
     def numbers(self, field: int, code: str) -> tuple[Any, ...]:
+        """A vector of scalars, read with the struct code `code`. An absent vector is empty."""
         width = struct.calcsize(code)
         offset, length = self.extent(field, width)
         return self.reader.numbers(code, offset, length // width)
@@ -98,4 +109,5 @@ class Table:
 
 
 def text(raw: bytes) -> str:
+    """A stored string as text. Bytes that are not UTF-8 become backslash escapes."""
     return raw.decode(errors="backslashreplace")

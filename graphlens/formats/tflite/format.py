@@ -15,7 +15,7 @@ from .dialects import CIRCLE_DIALECT, TFLITE_DIALECT, Dialect
 from .targets import LITERT
 
 _IDENTIFIER = slice(4, 8)
-_MARKS = (TFLITE_DIALECT.identifier, CIRCLE_DIALECT.identifier)
+_IDENTIFIERS = (TFLITE_DIALECT.identifier, CIRCLE_DIALECT.identifier)
 
 
 def _models_in(folder: Path) -> dict[Path, bytes]:
@@ -24,10 +24,11 @@ def _models_in(folder: Path) -> dict[Path, bytes]:
     for path in sorted(filter(Path.is_file, folder.iterdir())):
         with suppress(OSError), path.open("rb") as stream:
             found[path] = stream.read(_IDENTIFIER.stop)[_IDENTIFIER]
-    return {path: mark for path, mark in found.items() if mark in _MARKS}
+    return {path: mark for path, mark in found.items() if mark in _IDENTIFIERS}
 
 
 def _content(source: Source) -> Content:
+    """The file that the source names, or the only model in its folder."""
     if source.content:
         return source.content
     models = list(_models_in(source.folder)) if source.folder else []

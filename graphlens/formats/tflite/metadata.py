@@ -19,7 +19,7 @@ def reordered_metadata(file: ModelFile, reader: Reader, subgraph: int, side: Sid
     `order` holds the old positions in their new order. The result maps a pointer's file offset to its new target's.
     Raises ValueError, with the reason, if the descriptions cannot be matched to the tensors.
     """
-    targets = {}
+    targets: dict[int, int] = {}
     for entry in Table(reader, 0).tables(_MODEL_METADATA):
         if entry.string(0) != b"TFLITE_METADATA":
             continue

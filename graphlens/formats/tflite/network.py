@@ -10,7 +10,7 @@ from ...graph.network import Network
 from ...graph.records import Node, Ref, Side
 
 if TYPE_CHECKING:
-    from .schema import Key, ModelFile, Operator, Signature, StoredTensor
+    from .schema import ModelFile, Operator, Signature, SignatureKey, StoredTensor
 
 OMITTED = -1
 """The tensor index of an optional input or output that is left out."""
@@ -20,35 +20,43 @@ VARIABLE, INTERMEDIATE, SCRATCH, UNWRITTEN = "Variable", "Intermediate", "Scratc
 
 
 class BoundKey(NamedTuple):
-    key: Key
+    """A signature key, with its tensor and its position among the graph's inputs or outputs."""
+
+    key: SignatureKey
     ref: Ref
     position: int | None
     """None if the graph's own list has no place left for it."""
 
 
 class BoundSignature(NamedTuple):
+    """A signature, with the id of its graph and its keys bound to tensors of the network."""
+
     signature: Signature
     graph: int
     keys: dict[Side, list[BoundKey]]
     """In the signature's order."""
 
 
-class FlatNetwork(Network):
+class TFLiteNetwork(Network):
+    """The network of a TFLite or Circle file. Graph 0 is the file's subgraph `main`; the others keep their order."""
+
     def __init__(self, label: str, file: ModelFile, main: int) -> None:
         super().__init__(label)
         self.file = file
         self.subgraph_indices = [main, *(index for index in range(len(file.subgraphs)) if index != main)]
         """The file's index of each graph."""
         self.signatures: list[BoundSignature] = []
-        self.shown: dict[int, BoundSignature] = {}
+        self.active_signatures: dict[int, BoundSignature] = {}
         """For each graph, the signature whose keys its inputs and outputs carry."""
 
     def index(self, ref: Ref) -> int:
+        """The tensor's index in its subgraph, by which the runtimes address it."""
         index = self.slot(ref).flat_index
         assert index is not None
         return index
 
     def stored(self, ref: Ref) -> StoredTensor:
+        """The file's record of a tensor."""
         return self.file.subgraphs[self.subgraph_indices[self.nodes[ref[0]].graph]].tensors[self.index(ref)]
 
     def operator(self, node: Node) -> Operator:
@@ -62,6 +70,6 @@ class FlatNetwork(Network):
         return grouped(self.refs(), lambda ref: (self.nodes[ref[0]].graph, self.index(ref)))
 
     def is_read_unwritten(self, ref: Ref, reader: int | None) -> bool:
-        """Whether a node, or else the graph's caller, would find the tensor's memory untouched."""
+        """Whether the tensor is still unwritten when node `reader` reads it. None stands for the graph's caller."""
         node = self.nodes[ref[0]]
         return node.op == UNWRITTEN or (reader is not None and node.id >= reader)

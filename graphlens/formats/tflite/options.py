@@ -36,6 +36,7 @@ _MAX_CUSTOM_BYTES = 4096
 
 @cache
 def _members(enum: str) -> dict[int, str]:
+    """The name of each value of one of the schema's enums."""
     members = vars(getattr(getattr(circle, enum), enum))
     return {value: name for name, value in members.items() if name[0] != "_"}
 
@@ -55,6 +56,7 @@ def operator_name(code: Table) -> str:
 
 
 def builtin_options(operator: Table, dialect: Dialect) -> dict[str, Any]:
+    """An Operator table's options by their names in snake case, with enums and types by name too."""
     options = {}
     for union, field in _UNIONS:
         tag = operator.number(field, "B")
@@ -65,12 +67,12 @@ def builtin_options(operator: Table, dialect: Dialect) -> dict[str, Any]:
             for field_name, value in vars(getattr(module, f"{kind}T").InitFromObj(accessor)).items():
                 if value is not None:
                     name = re.sub("(?=[A-Z])", "_", field_name).lower()
-                    options[dialect.renamed_options.get(name, name)] = _readable(kind, name, value, dialect)
+                    options[dialect.renamed_options.get(name, name)] = _option_value(kind, name, value, dialect)
     return options
 
 
 def custom_options(content: Content, extent: Extent) -> dict[str, Any]:
-    """By convention a flexbuffer map, but only the operator's own kernel knows."""
+    """A custom operator's options: the entries if they are a flat flexbuffer map, else the bytes or their count."""
     if extent.length > _MAX_CUSTOM_BYTES:
         return {"custom_options": f"{extent.length:,} bytes"}
     if not extent.length:
@@ -94,7 +96,8 @@ def called_subgraphs(options: dict[str, Any]) -> list[tuple[str, int]]:
     return called
 
 
-def _readable(kind: str, name: str, value: Any, dialect: Dialect) -> Any:
+def _option_value(kind: str, name: str, value: Any, dialect: Dialect) -> Any:
+    """An option as a plain Python value. `kind` is the name of its options table."""
     if isinstance(value, np.ndarray):
         return value.tobytes() if value.dtype == np.uint8 else tuple(value.tolist())
     if isinstance(value, bytes):

@@ -12,7 +12,7 @@ from ...graph.records import SIDES, Graph, Kind, Node, Ref, Side, Slot, Use
 from ...graph.scopes import scope_of
 from ...graph.text import listed
 from .flatbuffer import text
-from .network import INTERMEDIATE, OMITTED, SCRATCH, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, FlatNetwork
+from .network import INTERMEDIATE, OMITTED, SCRATCH, UNWRITTEN, VARIABLE, BoundKey, BoundSignature, TFLiteNetwork
 from .schema import ModelFile, Signature, StoredTensor, Subgraph, require_index
 
 _MAX_NESTING = 32
@@ -21,6 +21,7 @@ _SCRATCH_INPUTS = {"ethos-u": slice(2, 4)}
 
 
 def signature_number(file: ModelFile, name: str, label: str) -> int:
+    """The place in the file of the signature with this name. Raises GraphLensError unless there is exactly one."""
     numbers = [number for number, signature in enumerate(file.signatures) if signature.name == name]
     if len(numbers) > 1:
         raise GraphLensError(
@@ -33,8 +34,9 @@ def signature_number(file: ModelFile, name: str, label: str) -> int:
     return numbers[0]
 
 
-def read_network(file: ModelFile, chosen: Signature | None, label: str) -> FlatNetwork:
-    network = FlatNetwork(label, file, chosen.subgraph if chosen else 0)
+def read_network(file: ModelFile, chosen: Signature | None, label: str) -> TFLiteNetwork:
+    """The network of all subgraphs. The main graph is that of the `chosen` signature, or else subgraph 0."""
+    network = TFLiteNetwork(label, file, chosen.subgraph if chosen else 0)
     marks_ranks = any(tensor.has_rank for subgraph in file.subgraphs for tensor in subgraph.tensors)
     graphs: dict[int, Graph] = {}
     for index in network.subgraph_indices:
@@ -42,22 +44,25 @@ def read_network(file: ModelFile, chosen: Signature | None, label: str) -> FlatN
         _read_graph(network, graphs[index], file.subgraphs[index], marks_ranks)
     for signature in file.signatures:
         graph = graphs[signature.subgraph]
-        bound = BoundSignature(signature, graph.id, {side: _bind(network, graph, signature, side) for side in SIDES})
+        bound = BoundSignature(
+            signature, graph.id, {side: _bind_keys(network, graph, signature, side) for side in SIDES}
+        )
         network.signatures.append(bound)
-        if signature is chosen or graph.id not in network.shown:
-            network.shown[graph.id] = bound
-    for bound in network.shown.values():
+        if signature is chosen or graph.id not in network.active_signatures:
+            network.active_signatures[graph.id] = bound
+    for bound in network.active_signatures.values():
         graph = network.graphs[bound.graph]
         graph.role = "signature" if graph.id else graph.role
         for side in SIDES:
             for key, _, position in bound.keys[side]:
                 if position is not None:
                     graph.ports(side)[position].signature_key = key.name
-    _nest(network, graphs)
+    _nest_subgraphs(network, graphs)
     return network
 
 
-def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ranks: bool) -> None:
+def _read_graph(network: TFLiteNetwork, graph: Graph, subgraph: Subgraph, marks_ranks: bool) -> None:
+    """Add a subgraph's nodes. `marks_ranks` says whether the file tells scalars from tensors of unknown rank."""
     tensors, operators = subgraph.tensors, subgraph.operators
     inputs = {require_index(index, tensors, "tensor") for index in subgraph.ports["input"]}
     made = {require_index(i, tensors, "tensor") for operator in operators for i in operator.outputs if i != OMITTED}
@@ -73,7 +78,7 @@ def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ra
 
     for index, tensor in enumerate(tensors):
         if index in inputs or index not in made or tensor.is_variable:
-            kind, op = _source(tensor, index in inputs, index in intermediates, index in scratch)
+            kind, op = _source_kind(tensor, index in inputs, index in intermediates, index in scratch)
             name = text(tensor.name)
             latest[index] = network.add_node(graph, kind, op, name, scope=_scope(name), outputs={0: slot(index)}).id, 0
     graph.inputs = [use(index) for index in subgraph.ports["input"]]
@@ -93,7 +98,7 @@ def _read_graph(network: FlatNetwork, graph: Graph, subgraph: Subgraph, marks_ra
     graph.outputs = [use(index) for index in subgraph.ports["output"]]
 
 
-def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool, is_scratch: bool) -> tuple[Kind, str]:
+def _source_kind(tensor: StoredTensor, is_input: bool, is_intermediate: bool, is_scratch: bool) -> tuple[Kind, str]:
     """The kind and op of the node that stands for a tensor which no operator makes."""
     has_data = tensor.data.length or tensor.stored_otherwise
     if is_input and not has_data:
@@ -108,7 +113,7 @@ def _source(tensor: StoredTensor, is_input: bool, is_intermediate: bool, is_scra
 
 
 def _slot(tensor: StoredTensor, index: int, marks_ranks: bool) -> Slot:
-    """A dynamic axis is 1 in `shape` and -1 in `shape_signature`. Only newer files tell a scalar from unknown rank."""
+    """The slot for a tensor. In the file, a dynamic axis is 1 in `shape` and -1 in `shape_signature`."""
     dims = tensor.shape if tensor.data.length else tensor.shape_signature or tensor.shape
     is_ranked = dims or tensor.has_rank or tensor.data.length or not marks_ranks
     shape = tuple(dim if dim >= 0 else None for dim in dims) if is_ranked else None
@@ -116,12 +121,12 @@ def _slot(tensor: StoredTensor, index: int, marks_ranks: bool) -> Slot:
 
 
 def _scope(name: str) -> tuple[str, ...]:
-    """A fused operator's result has all the names of its parts, joined by semicolons."""
+    """The scope of the first name in `name`. A fused operator's result has its parts' names, joined by semicolons."""
     return scope_of(name.partition(";")[0])
 
 
-def _bind(network: FlatNetwork, graph: Graph, signature: Signature, side: Side) -> list[BoundKey]:
-    """The keys of a tensor that is listed several times get its positions in turn."""
+def _bind_keys(network: TFLiteNetwork, graph: Graph, signature: Signature, side: Side) -> list[BoundKey]:
+    """A signature's keys on one side. If a tensor is listed several times, its keys get its positions in turn."""
     free: dict[int, deque[int]] = defaultdict(deque)
     for position, index in enumerate(network.file.subgraphs[signature.subgraph].ports[side]):
         free[index].append(position)
@@ -135,8 +140,8 @@ def _bind(network: FlatNetwork, graph: Graph, signature: Signature, side: Side) 
     ]
 
 
-def _nest(network: FlatNetwork, graphs: dict[int, Graph]) -> None:
-    """A subgraph with one caller lies inside it. One that is shared, or calls itself, stands alone as a function."""
+def _nest_subgraphs(network: TFLiteNetwork, graphs: dict[int, Graph]) -> None:
+    """Link operators to their bodies. A body with one caller lies inside it; a shared or recursive one does not."""
     callers: dict[int, list[tuple[Node, str]]] = defaultdict(list)
     for graph in graphs.values():
         for node in network.nodes_of(graph):
@@ -146,7 +151,9 @@ def _nest(network: FlatNetwork, graphs: dict[int, Graph]) -> None:
                     node.bodies += (body.id,)
                     callers[body.id].append((node, role))
     owners = {
-        body: calls[0] for body, calls in callers.items() if len(calls) == 1 and body and body not in network.shown
+        body: calls[0]
+        for body, calls in callers.items()
+        if len(calls) == 1 and body and body not in network.active_signatures
     }
     for body_id, (node, role) in owners.items():
         outer, depth = node.graph, 0

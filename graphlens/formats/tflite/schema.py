@@ -44,6 +44,11 @@ class OperatorCode(NamedTuple):
 
 @dataclass(slots=True)
 class StoredTensor:
+    """A tensor's record. `data` is empty unless it is a constant.
+
+    `stored_otherwise` means that the data is compressed (Circle) or in another file (TFLite).
+    """
+
     pointer: int
     name: bytes
     dtype: str | None
@@ -58,7 +63,11 @@ class StoredTensor:
 
 @dataclass(slots=True)
 class Operator:
-    """An operator, with tensors by index. `calls` has the role and index of each subgraph that it runs."""
+    """An operator, with its tensors by index.
+
+    `position` is the file offset of its table, and `code` the index of its OperatorCode. `calls` has the role and
+    index of each subgraph that it runs.
+    """
 
     position: int
     code: int
@@ -73,6 +82,11 @@ class Operator:
 
 @dataclass(slots=True)
 class Subgraph:
+    """A subgraph. `ports` has the tensor indices of its inputs and outputs.
+
+    `operators_at` and `outputs_at` are the file offsets of the first items of those lists, or 0 for an absent list.
+    """
+
     pointer: int
     name: str
     tensors: list[StoredTensor]
@@ -83,7 +97,9 @@ class Subgraph:
 
 
 @dataclass(slots=True)
-class Key:
+class SignatureKey:
+    """The name by which a signature knows the tensor with this index."""
+
     pointer: int
     name: str
     tensor: int
@@ -91,18 +107,22 @@ class Key:
 
 @dataclass(slots=True)
 class Signature:
+    """A named entry point: the index of a subgraph, and keys for its inputs and outputs."""
+
     pointer: int
     name: str
     subgraph: int
-    keys: dict[Side, list[Key]]
+    keys: dict[Side, list[SignatureKey]]
 
 
 class ModelFile:
+    """The parsed records of one file. A damaged file raises ValueError or struct.error."""
+
     def __init__(self, content: Content, dialect: Dialect) -> None:
         self.content, self.dialect = content, dialect
-        self.outside: dict[int, int] = {}
+        self.external_offsets: dict[int, int] = {}
         """The file offset of each piece of data outside the flatbuffer, by the address at which it is written."""
-        self.stray_axes: list[int] = []
+        self.invalid_axes: list[int] = []
         """Where a vector names a quantised axis other than its only one, as older converters wrote for a bias."""
         self.zero_scales: list[int] = []
         """The file offsets of the vectors of scales and zero points, for each tensor whose scale is 0."""
@@ -117,18 +137,19 @@ class ModelFile:
             self.buffers = [self._data(buffer, 0, 1) for buffer in model.tables(4)]
             self.subgraphs = [self._subgraph(subgraph) for subgraph in model.tables(2)]
             self.signatures = [self._signature(signature) for signature in model.tables(7)]
-            self.reach = reader.reach
+            self.parsed_end = reader.parsed_end
         if not self.subgraphs:
             raise ValueError("it has no subgraph")
 
     def _data(self, table: Table, inline: int, offset_field: int) -> Extent:
-        """Data is a vector or, in the layout for large models, an offset above 1 with a size in the next field."""
+        """Where a table's data is: in the vector `inline` or, in a large model, at an offset above 1 outside the
+        flatbuffer."""
         offset = table.number(offset_field, "Q")
         if offset <= 1:
             return table.extent(inline)
         extent = Extent(offset, table.number(offset_field + 1, "Q"))
         self.content.require(*extent)
-        self.outside[table.address(offset_field)] = offset
+        self.external_offsets[table.address(offset_field)] = offset
         return extent
 
     def _subgraph(self, table: Table) -> Subgraph:
@@ -148,7 +169,7 @@ class ModelFile:
             require_index(buffer, self.buffers, "buffer")
         parameters = table.table(4)
         if parameters and len(shape) == 1 and parameters.number(_QUANTIZED_AXIS, "i"):
-            self.stray_axes.append(parameters.address(_QUANTIZED_AXIS))
+            self.invalid_axes.append(parameters.address(_QUANTIZED_AXIS))
         quantization = _quantization(parameters, dtype or "", shape) if parameters else None
         if parameters and isinstance(quantization, ZeroScale):
             self.zero_scales += [table.reader.follow(at) for at in map(parameters.address, (_SCALE, _ZERO_POINT)) if at]
@@ -185,7 +206,9 @@ class ModelFile:
         tensors = self.subgraphs[subgraph].tensors
         keys = {
             side: [
-                Key(key.pointer, text(key.string(KEY_NAME)), require_index(key.number(1, "I"), tensors, "tensor"))
+                SignatureKey(
+                    key.pointer, text(key.string(KEY_NAME)), require_index(key.number(1, "I"), tensors, "tensor")
+                )
                 for key in table.tables(field)
             ]
             for field, side in enumerate(SIDES)
@@ -194,6 +217,8 @@ class ModelFile:
 
 
 def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantization | None:
+    """None if the tensor is not quantised, and empty parameters if one scale per tensor or channel does not describe
+    it."""
     scale, zero_point, axis = (
         table.numbers(_SCALE, "f"),
         table.numbers(_ZERO_POINT, "q"),
@@ -210,6 +235,7 @@ def _quantization(table: Table, dtype: str, shape: tuple[int, ...]) -> Quantizat
 
 
 def require_index(index: int, items: list[Any], noun: str) -> int:
+    """Return `index` if `items` has it, and otherwise raise ValueError."""
     if not 0 <= index < len(items):
         raise ValueError(f"it refers to {noun} {index}, but has {len(items)}")
     return index

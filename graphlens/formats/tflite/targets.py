@@ -7,19 +7,23 @@ from collections.abc import Iterator
 from ...graph.network import Network
 from ...graph.records import Side
 from ...naming.targets import HIDES, Entry, Keying, Target, ports
-from .network import FlatNetwork
+from .network import TFLiteNetwork
 
 
 def _by_key(side: Side) -> Keying:
+    """The table of a signature runner, which holds the main graph's signature keys."""
+
     def entries(network: Network) -> Iterator[Entry]:
-        assert isinstance(network, FlatNetwork)
-        if bound := network.shown.get(0):
+        assert isinstance(network, TFLiteNetwork)
+        if bound := network.active_signatures.get(0):
             yield from (Entry(key.name, ref, position) for key, ref, position in bound.keys[side])
 
     return Keying(entries, "last", HIDES, side, "signature runner", raises_if_unknown=True)
 
 
 def _by_name(side: Side) -> Keying:
+    """The table that a caller makes from `get_input_details` or `get_output_details`."""
+
     def entries(network: Network) -> Iterator[Entry]:
         return (entry for entry in ports(side)(network) if entry.key)
 

@@ -1,4 +1,4 @@
-"""Tensor names. The runtimes go by index, so these harm whatever goes by name."""
+"""Rules about tensor names. The runtimes go by index, so these faults harm only tools that go by name."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from ....graph.grouping import grouped
 from ....graph.records import Graph, Ref
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, keys, rule
-from ..network import FlatNetwork
+from ..network import TFLiteNetwork
 from .subject import Subject, key_names, rename_after_keys
 
 
-def _by_name(network: FlatNetwork, graph: Graph) -> dict[str, list[Ref]]:
-    """One slot for each tensor index."""
+def _by_name(network: TFLiteNetwork, graph: Graph) -> dict[str, list[Ref]]:
+    """A graph's tensors by name. A tensor that is written several times counts once."""
     refs = (ref for ref in network.refs(graph) if network.writers[graph.id, network.index(ref)][-1] == ref)
     return grouped(refs, lambda ref: network.slot(ref).name)
 
@@ -26,7 +26,7 @@ def duplicate_name(model: Subject, _: object) -> Iterator[Finding]:
     for graph in network.graphs:
         # The name stays with the tensor whose key it is, else with the input or output that a dict by name holds.
         claims = {use.source: place for place, use in enumerate([*graph.outputs, *graph.inputs])}
-        own_keys = key_names(network.shown.get(graph.id))
+        own_keys = key_names(network.active_signatures.get(graph.id))
         for name, refs in _by_name(network, graph).items():
             if name and len(refs) > 1:
                 keeper = max((own_keys.get(ref) == name, claims.get(ref, -1), ref) for ref in refs)[-1]

@@ -14,8 +14,8 @@ from ....graph.records import SIDES, Graph, Side, Use
 from ....graph.text import listed
 from ....naming.findings import Finding, keys, rule
 from ....naming.plan import Plan
-from ..edit import NewName
-from ..network import BoundKey, BoundSignature, FlatNetwork
+from ..edit import SignatureRename
+from ..network import BoundKey, BoundSignature, TFLiteNetwork
 from .subject import Subject, key_names, rename_after_keys
 
 _NUMBERED = re.compile("(.+):([0-9]{1,9})", re.DOTALL)
@@ -38,10 +38,11 @@ def duplicate_signature_key(model: Subject, _: object) -> Iterator[Finding]:
 
 
 def _rekey(bound: BoundSignature, side: Side, entries: list[BoundKey], plan: Plan) -> None:
+    """Give each of these keys a name that is free on its side of the signature."""
     fresh = FreshNames(entry.key.name for entry in bound.keys[side])
     for key, ref, _ in entries:
         name = fresh.take(key.name or side)
-        plan.patch(NewName(key, name), f"rename {side} key", bound.graph, ref, key.name, name)
+        plan.patch(SignatureRename(key, name), f"rename {side} key", bound.graph, ref, key.name, name)
 
 
 @rule("warning")
@@ -58,7 +59,7 @@ def _rename_signatures(signatures: list[BoundSignature], taken: list[str], plan:
     fresh = FreshNames(taken)
     for signature, graph, _ in signatures:
         name = fresh.take(signature.name or "signature")
-        plan.patch(NewName(signature, name), "rename signature", graph, None, signature.name, name)
+        plan.patch(SignatureRename(signature, name), "rename signature", graph, None, signature.name, name)
 
 
 @rule("note")
@@ -69,7 +70,7 @@ def signature_order(model: Subject, _: object) -> Iterator[Finding]:
     network = model.network
     called = {body for node in network.nodes for body in node.bodies}
     for graph in network.graphs:
-        bound = network.shown.get(graph.id)
+        bound = network.active_signatures.get(graph.id)
         if graph.id in called or not (odd := list(_disagreements(network, graph, bound))):
             continue
         refs = list(dict.fromkeys(use.source for use, _ in odd if use.source))
@@ -82,7 +83,8 @@ def signature_order(model: Subject, _: object) -> Iterator[Finding]:
             yield Finding(odd[0][0].name, graph.id, refs, message, "Go by name, as model.outputs lists them.")
 
 
-def _disagreements(network: FlatNetwork, graph: Graph, bound: BoundSignature | None) -> Iterator[tuple[Use, str]]:
+def _disagreements(network: TFLiteNetwork, graph: Graph, bound: BoundSignature | None) -> Iterator[tuple[Use, str]]:
+    """Each input or output whose position, name, slot and key disagree, with a sentence that states them."""
     stems = Counter(match[1] for use in graph.outputs if (match := _NUMBERED.fullmatch(use.name)))
     for side in reversed(SIDES):
         ports = graph.ports(side)
@@ -113,7 +115,8 @@ def _order(graph: Graph, bound: BoundSignature | None, side: Side) -> list[int]:
     return list(dict.fromkeys([*keyed, *range(len(graph.ports(side)))]))
 
 
-def _follow_signature(network: FlatNetwork, bound: BoundSignature, plan: Plan) -> None:
+def _follow_signature(network: TFLiteNetwork, bound: BoundSignature, plan: Plan) -> None:
+    """Plan to name and order a graph's inputs and outputs after its signature's keys."""
     if plan.patches:  # Keys are about to change. The next pass sees the new ones.
         return
     graph = network.graphs[bound.graph]

@@ -8,12 +8,14 @@ from typing import Protocol
 
 from ....graph.records import Ref
 from ....naming.plan import Plan
-from ..network import BoundSignature, FlatNetwork
+from ..network import BoundSignature, TFLiteNetwork
 
 
 class Subject(Protocol):
+    """The part of a document that the rules read."""
+
     @property
-    def network(self) -> FlatNetwork: ...
+    def network(self) -> TFLiteNetwork: ...
 
 
 def key_names(bound: BoundSignature | None) -> dict[Ref, str]:
@@ -27,13 +29,13 @@ def key_names(bound: BoundSignature | None) -> dict[Ref, str]:
     return names
 
 
-def rename_after_keys(network: FlatNetwork, refs: Iterable[Ref], plan: Plan) -> None:
+def rename_after_keys(network: TFLiteNetwork, refs: Iterable[Ref], plan: Plan) -> None:
     """Give tensors of one graph their signature keys as names, where those are free, and otherwise fresh names."""
     refs = list(refs)
     if not refs:
         return
     graph = network.graph_of(refs[0])
-    keys = key_names(network.shown.get(graph.id))
+    keys = key_names(network.active_signatures.get(graph.id))
     leaving = {ref for ref in refs if ref not in plan.tensor_names}
     taken = {plan.name(ref) for ref in network.refs(graph) if ref not in leaving} if keys.keys() & leaving else set()
     for ref in refs:

@@ -1,4 +1,4 @@
-"""Tensor indices that do not lead to exactly one value. No new name mends these."""
+"""Rules about tensor indices that do not lead to exactly one value. No new name repairs these faults."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from ....graph.reach import reached
 from ....values.job import Job, Refusal
 from .pruning import PrunedModel
-from .reports import Graph, Operator, Reports, one_line
+from .results import Graph, Operator, ResultBuffer, one_line
 
 Values = Dict[int, np.ndarray]
 
@@ -25,11 +25,11 @@ _MAX_CALLS = 2000
 _FAILURE = re.compile(r"Node number (\d+) \(.*?\) failed to (\w+)\.?")
 
 
-class Unrepeatable(Exception):
+class ReplayError(Exception):
     """The calls that an operator made to its subgraphs cannot be made again. The message says why."""
 
 
-class Session:
+class SubgraphSession:
     """One subgraph, in an interpreter of its own: preparing a control operator rewires the subgraphs that it calls."""
 
     def __init__(self, model: PrunedModel, graph: Graph) -> None:
@@ -44,11 +44,12 @@ class Session:
         self._native = self._interpreter._interpreter
 
     def feed(self, feeds: Values) -> None:
+        """Resize the inputs to these arrays, prepare the operators, and set the inputs. Keys are tensor indices."""
         for index, array in feeds.items():
             self._native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, self._index)
         self._native.AllocateTensors(self._index)
         for index, array in feeds.items():
-            self._native.SetTensor(index, _feedable(array), self._index)
+            self._native.SetTensor(index, _as_litert_input(array), self._index)
 
     def invoke(self) -> None:
         self._native.Invoke(self._index)
@@ -58,11 +59,13 @@ class Session:
 
 
 class Tracer:
+    """Runs the main graph once, and then replays the bodies of its control operators to get their values."""
+
     def __init__(self, job: Job) -> None:
         self._job, self._graphs = job, job.brief["graphs"]
-        self._reports = Reports(job)
+        self._results = ResultBuffer(job)
         self._model = PrunedModel(job.brief)
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, SubgraphSession] = {}
         self._active = {0}
         self._calls = 0
 
@@ -72,19 +75,19 @@ class Tracer:
         feeds = {index: job.spool.read(record) for index, record in job.brief["feeds"].items()}
         while True:
             try:
-                session = Session(self._model, main)
+                session = SubgraphSession(self._model, main)
                 session.feed(feeds)
-                initial = list(self._readings(session, main, main["variables"]))
+                initial = list(self._current_values(session, main, main["variables"]))
                 done = self._invoke(session, main)
                 break
             except (RuntimeError, ValueError) as error:
                 if not self._model.replace_unsupported(one_line(error)):
                     self._leave_out(error)
         for index, array in initial:
-            self._reports.value(main, index, array, "before the run")
+            self._results.value(main, index, array, "before the run")
         self._collect(session, main, done, "")
         self._read(session, main, main["variables"], "after the run")
-        self._reports.send()
+        self._results.send()
         for graph in self._graphs[1:]:
             job.skipped(graph["id"], "this run did not enter its subgraph")
 
@@ -106,11 +109,11 @@ class Tracer:
             unwritten = [index for index in main["variables"] if index in operator["inputs"]]
             main["variables"] = [index for index in main["variables"] if index not in unwritten]
             for index in (*operator["results"], *unwritten):
-                self._reports.unavailable(main, index, reason)
+                self._results.unavailable(main, index, reason)
             for body in operator["bodies"]:
-                self._reports.withdraw(body, reason)
+                self._results.discard_graph(body, reason)
 
-    def _invoke(self, session: Session, main: Graph) -> list[Operator]:
+    def _invoke(self, session: SubgraphSession, main: Graph) -> list[Operator]:
         """Run the graph, and return the operators that ran to their end."""
         try:
             session.invoke()
@@ -123,24 +126,27 @@ class Tracer:
             self._job.failed(failed["node"], one_line(error))
             self._job.skipped(0, reason)
             for body in failed["bodies"]:
-                self._reports.withdraw(body, reason)
+                self._results.discard_graph(body, reason)
             return main["operators"][:number]
         return main["operators"]
 
-    def _readings(self, session: Session, graph: Graph, indices: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    def _current_values(
+        self, session: SubgraphSession, graph: Graph, indices: list[int]
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """The index and present value of those tensors that the run keeps and LiteRT gives."""
         for index in indices:
             if index in graph["tensors"] and graph["tensors"][index][0] in self._job.brief["keep"]:
                 try:
                     yield index, session.read(index)
                 except ValueError as error:
-                    self._reports.unavailable(graph, index, f"LiteRT does not give it ({one_line(error)})")
+                    self._results.unavailable(graph, index, f"LiteRT does not give it ({one_line(error)})")
 
-    def _read(self, session: Session, graph: Graph, indices: list[int], context: str) -> None:
-        for index, array in self._readings(session, graph, indices):
-            self._reports.value(graph, index, array, context)
+    def _read(self, session: SubgraphSession, graph: Graph, indices: list[int], context: str) -> None:
+        for index, array in self._current_values(session, graph, indices):
+            self._results.value(graph, index, array, context)
 
-    def _collect(self, session: Session, graph: Graph, operators: list[Operator], context: str) -> None:
+    def _collect(self, session: SubgraphSession, graph: Graph, operators: list[Operator], context: str) -> None:
+        """Store the results of operators that have run, and the values inside their bodies."""
         for operator in operators:
             if not operator["bodies"]:
                 self._read(session, graph, operator["results"], context)
@@ -149,27 +155,28 @@ class Tracer:
             used = {*graph["outputs"], *(index for other in graph["operators"] for index in other["inputs"])}
             written = [index for index in operator["results"] if index in used]
             try:
-                results = dict(zip(operator["outputs"], self._repeat(session, operator, context)))
-                if not all(_same(results.get(index), session.read(index)) for index in written):
-                    raise Unrepeatable("running it step by step gives another result")
-            except (Unrepeatable, RuntimeError, ValueError) as error:
+                replayed = dict(zip(operator["outputs"], self._replay(session, operator, context)))
+                if not all(_same(replayed.get(index), session.read(index)) for index in written):
+                    raise ReplayError("running it step by step gives another result")
+            except (ReplayError, RuntimeError, ValueError) as error:
                 reason = f"LiteRT keeps only the last call that {operator['title']} made, and {one_line(error)}"
                 for body in operator["bodies"]:
-                    self._reports.withdraw(body, reason)
+                    self._results.discard_graph(body, reason)
                 for index in set(operator["outputs"]) - used:
-                    self._reports.unavailable(graph, index, "nothing reads it, so LiteRT need not write it")
+                    self._results.unavailable(graph, index, "nothing reads it, so LiteRT need not write it")
                 self._read(session, graph, written, context)
             else:
                 for index in operator["results"]:
-                    self._reports.value(graph, index, results[index], context)
+                    self._results.value(graph, index, replayed[index], context)
 
-    def _repeat(self, session: Session, operator: Operator, context: str) -> list[np.ndarray]:
+    def _replay(self, session: SubgraphSession, operator: Operator, context: str) -> list[np.ndarray]:
+        """Make the calls of an IF or WHILE again, and return its results. Raises ReplayError if it cannot."""
         if operator["op"] not in ("IF", "WHILE"):
-            raise Unrepeatable("only IF and WHILE can be run step by step")
-        if not all(self._graphs[body]["repeatable"] for body in reached(operator["bodies"], self._called_by)):
-            raise Unrepeatable("a body with state, variant tensors, random or custom operators cannot be run again")
-        if not operator["keeps_arguments"]:
-            raise Unrepeatable("its arguments are not known")
+            raise ReplayError("only IF and WHILE can be run step by step")
+        if not all(self._graphs[body]["replayable"] for body in reached(operator["bodies"], self._called_by)):
+            raise ReplayError("a body with state, variant tensors, random or custom operators cannot be run again")
+        if not operator["arguments_readable"]:
+            raise ReplayError("its arguments are not known")
         state = [session.read(index) for index in operator["inputs"]]
         first, second = operator["bodies"]
         if operator["op"] == "IF":
@@ -185,19 +192,20 @@ class Tracer:
         return [inner for operator in self._graphs[body]["operators"] for inner in operator["bodies"]]
 
     def _call(self, body: int, arguments: list[np.ndarray], context: str) -> list[np.ndarray]:
+        """Run one body on these arguments, store its values, and return its outputs."""
         graph = self._graphs[body]
         self._calls += 1
         if self._calls > _MAX_CALLS:
-            raise Unrepeatable(f"the run makes over {_MAX_CALLS:,} calls, too many to make again")
+            raise ReplayError(f"the run makes over {_MAX_CALLS:,} calls, too many to make again")
         if body in self._active:
-            raise Unrepeatable("it calls itself")
+            raise ReplayError("it calls itself")
         if body not in self._sessions:
-            self._sessions[body] = Session(self._model, graph)
+            self._sessions[body] = SubgraphSession(self._model, graph)
         session, feeds = self._sessions[body], dict(zip(graph["inputs"], arguments))
         session.feed(feeds)
         session.invoke()
         for index, array in feeds.items():
-            self._reports.value(graph, index, array, context)
+            self._results.value(graph, index, array, context)
         self._active.add(body)
         self._collect(session, graph, graph["operators"], context)
         self._active.remove(body)
@@ -210,8 +218,11 @@ def _failed_operator(error: Exception, stage: str) -> int | None:
     return int(failures[-1][0]) if failures and failures[-1][1] == stage else None
 
 
-def _feedable(array: np.ndarray) -> np.ndarray:
-    """LiteRT 2.4 takes a scalar's raw memory for its string, so that memory must hold just the string's bytes."""
+def _as_litert_input(array: np.ndarray) -> np.ndarray:
+    """The array in the form that LiteRT reads correctly.
+
+    LiteRT 2.4 takes a scalar's raw memory for its string, so that memory must hold just the string's bytes.
+    """
     if array.dtype != object or array.ndim:
         return array
     item = array.item()
@@ -224,5 +235,6 @@ def _same(a: np.ndarray | None, b: np.ndarray) -> bool:
 
 
 def work(job: Job) -> None:
+    """The worker's entry point."""
     job.runtime(f"LiteRT {ai_edge_litert.__version__}")
     Tracer(job).run()
