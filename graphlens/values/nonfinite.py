@@ -112,7 +112,10 @@ def _reaching_outputs(run: Run) -> set[Ref]:
 
     def sources(ref: Ref) -> list[Ref]:
         node = network.nodes[ref[0]]
-        if node.kind == "constant" or ((summary := _summary(run, ref)) and not _faults(summary)):
+        if node.kind == "constant":
+            return []
+        # Statistics count no elements of a complex tensor or a map, so those may still carry a NaN.
+        if (summary := _summary(run, ref)) and summary.size and not _faults(summary):
             return []
         if node.kind == "input":  # A body is given its caller's inputs and, in a loop, its own last results.
             given = [source for caller in callers.get(node.graph, ()) for source in network.needs(caller)]
