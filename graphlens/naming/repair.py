@@ -68,7 +68,7 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
     plan = Plan(network)
     undecided = network.possible_readers
     for name in (*tensors.values(), *nodes.values()):
-        if not isinstance(name, str) or not name.strip() or "\0" in name or name != name.encode(errors="replace").decode():
+        if not _is_name(name):
             raise GraphLensError(f"{network.label}: {name!r} cannot be a name. Give a text that is not blank.")
     for ref, name in tensors.items():
         if ref in undecided:
@@ -93,6 +93,13 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
     if new := [f for f in after if f.refs and not any((f.rule, ref) in known for ref in f.refs)]:
         raise GraphLensError(f"{network.label}: the new names would collide. {new[0].message}")
     return Outcome(renamed, plan.changes, _left(after))
+
+
+def _is_name(name: object) -> bool:
+    """Whether a file can hold this as a name: UTF-8 text that is not blank and has no NUL."""
+    if not isinstance(name, str) or not name.strip():
+        return False
+    return "\0" not in name and name == name.encode(errors="replace").decode()
 
 
 def _require_free(plan: Plan, reserved: set[str]) -> None:

@@ -109,8 +109,14 @@ def is_standard(node: NodeProto) -> bool:
     return node.domain in ("", "ai.onnx")
 
 
+def domain_of(node: NodeProto) -> str:
+    """The node's domain as `opsets` spells it: the standard one is the empty string."""
+    return "" if is_standard(node) else node.domain
+
+
 def schema_of(node: NodeProto, versions: dict[str, int]) -> onnx.defs.OpSchema | None:
-    domain = "" if is_standard(node) else node.domain
+    """The definition of the node's operator in these opsets, or None if onnx has none."""
+    domain = domain_of(node)
     return _schema(node.op_type, domain, versions.get(domain, onnx.defs.onnx_opset_version()))
 
 

@@ -6,13 +6,14 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 from onnx.defs import OpSchema
 
 from ...graph.network import Network
+from ...graph.reach import reached
 from ...graph.records import Graph, Kind, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
@@ -38,6 +39,12 @@ class Reading:
     """The graphs that define each function identifier."""
     callees: dict[int, list[int]] = field(default_factory=dict)
     """The function graphs that a node may mean: several where their identifiers collide."""
+
+    @cached_property
+    def used_graphs(self) -> set[int]:
+        """The main graph, and the subgraphs and functions that it leads to."""
+        network = self.network
+        return reached([0], lambda graph: (b for node in network.nodes_of(network.graphs[graph]) for b in node.bodies))
 
     def node_proto(self, node: Node) -> NodeProto:
         assert node.file_index is not None

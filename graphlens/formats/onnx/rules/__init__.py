@@ -1,6 +1,31 @@
-"""What can be wrong with the names in an ONNX file. The behaviour quoted is onnx 1.24's and onnxruntime 1.32's."""
+"""What can be wrong with an ONNX file. The behaviour quoted is onnx 1.24's and onnxruntime 1.32's."""
 
-from ....naming.findings import rules_in
-from . import annotations, definitions, references, scoping
+from collections.abc import Iterator
+from dataclasses import replace
 
-RULES = rules_in(definitions, scoping, references, annotations)
+from ....naming.check import Observed
+from ....naming.findings import Finding, Rule, rules_in
+from . import annotations, definitions, operators, references, scoping
+from .subject import Subject
+
+_ABOUT_SIGNATURES = (definitions.dup_function, references.repeated_output, references.input_is_output)
+"""onnxruntime reads the signature of every function, but the body only of those that are called."""
+
+
+def _unless_never_called(rule: Rule) -> Rule:
+    """The same rule, except that it claims no refusal for a fault in a function that nothing calls."""
+
+    def detect(model: Subject, observed: Observed | None) -> Iterator[Finding]:
+        for finding in rule.detect(model, observed):
+            if finding.refused_by and finding.graph not in model.reading.used_graphs:
+                message = f"{finding.message} That happens only once the function is called, and nothing calls it."
+                finding = replace(finding, message=message, refused_by=())
+            yield finding
+
+    return replace(rule, detect=detect)
+
+
+RULES = [
+    rule if rule in _ABOUT_SIGNATURES else _unless_never_called(rule)
+    for rule in rules_in(definitions, scoping, references, annotations, operators)
+]

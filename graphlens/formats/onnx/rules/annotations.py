@@ -111,9 +111,13 @@ def _contradiction(model: Subject, annotation: Annotation, actual: Type, seen: S
     graph, field, _, info, ref = annotation
     declared = described(info.type)
     certain = is_array_type(declared[0]) and is_array_type(actual[0]) and not types_fit(declared, actual)
-    refused = certain and declared[0] != actual[0]
+    # onnxruntime checks what operators compute and what a subgraph takes from outside, but not its own sources.
+    node = model.network.nodes[ref[0]]
+    is_mistyped = certain and declared[0] != actual[0]
+    refused = is_mistyped and (node.kind == "op" or node.graph != graph)
     if certain:
-        effect = "refuses the model" if refused else "may compute with the wrong shape"
+        effect = "ignores the declared type" if is_mistyped else "may compute with the wrong shape"
+        effect = "refuses the model" if refused else effect
         fault = f"is {type_text(*actual)}. onnxruntime {effect}."
     elif seen is not None and not shapes_fit(declared[1], seen):
         effect = "With optimisation on, onnxruntime may silently compute with the declared shape."

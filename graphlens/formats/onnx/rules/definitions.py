@@ -39,6 +39,21 @@ def _repeats(model: Subject, kind: str) -> Iterator[tuple[Graph, str, list[Ref]]
                 yield graph, name, refs
 
 
+def _redefinition(model: Subject, graph: Graph, name: str, refs: list[Ref], subject: str) -> Finding:
+    """onnxruntime turns Constant nodes into initializers before it looks for repeated names.
+
+    So it misses a repeat if only Constant nodes add to a definition of the main graph, or one does to a parameter.
+    """
+    first, *others = (model.network.nodes[node] for node, _ in refs)
+    is_overlooked = graph.role == "function" and first.kind == "input" and len(others) == 1
+    is_overlooked |= graph.id == 0 and first.kind != "op"
+    if is_overlooked and all(node.kind == "constant" for node in others):
+        effect = "silently gives every use the same value."
+        return _finding(model, graph, name, refs, f"{subject} onnxruntime {effect}", refused=False)
+    effect = "refuses the model" if graph.id else _REFUSES
+    return _finding(model, graph, name, refs, f"{subject} onnxruntime {effect}.")
+
+
 def _finding(model: Subject, graph: Graph, name: str, refs: list[Ref], message: str, refused: bool = True) -> Finding:
     network, undecided = model.network, model.network.undecided_uses(refs)
     fix = "Give each definition a name of its own, together with the uses that mean it." if name else "Name them."
@@ -77,8 +92,7 @@ def non_ssa(model: Subject, _: object) -> Iterator[Finding]:
     """Several node outputs define one name. A use means the latest earlier definition; where one is overwritten
     before anything reads it, the use is undecided."""
     for graph, name, refs in _repeats(model, "nodes"):
-        message = f"{keys(model.network, refs)} all define {name!r}. onnxruntime {_REFUSES}."
-        yield _finding(model, graph, name, refs, message)
+        yield _redefinition(model, graph, name, refs, f"{keys(model.network, refs)} all define {name!r}.")
 
 
 @rule("error")
@@ -86,11 +100,8 @@ def redefined_source(model: Subject, _: object) -> Iterator[Finding]:
     """A node output reuses the name of an input or an initializer."""
     for graph, name, refs in _repeats(model, "source"):
         source, *others = (model.network.nodes[node] for node, _ in refs)
-        runs = graph.id == 0 and all(node.kind == "constant" for node in (source, *others))
-        effect = "silently uses the Constant node" if runs else _REFUSES
         definers = listed(node.title for node in others)
-        message = f"{definers} defines {name!r} again, after {source.title}. onnxruntime {effect}."
-        yield _finding(model, graph, name, refs, message, refused=not runs)
+        yield _redefinition(model, graph, name, refs, f"{definers} defines {name!r} again, after {source.title}.")
 
 
 @rule("error")
@@ -98,11 +109,9 @@ def dup_output_name(model: Subject, _: object) -> Iterator[Finding]:
     """Different tensors are graph outputs under one name. Declared types may tell which is which; order does not."""
     for graph, name, refs in _repeats(model, "outputs"):
         held = listed(at for at, use in enumerate(graph.outputs) if use.name == name)
-        message = (
-            f"Outputs {held} of {graph.title} are all named {name!r}, which {keys(model.network, refs)} all define. "
-            f"onnxruntime {_REFUSES}."
-        )
-        yield _finding(model, graph, name, refs, message)
+        definers = keys(model.network, refs)
+        subject = f"Outputs {held} of {graph.title} are all named {name!r}, which {definers} all define."
+        yield _redefinition(model, graph, name, refs, subject)
 
 
 @rule("error")
@@ -133,6 +142,8 @@ def dup_initializer(model: Subject, _: object) -> Iterator[Finding]:
     must decide."""
     for graph, name, refs in _repeats(model, "initializers"):
         effect = "refuses the model" if graph.id else "silently uses one: the last if they are small, else the first"
+        if not graph.id and len({model.network.slot(ref).type for ref in refs}) > 1:
+            effect = "keeps only one, and fails if its type does not suit every use"
         message = f"The initializers {keys(model.network, refs)} are all named {name!r}. onnxruntime {effect}."
         yield _finding(model, graph, name, refs, message, refused=graph.id > 0)
 

@@ -86,15 +86,18 @@ def outer_value_returned(model: Subject, _: object) -> Iterator[Finding]:
 @rule("note")
 def repeated_output(model: Subject, _: object) -> Iterator[Finding]:
     """One tensor fills several output positions. That is harmless in the main graph and in a Loop, a warning in an
-    If branch or a Scan, and an error in a function."""
+    If branch or a Scan, and an error in a function or a SequenceMap."""
     network = model.network
     for graph in network.graphs:
         severity: Severity = "note"
         effect = "onnxruntime computes it correctly, but code that keys outputs by name sees only one."
-        if graph.role == "function":
+        owner = None if graph.owner is None else network.nodes[graph.owner].op
+        if graph.role == "function" or owner == "SequenceMap":
             severity, effect = "error", "onnxruntime refuses the model."
-        elif graph.owner is not None and network.nodes[graph.owner].op != "Loop":
+        elif owner in ("If", "Scan"):
             severity, effect = "warning", "onnxruntime runs it, but leaves garbage in one of those outputs."
+        elif owner not in (None, "Loop"):
+            effect = "Code that keys outputs by name sees only one."
         for ref, held in positions(graph.outputs).items():
             if len(held) > 1 and network.graph_of(ref) is graph:
                 yield Finding(
@@ -148,7 +151,7 @@ def slot_like_name(model: Subject, _: object) -> Iterator[Finding]:
 @rule("note")
 def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
     """A node comes before one that it reads. No name is at fault, but the checker's message is the same as for a
-    dangling reference. It is an error if the nodes form a cycle."""
+    dangling reference. It is an error if the nodes form a cycle, or are in a subgraph or a function."""
     network = model.network
     for graph in filterfalse(network.is_sorted, network.graphs):
         reads = [(ref, node.id) for node in network.nodes_of(graph) for ref in network.needs(node)]
@@ -163,6 +166,9 @@ def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
         if cyclic:
             message = f"{subject}, and depends on its own reader. onnxruntime refuses the model."
             yield Finding(name, graph.id, refs, message, EXPORT_AGAIN, refused_by=ORT, severity="error")
+        elif graph.id:
+            message = f"{subject}. onnxruntime sorts only the main graph, and refuses the model."
+            yield Finding(name, graph.id, refs, message, "Sort the nodes topologically.", None, ORT, "error")
         else:
             message = f"{subject}. The checker rejects that; onnxruntime sorts the nodes itself."
             yield Finding(name, graph.id, refs, message, "Sort the nodes topologically, if a tool needs that.")

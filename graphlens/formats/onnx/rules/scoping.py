@@ -77,6 +77,11 @@ def late_outer_reuse(model: Subject, _: object) -> Iterator[Finding]:
     """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
     subgraph. Any tool that reorders nodes can turn this into shadowing."""
     for outer, inner in _meetings(model, "late"):
-        early = model.network.nodes[outer[0]].op == "Constant"  # onnxruntime hoists these for certain.
-        effect = "moves that node up and then refuses" if early else "may move that node up and then refuse"
-        yield _finding(model, outer, inner, f", which comes later. onnxruntime {effect} the model.", early)
+        nodes, refused = model.network.nodes, False
+        if all(nodes[node].file_index is None for node, _ in inner):
+            effect = "runs it, but may move that node up, and then one name hides the other"
+        elif nodes[outer[0]].op == "Constant":  # onnxruntime hoists these for certain.
+            effect, refused = "moves that node up and then refuses the model", True
+        else:
+            effect = "may move that node up and then refuse the model"
+        yield _finding(model, outer, inner, f", which comes later. onnxruntime {effect}.", refused)

@@ -1,0 +1,138 @@
+"""Operators and functions that do not mean, in the model's opset, what their text suggests."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+import onnx
+from onnx import NodeProto, helper
+from onnx.defs import OpSchema
+
+from ....graph.records import Node
+from ....graph.text import counted, listed
+from ....naming.findings import Finding, Severity, rule
+from ..protos import domain_of, opsets, schema_of
+from .subject import ORT, Subject
+
+_NEWEST = {"": onnx.defs.onnx_opset_version(), "ai.onnx.ml": onnx.defs.onnx_ml_opset_version()}
+_RUNTIME_DOMAINS = ("com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
+_RUNTIME_OPERATORS = {
+    "DisentangledAttention_TRT", "EfficientNMS_TRT", "LayerNormalization", "MeanVarianceNormalization",
+    "MemcpyFromHost", "MemcpyToHost", "MultilevelCropAndResize_TRT", "PyramidROIAlign_TRT",
+    "SimplifiedLayerNormalization", "ThresholdedRelu",
+}  # fmt: skip
+"""What onnxruntime adds to every opset of the standard domain that lacks it."""
+_RUNTIME_OPERATORS_UP_TO_9 = {
+    "Affine", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill", "ImageScaler", "ParametricSoftplus", "Scale",
+    "ScaledTanh",
+}  # fmt: skip
+
+
+@rule("error")
+def not_in_opset(model: Subject, _: object) -> Iterator[Finding]:
+    """A node does not fit the model's opset: the operator is newer or was removed, or it has other attributes or
+    another number of inputs or outputs there. A tool probably wrote it for another opset. It is a warning if no opset
+    has the operator, since a plugin may. Other domains, and opsets newer than the installed onnx, are not checked."""
+    network, reading, versions = model.network, model.reading, opsets(model.reading.proto)
+    known = {domain for domain, newest in _NEWEST.items() if 0 < versions.get(domain, 0) <= newest}
+    faults = defaultdict[tuple[str, str, str], list[Node]](list)
+    for node in network.nodes:
+        if node.file_index is not None and node.id not in reading.callees and node.graph in reading.used_graphs:
+            proto = reading.node_proto(node)
+            if (domain := domain_of(proto)) in known and (fault := _misfit(proto, versions)):
+                faults[domain, node.op, fault].append(node)
+    for (domain, op, fault), nodes in faults.items():
+        opset = f"{domain} opset {versions[domain]}".strip()
+        subject = f"{listed((node.title for node in nodes), 3)}: in the model's {opset}, {op} {fault}."
+        severity: Severity = "error"
+        effect, fix = "refuses the model", "Export or convert the model to an opset that has what the node needs."
+        if not onnx.defs.has(op, domain):
+            severity, effect = "warning", "refuses the model, unless a custom operator library supplies it"
+            fix = "Use a runtime or a plugin that has the operator, or export the model without it."
+        refs = network.first_refs(node.id for node in nodes)
+        message = f"{subject} onnxruntime {effect}."
+        yield Finding(op, nodes[0].graph, refs, message, fix, None, ORT if severity == "error" else (), severity)
+
+
+def _misfit(node: NodeProto, versions: dict[str, int]) -> str | None:
+    """How a node departs from its operator's definition, as the end of a sentence, or None if it does not."""
+    op, domain = node.op_type, domain_of(node)
+    if (schema := schema_of(node, versions)) is None:
+        if not domain and (op in _RUNTIME_OPERATORS or (op in _RUNTIME_OPERATORS_UP_TO_9 and versions[""] <= 9)):
+            return None
+        first = next((v for v in range(versions[domain], _NEWEST[domain] + 1) if schema_of(node, {domain: v})), None)
+        return f"does not exist yet: it came with opset {first}" if first else "does not exist"
+    if schema.deprecated:
+        return f"is not allowed: it was withdrawn in opset {schema.since_version}"
+    declared, required = _attribute_names(schema)
+    given = {attribute.name for attribute in node.attribute}
+    # onnx's checker, which onnxruntime calls, lets these pass.
+    if op != "LayerNormalization" and (extra := [name for name in given - declared if name[:2] != "__"]):
+        # A function's reference to an attribute disappears if the caller does not set it.
+        if fixed := sorted(a.name for a in node.attribute if a.name in extra and not a.ref_attr_name):
+            return f"has no attribute {listed(map(repr, fixed))}"
+    if missing := sorted(required - given):
+        return f"needs the attribute {listed(map(repr, missing))}"
+    if not schema.min_input <= len(node.input) <= schema.max_input:
+        return f"cannot have {counted(len(node.input), 'input')}"
+    if not schema.min_output <= len(node.output) <= schema.max_output:
+        return f"cannot have {counted(len(node.output), 'output')}"
+    return None
+
+
+@cache
+def _attribute_names(schema: OpSchema) -> tuple[frozenset[str], frozenset[str]]:
+    """The attributes that an operator may have, and those that it must have."""
+    attributes = schema.attributes
+    return frozenset(attributes), frozenset(name for name, attribute in attributes.items() if attribute.required)
+
+
+@rule("warning")
+def function_opset(model: Subject, _: object) -> Iterator[Finding]:
+    """A local function imports another opset than the model, and one of its operators changed between the two.
+    onnxruntime reads the function with the model's opset, so it may compute something else than the function says."""
+    network, reading, versions = model.network, model.reading, opsets(model.reading.proto)
+    changed = defaultdict[int, list[Node]](list)
+    for graph in network.graphs:
+        if (own := reading.opsets[graph.id]) == versions or graph.id not in reading.used_graphs:
+            continue
+        function = graph
+        while parent := network.parent(function):
+            function = parent
+        for node in network.nodes_of(graph):
+            if node.kind == "op" and domain_of(proto := reading.node_proto(node)) in versions:
+                meant, used = schema_of(proto, own), schema_of(proto, versions)
+                if used and (meant is None or meant.since_version != used.since_version):
+                    changed[function.id].append(node)
+    for number, nodes in changed.items():
+        function, domain = network.graphs[number], domain_of(reading.node_proto(nodes[0]))
+        yield Finding(
+            function.name, number, network.first_refs(node.id for node in nodes),
+            f"The {function.title} imports opset {reading.opsets[number][domain]} and the model {versions[domain]}, "
+            f"which define {listed(dict.fromkeys(node.op for node in nodes))} differently. onnxruntime goes by the "
+            "model's opset.",
+            "Export the model and its functions with one opset.",
+        )  # fmt: skip
+
+
+@rule("note")
+def function_named_like_operator(model: Subject, _: object) -> Iterator[Finding]:
+    """A local function is in a domain whose operators onnxruntime implements itself. Where it has an operator of that
+    name, it runs that and ignores the function. Some exporters intend this, and add the function for other runtimes."""
+    network, reading = model.network, model.reading
+    for (domain, name, _), graphs in reading.functions.items():
+        if schema_of(helper.make_node(name, [], [], domain=domain), opsets(reading.proto)):
+            effect = "has the name of a standard operator. onnxruntime runs the operator instead"
+        elif domain in _RUNTIME_DOMAINS:
+            effect = (
+                "is in a domain of onnxruntime's. If onnxruntime has an operator of that name, it runs that instead"
+            )
+        else:
+            continue
+        nodes = (node for node in network.nodes if node.op == name and node.file_index is not None)
+        if callers := [node.id for node in nodes if reading.node_proto(node).domain == domain]:
+            message = f"The function {f'{domain}:{name}'.removeprefix(':')!r} {effect}."
+            fix = "If the function's own body is meant, export it under a domain of your own."
+            yield Finding(name, graphs[0], network.first_refs(callers), message, fix)
