@@ -38,6 +38,7 @@ class Content:
 
     @classmethod
     def of_file(cls, path: str | os.PathLike[str]) -> Content:
+        """The content of a file that a user named. Messages call it by the path as given."""
         return cls(expanded(path), os.fspath(path))
 
     @property
@@ -46,6 +47,7 @@ class Content:
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
+        """A stream over the bytes. Raises GraphLensError if the file changes before or while it is read."""
         if self._data is not None:
             yield io.BytesIO(self._data)
             return
@@ -91,6 +93,7 @@ class Content:
         return copy
 
     def verify(self) -> None:
+        """Raise GraphLensError if the bytes are not in memory and the file has changed since it was loaded."""
         if self._data is None and self._current_stamp() != self._stamp:
             raise GraphLensError(f"{self.label}: the file has changed since it was loaded. Load it again.")
 

@@ -22,11 +22,13 @@ CLASH_RULES = rules_in(clashes)
 
 
 class Checkable(Protocol):
+    """What `check` and `fix` need from a format's document."""
+
     network: Network
 
     @property
     def rules(self) -> Sequence[Rule]:
-        """The format's own. Each is called with this document and an `Observed`, or None."""
+        """The format's own rules. Each is called with this document and an `Observed`, or None."""
 
     def reserved_names(self) -> Iterable[str]:
         """Names that the file mentions outside the network, which a new name must not take."""
@@ -37,7 +39,10 @@ class Checkable(Protocol):
 
 @in_bulk()
 def check(document: Checkable, targets: Sequence[Target], observed: Observed | None = None) -> list[Finding]:
-    """Errors first, then warnings, then notes."""
+    """The findings of the format's rules and of the targets: errors first, then warnings, then notes.
+
+    A cause gives one finding, however many targets it affects. `observed` enables the rules that need a run.
+    """
     network = document.network
     findings = [finding for rule in document.rules for finding in rule(document, observed)]
     about = _possible_causes(network, findings)

@@ -23,6 +23,8 @@ EXPORT_AGAIN = "No new name helps. Export the model again."
 
 @dataclass(frozen=True)
 class Finding:
+    """One fault in a model: the name at fault, its graph, the tensors involved, and what to do about it."""
+
     name: str
     graph: int
     refs: Sequence[Ref]
@@ -42,6 +44,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Rule:
+    """A named check. Calling it yields the findings of `detect`, with their rule and severity filled in."""
+
     name: str
     severity: Severity
     doc: str
@@ -57,21 +61,23 @@ def rule(severity: Severity, name: str | None = None) -> Callable[[Callable[...,
 
 
 def rules_in(*modules: Any) -> list[Rule]:
-    """In the order of their definition, so that writing a rule is all it takes to have it."""
+    """The rules that these modules define, in the order of their definition."""
     return list(dict.fromkeys(item for module in modules for item in vars(module).values() if isinstance(item, Rule)))
 
 
 def keys(network: Network, refs: Iterable[Ref]) -> str:
+    """The keys of some tensors, quoted and joined for a message."""
     return listed(repr(network.key(ref)) for ref in refs)
 
 
 def asking_about(network: Network, undecided: Iterable[Site]) -> str:
+    """The advice for a finding that only the user can settle, because these uses are undecided."""
     uses = listed(map(network.describe, undecided), 3)
     return f"The file does not say which is meant by {uses}. Choose with fix(choices=...)."
 
 
 def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, ...]) -> Iterator[Finding]:
-    """For formats that refer to tensors by number, where no name can mend a reference that leads nowhere."""
+    """A finding for each missing tensor, in a format that refers to tensors by number, where no name can help."""
     dangling = (site for site, _ in network.dangling)
     for (graph, name), sites in grouped(dangling, lambda site: (site.graph, network.use(site).name)).items():
         users = network.first_refs(site.node for site in sites)
@@ -80,6 +86,7 @@ def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, 
 
 
 def findings_table(network: Network, findings: Iterable[Finding]) -> pd.DataFrame:
+    """The table that `Model.check` returns."""
     rows = ((f.rule, f.severity, f.name, f.graph, tuple(map(network.key, f.refs)), f.message, f.fix) for f in findings)
     return frame(
         rows, rule=object, severity=object, name=object, graph="int64", keys=object, message=object, fix=object

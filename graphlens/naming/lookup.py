@@ -16,7 +16,7 @@ from .targets import Entry, Keying, Target
 
 @dataclass(frozen=True)
 class Lookup:
-    """`index` is the position that the target finds: -1 if it finds none, and None if it raises."""
+    """A target's answer to a name. `index` is the position that it finds: -1 if none, and None if it raises."""
 
     index: int | None
     tensor: Tensor | None
@@ -26,6 +26,7 @@ class Lookup:
 
 
 def lookup(network: Network, findings: Iterable[Finding], name: str, target: Target, side: Side) -> Lookup:
+    """Predict the target's answer. If one of `findings` makes it refuse the model, that is the answer."""
     if not isinstance(name, str):
         raise TypeError(f"The name to look up is a string, not {type(name).__name__}.")
     if side not in SIDES:

@@ -7,16 +7,18 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ..errors import GraphLensError
 from ..graph.fresh import FreshNames
 from ..graph.network import Network
-from ..graph.records import Graph, Ref, Side, Site, Tensor
-from ..graph.text import listed
+from ..graph.records import Graph, Ref, Side, Site
+from .questions import Question as Question
+from .questions import Questions
 
 T = TypeVar("T")
 
 
 class Change(NamedTuple):
+    """One edit as the user sees it: a row of `Repair.changes`. `key` is the tensor's key before the edit."""
+
     action: str
     graph: int
     key: str | None
@@ -28,20 +30,14 @@ class Change(NamedTuple):
         return f"{self.action}: {' -> '.join(repr(name) for name in (self.old, self.new) if name is not None)}"
 
 
-class Question(NamedTuple):
-    """What a repair leaves to the user. It has no candidates if no edit can help."""
-
-    id: str
-    rule: str
-    severity: str
-    message: str
-    candidates: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return f"{self.id!r}: {self.message} {' or '.join(map(repr, self.candidates))}".strip()
-
-
 class Plan:
+    """The edits to make to a network, which itself stays as it is.
+
+    Rules add edits through the methods, each of which also logs a `Change`. A format's writer then applies them to a
+    copy of its file, and `verify_wiring` holds the result against the plan. New names avoid those in `reserved`.
+    What only the user can decide goes through `questions`, which has the user's `choices`.
+    """
+
     def __init__(
         self, network: Network, reserved: Iterable[str] = (), choices: Mapping[Any, Any] | None = None
     ) -> None:
@@ -65,11 +61,7 @@ class Plan:
         self.frozen: set[Ref] = set()
         """Candidates of an open question. Renaming one would answer it silently."""
         self.changes: list[Change] = []
-        self.questions: list[Question] = []
-        self.answered: set[str] = set()
-        self.cause = ("rename", "note")
-        """The rule and severity of the finding that is being mended."""
-        self._choices = choices or {}
+        self.questions = Questions(network, choices)
         names = [name for node in network.nodes for name in (node.name, *(slot.name for slot in node.outputs.values()))]
         self._fresh = FreshNames([*names, *(use.name for _, use in network.dangling), *reserved], _lowest_spelling)
 
@@ -78,11 +70,11 @@ class Plan:
         return self._fresh.take(stem)
 
     def name(self, ref: Ref) -> str:
-        """What a tensor that holds its own name will be called."""
+        """The name that a tensor will have, in a format whose tensors have names of their own."""
         return self.tensor_names.get(ref, self.network.slot(ref).name)
 
     def source(self, site: Site) -> Ref | None:
-        """What a use will read, copies aside."""
+        """The tensor that a use will read, ignoring any pass-through node that `copy_output` adds."""
         ref = self.bindings.get(site) or self.network.use(site).source
         return ref and self.merged.get(ref, ref)
 
@@ -100,6 +92,7 @@ class Plan:
             self.record(f"rename {self._role([ref]) or 'tensor'}", node.graph, ref, old, self.tensor_names[ref])
 
     def rename_node(self, number: int, name: str | None = None) -> None:
+        """Give a node `name`, or else a fresh one. Only the first new name of a node counts."""
         node = self.network.nodes[number]
         named_after_it = node.refs if self.network.names_follow_nodes else []
         if number not in self.node_names and self.frozen.isdisjoint(named_after_it):
@@ -108,11 +101,13 @@ class Plan:
             self.record(action, node.graph, next(iter(node.refs), None), node.name, name)
 
     def bind(self, site: Site, ref: Ref) -> None:
+        """Make a use read `ref`."""
         self.bindings[site] = ref
         network = self.network
         self.record(f"connect {network.describe(site)}", site.graph, ref, network.use(site).name, network.key(ref))
 
     def merge(self, ref: Ref, into: Ref) -> None:
+        """Drop a tensor, and make its readers read an equal one."""
         self.merged[ref] = into
         self.record("drop equal copy", self.network.graph_of(ref).id, ref, self.network.slot(ref).name, None)
 
@@ -125,45 +120,25 @@ class Plan:
     def patch(
         self, edit: Any, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None = None
     ) -> None:
+        """Add an edit that only the format's own writer understands, and log it as `record` does."""
         self.patches.append(edit)
         self.record(action, graph, ref, old, new)
 
     def record(self, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None) -> None:
-        self.changes.append(Change(action, graph, ref and self.network.key(ref), old, new, self.cause[0]))
+        """Log a change, for the rule whose finding is being repaired. This edits nothing."""
+        self.changes.append(Change(action, graph, ref and self.network.key(ref), old, new, self.questions.rule))
 
     def ask(self, id: str, message: str, candidates: Mapping[str, T]) -> T | None:
-        """The user's choice for question `id`. Without one, the question is left open."""
-        if id not in self._choices:
-            self.questions.append(Question(id, *self.cause, message, tuple(candidates)))
-            return None
-        choice = self._choices[id]
-        if isinstance(choice, Tensor | tuple):
-            choice = self.network.key(self.network.ref(choice))
-        if choice not in candidates:
-            options = listed(map(repr, candidates)) or "nothing"
-            raise GraphLensError(f"{self.network.label}: {choice!r} is no candidate for {id!r}. Choose from {options}.")
-        self.answered.add(id)
-        return candidates[choice]
+        return self.questions.ask(id, message, candidates)
 
     def decide(self, sites: Iterable[Site]) -> dict[Site, Ref] | None:
-        """What the user means by each of some undecided uses, or None while any is unanswered."""
-        network, chosen = self.network, {}
-        for site in sites:
-            use = network.use(site)
-            question = f"Which {use.name!r} does {network.describe(site)} mean?"
-            chosen[site] = self.ask_source(site, question, use.candidates)
-        answers = {site: ref for site, ref in chosen.items() if ref}
-        return answers if len(answers) == len(chosen) else None
+        return self.questions.decide(sites)
 
     def ask_source(self, site: Site, message: str, candidates: Iterable[Ref]) -> Ref | None:
-        if site.node is not None:
-            place = f"node {site.node} input"
-        else:
-            place = f"graph {site.graph} output" if site.graph else "output"
-        return self.ask(f"{place} {site.number}", message, {self.network.key(ref): ref for ref in candidates})
+        return self.questions.ask_source(site, message, candidates)
 
     def _role(self, refs: list[Ref]) -> str | None:
-        """Whether callers of the model know one of the tensors by name."""
+        """The side on which the model's callers know one of these tensors by name, if they do."""
         if any(ref in self.network.input_positions for ref in refs):
             return "input"
         outputs = {self.source(site) for site in self.bindings if site.is_model_output}

@@ -9,10 +9,10 @@ from ..errors import GraphLensError
 from ..graph.fresh import made_unique
 from ..graph.grouping import grouped
 from ..graph.records import Ref
-from ..graph.text import listed
 from .check import Checkable, Observed, check
 from .findings import Finding
-from .plan import Change, Plan, Question
+from .plan import Change, Plan
+from .questions import Question
 from .targets import Target
 from .verification import verify_wiring
 
@@ -22,6 +22,8 @@ D = TypeVar("D", bound=Checkable)
 
 
 class Outcome(NamedTuple, Generic[D]):
+    """The result of a repair: the new document, the edits that led to it, and what is still wrong."""
+
     document: D
     changes: list[Change]
     unresolved: list[Question]
@@ -30,7 +32,10 @@ class Outcome(NamedTuple, Generic[D]):
 def fix(
     document: D, targets: Sequence[Target], choices: Mapping[Any, Any], observed: Observed | None, also: Collection[str]
 ) -> Outcome[D]:
-    """One pass mends all that `check` finds. More are for what a choice or a converter's suffixes bring to light."""
+    """Repair every error and warning whose meaning is clear or given in `choices`, and the notes of the rules `also`.
+
+    One pass repairs all that `check` finds. Further passes repair what a choice or a converter's suffixes expose.
+    """
     if unknown := set(also) - {rule.name for rule in document.rules}:
         raise GraphLensError(
             f"{document.network.label}: there is no rule {min(unknown)!r}. See the rule column of check()."
@@ -41,29 +46,30 @@ def fix(
     findings = _serious(check(document, targets, observed), also)
     keyings = [keying for target in targets for keying in target.keyings]
     for number in range(_MAX_PASSES):
-        spelled = (entry.key for keying in keyings for entry in keying.entries(document.network))
+        spelled = {entry.key for keying in keyings for entry in keying.entries(document.network)}
+        # An output's own name is a tensor's, which the plan avoids anyway, or TVM's `node:position`, which no node has.
+        spelled -= {use.name for use in document.network.main.outputs}
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
         for finding in findings:
-            before = len(plan.questions)
+            before = len(plan.questions.open)
             if finding.mend:
-                plan.cause = finding.rule, str(finding.severity)
+                plan.questions.rule, plan.questions.severity = finding.rule, str(finding.severity)
                 finding.mend(plan)
-            if len(plan.questions) > before and not number:
+            if len(plan.questions.open) > before and not number:
                 asked.add((finding.rule, finding.name))
         if not number:
-            questions = plan.questions
-            if strays := [id for id in choices if id not in plan.answered]:
-                known = listed(repr(id) for id in [*plan.answered, *(q.id for q in questions)]) or "none"
-                raise GraphLensError(f"{plan.network.label}: there is no question {strays[0]!r}. The ids are: {known}.")
+            plan.questions.require_all_asked()
+            questions = plan.questions.open
         if not plan.changes:
             break
         document = _applied(document, plan)
         changes += plan.changes
         findings = _serious(check(document, targets), also)
-    return Outcome(document, changes, questions + _left([f for f in findings if (f.rule, f.name) not in asked]))
+    return Outcome(document, changes, questions + _unresolved([f for f in findings if (f.rule, f.name) not in asked]))
 
 
 def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], nodes: Mapping[int, str]) -> Outcome[D]:
+    """Give tensors and nodes the user's names. Raises GraphLensError if a name is taken or would decide a use."""
     network = document.network
     plan = Plan(network)
     undecided = network.possible_readers
@@ -92,7 +98,7 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
     known = {(finding.rule, ref) for finding in before for ref in finding.refs}
     if new := [f for f in after if f.refs and not any((f.rule, ref) in known for ref in f.refs)]:
         raise GraphLensError(f"{network.label}: the new names would collide. {new[0].message}")
-    return Outcome(renamed, plan.changes, _left(after))
+    return Outcome(renamed, plan.changes, _unresolved(after))
 
 
 def _is_name(name: object) -> bool:
@@ -126,7 +132,8 @@ def _serious(findings: list[Finding], also: Collection[str] = ()) -> list[Findin
     return [finding for finding in findings if finding.severity != "note" or (finding.rule in also and finding.mend)]
 
 
-def _left(findings: list[Finding]) -> list[Question]:
+def _unresolved(findings: list[Finding]) -> list[Question]:
+    """Findings that no edit repaired, as questions without candidates."""
     ids = made_unique([f"{finding.rule} {finding.name}".strip() for finding in findings], "")
     return [
         Question(id, f.rule, str(f.severity), f"{f.message} {f.fix}", ()) for id, f in zip(ids, findings, strict=True)

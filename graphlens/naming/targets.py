@@ -13,6 +13,8 @@ from .findings import Rule
 
 
 class Entry(NamedTuple):
+    """One row of a target's name table: a key, its tensor, and its position if the table is of inputs or outputs."""
+
     key: str
     ref: Ref
     position: int | None = None
@@ -28,7 +30,10 @@ HIDES = "answers {key} with {winner}, and hides {hidden}"
 
 @dataclass(frozen=True)
 class Keying:
-    """One of a target's tables. Keys in different graphs never meet."""
+    """One of the tables in which a target files tensors by name. Each graph has a table of its own.
+
+    `entries` lists its rows for a network, and `repeat` says what the target does when two rows have one key.
+    """
 
     entries: Entries
     repeat: Literal["last", "first", "raises", "merges"]
@@ -45,14 +50,18 @@ class Keying:
     """The key that the target makes of a name that it is asked for."""
 
     def table(self, network: Network) -> dict[tuple[int, str], list[Entry]]:
+        """The rows, grouped by graph and key. A group with several tensors is a collision."""
         return grouped(self.entries(network), lambda entry: (network.nodes[entry.ref[0]].graph, entry.key))
 
     def winner(self, entries: list[Entry]) -> Entry | None:
+        """The row that the target keeps of several with one key, or None if it raises or merges them."""
         return entries[-1] if self.repeat == "last" else entries[0] if self.repeat == "first" else None
 
 
 @dataclass(frozen=True)
 class Target:
+    """A runtime or converter, described by the name tables that it builds and the rules that it adds."""
+
     name: str
     summary: str
     evidence: Literal["tested", "source", "convention"]
@@ -87,4 +96,5 @@ def tensors(spell: Callable[[list[str]], Iterable[str]]) -> Entries:
 
 
 def each(spell: Callable[[str], str]) -> Callable[[list[str]], Iterable[str]]:
+    """Turn the spelling of one name into the spelling of a list that `tensors` takes."""
     return lambda names: map(spell, names)

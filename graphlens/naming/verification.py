@@ -9,7 +9,10 @@ from .plan import Plan
 
 
 def verify_wiring(plan: Plan, edited: Network) -> None:
-    """Compares by position alone. Writers keep the order of nodes, so those that stay correspond one to one."""
+    """Raise GraphLensError unless `edited` has the nodes and edges of the plan's network, with just the plan's edits.
+
+    Names are not compared, only positions: writers keep the order of nodes, so those that stay correspond one to one.
+    """
     network, copy_names = plan.network, set(plan.copies.values())
     gone = {ref[0] for ref, twin in plan.merged.items() if ref[0] != twin[0]}
     olds = [node for node in network.nodes if node.id not in gone and node.graph not in plan.dropped_graphs]

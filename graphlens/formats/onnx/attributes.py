@@ -19,6 +19,8 @@ _PLAIN_CONSTANTS = {"float": np.float32, "int": np.int64, "string": object}
 
 
 def attributes(node: NodeProto, weights: Weights) -> dict[str, Any]:
+    """A node's attributes by name, as values fit for JSON. Graphs and large tensors are only described."""
+
     def plain(value: Any) -> Any:
         match value:
             case bytes():
@@ -47,6 +49,7 @@ def attributes(node: NodeProto, weights: Weights) -> dict[str, Any]:
 
 
 def stored_type(tensor: TensorProto | SparseTensorProto) -> tuple[str | None, tuple[int, ...]]:
+    """The dtype and shape of a stored tensor, without reading its data."""
     code = tensor.data_type if isinstance(tensor, TensorProto) else tensor.values.data_type
     return NUMPY_NAMES.get(code), tuple(tensor.dims)
 

@@ -14,6 +14,7 @@ Definitions = list[dict[str, list[Ref]]]
 
 
 def definitions(network: Network) -> Definitions:
+    """Index the network's tensors by graph and name. Empty and repeated names are included."""
     found: Definitions = [{} for _ in network.graphs]
     for node in network.nodes:
         for number, slot in node.outputs.items():
@@ -31,7 +32,10 @@ def scopes(network: Network, graph: Graph, node: int | None) -> Iterator[tuple[i
 
 
 def bind(network: Network, defined: Definitions) -> None:
-    """A use means the latest earlier definition, unless that one overwrote others which nothing had read."""
+    """Give every use its source, or its candidates if the file does not say which definition is meant.
+
+    A use means the latest earlier definition, unless that one overwrote others which nothing had read.
+    """
 
     def resolve(site: Site, use: Use) -> None:
         refs = _visible(network, defined, site, use.name)

@@ -36,6 +36,8 @@ from .weights import Weights
 
 
 class OnnxDocument:
+    """A parsed ONNX model with its uses bound and its types inferred. It never changes; edits give a new one."""
+
     runtime = Runtime("onnxruntime", f"{__package__}.worker.blocks", "Install it with: pip install onnxruntime")
     rules = RULES
 
@@ -74,6 +76,7 @@ class OnnxDocument:
 
 
 def open_document(source: Source, encoding: str) -> OnnxDocument:
+    """Open a model whose form onnx calls `encoding`. Large weights stay in the file until they are asked for."""
     source.refuse_params("ONNX")
     source.refuse_signature()
     content = source.content

@@ -10,6 +10,7 @@ NUMPY_NAMES = {code: helper.tensor_dtype_to_np_dtype(code).name for code in help
 
 
 def dtype_of(type: TypeProto) -> str | None:
+    """The numpy name of a tensor's dtype, a text such as `sequence<float32>` for a container, or None."""
     match kind := type.WhichOneof("value"):
         case "tensor_type" | "sparse_tensor_type":
             return NUMPY_NAMES.get(getattr(type, kind).elem_type)
@@ -21,6 +22,7 @@ def dtype_of(type: TypeProto) -> str | None:
 
 
 def shape_of(type: TypeProto) -> Shape | None:
+    """Each axis as a size, a symbol or None. The shape itself is None if even the rank is unknown."""
     tensor = type.sparse_tensor_type if type.HasField("sparse_tensor_type") else type.tensor_type
     if not tensor.HasField("shape"):
         return None
@@ -31,10 +33,12 @@ def shape_of(type: TypeProto) -> Shape | None:
 
 
 def described(type: TypeProto) -> Type:
+    """The dtype and shape of a TypeProto."""
     return dtype_of(type), shape_of(type)
 
 
 def tensor_type(dtype: str | None, shape: Shape | None) -> TypeProto:
+    """The TypeProto of a tensor: the inverse of `described`."""
     code = next((code for code, name in NUMPY_NAMES.items() if name == dtype), TensorProto.UNDEFINED)
     return helper.make_tensor_type_proto(code, shape)
 
@@ -52,4 +56,5 @@ def runtime_type(type: TypeProto) -> str:
 
 
 def element_name(code: int) -> str:
+    """ONNX's own name for an element type, such as `float`."""
     return TensorProto.DataType.Name(code).lower() if code in NUMPY_NAMES else "undefined"  # type: ignore[arg-type]

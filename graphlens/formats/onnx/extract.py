@@ -23,7 +23,10 @@ from .renaming import private_copy
 def extracted(
     reading: Reading, defined: Definitions, types: Types, outputs: list[Ref], inputs: list[Ref], run: Run | None
 ) -> ModelProto:
-    """Built from the private copy, so a name that the original repeats gets a suffix in the part."""
+    """A model of the main graph's nodes between `inputs` and `outputs`. A run's values become the inputs' defaults.
+
+    It is built from the private copy, so a name that the original repeats gets a suffix.
+    """
     network, copy = reading.network, private_copy(reading, defined)
     if not outputs or any(network.graph_of(ref).id for ref in (*outputs, *inputs)):
         raise GraphLensError(f"{network.label}: a part needs at least one output, and all its ends in the main graph.")

@@ -30,11 +30,12 @@ class Body(NamedTuple):
 
     @property
     def opsets(self) -> dict[str, int]:
+        """The imported version of each domain. The standard domain is the empty string, however the file spells it."""
         return opsets(self.proto) if isinstance(self.proto, FunctionProto) else {}
 
 
 def bodies(model: ModelProto) -> list[Body]:
-    """In the order of graph ids: the main graph, then each function, each followed depth-first by its subgraphs."""
+    """Every graph and function, by graph id: the main graph, then each function, each followed by its subgraphs."""
     return _with_subgraphs([Body(model.graph, "main"), *(Body(function, "function") for function in model.functions)])
 
 
@@ -72,6 +73,7 @@ def bodies_of_copy(copy: ModelProto, originals: list[Body]) -> list[Body]:
 
 
 def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
+    """The graphs in a node's attributes, each with the attribute's name."""
     for attribute in node.attribute:
         if attribute.HasField("g"):
             yield attribute.name, attribute.g
@@ -80,6 +82,7 @@ def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
 
 
 def stored_tensors(all_bodies: Iterable[Body]) -> Iterator[TensorProto]:
+    """Every TensorProto in these bodies: initializers, attribute values, and the parts of sparse tensors."""
     for body in all_bodies:
         attributes = [attribute for node in body.proto.node for attribute in node.attribute]
         sparse: list[onnx.SparseTensorProto] = []
@@ -129,6 +132,7 @@ def _schema(op: str, domain: str, version: int) -> onnx.defs.OpSchema | None:
 
 
 def function_id(function: FunctionProto) -> tuple[str, str, str]:
+    """The domain, name and overload, which together identify a local function."""
     return function.domain, function.name, function.overload
 
 

@@ -47,6 +47,7 @@ class Reading:
         return reached([0], lambda graph: (b for node in network.nodes_of(network.graphs[graph]) for b in node.bodies))
 
     def node_proto(self, node: Node) -> NodeProto:
+        """The NodeProto of a node from a node list. Inputs and initializers have none."""
         assert node.file_index is not None
         return self.bodies[node.graph].proto.node[node.file_index]
 
@@ -55,11 +56,15 @@ class Reading:
         return graphs[0] if self.are_equal(graphs := self.callees[node.id]) else None
 
     def are_equal(self, graphs: list[int]) -> bool:
+        """Whether these functions have the very same definition."""
         return all(self.bodies[graph].proto == self.bodies[graphs[0]].proto for graph in graphs[1:])
 
 
 def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
-    """Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list."""
+    """Make a network of the model, with its uses not yet bound.
+
+    Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list.
+    """
     reading = Reading(proto, weights, Network(label, copyable=True), bodies(proto))
     for number, body in enumerate(reading.bodies):
         if isinstance(body.proto, FunctionProto):

@@ -26,6 +26,7 @@ _CHILDREN = {
 
 
 def parse_skeleton(content: Content) -> onnx.ModelProto:
+    """Parse a binary model without reading its large tensors, which become references that `Weights` follows."""
     with content.open() as stream:
         return onnx.ModelProto.FromString(_strip(stream, 0, content.size, "model", 0))
 

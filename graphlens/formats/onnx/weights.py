@@ -38,7 +38,7 @@ class Weights:
                     self._file(entries(tensor).get("location", ""))
 
     def span(self, tensor: TensorProto) -> Span:
-        """Where the bytes of a tensor lie that the proto does not hold."""
+        """Where a referenced tensor's bytes lie. Raises ValueUnavailable if they cannot be reached."""
         entry = entries(tensor)
         content = self._content if INLINE_FIELD in entry else self._file(entry.get("location", ""))
         subject = f"{self._content.label}: {tensor.name!r} has no value"
@@ -135,10 +135,12 @@ class Weights:
 
 
 def entries(tensor: TensorProto) -> dict[str, str]:
+    """A tensor's external data fields, such as location, offset and length."""
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
 def is_referenced(tensor: TensorProto) -> bool:
+    """Whether the data is outside the proto: in another file, or left unread in the model's own."""
     return tensor.data_location == TensorProto.EXTERNAL
 
 
@@ -148,6 +150,7 @@ def is_external(tensor: TensorProto) -> bool:
 
 
 def point_to(tensor: TensorProto, location: str, offset: int, length: int) -> None:
+    """Make a referenced tensor refer to a range of bytes in the file `location`."""
     tensor.ClearField("external_data")
     for key, value in {"location": location, "offset": offset, "length": length}.items():
         tensor.external_data.add(key=key, value=str(value))

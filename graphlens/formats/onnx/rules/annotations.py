@@ -24,7 +24,7 @@ from .subject import ORT, Subject
 
 
 class Annotation(NamedTuple):
-    """One that describes a single tensor for certain."""
+    """A declared type that describes one tensor for certain: entry `place` of a graph's `field`."""
 
     graph: int
     field: str
@@ -34,6 +34,8 @@ class Annotation(NamedTuple):
 
 
 class Axis(NamedTuple):
+    """One axis of an annotation's shape."""
+
     annotation: Annotation
     number: int
 

@@ -67,7 +67,7 @@ def _finding(model: Subject, graph: Graph, name: str, refs: list[Ref], message: 
 
 def _separate(model: Subject, graph: Graph, refs: list[Ref], undecided: list[Site], plan: Plan) -> None:
     name = model.network.slot(refs[0]).name
-    if (chosen := plan.decide(undecided)) is None:
+    if (chosen := plan.questions.decide(undecided)) is None:
         plan.frozen.update(refs)
         return
     for site, ref in chosen.items():
@@ -154,7 +154,10 @@ def empty_name(model: Subject, _: object) -> Iterator[Finding]:
     for graph, body in zip(model.network.graphs, model.reading.bodies, strict=True):
         if refs := model.defined[graph.id].get(""):
             subject = f"There is no name for {keys(model.network, refs)}, where one is required."
-            yield _finding(model, graph, "", refs, f"{subject} onnxruntime refuses the model.")
+            network = model.network
+            refused = graph.id > 0 or any(ref in network.readers or network.nodes[ref[0]].kind == "op" for ref in refs)
+            effect = "onnxruntime refuses the model" if refused else "The checker rejects that"
+            yield _finding(model, graph, "", refs, f"{subject} {effect}.", refused)
         if not graph.name and not isinstance(body.proto, FunctionProto):
             message = f"Graph {graph.id} ({graph.role}) has no name. The checker rejects that; onnxruntime runs it."
             yield Finding("", graph.id, [], message, "Name the graph.", partial(_name_graph, graph))
@@ -202,7 +205,7 @@ def dup_function(model: Subject, _: object) -> Iterator[Finding]:
 def _keep_one_function(model: Subject, title: str, graphs: list[int], equal: bool, plan: Plan) -> None:
     options = {f"graph {graph}": graph for graph in graphs}
     question = f"Which definition of {title!r} do its calls mean?"
-    kept = graphs[0] if equal else plan.ask(f"function {title}", question, options)
+    kept = graphs[0] if equal else plan.questions.ask(f"function {title}", question, options)
     if kept is None:
         return
     functions = [graph.id for graph in model.network.graphs if graph.role == "function"] + [len(model.network.graphs)]

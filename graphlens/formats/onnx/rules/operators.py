@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import onnx
-from onnx import NodeProto, helper
+from onnx import AttributeProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from ....graph.records import Node
@@ -39,7 +39,9 @@ def not_in_opset(model: Subject, _: object) -> Iterator[Finding]:
     known = {domain for domain, newest in _NEWEST.items() if 0 < versions.get(domain, 0) <= newest}
     faults = defaultdict[tuple[str, str, str], list[Node]](list)
     for node in network.nodes:
-        if node.file_index is not None and node.id not in reading.callees and node.graph in reading.used_graphs:
+        # onnxruntime turns a Constant into an initializer before it checks any node.
+        is_checked = node.kind == "op" and node.op != "Constant" and node.id not in reading.callees
+        if is_checked and node.graph in reading.used_graphs:
             proto = reading.node_proto(node)
             if (domain := domain_of(proto)) in known and (fault := _misfit(proto, versions)):
                 faults[domain, node.op, fault].append(node)
@@ -64,17 +66,10 @@ def _misfit(node: NodeProto, versions: dict[str, int]) -> str | None:
             return None
         first = next((v for v in range(versions[domain], _NEWEST[domain] + 1) if schema_of(node, {domain: v})), None)
         return f"does not exist yet: it came with opset {first}" if first else "does not exist"
-    if schema.deprecated:
+    if schema.deprecated and op != "GroupNormalization":  # onnx withdrew that afterwards, and onnxruntime kept it.
         return f"is not allowed: it was withdrawn in opset {schema.since_version}"
-    declared, required = _attribute_names(schema)
-    given = {attribute.name for attribute in node.attribute}
-    # onnx's checker, which onnxruntime calls, lets these pass.
-    if op != "LayerNormalization" and (extra := [name for name in given - declared if name[:2] != "__"]):
-        # A function's reference to an attribute disappears if the caller does not set it.
-        if fixed := sorted(a.name for a in node.attribute if a.name in extra and not a.ref_attr_name):
-            return f"has no attribute {listed(map(repr, fixed))}"
-    if missing := sorted(required - given):
-        return f"needs the attribute {listed(map(repr, missing))}"
+    if fault := _attribute_misfit(node, schema):
+        return fault
     if not schema.min_input <= len(node.input) <= schema.max_input:
         return f"cannot have {counted(len(node.input), 'input')}"
     if not schema.min_output <= len(node.output) <= schema.max_output:
@@ -82,11 +77,27 @@ def _misfit(node: NodeProto, versions: dict[str, int]) -> str | None:
     return None
 
 
+def _attribute_misfit(node: NodeProto, schema: OpSchema) -> str | None:
+    declared = _attributes(schema)
+    for attribute in node.attribute:
+        name = attribute.name
+        if attribute.ref_attr_name:  # It disappears if the function's caller does not set it.
+            continue
+        if name not in declared:
+            if name[:2] != "__" and node.op_type != "LayerNormalization":  # onnx lets those pass unchecked.
+                return f"has no attribute {name!r}"
+        elif attribute.type and attribute.type != int(declared[name].type):
+            given_type = AttributeProto.AttributeType.Name(attribute.type)
+            return f"takes {name!r} as {declared[name].type.name}, not as {given_type}"
+    required = (name for name, definition in declared.items() if definition.required)
+    missing = next((name for name in required if all(given.name != name for given in node.attribute)), None)
+    return missing and f"needs the attribute {missing!r}"
+
+
 @cache
-def _attribute_names(schema: OpSchema) -> tuple[frozenset[str], frozenset[str]]:
-    """The attributes that an operator may have, and those that it must have."""
-    attributes = schema.attributes
-    return frozenset(attributes), frozenset(name for name, attribute in attributes.items() if attribute.required)
+def _attributes(schema: OpSchema) -> dict[str, OpSchema.Attribute]:
+    """Cached, since onnx builds this dict anew at every access."""
+    return schema.attributes
 
 
 @rule("warning")
@@ -126,9 +137,7 @@ def function_named_like_operator(model: Subject, _: object) -> Iterator[Finding]
         if schema_of(helper.make_node(name, [], [], domain=domain), opsets(reading.proto)):
             effect = "has the name of a standard operator. onnxruntime runs the operator instead"
         elif domain in _RUNTIME_DOMAINS:
-            effect = (
-                "is in a domain of onnxruntime's. If onnxruntime has an operator of that name, it runs that instead"
-            )
+            effect = "is in a domain of onnxruntime, which runs its own operator of that name instead, if it has one"
         else:
             continue
         nodes = (node for node in network.nodes if node.op == name and node.file_index is not None)

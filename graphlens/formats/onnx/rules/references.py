@@ -56,7 +56,7 @@ def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan:
         for site in group:
             candidates = fitting(model.reading, model.types, site, candidates)
         candidates = [ref for ref in candidates if ref in unread] or candidates
-        if (ref := plan.ask_source(group[0], f"{message} Which tensor was meant?", candidates)) is None:
+        if (ref := plan.questions.ask_source(group[0], f"{message} Which tensor was meant?", candidates)) is None:
             continue
         for site in group:
             plan.bind(site, ref)

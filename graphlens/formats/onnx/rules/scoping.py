@@ -15,7 +15,7 @@ from ..generation import required_names
 from .subject import ORT, Subject
 
 
-def _meetings(model: Subject, kind: str) -> Iterator[tuple[Ref, list[Ref]]]:
+def _shadowed(model: Subject, kind: str) -> Iterator[tuple[Ref, list[Ref]]]:
     """Each outer tensor whose name subgraphs define again, with those inner tensors."""
     network, met = model.network, defaultdict[Ref, list[Ref]](list)
     upstream = cache(lambda node: network.ancestors([node]))
@@ -51,7 +51,7 @@ def _finding(model: Subject, outer: Ref, inner: list[Ref], how: str, refused: bo
 @rule("error")
 def shadow_node_output(model: Subject, _: object) -> Iterator[Finding]:
     """A node in a subgraph defines a name that is visible from outside."""
-    for outer, inner in _meetings(model, "node"):
+    for outer, inner in _shadowed(model, "node"):
         yield _finding(model, outer, inner, ". onnxruntime refuses the model, as not in SSA form or not acyclic.", True)
 
 
@@ -60,7 +60,7 @@ def shadow_input(model: Subject, _: object) -> Iterator[Finding]:
     """A subgraph's input has an outer name. The specification forbids it, and the checker misses it. The inputs
     of a BeamSearch, GreedySearch or Sampling subgraph are exempt, since onnxruntime prescribes their names."""
     required = required_names(model.reading)
-    for outer, inner in _meetings(model, "input"):
+    for outer, inner in _shadowed(model, "input"):
         if free := [ref for ref in inner if ref not in required]:
             yield _finding(model, outer, free, ". onnxruntime uses the inner one, and hides the outer.")
 
@@ -68,7 +68,7 @@ def shadow_input(model: Subject, _: object) -> Iterator[Finding]:
 @rule("error")
 def shadow_initializer(model: Subject, _: object) -> Iterator[Finding]:
     """A subgraph's initializer has an outer name. The specification forbids it, and the checker misses it."""
-    for outer, inner in _meetings(model, "constant"):
+    for outer, inner in _shadowed(model, "constant"):
         yield _finding(model, outer, inner, ". onnxruntime runs it, but may silently use the wrong one.")
 
 
@@ -76,7 +76,7 @@ def shadow_initializer(model: Subject, _: object) -> Iterator[Finding]:
 def late_outer_reuse(model: Subject, _: object) -> Iterator[Finding]:
     """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
     subgraph. Any tool that reorders nodes can turn this into shadowing."""
-    for outer, inner in _meetings(model, "late"):
+    for outer, inner in _shadowed(model, "late"):
         nodes, refused = model.network.nodes, False
         if all(nodes[node].file_index is None for node, _ in inner):
             effect = "runs it, but may move that node up, and then one name hides the other"

@@ -13,6 +13,8 @@ ORT = ("onnxruntime",)
 
 
 class Subject(Protocol):
+    """The parts of an ONNX document that its rules read."""
+
     network: Network
     reading: Reading
     defined: Definitions
