@@ -82,9 +82,16 @@ def slot_counts(data: Json) -> list[int] | None:
     if (starts := data.get("node_row_ptr")) is None:
         return None
     counts = [end - start for start, end in pairwise(starts)]
-    if len(counts) != len(data["nodes"]) or starts[:1] != [0] or not all(0 <= count <= MAX_SLOTS for count in counts):
+    if len(counts) != len(data["nodes"]) or starts[:1] != [0] or min(counts, default=0) < 0:
         raise ValueError("its node_row_ptr does not fit its nodes")
     return counts
+
+
+def require_slot_limit(counts: list[int]) -> None:
+    """Raises ValueError if a node has more outputs than graphlens reads, whatever in the file gave their number."""
+    for index, count in enumerate(counts):
+        if not 0 <= count <= MAX_SLOTS:
+            raise ValueError(f"node {index} claims {count:,} outputs, and graphlens reads up to {MAX_SLOTS:,}")
 
 
 def reference(network: Network, graph: Graph, entry: Reference) -> Use:

@@ -13,6 +13,7 @@ from ..errors import GraphLensError
 from ..files.content import Content, Span
 from ..graph.grouping import repeats
 from ..graph.types import numpy_dtype
+from .source import refuse_lfs_pointer
 
 T = TypeVar("T")
 
@@ -81,6 +82,7 @@ def packed_names(names: Collection[str]) -> Iterator[bytes]:
 
 def read_weights(params: Content, read: Callable[[Content], tuple[list[str], list[T]]], title: str) -> dict[str, T]:
     """The arrays by name, which must lead to one each."""
+    refuse_lfs_pointer(params)
     try:
         names, arrays = read(params)
     except ValueError as error:

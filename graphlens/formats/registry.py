@@ -9,7 +9,7 @@ from ..naming.converters import CONVERTERS
 from ..naming.targets import Target
 from .base import Document, Format
 from .damage import reading
-from .diagnosis import diagnose
+from .file_kinds import describe_unreadable
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .source import Source
@@ -45,7 +45,9 @@ def read(source: Source, name: str | None) -> tuple[Format, Document]:
     format = FORMATS[name] if name else recognise(source)
     if format is None:
         known = listed(format.title for format in FORMATS.values())
-        cause = diagnose(source) or f"is damaged, or is not a model in a format that graphlens reads: {known}"
+        cause = (
+            describe_unreadable(source) or f"is damaged, or is not a model in a format that graphlens reads: {known}"
+        )
         raise GraphLensError(f"{source.label}: {cause}.")
     with reading(source.label, format.title):
         return format, format.read(source)

@@ -12,6 +12,7 @@ from ..errors import GraphLensError
 from ..files.content import Content
 
 _HEAD = 4096
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class SeveralWeights(GraphLensError):
@@ -33,6 +34,8 @@ class Source:
         self.content = None if self.folder else _content(given, "<bytes>")
         self.live = None if self.folder or self.content else given
         self.label = self.content.label if self.content else _label(given)
+        for content in filter(None, (self.content, self.params)):
+            refuse_lfs_pointer(content)
 
     @cached_property
     def head(self) -> bytes:
@@ -69,6 +72,14 @@ class Source:
     def refuse_signature(self) -> None:
         if self.signature is not None:
             raise GraphLensError(f"{self.label}: has no signatures. Leave signature= out.")
+
+
+def refuse_lfs_pointer(content: Content) -> None:
+    """Raises GraphLensError if the file is the stand-in that Git leaves for a large file that was not fetched."""
+    if content.read(0, min(len(_LFS_POINTER), content.size)) == _LFS_POINTER:
+        raise GraphLensError(
+            f"{content.label}: is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull."
+        )
 
 
 def _content(given: Any, label: str) -> Content | None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..graph.network import Network
-from ..graph.records import Ref, Side, Site
+from ..graph.records import Ref, Side
 from ..graph.text import listed
 from .findings import Finding, keys, rule
-from .mends import Mend
+from .mends import Mend, copying_by_position, name_by_position
 from .plan import Plan
 from .targets import Entry, Keying, Target
 
@@ -115,9 +115,11 @@ def _separate(clash: Clash, plan: Plan) -> None:
     for ref in clash.refs:
         if ref == keeper or ref in fixed:
             continue
+        positions = network.output_positions.get(ref, ())
         if network.names_follow_nodes and ref[0] in named:
-            for position in network.output_positions.get(ref, ()):
-                plan.copy_output(Site(0, None, position))
+            copying_by_position(positions)(plan)
+        elif network.names_follow_nodes and clash.kind == "output" and ref[0] not in plan.node_names:
+            plan.rename_node(ref[0], name_by_position(plan, ref, positions[0]))
         else:
             plan.rename(ref)
         named.add(ref[0])

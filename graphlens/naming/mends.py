@@ -34,3 +34,20 @@ def copying(outputs: Sequence[Site], stem: str | None = None) -> Mend:
             plan.copy_output(site, stem and plan.fresh(stem))
 
     return mend
+
+
+def copying_by_position(positions: Sequence[int]) -> Mend:
+    """Passes each of the model's outputs at these positions through a node named `<producer>_<position>`."""
+
+    def mend(plan: Plan) -> None:
+        for position in positions:
+            site = Site(0, None, position)
+            if site not in plan.copies and (ref := plan.source(site)):
+                plan.copy_output(site, name_by_position(plan, ref, position))
+
+    return mend
+
+
+def name_by_position(plan: Plan, ref: Ref, position: int) -> str:
+    """Takes a fresh node name for an output, which ends in the output's position unless that name is in use."""
+    return plan.fresh(f"{plan.network.nodes[ref[0]].name or 'output'}_{position}")

@@ -9,7 +9,7 @@ from ...graph.records import Graph, Node, Ref, Site
 from ...values.capture import Request
 from ...values.spool import Spool
 from ..nnvm import Json
-from .operators import PARTITION
+from .operators import PARTITION, is_random
 from .read import Reading
 from .weights import Weights
 
@@ -30,6 +30,7 @@ def brief(reading: Reading, weights: Weights, request: Request) -> dict[str, Any
         "attrs": reading.graphs[0].get("attrs", {}),
         "numpy_shapes": reading.numpy_shapes,
         "wanted": [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
+        "random": [index for index, node in enumerate(inlined.nodes) if is_random(node)],
         "skipped": inlined.skipped,
         "feeds": {inlined.entries[ref][0]: record for ref, record in request.feeds.items()},
         "weights": (spool.path, stored),

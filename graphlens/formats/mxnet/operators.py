@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from ..nnvm import Json, node_attrs
@@ -52,6 +53,10 @@ _TABLE = (
     ("_npi_var", "var", "mean"),
 )
 _OUTPUTS = {op: (shown.split(), hidden.split()) for ops, shown, hidden in _TABLE for op in ops.split()}
+_RANDOM = re.compile(
+    r"_?(\w+_)?(random|sample|shuffle)(_\w+)?|uniform|normal|_npi_(bernoulli|choice|exponential|gamma|gumbel|laplace"
+    r"|logistic|multinomial|normal|pareto|powerd|rayleigh|uniform|weibull)(_n)?"
+)
 
 
 class Outputs(NamedTuple):
@@ -91,6 +96,14 @@ def slot_count(node: Json) -> int:
         case "topk":
             return 2 if attrs.get("ret_typ") in ("value", "both") else 1
     return sum(map(len, _OUTPUTS.get(op, ()))) or 1
+
+
+def is_random(node: Json) -> bool:
+    """Whether the node draws random numbers at inference, or takes one of MXNet's generators as if it did."""
+    op, attrs = node["op"], node_attrs(node)
+    if _RANDOM.fullmatch(op) or (op == "Dropout" and attrs.get("mode") == "always") or attrs.get("act_type") == "rrelu":
+        return True
+    return any(is_random(inner) for graph in node.get("subgraphs", ()) for inner in graph["nodes"])
 
 
 def _is_set(attrs: Json, name: str) -> bool:

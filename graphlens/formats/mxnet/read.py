@@ -11,7 +11,17 @@ from itertools import accumulate
 from ...graph.network import Network
 from ...graph.records import Graph, Node, Ref, Shape, Slot
 from ...graph.scopes import scope_of
-from ..nnvm import MAX_SLOTS, Json, connect_ports, node_attrs, reference, require_layout, slot_counts, text
+from ..nnvm import (
+    MAX_SLOTS,
+    Json,
+    connect_ports,
+    node_attrs,
+    reference,
+    require_layout,
+    require_slot_limit,
+    slot_counts,
+    text,
+)
 from .legacy import with_aux_states
 from .operators import PARTITION, outputs_of, slot_count
 from .params import DTYPES
@@ -58,6 +68,7 @@ def read_symbol(symbol: Json, label: str) -> Reading:
     for graph in network.graphs:  # The list grows as subgraphs turn up.
         data = reading.graphs[graph.id]
         counts = slot_counts(data) or _guessed_counts(data)
+        require_slot_limit(counts)
         spare_slots += _SLOTS_PER_NODE * len(counts) - sum(counts)
         if spare_slots < 0:
             raise ValueError("its nodes claim more outputs than any model has")

@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter
 from itertools import zip_longest
-from typing import Any, Tuple
+from typing import Any, Iterable, Tuple
 
 import mxnet as mx
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from ...graph.reach import reached
 from ...values.job import Job, Refusal
 from ...values.spool import Record, Spool
+from ..runtime_errors import without_folders
 
 Entry = Tuple[int, int]
 
@@ -35,13 +36,18 @@ def work(job: Job) -> None:
     for graph, reason in brief["skipped"]:
         job.skipped(graph, reason)
     wanted = brief["wanted"]
+    # Random nodes draw from shared generators, so those before a needed one run too, although nobody asked for them.
+    needed = _ancestors(brief["nodes"], (index for _, (index, _) in wanted))
+    last = max(needed.intersection(brief["random"]), default=-1)
+    wanted += [(None, (index, 0)) for index in brief["random"] if index <= last]
     while wanted:
         try:
             values = _compute(job, {entry for _, entry in wanted})
         except mx.MXNetError as error:
             wanted = _without_failure(job, wanted, str(error))
             continue
-        records = {entry: _write(job, value) for entry, value in values.items()}
+        wanted = [(ref, entry) for ref, entry in wanted if ref]
+        records = {entry: _write(job, values[entry]) for entry in sorted(values.keys() & {e for _, e in wanted})}
         for ref, entry in wanted:
             if entry in records:
                 job.stored(ref, records[entry])
@@ -50,21 +56,27 @@ def work(job: Job) -> None:
         return
 
 
+def _ancestors(nodes: list[dict[str, Any]], indices: Iterable[int]) -> set[int]:
+    return reached(indices, lambda index: [source for source, _ in nodes[index]["inputs"]])
+
+
 def _compute(job: Job, entries: set[Entry]) -> dict[Entry, np.ndarray]:
     """The values of those entries that MXNet shows. As outputs, they have memory that nothing else reuses."""
     brief, nodes = job.brief, job.brief["nodes"]
-    producers = [[source for source, _ in node["inputs"]] for node in nodes]
-    needed = sorted(reached((index for index, _ in entries), producers.__getitem__))
+    needed = sorted(_ancestors(nodes, (index for index, _ in entries)))
     variables = {f"n{index}": _variable(job, index) for index in needed if nodes[index]["op"] == "null"}
     shapes = _visible_shapes(_symbol(brief, needed, [(index, 0) for index in needed]), variables)
     _refuse_overreads(nodes, shapes)
     # LeakyReLU shows its mask, but fills it only in training.
-    heads = sorted(e for e in entries if e in shapes and (nodes[e[0]]["op"], e[1]) != ("LeakyReLU", 1))
+    shown = [entry for entry in shapes if (nodes[entry[0]]["op"], entry[1]) != ("LeakyReLU", 1)]
+    # An operator may skip all its work when one of its outputs is unread, as LayerNorm does, so all of them are read.
+    heads = sorted(entry for entry in shown if entry in entries or (entry[0], 1) in shapes)
     if not heads:
         return {}
     mx.random.seed(brief["seed"] % 2**31)
     executor = _symbol(brief, needed, heads).bind(mx.cpu(), variables, aux_states=variables, grad_req="null")
-    return {entry: output.asnumpy() for entry, output in zip(heads, executor.forward(is_train=False))}
+    outputs = zip(heads, executor.forward(is_train=False))
+    return {entry: output.asnumpy() for entry, output in outputs if entry in entries}
 
 
 def _visible_shapes(symbol: mx.sym.Symbol, variables: dict[str, mx.nd.NDArray]) -> dict[Entry, Any]:
@@ -118,7 +130,7 @@ def _write(job: Job, value: np.ndarray) -> Record:
 def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:
     """What can still be computed without the node that the error blames."""
     nodes, origins = job.brief["nodes"], job.brief["origins"]
-    message = " ".join(_TRACE.sub("", error).split())
+    message = without_folders(" ".join(_TRACE.sub("", error).split()))
     blamed = _BLAMED.search(message)
     lost = {int(blamed[1])} if blamed and int(blamed[1]) < len(nodes) else set()
     for index, node in enumerate(nodes):
@@ -132,6 +144,6 @@ def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:
     message = re.sub(rf"\bn{culprit}\b", lambda _: nodes[culprit]["name"], message)
     job.failed(origin, message)
     for ref, (index, _) in wanted:
-        if index in lost:
+        if ref and index in lost:
             job.unavailable(ref, f"{title} failed: {message}")
     return left

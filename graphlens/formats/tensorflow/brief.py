@@ -14,9 +14,10 @@ from ...errors import GraphLensError
 from ...graph.reach import reached
 from ...graph.records import Ref
 from ...values.capture import Request
+from ..source import refuse_lfs_pointer
 from .attributes import attribute
 from .bundle import CHECKPOINT, INIT_SIGNATURE
-from .effects import VARIABLES, is_never_written, may_share_memory, overwrites_input
+from .effects import VARIABLES, is_never_written, overwrites_input
 from .read import Reading
 from .references import node_and_slot
 from .steps import Step, Steps
@@ -27,7 +28,6 @@ _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("Ne
 _DROPPED_ATTRIBUTES = ("_class", "_output_shapes", "_lower_using_switch_merge")
 _IN_LOOP = "it lies inside a lowered loop, from which TensorFlow fetches nothing"
 _NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave uninitialised at inference"
-_OVERWRITTEN = "its memory may be overwritten during the run, by an op that updates a variable in place"
 
 
 class BriefWriter:
@@ -46,6 +46,8 @@ class BriefWriter:
         self._essential = self._ancestors(step.id for step in outputs)
 
     def write(self) -> dict[str, Any]:
+        for content in self._reading.bundle.files.values():
+            refuse_lfs_pointer(content)
         setup, paths = self._setup()
         fetches, reasons = self._fetches(self._obstacles())
         steps = self._steps
@@ -108,7 +110,6 @@ class BriefWriter:
         keep, network = self._request.keep, self._network
         fetches: list[tuple[int, int, Ref]] = []
         reasons: list[tuple[Ref, str, bool]] = []
-        overwritten = self._overwritten(obstacles)
         order = [*self._depths, *(step.id for step in self._steps if step.id not in self._depths)]
         for step in (self._steps[number] for number in order):
             obstacle = obstacles.get(step.id)
@@ -116,8 +117,8 @@ class BriefWriter:
             for slot, ref in step.shows.items():
                 if ref not in keep:
                     continue
-                if obstacle or step.id in overwritten:
-                    reasons.append((ref, obstacle or _OVERWRITTEN, happens))
+                if obstacle:
+                    reasons.append((ref, obstacle, happens))
                 elif is_never_written(step.proto, slot):
                     reasons.append((ref, _NEVER_WRITTEN, True))
                 elif not self._depths[step.id]:
@@ -131,27 +132,19 @@ class BriefWriter:
             reasons += [(ref, inside, happens) for ref in refs if ref in keep]
         return fetches, reasons
 
-    def _overwritten(self, obstacles: dict[int, str]) -> set[int]:
-        """Values are fetched when the run ends, and by then these buffers may hold later ones."""
-        steps = self._steps
-        targets = [s.inputs[0][0] for s in steps if overwrites_input(s.proto.op) and s.inputs and s.id not in obstacles]
-
-        def sharing(step: int) -> Iterable[int]:
-            readers = (steps[s] for s in self._followers[step] if any(step == source for source, _ in steps[s].inputs))
-            yield from (reader.id for reader in readers if may_share_memory(reader.proto.op))
-            if may_share_memory(steps[step].proto.op):
-                yield from (source for source, _ in steps[step].inputs[:1])
-
-        return reached(targets, sharing)
-
     def _loop_probe(self, step: Step, slot: int) -> Step | None:
         """What enters an outermost loop, and what its switches let out, exists once and can be led outside."""
         ops, dtype = [self._steps[source].proto.op for source, _ in step.inputs], attribute(step.proto, "T")
         enters, leaves = step.proto.op == "Enter", step.proto.op == "Switch" and slot == 0 and ops[1:] == ["LoopCond"]
         if self._depths[step.id] != 1 or dtype is None or not (enters or leaves):
             return None
+        readers = (self._steps[follower] for follower in self._followers[step.id])
+        if leaves and (own := next((r for r in readers if r.proto.op == "Exit" and r.inputs == [(step.id, 0)]), None)):
+            return own
         probe = self._copy.add(step.node, "Identity" if enters else "Exit", step.context, T=dtype)
         probe.inputs, probe.after = (step.inputs, step.after) if enters else ([(step.id, 0)], [])
+        if enters:  # The loop may overwrite what enters it, so the probe comes first.
+            step.after = [probe.id]
         return probe
 
     def _setup(self) -> tuple[list[int], dict[int, str]]:
@@ -189,11 +182,13 @@ class BriefWriter:
     def _described(self, step: Step) -> dict[str, Any]:
         attrs: Proto = {name: value for name, value in step.proto.attr.items() if name not in _DROPPED_ATTRIBUTES}
         inner = (node.op for body in step.calls for node in self._network.nodes_of(self._network.graphs[body]))
+        ops = {step.proto.op, *inner}
         return {
             "proto": NodeDef(op=step.proto.op, attr=attrs).SerializeToString(),
             "inputs": step.inputs,
             "after": step.after,
-            "ops": {step.proto.op, *inner},
+            "ops": ops,
+            "overwrites": any(map(overwrites_input, ops)),
             "node": step.node.id,
             "name": step.node.name,
             "title": step.node.title,

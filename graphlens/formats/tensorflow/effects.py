@@ -30,10 +30,6 @@ _CHANGES_RESOURCE = re.compile(
     r"|LookupTable(Import|Insert|Remove)\w*|\w*Enqueue\w*|\w*Stage|MakeIterator|IteratorGetNext\w*|Rng\w*Skip"
     r"|Stateful(?!PartitionedCall)\w+|MutexLock"
 )
-_SHARES_MEMORY = re.compile(
-    r"(Ref)?(Identity|Switch|Merge|Enter|Exit)N?|Reshape|Squeeze|ExpandDims|StopGradient|PreventGradient|Bitcast|Cast"
-    r"|EnsureShape|CheckNumerics|PlaceholderWithDefault|(Strided)?Slice|SplitV?|Unpack|Transpose"
-)
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
@@ -58,8 +54,3 @@ def overwrites_input(op: str) -> bool:
 
 def changes_state(op: str) -> bool:
     return overwrites_input(op) or _CHANGES_RESOURCE.fullmatch(op) is not None
-
-
-def may_share_memory(op: str) -> bool:
-    """Whether an output can be the very buffer of an input."""
-    return overwrites_input(op) or _SHARES_MEMORY.fullmatch(op) is not None

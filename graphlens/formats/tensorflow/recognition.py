@@ -11,8 +11,9 @@ from typing import BinaryIO
 from ..source import Source
 from ..wire import Field, fields
 
-_GRAPH_TEXT = re.compile(r"(\s|#.*\n)*+(node|library|versions)\s*:?\s*[{<\[]")
+_GRAPH_TEXT = re.compile(r"(\s|#.*\n)*+((node|library|versions|debug_info)\s*:?\s*[{<\[]|version\s*:\s*\d)")
 _SAVED_TEXT = re.compile(r"(\s|#.*\n)*+(saved_model_schema_version\s*:|meta_graphs\s*:?\s*[{<\[])")
+_META_GRAPH_FIELDS = range(1, 8)
 _OP = re.compile(rb"[A-Za-z_][\w>.-]*")
 
 
@@ -25,8 +26,19 @@ def is_text(source: Source) -> bool:
 
 
 def is_saved_model(source: Source) -> bool:
-    """In binary: schema version 1, then a MetaGraphDef where ONNX would have its producer's name."""
-    return bool(_SAVED_TEXT.match(source.opening) or re.match(rb"\x08\x01\x12[\x80-\xff]*.[\n\x12]", source.head, re.S))
+    """Whether the source is a SavedModel's file, in text or in binary with its fields in any order.
+
+    The message has only a schema version and MetaGraphDefs. ONNX has its producer's name under the same number.
+    """
+    if source.content is None or _SAVED_TEXT.match(source.opening):
+        return source.content is not None
+    parts: list[Field] = []
+    with source.content.open() as stream, suppress(ValueError):  # A truncated file is still recognised.
+        outer = list(islice(fields(stream, 0, source.content.size), 20))
+        metas = [field for field in outer if field.number == 2]
+        if metas and all((field.number, field.delimited) in ((1, False), (2, True)) for field in outer):
+            parts.extend(islice(fields(stream, metas[0].payload, metas[0].end), 20))
+    return bool(parts) and all(part.delimited and part.number in _META_GRAPH_FIELDS for part in parts)
 
 
 def recognises(source: Source) -> bool:

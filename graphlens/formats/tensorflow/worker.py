@@ -13,11 +13,15 @@ import tensorflow.compat.v1 as tf
 
 from ...graph.reach import reached
 from ...values.job import Job, Refusal
+from ..runtime_errors import without_folders
+from .snapshots import are_identical, is_reference, snapshot, written_references
 
 _STEP = re.compile(r"graphlens_(\d+)_")
 _BLAMED = re.compile(r"(?:\{\{node |\[\[|[Nn]ode:? ')graphlens_(\d+)_")
 _UNKNOWN_OP = re.compile(r"Op type not registered '([^']+)'")
 _DEAD = "it lies on the side of a Switch that was not taken"
+_OVERWRITTEN = "its memory is overwritten during the run, by an op that updates a tensor in place"
+_UNCOPYABLE = "an op updates a tensor in place, and TensorFlow cannot copy this dtype to tell whether it is this one"
 
 
 def work(job: Job) -> None:
@@ -32,7 +36,7 @@ def work(job: Job) -> None:
             results = _execute(job, fetches)
             break
         except (tf.errors.OpError, ValueError, TypeError) as error:
-            _give_up_culprits(job, getattr(error, "message", str(error)), lost)
+            _give_up_culprits(job, without_folders(getattr(error, "message", str(error))), lost)
     reasons = [(ref, lost[step], True) for step, _, ref in brief["fetches"] if step in lost] + brief["reasons"]
     computed = set()
     for (step, _, ref), result in zip(fetches, results):
@@ -64,12 +68,16 @@ def _needs(brief: dict[str, Any]) -> dict[int, list[int]]:
     return {number: [source for source, _ in step["inputs"]] + step["after"] for number, step in brief["steps"].items()}
 
 
-def _descendants(brief: dict[str, Any], steps: Iterable[int]) -> set[int]:
+def _followers(brief: dict[str, Any]) -> dict[int, list[int]]:
     followers = defaultdict(list)
     for step, needs in _needs(brief).items():
         for need in needs:
             followers[need].append(step)
-    return reached(steps, followers.__getitem__)
+    return followers
+
+
+def _descendants(brief: dict[str, Any], steps: Iterable[int]) -> set[int]:
+    return reached(steps, _followers(brief).__getitem__)
 
 
 def _import(brief: dict[str, Any], steps: set[int]) -> None:
@@ -94,12 +102,16 @@ def _config() -> tf.ConfigProto:
 def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray | str]:
     """For each fetch its value, or the reason why it has none."""
     brief = job.brief
-    steps = reached([*(step for step, _, _ in fetches), *brief["setup"], *brief["paths"]], _needs(brief).__getitem__)
+    needs = _needs(brief).__getitem__
+    computing = reached((step for step, _, _ in fetches), needs)
+    steps = computing | reached([*brief["setup"], *brief["paths"]], needs)
     switched = _descendants(brief, (step for step in steps if brief["steps"][step]["ops"] & {"Switch", "RefSwitch"}))
     with tf.Graph().as_default() as graph:
         _import(brief, steps)
         ops = {step: graph.get_operation_by_name(_name(step)) for step in steps}
         reasons = [_why_unfetchable(ops[step], slot) for step, slot, _ in fetches]
+        writers = [ops[step] for step in computing if brief["steps"][step]["overwrites"]]
+        snapshots = _add_snapshots(brief, fetches, ops, writers, reasons) if writers else {}
         wanted = {
             place: _guarded(ops[step].outputs[slot]) if step in switched else [ops[step].outputs[slot]]
             for place, (step, slot, _) in enumerate(fetches)
@@ -111,8 +123,41 @@ def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray |
         with tf.Session(config=_config()) as session:
             for step in brief["setup"]:
                 session.run(ops[step], paths)
-            values = session.run(wanted, {**paths, **feeds})
-    return [reason or _plain(*values[place]) for place, reason in enumerate(reasons)]
+            values, copies = session.run([wanted, snapshots], {**paths, **feeds})
+    results = [reason or _plain(*values[place]) for place, reason in enumerate(reasons)]
+    for place, fetched in copies.items():
+        early, late = _plain(*fetched), results[place]
+        if not isinstance(early, str) and not isinstance(late, str) and not are_identical(early, late):
+            results[place] = _OVERWRITTEN
+    return results
+
+
+def _add_snapshots(
+    brief: dict[str, Any],
+    fetches: list[tuple[int, int, Any]],
+    ops: dict[int, tf.Operation],
+    writers: list[tf.Operation],
+    reasons: list[str | None],
+) -> dict[int, list[tf.Tensor]]:
+    """Copies each fetched tensor before anything that follows it runs, and returns the copies by place in `fetches`.
+
+    A tensor that cannot be checked in this way gets its reason in `reasons`.
+    """
+    written, followers = written_references(writers, writers[0].graph), _followers(brief)
+    snapshots = {}
+    for place, (step, slot, _) in enumerate(fetches):
+        if reasons[place]:
+            continue
+        tensor = ops[step].outputs[slot]
+        if is_reference(tensor):  # It may have no value yet, and then a copy would fail.
+            reasons[place] = _OVERWRITTEN if tensor.op in written else None
+        elif (copy := snapshot(tensor)) is None:
+            reasons[place] = _UNCOPYABLE
+        else:
+            snapshots[place] = _guarded(copy)  # The guard is never dead, so waiting for it stops no follower.
+            for follower in ops.keys() & followers[step]:
+                ops[follower]._add_control_input(snapshots[place][0].op)  # There is no public way.
+    return snapshots
 
 
 def _why_unfetchable(op: tf.Operation, slot: int) -> str | None:

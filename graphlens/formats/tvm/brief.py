@@ -12,6 +12,7 @@ from ...graph.network import Network
 from ...graph.records import Ref
 from ...values.capture import Request
 from ..nnvm import Json
+from ..source import refuse_lfs_pointer
 from .bundle import Bundle
 from .read import is_dumped
 
@@ -26,6 +27,7 @@ def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
         raise GraphLensError(
             f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} does not exist."
         )
+    refuse_lfs_pointer(bundle.library)
     kept = sorted(request.keep)
     return {
         "graph": json.dumps(_exposing(bundle.graph, network, kept), ensure_ascii=False),

@@ -13,13 +13,14 @@ from ...files.content import Content
 from ...graph.text import listed
 from ..nnvm import Json, is_compiled, is_graph
 from ..source import Source
-from .archive import is_archive, read_members
+from .archive import has_member, is_archive, read_members
 from .live import exported
 
 DUMPED_GRAPH, DUMPED_VALUES = "_tvmdbg_graph_dump.json", "output_tensors.params"
 
 _GRAPH = re.compile(r"(mod|graph)\.(json|JSON)|(executor|runtime)-config/graph/[^/]+\.(graph|json)")
 _OF_USE = re.compile(rf"{_GRAPH.pattern}|(parameters/)?[^/]+\.params|mod\.so")
+_ONLY_IN_TVM = re.compile(rf"{_GRAPH.pattern}|mod\.(so|params)|codegen/host/.+")
 _LIBRARIES = (".so", ".dylib", ".dll")
 
 
@@ -32,7 +33,9 @@ class Bundle(NamedTuple):
 def recognises(source: Source) -> bool:
     if source.folder:
         return bool(_graphs_in(source.folder))
-    return _is_build(source) or is_archive(source) or (is_graph(source.json) and is_compiled(source.json))
+    if source.content and is_archive(source):
+        return has_member(source.content, _ONLY_IN_TVM)
+    return _is_build(source) or (is_graph(source.json) and is_compiled(source.json))
 
 
 def _is_build(source: Source) -> bool:
@@ -50,7 +53,7 @@ def find_bundle(source: Source) -> Bundle:
         return _bundle(source, json.loads(members[name].read()), name, members.get)
     if source.folder:
         folder, name = source.folder, _only(source, _graphs_in(source.folder))
-        return _bundle(source, json.loads((folder / name).read_bytes()), name, _finder(folder))
+        return _bundle(source, Source(folder / name).json, name, _finder(folder))
     if source.path:
         return _bundle(source, source.json, source.path.name, _finder(source.path.parent))
     return Bundle(source.json, source.params, None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -13,12 +12,14 @@ from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.grouping import grouped
 from ...graph.network import Network
-from ...graph.records import Ref
+from ...graph.records import Node, Ref
 from ...graph.text import listed
 from ...values.recorded import Recording
-from ..source import Source
+from ..nnvm import Reference, require_layout
+from ..source import Source, refuse_lfs_pointer
 from .bundle import DUMPED_GRAPH, DUMPED_VALUES, in_dumps
 from .params import MAGIC, Stored, read_params
+from .read import storage_ids
 
 if TYPE_CHECKING:
     from .document import TvmDocument
@@ -39,11 +40,13 @@ def read_dump(document: TvmDocument, source: Source) -> Recording | None:
         content = source.content if source.head.startswith(MAGIC) else None
     if content is None:
         return None
+    refuse_lfs_pointer(content)
     if content.path and (dumped := content.path.with_name(DUMPED_GRAPH)).is_file():
-        graph = json.loads(dumped.read_bytes())
+        graph = Source(dumped).json
+        require_layout(graph, Reference | str)
         if _outline(graph) != _outline(document.bundle.graph):
             raise GraphLensError(f"{source.label}: was recorded from another graph than {document.network.label}.")
-    return _values(document.network, zip(*read_params(content), strict=True), source.label)
+    return _values(document, zip(*read_params(content), strict=True), source.label)
 
 
 def _outline(graph: dict) -> tuple:
@@ -54,8 +57,10 @@ def _outline(graph: dict) -> tuple:
 
 
 def _values(
-    network: Network, arrays: Iterable[tuple[str, Stored]], label: str
+    document: TvmDocument, arrays: Iterable[tuple[str, Stored]], label: str
 ) -> Iterator[tuple[Ref, np.ndarray | str]]:
+    network = document.network
+    overwriters = _overwriters(network, storage_ids(document.bundle.graph, network))
     named = grouped(network.refs(), lambda ref: (network.nodes[ref[0]].name, ref[1]))
     for key, stored in arrays:
         match = _SINCE_0_9.fullmatch(key) or _IN_0_8.fullmatch(key) or _UP_TO_0_7.fullmatch(key)
@@ -67,8 +72,18 @@ def _values(
                 f"{label}: holds {key!r}, which is not a recorded tensor of {network.label}. "
                 "Is it a weights file, or a dump of another model?"
             )
-        if len(refs) == 1:
-            yield refs[0], stored.block.array()
-        else:
+        if len(refs) > 1:
             reason = f"TVM before 0.9 records by name, and {len(refs)} nodes are named {network.slot(refs[0]).name!r}"
             yield from ((ref, reason) for ref in refs)
+        elif match and match.re is _UP_TO_0_7 and (later := overwriters.get(refs[0])):
+            yield refs[0], f"TVM before 0.8 records after the whole graph has run, and {later.title} reused its storage"
+        else:
+            yield refs[0], stored.block.array()
+
+
+def _overwriters(network: Network, storage: dict[Ref, int]) -> dict[Ref, Node]:
+    """For each tensor whose storage a later node writes, the last such node. A __nop writes nothing."""
+    last = {
+        storage[ref]: node for node in network.nodes if node.kind == "op" and node.op != "__nop" for ref in node.refs
+    }
+    return {ref: last[place] for ref, place in storage.items() if place in last and last[place].id > ref[0]}

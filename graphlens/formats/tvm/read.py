@@ -12,7 +12,17 @@ import msgspec
 from ...graph.network import Network
 from ...graph.records import Kind, Ref, Slot, Use
 from ...graph.scopes import scope_of
-from ..nnvm import Json, Reference, connect_ports, node_attrs, reference, require_layout, slot_counts, text
+from ..nnvm import (
+    Json,
+    Reference,
+    connect_ports,
+    node_attrs,
+    reference,
+    require_layout,
+    require_slot_limit,
+    slot_counts,
+    text,
+)
 from .params import numpy_spelling
 
 
@@ -39,6 +49,7 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
     graph = network.add_graph("main", "main")
     entries, dtypes, shapes = data["nodes"], attrs.dltype[1], attrs.shape[1]
     counts = slot_counts(data) or [int(node_attrs(node).get("num_outputs", 1)) for node in entries]
+    require_slot_limit(counts)
     if not sum(counts) <= min(len(dtypes), len(shapes)):
         raise ValueError("it lists fewer shapes or dtypes than it has tensors")
     # TVM loads a weight into the last argument of that name.
@@ -68,6 +79,14 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
         if use.source:
             use.name = f"{use.name}:{position}"
     return network
+
+
+def storage_ids(data: Json, network: Network) -> dict[Ref, int]:
+    """The storage of each tensor. Tensors with the same id share memory. Raises ValueError if some have none."""
+    places = msgspec.convert(data["attrs"].get("storage_id"), tuple[str, list[int]])[1]
+    if len(places) < len(refs := network.refs()):
+        raise ValueError("its graph lists fewer storage ids than it has tensors")
+    return dict(zip(refs, places, strict=False))
 
 
 def _kernel(entry: Json) -> str:

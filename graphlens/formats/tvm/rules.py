@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ...graph.records import Site
 from ...graph.text import listed
 from ...naming.check import Checkable
 from ...naming.findings import Finding, references_to_nothing, rule
-from ...naming.mends import copying
+from ...naming.mends import copying_by_position
 from .targets import TARGETS
 
 _ALL = tuple(target.name for target in TARGETS)
@@ -30,7 +29,7 @@ def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
             harmless.append((at, (node, slot)))
     for node, pairs in misleading.items():
         name = network.nodes[node].name
-        mend = copying([Site(0, None, at) for at, _ in pairs])
+        mend = copying_by_position([at for at, _ in pairs])
         answers = listed(f"{f'{name}:{at}'!r} with slot {slot}" for at, slot in pairs)
         message = f"tvm-0.10 reads the number in an output's name as its position, so it answers {answers}."
         fix = "Give each of those outputs a pass-through node with a name of its own."
@@ -39,19 +38,24 @@ def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
         names = listed(repr(network.main.outputs[at].name) for at, _ in harmless)
         message = f"tvm-0.10 knows {names} by position, and gives -1 if asked by slot or without a number."
         refs = [ref for _, ref in harmless]
-        yield Finding(network.slot(refs[0]).name, 0, refs, message, "Use the names in model.outputs.", severity="note")
+        fix = (
+            f"Ask tvm-0.10 for {network.main.outputs[harmless[0][0]].name!r}, as model.outputs spells it, but "
+            f"tvm-0.9 and tvm-0.12 for {network.slot(refs[0]).name!r}. All take an output's position instead."
+        )
+        yield Finding(network.slot(refs[0]).name, 0, refs, message, fix, severity="note")
 
 
 @rule("note")
 def repeated_output(model: Checkable, _: object) -> Iterator[Finding]:
     """One tensor is returned at several positions."""
-    for ref, held in model.network.output_positions.items():
+    network = model.network
+    last = {network.slot(use.source).name: use.source for use in network.main.outputs if use.source}
+    for ref, held in network.output_positions.items():
         if len(held) > 1:
-            message = (
-                f"{model.network.key(ref)!r} is outputs {listed(held)}. tvm-0.9 and tvm-0.12 answer its name with the "
-                "last, which holds the same value."
-            )
-            yield Finding(model.network.slot(ref).name, 0, [ref], message, "Nothing needs doing.")
+            name, message = network.slot(ref).name, f"{network.key(ref)!r} is outputs {listed(held)}."
+            if last[name] == ref:
+                message += " tvm-0.9 and tvm-0.12 answer its name with the last, which holds the same value."
+            yield Finding(name, 0, [ref], message, "The repeat does no harm.")
 
 
 @rule("error")

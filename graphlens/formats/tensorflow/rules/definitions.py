@@ -98,6 +98,6 @@ def unknown_outputs(model: Subject, _: object) -> Iterator[Finding]:
     """Neither the file nor TensorFlow's list of ops says which outputs a node has, as with a custom op. It shows
     those that have a declared shape or are read, so it may have more, and in a function their order is a guess."""
     for op, nodes in grouped(sorted(model.reading.guessed), lambda node: model.network.nodes[node].op).items():
-        message = f"The outputs of {titles(model.network, nodes)} are not defined, and are taken from their uses."
+        message = f"The outputs of {titles(model.network, nodes)} are not defined, so their number is a guess."
         fix = "Export a SavedModel, which carries its ops' definitions."
         yield Finding(op, model.network.nodes[nodes[0]].graph, model.network.first_refs(nodes), message, fix)

@@ -78,6 +78,13 @@ def _dangling(model: Subject) -> dict[tuple[int, str], list[Site]]:
     return missing
 
 
+def _consequence(graph: int, sites: list[Site], words: str) -> tuple[str, tuple[str, ...]]:
+    """What TensorFlow does about uses that lead nowhere. It imports a graph without looking at the signatures."""
+    if graph == 0 and all(site.node is None for site in sites):
+        return "tensorflow imports the graph, but raises when that signature is used.", ()
+    return refusal(graph, words)
+
+
 def _reconnect(sites: list[Site], nodes: list[Node], plan: Plan) -> None:
     for text, group in grouped(sites, lambda site: plan.network.use(site).name).items():
         readers = {site.node for site in group}
@@ -93,7 +100,7 @@ def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
     network = model.network
     for (graph, name), sites in _dangling(model).items():
         if sites and (nodes := [network.nodes[node] for node in model.reading.namespaces[graph].nodes.get(name, ())]):
-            effect, refused_by = refusal(graph, "Connecting to invalid output")
+            effect, refused_by = _consequence(graph, sites, "Connecting to invalid output")
             uses = listed((f"{network.describe(site)} reads {network.use(site).name!r}" for site in sites), 3)
             message = f"{nodes[0].title} has {counted(len(nodes[0].outputs), 'output')}, but {uses}. {effect}"
             refs = network.first_refs(site.node for site in sites)
@@ -115,7 +122,8 @@ def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
             continue
         read, waiting, placed = sites.get(key, []), waiters.get(key, []), colocated.get(key, [])
         users = listed([*map(network.describe, read), *(network.nodes[node].title for node in waiting + placed)], 3)
-        effect, refused_by = refusal(graph, "Unknown input node" if key in sites or waiting else "unknown node")
+        words = "Unknown input node" if waiting or any(site.node is not None for site in read) else "unknown node"
+        effect, refused_by = refusal(graph, words) if waiting or placed else _consequence(graph, read, words)
         yield Finding(
             name, graph, network.first_refs([*(site.node for site in read), *waiting, *placed]),
             f"There is no node {name!r}, which {users or 'the signature'} refers to. {effect}",

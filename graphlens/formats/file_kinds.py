@@ -8,9 +8,9 @@ from .source import Source
 
 _EXPORT = "which graphlens does not read. Export it to ONNX"
 _WEIGHTS = "Load the graph, and pass this file as params= if it is not found by itself"
+_UNPACK = "Unpack it, and load the model inside"
 _QUOTED = 40
 _SIGNS = {
-    rb"version https://git-lfs": "is a Git LFS pointer, not the model itself. Fetch the model with: git lfs pull",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|head)": "is a web page. Download the raw file, not the page about it",
     rb"\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7": f"holds TVM weights or a debug dump, but no graph. {_WEIGHTS}",
     rb"\x12\x01\x00{14}": f"holds MXNet weights, but no graph. {_WEIGHTS}",
@@ -19,7 +19,13 @@ _SIGNS = {
     rb"PK\x03\x04.{26}values\.bin": "is a saved run. Load its model, then call model.read_run",
     rb"PK\x03\x04.{0,400}(data\.pkl|archive_format)|\x80[\x02-\x05]": f"is a PyTorch file or a pickle, {_EXPORT}",
     rb"\x89HDF|PK\x03\x04.{26}metadata\.json": "is a Keras or HDF5 file. Export it as a SavedModel, TFLite or ONNX",
-    rb"PK\x03\x04": "is a zip archive. Unpack it, and load the model inside",
+    rb"PK\x03\x04": f"is a zip archive. {_UNPACK}",
+    rb".{257}ustar": f"is a tar archive. {_UNPACK}",
+    rb"\x1f\x8b": f"is compressed with gzip. {_UNPACK}",
+    rb"BZh[1-9]": f"is compressed with bzip2. {_UNPACK}",
+    rb"\xfd7zXZ": f"is compressed with xz. {_UNPACK}",
+    rb"\x28\xb5\x2f\xfd": f"is compressed with Zstandard. {_UNPACK}",
+    rb"7z\xbc\xaf|Rar!\x1a": f"is a 7z or RAR archive. {_UNPACK}",
     rb"GGUF": f"is a GGUF file, {_EXPORT}",
     rb".{4}ORTM": "is in onnxruntime's own ORT format. Load the .onnx file that it was made from",
     rb".{4}ET\d\d": f"is an ExecuTorch program, {_EXPORT}",
@@ -29,8 +35,8 @@ _SIGNS = {
 }
 
 
-def diagnose(source: Source) -> str | None:
-    """What the source is and what to try, if that can be told."""
+def describe_unreadable(source: Source) -> str | None:
+    """Says what the source is and what to try, as the end of a sentence about it. None if that cannot be told."""
     if source.folder:
         return "is a folder with no model at its top. Give the path of the model file"
     if source.content is None:
