@@ -1,8 +1,10 @@
 """Files as people really have them: damaged ones get a message, and merely unusual ones just work."""
 
-import contextlib
+import bz2
+import gzip
 import io
 import json
+import lzma
 import pickle
 import random
 import shutil
@@ -26,6 +28,8 @@ KINDS = {
 }
 SAMPLES = [*KINDS.values(), CONVNET / "mlf.tar"]
 TEXT_FILES = [path for path in SAMPLES if path.suffix in (".json", ".pbtxt")] + [gl.example("attention").path]
+SMALL_ONNX = onnx_fixture("ok_outer_capture").read_bytes()
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
 
 def zipped(name):
@@ -46,7 +50,7 @@ def tarred(members):
     ("data", "cause"),
     [
         (b"", "empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS"),
+        (LFS_POINTER, "Git LFS"),
         (b"\n<!DOCTYPE html><html><body>404</body></html>", "web page"),
         ((CONVNET / "graph.params").read_bytes(), "TVM weights"),
         ((0x112).to_bytes(8, "little") + bytes(24), "MXNet weights"),
@@ -62,7 +66,13 @@ def tarred(members):
         (bytes(range(200, 256)), "damaged, or is not a model"),
         (b'{"nodes": [', "truncated JSON"),
         (b'{"a":' * 100_000, "JSON"),
-        (tarred([(tarfile.TarInfo("readme"), b"hi")]), "no TVM graph"),
+        (tarred([(tarfile.TarInfo("codegen/host/src/lib0.c"), b"")]), "no TVM graph"),
+        (tarred([(tarfile.TarInfo("model.onnx"), SMALL_ONNX)]), "tar archive. Unpack"),
+        (gzip.compress(tarred([(tarfile.TarInfo("model.onnx"), SMALL_ONNX)])), "gzip. Unpack"),
+        (gzip.compress(SMALL_ONNX), "gzip. Unpack"),
+        (gzip.compress(SMALL_ONNX)[:30], "gzip. Unpack"),
+        (bz2.compress(SMALL_ONNX), "bzip2. Unpack"),
+        (lzma.compress(SMALL_ONNX), "xz. Unpack"),
         (onnx_fixture("ok_outer_capture").read_bytes()[:200], "truncated"),
         (b"<ir_version: 10> g (float[1] x) => (", "ONNX"),
     ],
@@ -162,8 +172,10 @@ def use(model):
     model._repr_html_()
     for node in model._network.nodes:
         if node.kind == "constant" and node.outputs:
-            with contextlib.suppress(gl.GraphLensError):
+            try:
                 model.constant(node.refs[0])
+            except gl.GraphLensError as error:
+                assert "bug in graphlens" not in str(error)
 
 
 @pytest.mark.parametrize("path", [*SAMPLES, CONVNET / "graph.params"], ids=case_id)
@@ -173,9 +185,78 @@ def test_damage_gives_a_model_or_our_own_error(path):
         data = mutated(path.read_bytes(), random.Random(seed))
         try:
             use(gl.load(CONVNET / "graph.json", params=data) if path.suffix == ".params" else gl.load(data))
-        except gl.GraphLensError:
+        except gl.GraphLensError as error:
+            assert "bug in graphlens" not in str(error), f"seed {seed}"
             refused += 1
     assert refused
+
+
+def json_fields(parent):
+    for key in parent if isinstance(parent, dict) else range(len(parent)):
+        yield parent, key
+        if isinstance(parent[key], dict | list):
+            yield from json_fields(parent[key])
+
+
+@pytest.mark.parametrize("name", ["tvm/seven_slots/v0.16/graph.json", "mxnet/split/model-symbol.json"])
+def test_a_wrong_field_in_json_is_never_taken_for_a_bug(name):
+    chance, errors = random.Random(0), []
+    for _ in range(150):
+        graph = json.loads((DATA / name).read_text())
+        if chance.random() < 0.5:
+            del graph["node_row_ptr"]
+        parent, key = chance.choice(list(json_fields(graph)))
+        parent[key] = chance.choice([None, [], {}, "x", -1])
+        try:
+            gl.load(graph).fix()
+        except gl.GraphLensError as error:
+            errors.append(str(error))
+    assert errors and not [error for error in errors if "bug in graphlens" in error]
+
+
+@pytest.mark.parametrize("bug", [AttributeError, IndexError, KeyError, TypeError, ZeroDivisionError])
+def test_a_bug_in_a_reader_is_not_blamed_on_the_file(monkeypatch, bug):
+    def faulty(*_):
+        raise bug("planted")
+
+    monkeypatch.setattr("graphlens.formats.tvm.document.read_network", faulty)
+    with pytest.raises(gl.GraphLensError, match=f"bug in graphlens .{bug.__name__}.*planted") as caught:
+        gl.load(CONVNET / "graph.json")
+    assert "damaged" not in str(caught.value) and isinstance(caught.value.__cause__, bug)
+
+
+@pytest.mark.parametrize(
+    ("folder", "pointer"),
+    [
+        ("tvm/convnet/v0.16", "graph.params"),
+        ("tvm/convnet/v0.16", "graph.json"),
+        ("tvm/convnet/v0.16", "output_tensors.params"),
+        ("mxnet/gluon_convnet", "model-0000.params"),
+        ("mxnet/gluon_convnet", "model-symbol.json"),
+        ("tensorflow/saved_model/model", "saved_model.pb"),
+        ("tensorflow/saved_model/model", "variables.index"),
+        ("tensorflow/saved_model/model", "variables.data-00000-of-00001"),
+    ],
+)
+def test_a_git_lfs_pointer_among_a_models_files_is_named(tmp_path, folder, pointer):
+    copy = shutil.copytree(DATA / folder, tmp_path / "model")
+    next(copy.rglob(pointer)).write_bytes(LFS_POINTER)
+    with pytest.raises(gl.GraphLensError, match=f"{pointer}: is a Git LFS pointer"):
+        model = gl.load(copy)
+        model.read_run(copy) if model.format == "tvm" else model.run()
+
+
+def test_a_compressed_tvm_archive_opens():
+    packed = gzip.compress((CONVNET / "mlf.tar").read_bytes())
+    assert gl.load(packed).tensors.equals(gl.load(CONVNET / "mlf.tar").tensors)
+
+
+@pytest.mark.parametrize("has_row_pointers", [False, True])
+def test_an_mxnet_node_has_at_most_100_000_outputs(has_row_pointers):
+    split = {"op": "SliceChannel", "name": "s", "attrs": {"num_outputs": "100001"}, "inputs": [[0, 0]]}
+    symbol = {"nodes": [{"op": "null", "name": "x", "inputs": []}, split], "arg_nodes": [0], "heads": [[1, 0]]}
+    with pytest.raises(gl.GraphLensError, match="100,001 outputs, and graphlens reads up to 100,000"):
+        gl.load(symbol | ({"node_row_ptr": [0, 1, 100_002]} if has_row_pointers else {}))
 
 
 def nested(depth):

@@ -69,6 +69,14 @@ def node_attrs(node: Json) -> Json:
     return {**node.get("param", {}), **node.get("attr", {}), **node.get("attrs", {})}
 
 
+def integer_attr(node: Json, name: str, default: int | None = None) -> int:
+    """A node's attribute that holds a whole number. Raises ValueError if it does not, or is missing with no default."""
+    try:
+        return int(str(node_attrs(node).get(name, default)))
+    except ValueError:
+        raise ValueError(f"node {node['name']!r} has no whole number as its {name}") from None
+
+
 def text(value: object) -> str:
     """JSON can spell half a surrogate pair, which nothing can display."""
     if not isinstance(value, str):

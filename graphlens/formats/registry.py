@@ -45,9 +45,7 @@ def read(source: Source, name: str | None) -> tuple[Format, Document]:
     format = FORMATS[name] if name else recognise(source)
     if format is None:
         known = listed(format.title for format in FORMATS.values())
-        cause = (
-            describe_unreadable(source) or f"is damaged, or is not a model in a format that graphlens reads: {known}"
-        )
-        raise GraphLensError(f"{source.label}: {cause}.")
+        unknown = f"is damaged, or is not a model in a format that graphlens reads: {known}"
+        raise GraphLensError(f"{source.label}: {describe_unreadable(source) or unknown}.")
     with reading(source.label, format.title):
         return format, format.read(source)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import GraphLensError
 from ..files.content import Content
+from ..files.paths import expanded
 
 _HEAD = 4096
 _LFS_POINTER = b"version https://git-lfs"
@@ -27,7 +28,7 @@ class Source:
         if params is not None and self.params is None:
             raise TypeError(f"params is a path, bytes or a binary file, not {type(params).__name__}.")
         self.signature = signature
-        self.path = Path(given).expanduser().absolute() if isinstance(given, str | os.PathLike) else None
+        self.path = expanded(given).absolute() if isinstance(given, str | os.PathLike) else None
         if self.path is None and isinstance(name := getattr(given, "name", None), str) and os.path.isfile(name):
             self.path = Path(name).absolute()  # An open file: its weights may lie beside it.
         self.folder = self.path if self.path and os.path.isdir(self.path) else None
@@ -77,9 +78,7 @@ class Source:
 def refuse_lfs_pointer(content: Content) -> None:
     """Raises GraphLensError if the file is the stand-in that Git leaves for a large file that was not fetched."""
     if content.read(0, min(len(_LFS_POINTER), content.size)) == _LFS_POINTER:
-        raise GraphLensError(
-            f"{content.label}: is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull."
-        )
+        raise GraphLensError(f"{content.label}: is a Git LFS pointer, not the file itself. Run: git lfs pull")
 
 
 def _content(given: Any, label: str) -> Content | None:

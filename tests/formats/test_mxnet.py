@@ -202,7 +202,7 @@ def test_a_weight_must_fit_the_operator_that_reads_it():
 
 
 def test_a_count_in_the_file_does_not_size_the_model():
-    with pytest.raises(gl.GraphLensError, match="more outputs"):
+    with pytest.raises(gl.GraphLensError, match=r"claims? .*outputs"):
         gl.load(symbol([node("SliceChannel", "s", num_outputs=10**12)]))
 
 

@@ -102,6 +102,20 @@ def test_only_and_an_overridden_weight(python):
     assert (5, 0) not in run
 
 
+def test_only_changes_no_value(python):
+    """MXNet's LayerNorm computes nothing if its first output is unread, and random nodes share their generators."""
+    nodes = [variable("x"), variable("gamma"), variable("beta")]
+    nodes += [node("LayerNorm", name, 0, 1, 2, output_mean_var=True) for name in ("ln", "inner")]
+    nodes += [node("negative", "minus_mean", (4, 1))]
+    nodes += [node(op, f"r{at}", shape=(3,)) for at, op in enumerate(["_random_uniform", "_random_normal"] * 2)]
+    model, inputs = gl.load(symbol(nodes, 3, 5, 6, 7, 8, 9)), [floats([1, 3], [5, 9]), floats(1, 1), floats(0, 0)]
+    whole, part = (model.run(inputs, python=python, only=only) for only in (None, ["ln_mean", "minus_mean", "r3"]))
+    same(part["ln_mean"], floats([2], [7]))
+    same(part["minus_mean"], floats([-2], [-7]))
+    same(part["r3"], whole["r3"])
+    assert "r0" not in part and "ln_output" not in part
+
+
 def test_sparse_weights_and_numpy_mode(python):
     expected = np.load(MXNET / "params_formats/expected.npz")
     graph = symbol([variable("csr"), variable("row_sparse"), node("elemwise_add", "sum", 0, 1)])

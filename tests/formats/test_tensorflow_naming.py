@@ -151,6 +151,13 @@ def test_a_signature_that_names_a_node_is_a_warning():
     ]
 
 
+@pytest.mark.parametrize("name", [b"embed_q:0", b"embed_x:7"])
+def test_a_signature_that_leads_nowhere_is_not_said_to_stop_the_import(name):
+    data = (SAVED_MODEL / "saved_model.pb").read_bytes().replace(b"\n\tembed_x:0", b"\n\t" + name)
+    (message,) = gl.load(data, signature="embed").check().message
+    assert "raises when that signature is used" in message and "refuses" not in message
+
+
 def test_a_saved_model_is_not_edited():
     with pytest.raises(gl.GraphLensError, match=r"SavedModel.*gl\.load\(tf\.saved_model\.load"):
         gl.load(SAVED_MODEL).rename({"x": "y"})

@@ -1,5 +1,6 @@
 """Reading GraphDefs and SavedModels, against what TensorFlow reported for them."""
 
+import io
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import graphlens as gl
 from graphdefs import FIXTURES, FLOAT, SAVED_MODEL, STRING, const, floating, graph, node, placeholder, shape, values
+from graphlens.formats.wire import encode, fields
 from samples import MODELS, ROOT, case_id, parse, same, truth
 
 FILES = [path for path in MODELS if FIXTURES in path.parents]
@@ -169,3 +171,14 @@ def test_without_tensorboard_the_error_says_how_to_get_it():
         "pip install tensorboard"
         in subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize("version_first", [True, False])
+def test_a_saved_model_opens_whatever_the_order_of_its_fields(version_first):
+    def reversed_fields(data):
+        return [data[field.start : field.end] for field in fields(io.BytesIO(data), 0, len(data))][::-1]
+
+    data = (SAVED_MODEL / "saved_model.pb").read_bytes()
+    version, meta = fields(io.BytesIO(data), 0, len(data))
+    parts = [data[: version.end], encode(2, b"".join(reversed_fields(data[meta.payload :])))]
+    assert gl.load(b"".join(parts if version_first else parts[::-1])).outputs.equals(gl.load(data).outputs)

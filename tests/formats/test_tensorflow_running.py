@@ -128,11 +128,18 @@ def traps(tmp_path_factory):
         const("one", FLOAT, float_val=[1]), node("scale", "PlaceholderWithDefault", "one", dtype={"type": FLOAT}, shape={"shape": shape()}), floating("scaled", "Mul", "x", "scale"),
         node("empty", "VariableV2", dtype={"type": FLOAT}, shape={"shape": shape(2)}),
         node("state", "VariableV2", dtype={"type": FLOAT}, shape={"shape": shape(2)}), floating("set", "Assign", "state", "x"),
-        floating("before", "Identity", "set"), floating("bump", "AssignAdd", "set", "x", "^before"), floating("after", "Neg", "bump"),
+        floating("before", "Identity", "set"), floating("bump", "AssignAdd", "set", "x", "^negated"), floating("after", "AddV2", "bump", "keep"),
+        floating("stacked", "Pack", "before", N={"i": 1}), floating("summed", "AddN", "stacked", N={"i": 1}), floating("negated", "Neg", "summed"),
+        node("kept", "VariableV2", dtype={"type": FLOAT}, shape={"shape": shape(2)}), floating("keep", "Assign", "kept", "negated_x"), floating("negated_x", "Neg", "x"),
+        floating("own", "Square", "x"), floating("view", "AddN", "own", N={"i": 1}), floating("minus_view", "Neg", "view"),
+        const("row", 3, 1, int_val=[0]), const("ten", FLOAT, 1, float_val=[10]), floating("in_place", "InplaceAdd", "own", "row", "ten", "^minus_view"), floating("changed", "Neg", "in_place"),
+        const("texts", STRING, 3, string_val=[b"\0", b"b\0\0"]), node("echoes", "Identity", "texts", T={"type": STRING}),
+        node("words", "Placeholder", dtype={"type": STRING}, shape={"shape": shape(2)}), node("lengths", "StringLength", "words"),
+        const("nowhere", STRING, string_val=[str(folder / "absent.txt").encode()]), node("load", "ReadFile", "nowhere"),
         floating("ouroboros", "Neg", "tail"), floating("tail", "Neg", "ouroboros"),
         functions=[writer, function("double", floating("sum", "AddV2", "v", "v"), returns="sum:z:0"), function("idle", floating("unused", "Neg", "v"), returns="unused:y:0")],
     ))  # fmt: skip
-    return run(model, {"x": X, "scale": np.float32(3)}), folder
+    return run(model, {"x": X, "scale": np.float32(3), "words": np.array([b"a\0", b"\0\0\0"], object)}), folder
 
 
 def test_namesakes_keep_their_own_values_and_their_readers_have_none(traps):
@@ -149,7 +156,7 @@ def test_values_come_from_one_execution(traps):
 
 def test_failing_nodes_are_named_and_upstream_values_stay(traps):
     result, _ = traps
-    assert set(result.failures.name) == {"check", "misfit", "custom"}
+    assert set(result.failures.name) == {"check", "misfit", "custom", "load"}
     same(result["log"], floats(0, np.nan))
     assert "bad log" in reason(result, "checked") and "graphlens_" not in "".join(result.failures.message)
     assert "cycle" in reason(result, "tail")
@@ -178,7 +185,26 @@ def test_unusual_dtypes_and_defaults(traps):
 def test_memory_that_is_overwritten_or_never_written_has_no_value(traps):
     result, _ = traps
     assert "overwritten" in reason(result, "before") and "no stored value" in reason(result, "empty")
-    same(result["after"], -2 * X)
+    same(result["after"], X)
+
+
+def test_a_tensor_that_shares_overwritten_memory_never_shows_the_later_value(traps):
+    result, _ = traps
+    assert all("overwritten" in reason(result, name) for name in ("stacked", "summed", "own", "view"))
+    same(result["negated"], -X[None])
+    same(result["minus_view"], -X * X)
+    same(result["changed"], floats(-11, -4))
+
+
+def test_strings_keep_their_trailing_nuls(traps):
+    result, _ = traps
+    assert result["texts"].tolist() == result["echoes"].tolist() == [b"\0", b"b\0\0", b"b\0\0"]
+    assert result["text"].item() == b"a\0" and result["lengths"].tolist() == [2, 3]
+
+
+def test_a_failure_names_no_folder_of_this_machine(traps):
+    result, folder = traps
+    assert "absent.txt" in reason(result, "load") and folder.name not in reason(result, "load")
 
 
 EXPORT = """
@@ -190,6 +216,22 @@ with tf.Graph().as_default(), v1.Session() as session:
     outputs = {"y": x * w, "index": table.lookup(tf.constant("b"))}
     session.run(w.assign([5.0, 7.0]))
     v1.saved_model.simple_save(session, "old", {"x": x}, outputs, v1.tables_initializer())
+
+v1.disable_control_flow_v2()
+with tf.Graph().as_default() as graph:
+    x = v1.placeholder(tf.float32, [2], name="x")
+    total = v1.assign(v1.get_variable("total", [2], use_resource=False), x)
+    stacked = tf.stack([total], name="stacked")
+    def body(i, carried):
+        with tf.control_dependencies([carried]):
+            added = v1.assign_add(total, x)
+        with tf.control_dependencies([added]):
+            return i + 1, -carried
+    carried = v1.while_loop(lambda i, _: i < 3, body, [0, stacked], parallel_iterations=1)[1]
+    with tf.control_dependencies([carried]):
+        v1.cond(x[0] > 0, lambda: tf.add(total, x, name="taken"), lambda: tf.subtract(total, x, name="dead"))
+    open("looped.pb", "wb").write(graph.as_graph_def().SerializeToString())
+v1.enable_control_flow_v2()
 
 count, offset = tf.Variable([10.0, 20.0]), tf.constant([0.5, 0.25])
 @tf.function(input_signature=[tf.TensorSpec([2], name="x")], autograph=False)
@@ -217,6 +259,13 @@ def test_initialisers_do_not_overwrite_restored_weights(exported):
     result = run(gl.load(exported[0] / "old"), [X])
     same(result["y"], X * floats(5, 7))
     assert result["index"] == 1 and "would change a variable" in reason(result, "w/Assign")
+
+
+def test_updates_in_a_lowered_loop_and_a_dead_branch_after_them(exported):
+    result = run(gl.load(exported[0] / "looped.pb"), [X])
+    same(result["cond/taken"], 5 * X)
+    assert result.failures.empty and "not taken" in reason(result, "cond/dead")
+    assert all("overwritten" in reason(result, name) for name in ("stacked", "while/Enter_1"))
 
 
 def test_a_concrete_function_brings_what_it_captured(exported):

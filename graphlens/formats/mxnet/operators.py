@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..nnvm import Json, node_attrs
+from ..nnvm import Json, integer_attr, node_attrs
 
 PARTITION = "_CachedOp"
 """Runs its subgraph once: input i feeds the subgraph's input i, and slot j is its output j."""
@@ -86,7 +86,7 @@ def slot_count(node: Json) -> int:
     op, attrs = node["op"], node_attrs(node)
     match op:
         case "SliceChannel":
-            return int(attrs["num_outputs"])
+            return integer_attr(node, "num_outputs")
         case "Pooling":
             return 2 if attrs.get("pool_type", "max") == "max" and not _is_set(attrs, "global_pool") else 1
         case "LeakyReLU":

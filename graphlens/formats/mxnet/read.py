@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 
+import msgspec
+
 from ...graph.network import Network
 from ...graph.records import Graph, Node, Ref, Shape, Slot
 from ...graph.scopes import scope_of
@@ -15,6 +17,7 @@ from ..nnvm import (
     MAX_SLOTS,
     Json,
     connect_ports,
+    integer_attr,
     node_attrs,
     reference,
     require_layout,
@@ -47,7 +50,7 @@ class Reading:
     @property
     def numpy_shapes(self) -> bool:
         """Whether 0 is a size and () a scalar, as in numpy. Otherwise both mean unknown."""
-        return self.graphs[0].get("attrs", {}).get("is_np_shape", ["int", 0])[1] != 0
+        return msgspec.convert(self.graphs[0].get("attrs", {}).get("is_np_shape", ["int", 0]), tuple[str, int])[1] != 0
 
     def body(self, node: Node) -> Graph | None:
         """The subgraph of a partition, if its inputs and outputs pair up with the node's."""
@@ -96,7 +99,7 @@ def _add_node(reading: Reading, graph: Graph, entry: Json, entry_ids: range, pla
     if op == "null":
         if len(entry_ids) != 1 or entry["inputs"]:
             raise ValueError(f"the variable {name!r} has inputs, or does not have one output")
-        dtype = DTYPES.get(int(attrs.get("__dtype__", -1)))
+        dtype = DTYPES.get(integer_attr(entry, "__dtype__", -1))
         shape = _declared_shape(str(attrs.get("__shape__")), reading.numpy_shapes)
         add("input", "Variable", outputs={0: Slot(name, dtype, shape, entry_ids[0])})
         return

@@ -12,7 +12,7 @@ from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.text import listed
 from ..nnvm import Json, is_compiled, is_graph
-from ..source import Source
+from ..source import Source, refuse_lfs_pointer
 from .archive import has_member, is_archive, read_members
 from .live import exported
 
@@ -50,13 +50,18 @@ def find_bundle(source: Source) -> Bundle:
     if source.content and is_archive(source):
         members = read_members(source.content, _OF_USE)
         name = _only(source, [name for name in members if _GRAPH.fullmatch(name)])
-        return _bundle(source, json.loads(members[name].read()), name, members.get)
+        return _bundle(source, _graph_in(members[name]), name, members.get)
     if source.folder:
         folder, name = source.folder, _only(source, _graphs_in(source.folder))
-        return _bundle(source, Source(folder / name).json, name, _finder(folder))
+        return _bundle(source, _graph_in(Content.of_file(folder / name)), name, _finder(folder))
     if source.path:
         return _bundle(source, source.json, source.path.name, _finder(source.path.parent))
     return Bundle(source.json, source.params, None)
+
+
+def _graph_in(content: Content) -> Json:
+    refuse_lfs_pointer(content)
+    return json.loads(content.read())
 
 
 def _bundle(source: Source, graph: Json, name: str, find: Callable[[str], Content | None]) -> Bundle:

@@ -83,7 +83,6 @@ def _values(
 
 def _overwriters(network: Network, storage: dict[Ref, int]) -> dict[Ref, Node]:
     """For each tensor whose storage a later node writes, the last such node. A __nop writes nothing."""
-    last = {
-        storage[ref]: node for node in network.nodes if node.kind == "op" and node.op != "__nop" for ref in node.refs
-    }
+    writers = (node for node in network.nodes if node.kind == "op" and node.op != "__nop")
+    last = {storage[ref]: node for node in writers for ref in node.refs}
     return {ref: last[place] for ref, place in storage.items() if place in last and last[place].id > ref[0]}

@@ -10,12 +10,15 @@ from ...naming.plan import Plan
 from ..nnvm import Json
 from .bundle import Bundle
 from .params import Stored, write_params
+from .read import storage_ids
 
 
 def edited_bundle(bundle: Bundle, weights: Mapping[str, Stored], plan: Plan) -> Bundle:
     """The compiled library finds its kernels by func_name, so none of these edits needs a new build."""
     network = plan.network
     graph = copy.deepcopy(bundle.graph)
+    if plan.copies:
+        storage_ids(graph, network)  # A copy shares its source's storage, so a graph without them is refused.
     if plan.copies and {len(graph["attrs"][name][1]) for name in ("dltype", "shape")} != {len(network.refs())}:
         raise ValueError("it lists more shapes or dtypes than it has tensors")
     for node, name in plan.node_names.items():
@@ -40,6 +43,7 @@ def _append_alias(graph: Json, name: str, source: list[int], entry: int) -> None
     count = len(graph["attrs"]["shape"][1])
     if "node_row_ptr" in graph:
         graph["node_row_ptr"].append(count + 1)
-    for tag, values in graph["attrs"].values():
-        if tag.startswith("list_") and len(values) == count:
-            values.append(values[entry])
+    for attr in graph["attrs"].values():
+        match attr:
+            case [str(tag), list(values)] if tag.startswith("list_") and len(values) == count:
+                values.append(values[entry])

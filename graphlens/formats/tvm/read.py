@@ -16,6 +16,7 @@ from ..nnvm import (
     Json,
     Reference,
     connect_ports,
+    integer_attr,
     node_attrs,
     reference,
     require_layout,
@@ -48,7 +49,7 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
     network = Network(label, names_follow_nodes=True, copyable=True)
     graph = network.add_graph("main", "main")
     entries, dtypes, shapes = data["nodes"], attrs.dltype[1], attrs.shape[1]
-    counts = slot_counts(data) or [int(node_attrs(node).get("num_outputs", 1)) for node in entries]
+    counts = slot_counts(data) or [integer_attr(node, "num_outputs", 1) for node in entries]
     require_slot_limit(counts)
     if not sum(counts) <= min(len(dtypes), len(shapes)):
         raise ValueError("it lists fewer shapes or dtypes than it has tensors")

@@ -99,9 +99,10 @@ def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
     """An input names a node that exists, but an output that the node does not have."""
     network = model.network
     for (graph, name), sites in _dangling(model).items():
-        if sites and (nodes := [network.nodes[node] for node in model.reading.namespaces[graph].nodes.get(name, ())]):
+        if nodes := [network.nodes[node] for node in model.reading.namespaces[graph].nodes.get(name, ())]:
             effect, refused_by = _consequence(graph, sites, "Connecting to invalid output")
             uses = listed((f"{network.describe(site)} reads {network.use(site).name!r}" for site in sites), 3)
+            uses = uses or "the signature feeds another"
             message = f"{nodes[0].title} has {counted(len(nodes[0].outputs), 'output')}, but {uses}. {effect}"
             refs = network.first_refs(site.node for site in sites)
             yield Finding(name, graph, refs, message, _CHOOSE, partial(_reconnect, sites, nodes), refused_by)
