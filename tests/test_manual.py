@@ -1,6 +1,8 @@
 """The README, the guide and the notebooks run, and the reference matches the code."""
 
+import doctest
 import re
+import tomllib
 
 import nbformat
 import pytest
@@ -8,7 +10,15 @@ from nbclient import NotebookClient
 
 from needs import hub_model
 from rules_page import page
-from samples import ROOT
+from samples import DATA, ROOT
+
+PRINTED = tomllib.loads((DATA / "notebook_outputs.toml").read_text("utf-8"))
+
+
+def printed(cell):
+    """A cell's text, without the runtimes' logs on standard error."""
+    outputs = (output for output in cell.get("outputs", ()) if output.get("name") != "stderr")
+    return " ".join(" ".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs).split())
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/guide.md"])
@@ -20,10 +30,15 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_the_notebooks_run_and_show_a_picture_without_a_kernel(path, tmp_path):
+def test_the_notebooks_print_what_they_should_and_show_a_picture_without_a_kernel(path, tmp_path):
     if "minilm" in path.stem:
         hub_model("minilm"), hub_model("minilm_q")
     notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    expected, flags = PRINTED[path.stem], doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    found = {cell.id: text for cell in notebook.cells if (text := printed(cell))}
+    assert found.keys() == expected.keys()
+    for cell, text in found.items():
+        assert doctest.OutputChecker().check_output(expected[cell], text, flags), f"{cell} printed: {text}"
     assert any(
         "image/svg+xml" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())
     )

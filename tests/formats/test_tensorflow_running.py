@@ -264,7 +264,8 @@ def test_initialisers_do_not_overwrite_restored_weights(exported):
 def test_updates_in_a_lowered_loop_and_a_dead_branch_after_them(exported):
     result = run(gl.load(exported[0] / "looped.pb"), [X])
     same(result["cond/taken"], 5 * X)
-    assert result.failures.empty and "not taken" in reason(result, "cond/dead")
+    assert set(result.failures.name) <= {"total/read"}  # Nothing makes that read wait for the first assignment.
+    assert "not taken" in reason(result, "cond/dead")
     assert all("overwritten" in reason(result, name) for name in ("stacked", "while/Enter_1"))
 
 

@@ -93,6 +93,35 @@ def test_an_old_dump_gives_no_value_to_nodes_that_share_a_name(tmp_path, spellin
         run["reshape_nop:6"]
 
 
+def test_a_dump_of_tvm_0_7_gives_no_value_where_storage_was_reused(tmp_path):
+    """That version runs the whole graph, and only then copies each tensor's storage."""
+    case = DATA / "tvm/storage_reuse/v0.16"
+    model, entries = gl.load(case / "graph.json"), np.load(case / "entries.npz")
+    storage = json.loads((case / "graph.json").read_text())["attrs"]["storage_id"][1]
+    true = [entries[f"entry_{at}"] for at in range(len(storage))]
+    memory, rows = dict(zip(storage, true, strict=True)), list(model.tensors.itertuples())
+    dump = {f"{row.name}_{row.slot}__0.{row.node}": memory[storage[row.flat_index]] for row in rows}
+    (tmp_path / "old.params").write_bytes(params_file(dump))
+    run = model.read_run(tmp_path / "old.params")
+    assert len(memory) < len(rows)
+    for row in rows:
+        if memory[storage[row.flat_index]] is true[row.flat_index]:
+            same(run[row.Index], true[row.flat_index])
+        else:
+            with pytest.raises(gl.ValueUnavailable, match="reused its storage"):
+                run[row.Index]
+
+
+@pytest.mark.parametrize("case", ["seven_reshape_nop", "seven_slots"])
+def test_a_repair_numbers_outputs_by_position(case):
+    model = gl.load(DATA / "tvm" / case / "v0.9/graph.json")
+    stem, fixed = model.tensor(model.outputs.key[0]).name, model.fix().model
+    assert [fixed.lookup(f"{stem}_{at}", "tvm-0.9").index for at in range(1, 7)] == [1, 2, 3, 4, 5, 6]
+    (advice,) = fixed.check().fix
+    assert f"tvm-0.10 for '{stem}_1:1'" in advice and f"tvm-0.9 and tvm-0.12 for '{stem}_1'" in advice
+    assert fixed.lookup(f"{stem}_1:1", "tvm-0.10").index == fixed.lookup(f"{stem}_1", "tvm-0.12").index == 1
+
+
 def test_files_of_another_model_are_refused(tmp_path):
     seven = gl.example("seven_outputs")
     with pytest.raises(gl.GraphLensError, match="another graph"):

@@ -39,9 +39,10 @@ def written_references(writers: Iterable[tf.Operation], graph: tf.Graph) -> set[
 
 def snapshot(tensor: tf.Tensor) -> tf.Tensor | None:
     """A copy of the tensor in memory of its own, or None if TensorFlow cannot copy its dtype."""
-    if tensor.dtype.name not in _COPYABLE:
-        return None
-    return tf.raw_ops.DeepCopy(x=tensor, name=f"{tensor.op.name}/snapshot")
+    name = f"{tensor.op.name}/snapshot"
+    if tensor.dtype.is_quantized:
+        tensor = tf.bitcast(tensor, tensor.dtype.name[1:], name=f"{name}/bits")  # qint8 becomes int8.
+    return tf.raw_ops.DeepCopy(x=tensor, name=name) if tensor.dtype.name in _COPYABLE else None
 
 
 def are_identical(first: np.ndarray, second: np.ndarray) -> bool:
