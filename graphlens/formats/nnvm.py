@@ -60,12 +60,12 @@ def require_layout(data: Json, input_type: Any = Reference) -> None:
 
 
 def encoded(data: Json) -> bytes:
-    """Neither TVM's parser nor MXNet's knows the \\u escape."""
+    """Returns the graph as UTF-8 JSON without escapes, which neither TVM's parser nor MXNet's knows."""
     return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def node_attrs(node: Json) -> Json:
-    """Older files spell the key `attr` or `param`, and may have both."""
+    """Returns a node's attributes. Older files keep them under `attr` or `param`, or under both."""
     return {**node.get("param", {}), **node.get("attr", {}), **node.get("attrs", {})}
 
 
@@ -78,7 +78,7 @@ def integer_attr(node: Json, name: str, default: int | None = None) -> int:
 
 
 def text(value: object) -> str:
-    """JSON can spell half a surrogate pair, which nothing can display."""
+    """Returns the value if it is valid text, else raises ValueError. JSON can spell half a surrogate pair."""
     if not isinstance(value, str):
         raise ValueError(f"{value!r} is not a name")
     value.encode()
@@ -103,7 +103,7 @@ def require_slot_limit(counts: list[int]) -> None:
 
 
 def reference(network: Network, graph: Graph, entry: Reference) -> Use:
-    """It dangles if the graph has no such slot."""
+    """Resolves a [node, slot] pair. The result has no source if the graph has no such slot."""
     index, slot = entry[:2]
     node = network.nodes[graph.nodes[index]] if 0 <= index < len(graph.nodes) else None
     if node is None or slot not in node.outputs:
@@ -112,5 +112,6 @@ def reference(network: Network, graph: Graph, entry: Reference) -> Use:
 
 
 def connect_ports(network: Network, graph: Graph, data: Json) -> None:
+    """Sets the graph's inputs and outputs from `arg_nodes` and `heads`."""
     graph.inputs = [reference(network, graph, [index, 0]) for index in data["arg_nodes"]]
     graph.outputs = [reference(network, graph, head) for head in data["heads"]]

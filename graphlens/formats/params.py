@@ -18,7 +18,7 @@ from .source import refuse_lfs_pointer
 T = TypeVar("T")
 
 
-class Block(NamedTuple):
+class DenseArray(NamedTuple):
     """A dense array that is still in its file."""
 
     dtype: str
@@ -81,7 +81,7 @@ def packed_names(names: Collection[str]) -> Iterator[bytes]:
 
 
 def read_weights(params: Content, read: Callable[[Content], tuple[list[str], list[T]]], title: str) -> dict[str, T]:
-    """The arrays by name, which must lead to one each."""
+    """Returns a params file's arrays by name. Damage, or a missing or repeated name, raises GraphLensError."""
     refuse_lfs_pointer(params)
     try:
         names, arrays = read(params)

@@ -15,6 +15,7 @@ from .source import Source
 
 
 def read_values(format: Format, document: Document, source: Source, fingerprint: Callable[[], Fingerprint]) -> Store:
+    """Reads a saved run, an .npz or the runtime's debug dump. Values of another model raise GraphLensError."""
     network = document.network
     with reading(source.label, "recorded values"):
         recording = format.read_dump(document, source) if format.read_dump else None

@@ -23,7 +23,10 @@ TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for 
 
 
 def target_for(format: Format, name: str, label: str) -> Target:
-    """A runtime applies to its own format only, since names are rarely the same after conversion."""
+    """Returns the named target, or raises GraphLensError if there is none for this format.
+
+    A runtime applies to its own format only, since names are rarely the same after conversion.
+    """
     usable = [target.name for target in (*format.targets, *CONVERTERS)]
     if name not in usable:
         is_known = name in list(TARGETS)  # A list, since the name may be something that cannot be hashed.
@@ -34,12 +37,14 @@ def target_for(format: Format, name: str, label: str) -> Target:
 
 
 def recognise(source: Source) -> Format | None:
+    """Returns the format of the source, judged by its content, or None."""
     with reading(source.label, "a model"):
         return next((format for format in FORMATS.values() if format.recognises(source)), None)
 
 
 @in_bulk()
 def read(source: Source, name: str | None) -> tuple[Format, Document]:
+    """Reads the source in the named format, or in the one that is recognised. Failure raises GraphLensError."""
     if name is not None and name not in FORMATS:
         raise GraphLensError(f"{source.label}: there is no format {name!r}. Choose from {listed(FORMATS)}.")
     format = FORMATS[name] if name else recognise(source)

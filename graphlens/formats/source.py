@@ -21,7 +21,10 @@ class SeveralWeights(GraphLensError):
 
 
 class Source:
-    """Exactly one of `content`, `folder` and `live` is set."""
+    """A path, bytes, an open file or a live object, with the `params` and `signature` that came with it.
+
+    Exactly one of `content`, `folder` and `live` is set. A Git LFS pointer raises GraphLensError.
+    """
 
     def __init__(self, given: Any, params: Any = None, signature: str | None = None) -> None:
         self.params = None if params is None else _content(params, "<params>")

@@ -33,6 +33,7 @@ class Clash:
 
     @property
     def kind(self) -> str:
+        """How the names meet, which decides the rule that reports them."""
         if len(self.refs) == 1 or self.entries[0].key == "":
             return "reserved"
         if any(entry.generated for entry in self.entries):
@@ -43,7 +44,7 @@ class Clash:
         return "case" if len(folded) == 1 else "sanitised"
 
     def explained(self, subject: str) -> str:
-        """`subject`, followed by what each target does that it does not speak of yet."""
+        """Returns `subject`, followed by a sentence on each target that it does not mention yet."""
         sentences, previous = [subject], ""
         for target, effect in self.effects.items():
             if f"{target} " not in subject:
@@ -52,6 +53,7 @@ class Clash:
         return " ".join(sentences)
 
     def finding(self, subject: str) -> Finding:
+        """Returns the finding whose message starts with `subject`, with a repair if the format allows one."""
         network = self.network
         of_one_node = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
         mend: Mend | None = partial(_separate, self)
@@ -69,7 +71,7 @@ class Clash:
 
 
 def clashes(network: Network, targets: Iterable[Target]) -> list[Clash]:
-    """One for each set of tensors, however many targets and tables confuse it."""
+    """Returns one collision for each set of tensors that some target confuses, however many targets do."""
     found: dict[frozenset[Ref], Clash] = {}
     for target in targets:
         for keying in target.keyings:
@@ -88,6 +90,8 @@ def clashes(network: Network, targets: Iterable[Target]) -> list[Clash]:
 
 
 def describe_effect(network: Network, keying: Keying, entries: list[Entry]) -> str:
+    """Says what a target does when these tensors share a key: which one it finds, and which it hides."""
+
     def spoken(entry: Entry) -> str:
         return f"{keying.side} {entry.position}" if keying.side else repr(network.key(entry.ref))
 
@@ -102,7 +106,11 @@ def describe_effect(network: Network, keying: Keying, entries: list[Entry]) -> s
 
 
 def _separate(clash: Clash, plan: Plan) -> None:
-    """The name stays with whatever cannot be renamed, else with an input or output, else with its rightful spelling."""
+    """Plans new names for all the tensors but one.
+
+    The name stays with a tensor that cannot be renamed, else with an input or output, else with the one that is spelled
+    as the target spells it.
+    """
     network = clash.network
     fixed = {entry.ref for entry in clash.entries if entry.generated}
 

@@ -11,6 +11,8 @@ Mend = Callable[[Plan], None]
 
 
 def renaming(refs: Sequence[Ref]) -> Mend:
+    """Returns a repair that gives each of these tensors a fresh name."""
+
     def mend(plan: Plan) -> None:
         for ref in refs:
             plan.rename(ref)
@@ -19,6 +21,8 @@ def renaming(refs: Sequence[Ref]) -> Mend:
 
 
 def renaming_nodes(nodes: Sequence[Node]) -> Mend:
+    """Returns a repair that gives each of these nodes a fresh name."""
+
     def mend(plan: Plan) -> None:
         for node in nodes:
             plan.rename_node(node.id)

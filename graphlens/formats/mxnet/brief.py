@@ -10,25 +10,26 @@ from ...values.capture import Request
 from ...values.spool import Spool
 from ..nnvm import Json
 from .operators import PARTITION, is_random
-from .read import Reading
+from .read import ParsedSymbol
 from .weights import Weights
 
-Entry = tuple[int, int]
+NodeEntry = tuple[int, int]
 """A place in the flat list, and a slot."""
 
 
-def brief(reading: Reading, weights: Weights, request: Request) -> dict[str, Any]:
-    inlined, spool = _Inlined(reading), Spool(request.folder / "weights.bin")
+def brief(parsed: ParsedSymbol, weights: Weights, request: Request) -> dict[str, Any]:
+    """Returns the worker's instructions, and writes the weights to a file for it."""
+    inlined, spool = _InlinedSymbol(parsed), Spool(request.folder / "weights.bin")
     stored = {
         index: (spool.write(weights.array(ref[0])), weights[ref[0]].storage)
         for ref, (index, _) in inlined.entries.items()
-        if reading.network.nodes[ref[0]].kind == "constant" and ref not in request.feeds
+        if parsed.network.nodes[ref[0]].kind == "constant" and ref not in request.feeds
     }
     return {
         "nodes": inlined.nodes,
         "origins": inlined.origins,
-        "attrs": reading.graphs[0].get("attrs", {}),
-        "numpy_shapes": reading.numpy_shapes,
+        "attrs": parsed.graphs[0].get("attrs", {}),
+        "numpy_shapes": parsed.numpy_shapes,
         "wanted": [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
         "random": [index for index, node in enumerate(inlined.nodes) if is_random(node)],
         "skipped": inlined.skipped,
@@ -38,14 +39,16 @@ def brief(reading: Reading, weights: Weights, request: Request) -> dict[str, Any
     }
 
 
-class _Inlined:
-    def __init__(self, reading: Reading) -> None:
-        self._reading, self._network = reading, reading.network
+class _InlinedSymbol:
+    """The symbol as one list of nodes, in which each partition is replaced by its subgraph's nodes."""
+
+    def __init__(self, parsed: ParsedSymbol) -> None:
+        self._parsed, self._network = parsed, parsed.network
         self.nodes: list[Json] = []
         """Producers come first."""
         self.origins: list[tuple[int, str]] = []
         """The id and title of the node that each one stands for."""
-        self.entries: dict[Ref, Entry] = {}
+        self.entries: dict[Ref, NodeEntry] = {}
         """Where each tensor is, in execution order. A partition's inputs and outputs share another tensor's entry."""
         self.skipped: list[tuple[int, str]] = []
         """The subgraphs that stay closed, and why."""
@@ -61,22 +64,22 @@ class _Inlined:
             else:
                 self._add_node(node, inputs)
 
-    def _add_partition(self, node: Node, inputs: list[Entry]) -> None:
-        if (body := self._reading.body(node)) is None:
+    def _add_partition(self, node: Node, inputs: list[NodeEntry]) -> None:
+        if (body := self._parsed.body(node)) is None:
             raise GraphLensError(f"{self._network.label}: cannot run, as {node.title} does not fit its subgraph.")
         self.entries |= {use.source: entry for use, entry in zip(body.inputs, inputs, strict=True) if use.source}
         self._add_graph(body)
         self.entries |= {ref: self._entry(Site(body.id, None, ref[1])) for ref in node.refs}
 
-    def _add_node(self, node: Node, inputs: list[Entry]) -> None:
+    def _add_node(self, node: Node, inputs: list[NodeEntry]) -> None:
         self.entries |= {ref: (len(self.nodes), ref[1]) for ref in node.refs}
-        entry = {key: value for key, value in self._reading.entries[node.id].items() if key != "control_deps"}
+        entry = {key: value for key, value in self._parsed.node_json[node.id].items() if key != "control_deps"}
         self.nodes.append({**entry, "inputs": inputs})
         self.origins.append((node.id, node.title))
         for body in node.bodies:
             self.skipped.append((body, f"MXNet runs {node.title} as one step, and shows nothing inside it"))
 
-    def _entry(self, site: Site) -> Entry:
+    def _entry(self, site: Site) -> NodeEntry:
         source = self._network.use(site).source
         if source is None or source not in self.entries:
             fault = "depends on itself" if source else "does not exist"

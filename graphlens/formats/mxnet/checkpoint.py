@@ -16,6 +16,8 @@ from ..source import SeveralWeights, Source
 
 
 class Checkpoint(NamedTuple):
+    """A symbol's JSON, with its params file if it has one."""
+
     symbol: Json
     params: Content | None
 
@@ -31,6 +33,7 @@ def recognises(source: Source) -> bool:
 
 
 def find_checkpoint(source: Source) -> Checkpoint:
+    """Finds the symbol and its weights. Raises SeveralWeights if there are several epochs and `params=` names none."""
     if source.live is not None and _is_live(source):
         return Checkpoint(json.loads(source.live.tojson()), source.params)
     file = Source(_only_symbol(source.folder, source.label)) if source.folder else source

@@ -23,6 +23,8 @@ from .weights import Weights
 
 
 class MxnetDocument:
+    """A loaded symbol with its weights. Raises GraphLensError if the weights belong to another symbol."""
+
     runtime = Runtime(
         "MXNet",
         f"{__package__}.worker",
@@ -33,9 +35,9 @@ class MxnetDocument:
 
     def __init__(self, checkpoint: Checkpoint, label: str) -> None:
         self.checkpoint = checkpoint
-        self.reading = read_symbol(checkpoint.symbol, label)
-        self.network = self.reading.network
-        self.weights = Weights(self.reading, checkpoint.params)
+        self.parsed = read_symbol(checkpoint.symbol, label)
+        self.network = self.parsed.network
+        self.weights = Weights(self.parsed, checkpoint.params)
         for node in self.network.nodes_of(self.network.main):
             if node.id in self.weights.aux_states:
                 node.op = "AuxState"
@@ -51,13 +53,13 @@ class MxnetDocument:
         return self.weights.array(ref[0])
 
     def brief(self, request: Request) -> dict[str, Any]:
-        return brief(self.reading, self.weights, request)
+        return brief(self.parsed, self.weights, request)
 
     def reserved_names(self) -> set[str]:
         return {key.removeprefix("arg:").removeprefix("aux:") for key in self.weights.unused}
 
     def edited(self, plan: Plan) -> MxnetDocument:
-        checkpoint = Checkpoint(edited_symbol(self.reading, plan), self.weights.renamed(plan.node_names))
+        checkpoint = Checkpoint(edited_symbol(self.parsed, plan), self.weights.renamed(plan.node_names))
         return MxnetDocument(checkpoint, self.network.label)
 
     def files(self, path: Path) -> Files:
@@ -65,5 +67,6 @@ class MxnetDocument:
 
 
 def open_document(source: Source) -> MxnetDocument:
+    """Reads an MXNet model. Raises ValueError if the file is damaged."""
     source.refuse_signature()
     return MxnetDocument(find_checkpoint(source), source.label)

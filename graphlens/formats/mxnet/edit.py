@@ -8,15 +8,16 @@ from itertools import accumulate
 from ...graph.records import Graph, Node, Side, Site
 from ...naming.plan import Plan
 from ..nnvm import Json
-from .read import Reading
+from .read import ParsedSymbol
 
 
-def edited_symbol(reading: Reading, plan: Plan) -> Json:
-    return copy.deepcopy(_edited_graph(reading, plan, plan.network.main))
+def edited_symbol(parsed: ParsedSymbol, plan: Plan) -> Json:
+    """Returns a copy of the symbol's JSON with the plan applied, subgraphs included."""
+    return copy.deepcopy(_edited_graph(parsed, plan, plan.network.main))
 
 
-def _edited_graph(reading: Reading, plan: Plan, graph: Graph) -> Json:
-    network, data = plan.network, reading.graphs[graph.id]
+def _edited_graph(parsed: ParsedSymbol, plan: Plan, graph: Graph) -> Json:
+    network, data = plan.network, parsed.graphs[graph.id]
     kept = [node for node in network.nodes_of(graph) if node.kind == "op" or (node.id, 0) not in plan.merged]
     places = {node.id: place for place, node in enumerate(kept)}
 
@@ -31,13 +32,13 @@ def _edited_graph(reading: Reading, plan: Plan, graph: Graph) -> Json:
         return [places[ref[0]], order.index(ref[1]) if order else ref[1], *old[2:]]
 
     def edited_node(node: Node) -> Json:
-        old = reading.entries[node.id]
+        old = parsed.node_json[node.id]
         inputs = [reference(Site(graph.id, node.id, slot), old["inputs"][slot]) for slot in slots(node, "input")]
         new = {**old, "name": plan.node_names.get(node.id, node.name), "inputs": inputs}
         if node.after:
             new["control_deps"] = [places[earlier] for earlier in node.after]
         if node.bodies:
-            new["subgraphs"] = [_edited_graph(reading, plan, network.graphs[body]) for body in node.bodies]
+            new["subgraphs"] = [_edited_graph(parsed, plan, network.graphs[body]) for body in node.bodies]
         return new
 
     nodes, counts = [edited_node(node) for node in kept], [len(slots(node, "output")) for node in kept]

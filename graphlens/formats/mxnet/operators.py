@@ -66,6 +66,7 @@ class Outputs(NamedTuple):
 
 
 def outputs_of(node: Json, count: int) -> Outputs:
+    """Returns the name suffixes of a node's `count` outputs, and how many of them MXNet shows."""
     op, attrs = node["op"], node_attrs(node)
     shown, hidden = _OUTPUTS.get(op, ([], []))
     if op.startswith("_contrib_quantized_"):
@@ -82,7 +83,7 @@ def outputs_of(node: Json, count: int) -> Outputs:
 
 
 def slot_count(node: Json) -> int:
-    """For a file that does not say. It is what MXNet 1.9 with MKLDNN gives the node."""
+    """The number of outputs that MXNet 1.9 with MKLDNN gives the node, for a file that has no node_row_ptr."""
     op, attrs = node["op"], node_attrs(node)
     match op:
         case "SliceChannel":

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...files.content import Content, Span
 from ...graph.types import numpy_dtype
-from ..params import Block, Cursor, packed_names
+from ..params import Cursor, DenseArray, packed_names
 
 DTYPES = dict(enumerate((
     "float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool", "int16", "uint16", "uint32", "uint64",
@@ -26,10 +26,12 @@ _STORAGES = ("default", "row_sparse", "csr")
 _MAX_RANK = 32
 
 
-class Stored(NamedTuple):
+class StoredArray(NamedTuple):
+    """One dense or sparse array of a params file, which is read only when asked for."""
+
     shape: tuple[int, ...]
     storage: str
-    blocks: tuple[Block, ...]
+    blocks: tuple[DenseArray, ...]
     """The values, then the indices of a sparse array. An array that was never initialised has none."""
     record: Span
     """All of it, with its header."""
@@ -55,8 +57,11 @@ class Stored(NamedTuple):
         return dense
 
 
-def read_params(content: Content) -> tuple[list[str], list[Stored]]:
-    """The names, of which a plain list has none, and each array's place. No data is read."""
+def read_params(content: Content) -> tuple[list[str], list[StoredArray]]:
+    """Returns the names and the arrays of a params file without reading their data. Damage raises ValueError.
+
+    A file that was saved from a list has no names.
+    """
     with content.open() as stream:
         cursor = Cursor(stream, content.size)
         if cursor.unpack("QQ")[0] != _MAGIC:
@@ -68,14 +73,15 @@ def read_params(content: Content) -> tuple[list[str], list[Stored]]:
     return names, arrays
 
 
-def write_params(arrays: Mapping[str, Stored]) -> Iterator[bytes]:
+def write_params(arrays: Mapping[str, StoredArray]) -> Iterator[bytes]:
+    """Yields the bytes of a params file that holds these arrays."""
     yield struct.pack("<QQQ", _MAGIC, 0, len(arrays))
     for stored in arrays.values():
         yield from stored.record.chunks()
     yield from packed_names(arrays)
 
 
-def _read_array(content: Content, stream: BinaryIO, cursor: Cursor) -> Stored:
+def _read_array(content: Content, stream: BinaryIO, cursor: Cursor) -> StoredArray:
     def read_shape(rank: int, code: str = "q") -> tuple[int, ...]:
         if rank > _MAX_RANK or min(dims := cursor.numbers(code, max(rank, 0)), default=0) < 0:
             raise ValueError(f"there is no shape at byte {stream.tell():,}")
@@ -86,9 +92,9 @@ def _read_array(content: Content, stream: BinaryIO, cursor: Cursor) -> Stored:
             raise ValueError(f"there is no dtype number {code}")
         return DTYPES[code]
 
-    def block(dtype: str, shape: tuple[int, ...]) -> Block:
+    def block(dtype: str, shape: tuple[int, ...]) -> DenseArray:
         length = math.prod(shape) * numpy_dtype(dtype).itemsize
-        return Block(dtype, shape, Span(content, cursor.skip(length), length))
+        return DenseArray(dtype, shape, Span(content, cursor.skip(length), length))
 
     start, layout = stream.tell(), cursor.number("I")
     storage = cursor.number("i") if layout in (_WITH_STORAGE, _NUMPY_MODE) else 0
@@ -99,10 +105,10 @@ def _read_array(content: Content, stream: BinaryIO, cursor: Cursor) -> Stored:
         shape = read_shape(rank := cursor.number("i"))
     else:  # The oldest layout starts with its rank.
         shape = read_shape(rank := layout, "I")
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[DenseArray, ...] = ()
     if rank > 0 or (rank == 0 and layout == _NUMPY_MODE):
         cursor.unpack("ii")  # The device.
         types = [(read_dtype(), shape if packed_shape is None else packed_shape)]
         types += [(read_dtype(), read_shape(cursor.number("i"))) for _ in range(storage)]
         blocks = tuple(block(*parts) for parts in types)
-    return Stored(shape, _STORAGES[storage], blocks, Span(content, start, stream.tell() - start))
+    return StoredArray(shape, _STORAGES[storage], blocks, Span(content, start, stream.tell() - start))

@@ -39,11 +39,16 @@ _ROLES = {
 
 
 @dataclass
-class Reading:
+class ParsedSymbol:
+    """A symbol's network, with the JSON that its graphs and nodes were read from.
+
+    `hidden` has the slots that MXNet leaves out of `get_internals`.
+    """
+
     network: Network
     graphs: list[Json]
     """The JSON of each graph, by id. The main one has its auxiliary states, however old the file."""
-    entries: list[Json] = field(default_factory=list)
+    node_json: list[Json] = field(default_factory=list)
     """The JSON of each node, by id."""
     hidden: set[Ref] = field(default_factory=set)
 
@@ -61,25 +66,26 @@ class Reading:
         return body if pairs_up and all(use.source for use in body.inputs + body.outputs) else None
 
 
-def read_symbol(symbol: Json, label: str) -> Reading:
+def read_symbol(symbol: Json, label: str) -> ParsedSymbol:
+    """Builds the network of a symbol and its subgraphs. Damage raises ValueError."""
     require_layout(symbol)
     symbol, places = with_aux_states(symbol)
     network = Network(label, names_follow_nodes=True, copyable=True)
-    reading = Reading(network, [symbol])
+    parsed = ParsedSymbol(network, [symbol])
     network.add_graph("main", "main")
     spare_slots = MAX_SLOTS
     for graph in network.graphs:  # The list grows as subgraphs turn up.
-        data = reading.graphs[graph.id]
+        data = parsed.graphs[graph.id]
         counts = slot_counts(data) or _guessed_counts(data)
         require_slot_limit(counts)
         spare_slots += _SLOTS_PER_NODE * len(counts) - sum(counts)
         if spare_slots < 0:
             raise ValueError("its nodes claim more outputs than any model has")
         for index, (entry, start) in enumerate(zip(data["nodes"], accumulate(counts, initial=0), strict=False)):
-            _add_node(reading, graph, entry, range(start, start + counts[index]), index if graph.id else places[index])
+            _add_node(parsed, graph, entry, range(start, start + counts[index]), index if graph.id else places[index])
     for graph in reversed(network.graphs):  # A partition's outputs are named after those of its subgraph.
-        _connect(reading, graph)
-    return reading
+        _connect(parsed, graph)
+    return parsed
 
 
 def _guessed_counts(data: Json) -> list[int]:
@@ -92,25 +98,25 @@ def _guessed_counts(data: Json) -> list[int]:
     return counts
 
 
-def _add_node(reading: Reading, graph: Graph, entry: Json, entry_ids: range, place: int | None) -> None:
-    network, op, name, attrs = reading.network, text(entry["op"]), text(entry["name"]), node_attrs(entry)
+def _add_node(parsed: ParsedSymbol, graph: Graph, entry: Json, entry_ids: range, place: int | None) -> None:
+    network, op, name, attrs = parsed.network, text(entry["op"]), text(entry["name"]), node_attrs(entry)
     add = partial(network.add_node, graph, name=name, scope=scope_of(name), file_index=place, attrs=attrs.copy)
-    reading.entries.append(entry)
+    parsed.node_json.append(entry)
     if op == "null":
         if len(entry_ids) != 1 or entry["inputs"]:
             raise ValueError(f"the variable {name!r} has inputs, or does not have one output")
         dtype = DTYPES.get(integer_attr(entry, "__dtype__", -1))
-        shape = _declared_shape(str(attrs.get("__shape__")), reading.numpy_shapes)
+        shape = _declared_shape(str(attrs.get("__shape__")), parsed.numpy_shapes)
         add("input", "Variable", outputs={0: Slot(name, dtype, shape, entry_ids[0])})
         return
     suffixes, visible = outputs_of(entry, len(entry_ids))
     slots = [Slot(_joined(name, suffix), flat_index=at) for suffix, at in zip(suffixes, entry_ids, strict=True)]
     node = add("op", op, outputs=dict(enumerate(slots)))
-    reading.hidden.update(node.refs[visible:])
+    parsed.hidden.update(node.refs[visible:])
     roles = iter(_ROLES.get(op, ()))
     for subgraph in entry.get("subgraphs", ()):
         network.add_graph(name, next(roles, "subgraph"), node.id)
-        reading.graphs.append(subgraph)
+        parsed.graphs.append(subgraph)
 
 
 def _declared_shape(spelled: str, numpy_shapes: bool) -> Shape | None:
@@ -121,8 +127,8 @@ def _declared_shape(spelled: str, numpy_shapes: bool) -> Shape | None:
     return tuple(dim if dim >= smallest else None for dim in dims) if dims or numpy_shapes else None
 
 
-def _connect(reading: Reading, graph: Graph) -> None:
-    network, data = reading.network, reading.graphs[graph.id]
+def _connect(parsed: ParsedSymbol, graph: Graph) -> None:
+    network, data = parsed.network, parsed.graphs[graph.id]
     nodes = network.nodes_of(graph)
     for node in nodes:
         if node.op == PARTITION and node.bodies:

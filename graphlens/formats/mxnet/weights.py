@@ -13,22 +13,25 @@ from ...graph.text import type_text
 from ...graph.types import types_fit
 from ..damage import decoding
 from ..params import read_weights
-from .params import Stored, read_params, write_params
-from .read import Reading
+from .params import StoredArray, read_params, write_params
+from .read import ParsedSymbol
 
 _WIDTHS = {"Convolution": "num_filter", "FullyConnected": "num_hidden"}
 """The attribute that gives the first axis of an operator's weight and bias."""
 
 
 class Weights:
-    """Turns each variable that has an array into a constant."""
+    """The arrays of a params file, by the id of the variable that takes each.
 
-    def __init__(self, reading: Reading, params: Content | None) -> None:
-        self._network, self._params = reading.network, params
+    Creating it turns those variables into constants of the network. It raises GraphLensError if the arrays do not fit.
+    """
+
+    def __init__(self, parsed: ParsedSymbol, params: Content | None) -> None:
+        self._network, self._params = parsed.network, params
         self._arrays = read_weights(params, read_params, "MXNet") if params else {}
         self._keys: dict[int, str] = {}
         variables = [node for node in self._network.nodes_of(self._network.main) if node.kind == "input"]
-        self.aux_states = _aux_states(reading) & {node.id for node in variables}
+        self.aux_states = _aux_states(parsed) & {node.id for node in variables}
         misfits: dict[str, str] = {}
         for node in variables:
             if (key := self._key_of(node)) is None:
@@ -47,7 +50,7 @@ class Weights:
             node, stored = self._network.nodes[number], self[number]
             node.kind, node.outputs[0].dtype, node.outputs[0].shape = "constant", stored.dtype, stored.shape
 
-    def __getitem__(self, node: int) -> Stored:
+    def __getitem__(self, node: int) -> StoredArray:
         return self._arrays[self._keys[node]]
 
     def array(self, node: int) -> np.ndarray:
@@ -69,7 +72,7 @@ class Weights:
         keys = (prefix + node.name for prefix in prefixes)
         return next((key for key in keys if key in self._arrays and self._arrays[key].blocks), None)
 
-    def _faults(self, node: Node, stored: Stored) -> Iterator[str]:
+    def _faults(self, node: Node, stored: StoredArray) -> Iterator[str]:
         slot = node.outputs[0]
         if not types_fit((slot.dtype, slot.shape), (stored.dtype, stored.shape)):
             yield f"the symbol declares {type_text(slot.dtype, slot.shape)}"
@@ -87,7 +90,7 @@ class Weights:
         )
 
 
-def _aux_states(reading: Reading) -> set[int]:
+def _aux_states(parsed: ParsedSymbol) -> set[int]:
     """A reference to a tensor that its reader updates has a version above 0."""
-    sources = (source for node in reading.graphs[0]["nodes"] for source in node["inputs"])
+    sources = (source for node in parsed.graphs[0]["nodes"] for source in node["inputs"])
     return {source[0] for source in sources if any(source[2:])}

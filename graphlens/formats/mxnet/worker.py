@@ -18,7 +18,7 @@ from ...values.job import Job, Refusal
 from ...values.spool import Record, Spool
 from ..runtime_errors import without_folders
 
-Entry = Tuple[int, int]
+NodeEntry = Tuple[int, int]
 
 _BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _DTYPES = {"bfloat16", "bool", "float16", "float32", "float64", "int8", "int32", "int64", "uint8"}
@@ -28,6 +28,7 @@ _HIDDEN = "MXNet hides this slot, which serves training; at inference it is unwr
 
 
 def work(job: Job) -> None:
+    """Reports a value or a reason for each wanted tensor. A value does not depend on which others are wanted."""
     os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # Otherwise bind fuses operators, and changes their values.
     brief = job.brief
     job.runtime(f"MXNet {mx.__version__}")
@@ -60,7 +61,7 @@ def _ancestors(nodes: list[dict[str, Any]], indices: Iterable[int]) -> set[int]:
     return reached(indices, lambda index: [source for source, _ in nodes[index]["inputs"]])
 
 
-def _compute(job: Job, entries: set[Entry]) -> dict[Entry, np.ndarray]:
+def _compute(job: Job, entries: set[NodeEntry]) -> dict[NodeEntry, np.ndarray]:
     """The values of those entries that MXNet shows. As outputs, they have memory that nothing else reuses."""
     brief, nodes = job.brief, job.brief["nodes"]
     needed = sorted(_ancestors(nodes, (index for index, _ in entries)))
@@ -79,7 +80,7 @@ def _compute(job: Job, entries: set[Entry]) -> dict[Entry, np.ndarray]:
     return {entry: output.asnumpy() for entry, output in outputs if entry in entries}
 
 
-def _visible_shapes(symbol: mx.sym.Symbol, variables: dict[str, mx.nd.NDArray]) -> dict[Entry, Any]:
+def _visible_shapes(symbol: mx.sym.Symbol, variables: dict[str, mx.nd.NDArray]) -> dict[NodeEntry, Any]:
     """MXNet itself says which slots are visible: it lists the first few of each node, in order."""
     internals = symbol.get_internals()
     inferred = internals.infer_shape_partial(**{name: array.shape for name, array in variables.items()})[1]
@@ -92,7 +93,7 @@ def _visible_shapes(symbol: mx.sym.Symbol, variables: dict[str, mx.nd.NDArray]) 
     return shapes
 
 
-def _refuse_overreads(nodes: list[dict[str, Any]], shapes: dict[Entry, Any]) -> None:
+def _refuse_overreads(nodes: list[dict[str, Any]], shapes: dict[NodeEntry, Any]) -> None:
     """MXNet lets a Reshape grow its input, and fills the rest with whatever lies behind it in memory."""
     for (index, _), shape in shapes.items():
         source = shapes.get(nodes[index]["inputs"][0]) if nodes[index]["op"] == "Reshape" else None
@@ -100,10 +101,10 @@ def _refuse_overreads(nodes: list[dict[str, Any]], shapes: dict[Entry, Any]) -> 
             raise mx.MXNetError(f"Error in operator n{index}: shape {source} has too few elements for {shape}")
 
 
-def _symbol(brief: dict[str, Any], indices: list[int], heads: list[Entry]) -> mx.sym.Symbol:
+def _symbol(brief: dict[str, Any], indices: list[int], heads: list[NodeEntry]) -> mx.sym.Symbol:
     places = {index: place for place, index in enumerate(indices)}
 
-    def renumbered(entries: list[Entry]) -> list[list[int]]:
+    def renumbered(entries: list[NodeEntry]) -> list[list[int]]:
         return [[places[index], slot, 0] for index, slot in entries]
 
     nodes = [dict(brief["nodes"][i], name=f"n{i}", inputs=renumbered(brief["nodes"][i]["inputs"])) for i in indices]
@@ -128,7 +129,7 @@ def _write(job: Job, value: np.ndarray) -> Record:
 
 
 def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:
-    """What can still be computed without the node that the error blames."""
+    """Reports the node that the error names, and returns the wanted tensors that do not depend on it."""
     nodes, origins = job.brief["nodes"], job.brief["origins"]
     message = without_folders(" ".join(_TRACE.sub("", error).split()))
     blamed = _BLAMED.search(message)

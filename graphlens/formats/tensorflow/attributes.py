@@ -12,11 +12,12 @@ _SHOWN_UP_TO = 64
 
 
 def attribute(node: Proto, name: str) -> Proto | None:
-    """Indexing the map would add the attribute."""
+    """Returns the node's attribute, or None. Indexing the proto's map instead would add a missing one."""
     return node.attr[name] if name in node.attr else None  # noqa: SIM401
 
 
 def attributes(node: Proto) -> dict[str, Any]:
+    """Returns all the node's attributes, and its device, as plain Python values."""
     values = {name: _plain("list", node.attr[name]) for name in sorted(node.attr)}
     return values | ({"device": node.device} if node.device else {})
 

@@ -1,4 +1,4 @@
-"""The worker's brief: which steps of the private copy run, which tensors to fetch, and why not the others."""
+"""The worker's brief: which operations of the private copy run, which tensors to fetch, and why not the others."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ..source import refuse_lfs_pointer
 from .attributes import attribute
 from .bundle import CHECKPOINT, INIT_SIGNATURE
 from .effects import VARIABLES, is_never_written, overwrites_input
-from .read import Reading
+from .inlining import InlinedGraph, Operation
+from .read import ParsedGraphDef
 from .references import node_and_slot
-from .steps import Step, Steps
 from .tensors import Proto
 
 _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("NextIteration", "RefNextIteration"))
@@ -31,125 +31,154 @@ _NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave u
 
 
 class BriefWriter:
-    def __init__(self, reading: Reading, request: Request) -> None:
-        self._reading, self._request, self._network = reading, request, reading.network
-        self._copy = Steps(reading, request.feeds)
-        self._steps = steps = self._copy.all
+    """Decides which operations run and which tensors are fetched, and gives a reason for each tensor that is not."""
+
+    def __init__(self, parsed: ParsedGraphDef, request: Request) -> None:
+        self._parsed, self._request, self._network = parsed, request, parsed.network
+        self._inlined = InlinedGraph(parsed, request.feeds)
+        self._operations = operations = self._inlined.all
         self._followers: dict[int, list[int]] = defaultdict(list)
-        for step in steps:
-            for need in step.needs:
-                self._followers[need].append(step.id)
+        for operation in operations:
+            for need in operation.needs:
+                self._followers[need].append(operation.id)
         self._depths = self._loop_depths()
-        outputs = [self._copy.main[ref[0]] for use in self._network.main.outputs for ref in use.possible_sources]
+        outputs = [self._inlined.main[ref[0]] for use in self._network.main.outputs for ref in use.possible_sources]
         if self._network.outputs_follow_wiring:  # There an initialiser is an output too, since nothing reads it.
-            outputs = [step for step in outputs if not overwrites_input(step.node.op)]
-        self._essential = self._ancestors(step.id for step in outputs)
+            outputs = [operation for operation in outputs if not overwrites_input(operation.node.op)]
+        self._essential = self._ancestors(operation.id for operation in outputs)
 
     def write(self) -> dict[str, Any]:
-        for content in self._reading.bundle.files.values():
+        """Returns the instructions for the worker, in plain Python types."""
+        for content in self._parsed.bundle.files.values():
             refuse_lfs_pointer(content)
         setup, paths = self._setup()
         fetches, reasons = self._fetches(self._obstacles())
-        steps = self._steps
-        used = self._ancestors([*(step for step, _, _ in fetches), *setup, *paths])
-        called = sorted({body for step in used for body in steps[step].calls})
-        functions = {self._network.graphs[body].name: self._reading.functions[body] for body in called}
-        shell = GraphDef(versions=self._reading.bundle.graph.versions, library={"function": functions.values()})
+        operations = self._operations
+        used = self._ancestors([*(operation for operation, _, _ in fetches), *setup, *paths])
+        called = sorted({body for operation in used for body in operations[operation].calls})
+        functions = {self._network.graphs[body].name: self._parsed.functions[body] for body in called}
+        shell = GraphDef(versions=self._parsed.bundle.graph.versions, library={"function": functions.values()})
         return {
             "shell": shell.SerializeToString(),
-            "steps": {step: self._described(steps[step]) for step in sorted(used)},
-            "files": {name: self._request.lend(content) for name, content in self._reading.bundle.files.items()},
+            "operations": {operation: self._described(operations[operation]) for operation in sorted(used)},
+            "files": {name: self._request.lend(content) for name, content in self._parsed.bundle.files.items()},
             "setup": setup,
             "paths": paths,
-            "feeds": {step.id: self._request.feeds[ref] for ref, step in self._copy.feeds.items()},
+            "feeds": {operation.id: self._request.feeds[ref] for ref, operation in self._inlined.feeds.items()},
             "fetches": fetches,
             "reasons": reasons,
-            "functions": list(self._reading.functions),
+            "functions": list(self._parsed.functions),
         }
 
-    def _ancestors(self, steps: Iterable[int]) -> set[int]:
-        return reached(steps, lambda step: self._steps[step].needs)
+    def _ancestors(self, operations: Iterable[int]) -> set[int]:
+        return reached(operations, lambda operation: self._operations[operation].needs)
 
     def _loop_depths(self) -> dict[int, int]:
-        """How many lowered loops surround each step's outputs, in an order of execution. Other cycles are left out."""
-        steps, depths = self._steps, dict[int, int]()
-        forward = {s.id: [need for need in s.needs if steps[need].proto.op not in _BACK_EDGES] for s in steps}
-        waiting = {step: len(needs) for step, needs in forward.items()}
-        ready = [step for step, count in waiting.items() if not count]
-        for step in ready:
-            op = steps[step].proto.op
-            depths[step] = max((depths[need] for need in forward[step]), default=0) + (op in _ENTERS) - (op in _EXITS)
-            for follower in () if op in _BACK_EDGES else self._followers[step]:
+        """Maps operations, in execution order, to how many lowered loops surround them. Other cycles are left out."""
+        operations, depths = self._operations, dict[int, int]()
+        forward = {s.id: [need for need in s.needs if operations[need].proto.op not in _BACK_EDGES] for s in operations}
+        waiting = {operation: len(needs) for operation, needs in forward.items()}
+        ready = [operation for operation, count in waiting.items() if not count]
+        for operation in ready:
+            op = operations[operation].proto.op
+            depths[operation] = (
+                max((depths[need] for need in forward[operation]), default=0) + (op in _ENTERS) - (op in _EXITS)
+            )
+            for follower in () if op in _BACK_EDGES else self._followers[operation]:
                 waiting[follower] -= 1
                 if not waiting[follower]:
                     ready.append(follower)
         return depths
 
     def _obstacles(self) -> dict[int, str]:
-        """Why each step that must not run does not, which holds for all that follows it too."""
-        steps, found = self._steps, dict[int, str]()
+        """Maps each operation that must not run, and everything that follows it, to the reason."""
+        operations, found = self._operations, dict[int, str]()
 
-        def onward(step: int) -> Iterable[int]:
-            return (follower for follower in self._followers[step] if follower not in found)
+        def onward(operation: int) -> Iterable[int]:
+            return (follower for follower in self._followers[operation] if follower not in found)
 
-        assigned = self._ancestors(s for s in self._essential if steps[s].proto.op in ("Assign", "AssignVariableOp"))
-        for step in steps:
-            title, reason = step.node.title, step.obstacle
-            if step.id not in self._depths:
+        assigned = self._ancestors(
+            s for s in self._essential if operations[s].proto.op in ("Assign", "AssignVariableOp")
+        )
+        for operation in operations:
+            title, reason = operation.node.title, operation.obstacle
+            if operation.id not in self._depths:
                 reason = reason or f"{title} lies on or after a cycle that is no loop"
-            elif step.changes_state and step.id not in self._essential:
+            elif operation.changes_state and operation.id not in self._essential:
                 reason = reason or f"{title} would change a variable or other state, and no output needs it"
-            elif step.proto.op in VARIABLES and not (self._reading.bundle.has_checkpoint or step.id in assigned):
+            elif operation.proto.op in VARIABLES and not (
+                self._parsed.bundle.has_checkpoint or operation.id in assigned
+            ):
                 reason = f"{title} has no stored value. Freeze the graph, or load a SavedModel's whole folder"
-            if reason and step.id not in found:
-                found |= dict.fromkeys(reached([step.id], onward), reason)
+            if reason and operation.id not in found:
+                found |= dict.fromkeys(reached([operation.id], onward), reason)
         return found
 
     def _fetches(self, obstacles: dict[int, str]) -> tuple[list[tuple[int, int, Ref]], list[tuple[Ref, str, bool]]]:
-        """Each reason comes with whether a real run computes the tensor there, out of our sight."""
+        """Returns the (operation, slot, tensor) triples to fetch, and the reasons for the other wanted tensors.
+
+        Each reason comes with a flag that says whether TensorFlow computes the tensor there all the same.
+        """
         keep, network = self._request.keep, self._network
         fetches: list[tuple[int, int, Ref]] = []
         reasons: list[tuple[Ref, str, bool]] = []
-        order = [*self._depths, *(step.id for step in self._steps if step.id not in self._depths)]
-        for step in (self._steps[number] for number in order):
-            obstacle = obstacles.get(step.id)
-            happens = not obstacle or step.id in self._essential
-            for slot, ref in step.shows.items():
+        order = [*self._depths, *(operation.id for operation in self._operations if operation.id not in self._depths)]
+        for operation in (self._operations[number] for number in order):
+            obstacle = obstacles.get(operation.id)
+            happens = not obstacle or operation.id in self._essential
+            for slot, ref in operation.tensors.items():
                 if ref not in keep:
                     continue
                 if obstacle:
                     reasons.append((ref, obstacle, happens))
-                elif is_never_written(step.proto, slot):
+                elif is_never_written(operation.proto, slot):
                     reasons.append((ref, _NEVER_WRITTEN, True))
-                elif not self._depths[step.id]:
-                    fetches.append((step.id, slot, ref))
-                elif probe := self._loop_probe(step, slot):
+                elif not self._depths[operation.id]:
+                    fetches.append((operation.id, slot, ref))
+                elif probe := self._loop_probe(operation, slot):
                     fetches.append((probe.id, 0, ref))
                 else:
                     reasons.append((ref, _IN_LOOP, True))
-            inside = obstacle or f"it lies inside {step.node.title}, whose inner values TensorFlow does not give out"
-            refs = (ref for body in step.calls for ref in network.refs(network.graphs[body]))
+            inside = (
+                obstacle or f"it lies inside {operation.node.title}, whose inner values TensorFlow does not give out"
+            )
+            refs = (ref for body in operation.calls for ref in network.refs(network.graphs[body]))
             reasons += [(ref, inside, happens) for ref in refs if ref in keep]
         return fetches, reasons
 
-    def _loop_probe(self, step: Step, slot: int) -> Step | None:
-        """What enters an outermost loop, and what its switches let out, exists once and can be led outside."""
-        ops, dtype = [self._steps[source].proto.op for source, _ in step.inputs], attribute(step.proto, "T")
-        enters, leaves = step.proto.op == "Enter", step.proto.op == "Switch" and slot == 0 and ops[1:] == ["LoopCond"]
-        if self._depths[step.id] != 1 or dtype is None or not (enters or leaves):
+    def _loop_probe(self, operation: Operation, slot: int) -> Operation | None:
+        """Returns an operation outside the loop that has the tensor's value, or None if there can be none.
+
+        Only what enters an outermost loop, and what its switches let out, has a single value.
+        """
+        ops, dtype = (
+            [self._operations[source].proto.op for source, _ in operation.inputs],
+            attribute(operation.proto, "T"),
+        )
+        enters, leaves = (
+            operation.proto.op == "Enter",
+            operation.proto.op == "Switch" and slot == 0 and ops[1:] == ["LoopCond"],
+        )
+        if self._depths[operation.id] != 1 or dtype is None or not (enters or leaves):
             return None
-        readers = (self._steps[follower] for follower in self._followers[step.id])
-        if leaves and (own := next((r for r in readers if r.proto.op == "Exit" and r.inputs == [(step.id, 0)]), None)):
+        readers = (self._operations[follower] for follower in self._followers[operation.id])
+        if leaves and (
+            own := next((r for r in readers if r.proto.op == "Exit" and r.inputs == [(operation.id, 0)]), None)
+        ):
             return own
-        probe = self._copy.add(step.node, "Identity" if enters else "Exit", step.context, T=dtype)
-        probe.inputs, probe.after = (step.inputs, step.after) if enters else ([(step.id, 0)], [])
+        probe = self._inlined.add(operation.node, "Identity" if enters else "Exit", operation.context, T=dtype)
+        probe.inputs, probe.control_inputs = (
+            (operation.inputs, operation.control_inputs) if enters else ([(operation.id, 0)], [])
+        )
         if enters:  # The loop may overwrite what enters it, so the probe comes first.
-            step.after = [probe.id]
+            operation.control_inputs = [probe.id]
         return probe
 
     def _setup(self) -> tuple[list[int], dict[int, str]]:
-        """What loading a SavedModel runs first, and the file that each of its path tensors is fed."""
-        bundle, meta = self._reading.bundle, self._reading.bundle.meta
+        """Returns the operations that restore a SavedModel's variables and tables, and the file to feed each path
+        input.
+        """
+        bundle, meta = self._parsed.bundle, self._parsed.bundle.meta
         if meta is None:
             return [], {}
         collections = dict(meta.collection_def)
@@ -165,32 +194,32 @@ class BriefWriter:
         elif key := next((key for key in ("saved_model_main_op", "legacy_init_op") if key in collections), None):
             names += collections[key].node_list.value
         setup = [self._named(name) for name in names]
-        for step in sorted(self._ancestors(setup) - paths.keys()):
-            if obstacle := self._steps[step].obstacle:
+        for operation in sorted(self._ancestors(setup) - paths.keys()):
+            if obstacle := self._operations[operation].obstacle:
                 raise GraphLensError(f"{self._network.label}: its variables and tables cannot be set up: {obstacle}.")
         return setup, paths
 
     def _named(self, name: str) -> int:
-        nodes = self._reading.namespaces[0].nodes.get(node_and_slot(name)[0], ())
+        nodes = self._parsed.namespaces[0].nodes.get(node_and_slot(name)[0], ())
         if len(nodes) != 1:
             raise GraphLensError(
                 f"{self._network.label}: loading it takes the node {name!r}, but {len(nodes)} nodes have that name. "
                 "Export it again."
             )
-        return self._copy.main[nodes[0]].id
+        return self._inlined.main[nodes[0]].id
 
-    def _described(self, step: Step) -> dict[str, Any]:
-        attrs: Proto = {name: value for name, value in step.proto.attr.items() if name not in _DROPPED_ATTRIBUTES}
-        inner = (node.op for body in step.calls for node in self._network.nodes_of(self._network.graphs[body]))
-        ops = {step.proto.op, *inner}
+    def _described(self, operation: Operation) -> dict[str, Any]:
+        attrs: Proto = {name: value for name, value in operation.proto.attr.items() if name not in _DROPPED_ATTRIBUTES}
+        inner = (node.op for body in operation.calls for node in self._network.nodes_of(self._network.graphs[body]))
+        ops = {operation.proto.op, *inner}
         return {
-            "proto": NodeDef(op=step.proto.op, attr=attrs).SerializeToString(),
-            "inputs": step.inputs,
-            "after": step.after,
+            "proto": NodeDef(op=operation.proto.op, attr=attrs).SerializeToString(),
+            "inputs": operation.inputs,
+            "control_inputs": operation.control_inputs,
             "ops": ops,
             "overwrites": any(map(overwrites_input, ops)),
-            "node": step.node.id,
-            "name": step.node.name,
-            "title": step.node.title,
-            "context": step.context,
+            "node": operation.node.id,
+            "name": operation.node.name,
+            "title": operation.node.title,
+            "context": operation.context,
         }

@@ -25,6 +25,8 @@ CHECKPOINT = "variables/variables"
 
 @dataclass(frozen=True)
 class Bundle:
+    """A GraphDef and, if it came from a SavedModel, the chosen meta graph, the signature and the files beside it."""
+
     graph: Proto
     meta: Proto | None = None
     """A SavedModel's MetaGraphDef, which holds `graph`."""
@@ -54,10 +56,12 @@ class Bundle:
 
 
 def signatures(meta: Proto) -> list[str]:
+    """The sorted keys of the signatures that a user can call."""
     return sorted(key for key in meta.signature_def if not key.startswith("__saved_model_"))
 
 
 def find_bundle(source: Source) -> Bundle:
+    """Parses the GraphDef or SavedModel in a file, a folder or a live object."""
     if source.params:
         raise GraphLensError(
             f"{source.label}: TensorFlow's weights are in the graph, or in a SavedModel's folder. Leave params= out."

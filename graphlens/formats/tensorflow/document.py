@@ -20,7 +20,7 @@ from ..source import Source
 from .brief import BriefWriter
 from .bundle import Bundle, find_bundle, signatures
 from .edit import edited_bundle
-from .read import Reading
+from .read import ParsedGraphDef
 from .references import colocations, node_named_in
 from .rules import RULES
 from .tensors import array_of
@@ -29,6 +29,8 @@ _TEXT_SUFFIXES = (".pbtxt", ".textproto", ".txt")
 
 
 class TensorFlowDocument:
+    """A loaded GraphDef or SavedModel. Both can be checked and run, but only a GraphDef can be edited and saved."""
+
     runtime = Runtime(
         "TensorFlow",
         f"{__package__}.worker",
@@ -38,37 +40,37 @@ class TensorFlowDocument:
     rules = RULES
 
     def __init__(self, bundle: Bundle, label: str) -> None:
-        self.reading = Reading(bundle, label)
-        self.network = self.reading.network
+        self.parsed = ParsedGraphDef(bundle, label)
+        self.network = self.parsed.network
         self.facts = _facts(bundle)
 
     def constant(self, ref: Ref) -> np.ndarray:
         with decoding(self.network, ref):
-            return array_of(self.reading.constants[ref[0]])
+            return array_of(self.parsed.constants[ref[0]])
 
     def brief(self, request: Request) -> dict[str, Any]:
-        return BriefWriter(self.reading, request).write()
+        return BriefWriter(self.parsed, request).write()
 
     def reserved_names(self) -> set[str]:
         """A node that took a name which is mentioned but not defined would capture those mentions."""
         names = {node_named_in(use.name, site.graph) for site, use in self.network.dangling}
-        names.update(name for waits in self.reading.waits.values() for name in waits)
-        names.update(name for node in self.network.main.nodes for name in colocations(self.reading.protos[node]))
+        names.update(name for waits in self.parsed.control_sources.values() for name in waits)
+        names.update(name for node in self.network.main.nodes for name in colocations(self.parsed.protos[node]))
         return names - {node.name for node in self.network.nodes}
 
     def edited(self, plan: Plan) -> TensorFlowDocument:
         self._require_graph_def()
-        return TensorFlowDocument(edited_bundle(self.reading, plan), self.network.label)
+        return TensorFlowDocument(edited_bundle(self.parsed, plan), self.network.label)
 
     def files(self, path: Path) -> Files:
         self._require_graph_def()
-        graph = self.reading.bundle.graph
+        graph = self.parsed.bundle.graph
         if path.suffix.lower() in _TEXT_SUFFIXES:
             return {path: [text_format.MessageToString(graph).encode()]}
         return {path: [graph.SerializeToString(deterministic=True)]}
 
     def _require_graph_def(self) -> None:
-        if self.reading.bundle.meta is not None:
+        if self.parsed.bundle.meta is not None:
             raise GraphLensError(
                 f"{self.network.label}: graphlens does not edit or write a SavedModel, whose checkpoint and object "
                 "graph refer to its names too. Change the names in the code that exports it, or edit one signature "
@@ -88,6 +90,7 @@ def _facts(bundle: Bundle) -> dict[str, str]:
 
 
 def open_document(source: Source) -> TensorFlowDocument:
+    """Reads a TensorFlow model. Raises ValueError if the file is damaged."""
     bundle = find_bundle(source)
     if not bundle.graph.node:
         raise ValueError("it has no nodes")

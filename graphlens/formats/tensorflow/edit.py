@@ -10,43 +10,51 @@ from ...graph.records import Node, Site
 from ...naming.plan import Plan
 from .attributes import attribute
 from .bundle import Bundle
-from .read import Reading, awaited
+from .read import ParsedGraphDef, control_nodes
 from .references import COLOCATION, control_inputs, is_legal, made_legal
 from .tensors import Proto
 
 
-class Rewait(NamedTuple):
-    """A node's control input `^name` comes to mean these nodes: one, or none."""
+class SetControlInput(NamedTuple):
+    """An edit that points a node's control input `^name` at one target, or removes it if there is none."""
 
     node: int
     name: str
     targets: tuple[int, ...]
 
 
-class Uncolocate(NamedTuple):
+class DropColocation(NamedTuple):
+    """An edit that removes every colocation with the node `name` from a graph."""
+
     graph: int
     name: str
 
 
-def rewait(reading: Reading, plan: Plan, edit: Rewait) -> None:
+def set_control_input(parsed: ParsedGraphDef, plan: Plan, edit: SetControlInput) -> None:
+    """Adds the edit to the plan, with the control edges that the edited model must then have."""
     node, nodes = plan.network.nodes[edit.node], plan.network.nodes
     new = nodes[edit.targets[0]].title if edit.targets else None
     plan.patch(edit, f"set control input of {node.title}", node.graph, next(iter(node.refs), None), edit.name, new)
-    plan.waits[node.id] = awaited(reading.waits[node.id] | _rewaits(plan, node.id))
+    plan.waits[node.id] = control_nodes(parsed.control_sources[node.id] | _new_control_inputs(plan, node.id))
 
 
-def _rewaits(plan: Plan, node: int) -> dict[str, list[int]]:
-    return {edit.name: list(edit.targets) for edit in plan.patches if isinstance(edit, Rewait) and edit.node == node}
+def _new_control_inputs(plan: Plan, node: int) -> dict[str, list[int]]:
+    return {
+        edit.name: list(edit.targets)
+        for edit in plan.patches
+        if isinstance(edit, SetControlInput) and edit.node == node
+    }
 
 
-def edited_bundle(reading: Reading, plan: Plan) -> Bundle:
+def edited_bundle(parsed: ParsedGraphDef, plan: Plan) -> Bundle:
+    """Returns a copy of the GraphDef with the plan applied. Raises GraphLensError if a new name is illegal."""
     network = plan.network
     if illegal := [name for name in plan.node_names.values() if not is_legal(name)]:
         raise GraphLensError(
             f"{network.label}: TensorFlow refuses {illegal[0]!r} as a node's name. Use letters, digits and _ . / > -, "
             f"and start with a letter or a digit, as in {made_legal(illegal[0])!r}."
         )
-    graph, editor = copy.deepcopy(reading.bundle.graph), _Editor(reading, plan)
+    graph, editor = copy.deepcopy(parsed.bundle.graph), _Editor(parsed, plan)
     for node, proto in zip(network.nodes_of(network.main), graph.node, strict=True):
         editor.patch_node(node, proto)
     for number, function in enumerate(graph.library.function, start=1):
@@ -55,9 +63,9 @@ def edited_bundle(reading: Reading, plan: Plan) -> Bundle:
 
 
 class _Editor:
-    def __init__(self, reading: Reading, plan: Plan) -> None:
-        self._reading, self._plan, self._network = reading, plan, plan.network
-        self._uncolocated = {edit for edit in plan.patches if isinstance(edit, Uncolocate)}
+    def __init__(self, parsed: ParsedGraphDef, plan: Plan) -> None:
+        self._parsed, self._plan, self._network = parsed, plan, plan.network
+        self._dropped_colocations = {edit for edit in plan.patches if isinstance(edit, DropColocation)}
 
     def patch_function(self, number: int, function: Proto) -> None:
         signature, nodes = function.signature, self._network.nodes_of(self._network.graphs[number])
@@ -77,10 +85,10 @@ class _Editor:
 
     def patch_node(self, node: Node, proto: Proto) -> None:
         proto.name = self._name(node.id)
-        chosen = _rewaits(self._plan, node.id) if node.id in self._plan.waits else {}
+        chosen = _new_control_inputs(self._plan, node.id) if node.id in self._plan.waits else {}
         controls: list[str] = []
         for name in control_inputs(proto):
-            targets = chosen.get(name, self._reading.waits[node.id][name])
+            targets = chosen.get(name, self._parsed.control_sources[node.id][name])
             controls += map(self._name, targets) if name in chosen or len(targets) == 1 else [name]
         data = [self._reference(Site(node.graph, node.id, slot)) for slot in node.inputs]
         proto.input[:] = [*data, *(f"^{name}" for name in controls)]
@@ -91,7 +99,7 @@ class _Editor:
         return self._plan.node_names.get(node, self._network.nodes[node].name)
 
     def _names(self, graph: int, old: str) -> list[str]:
-        return [self._name(node) for node in self._reading.namespaces[graph].nodes.get(old, ())]
+        return [self._name(node) for node in self._parsed.namespaces[graph].nodes.get(old, ())]
 
     def _reference(self, site: Site) -> str:
         """The file's own spelling stays wherever it still fits."""
@@ -104,7 +112,7 @@ class _Editor:
 
     def _colocation(self, graph: int, entry: bytes) -> bytes | None:
         name = entry.removeprefix(COLOCATION).decode(errors="replace")
-        if Uncolocate(graph, name) in self._uncolocated:
+        if DropColocation(graph, name) in self._dropped_colocations:
             return None
         names = self._names(graph, name)
         return COLOCATION + names[0].encode() if entry.startswith(COLOCATION) and names and name not in names else entry

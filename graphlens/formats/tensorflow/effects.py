@@ -34,7 +34,7 @@ VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 def why_never_run(node: Proto) -> str | None:
-    """What the node does that nobody wants as the price of a look at its values."""
+    """Returns the side effect for which graphlens never runs this node, such as "writes files", or None."""
     stream = attribute(node, "output_stream")
     if node.op == "PrintV2" and stream and stream.s.startswith(b"file:"):
         return "writes files"
@@ -42,15 +42,17 @@ def why_never_run(node: Proto) -> str | None:
 
 
 def is_never_written(node: Proto, slot: int) -> bool:
-    """Outside training, batch norm may allocate its reserve spaces and leave whatever the memory held."""
+    """Whether the slot may hold uninitialised memory, as batch norm's reserve spaces do outside training."""
     training = attribute(node, "is_training")
     is_batch_norm = re.fullmatch(r"FusedBatchNorm(V\d)?", node.op) is not None
     return is_batch_norm and slot >= 3 and training is not None and not training.b
 
 
 def overwrites_input(op: str) -> bool:
+    """Whether the op changes the buffer of its first input in place."""
     return _OVERWRITES.fullmatch(op) is not None
 
 
 def changes_state(op: str) -> bool:
+    """Whether the op changes a variable, a table, a queue or an iterator."""
     return overwrites_input(op) or _CHANGES_RESOURCE.fullmatch(op) is not None

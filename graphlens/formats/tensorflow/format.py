@@ -29,5 +29,5 @@ TENSORFLOW = Format(
     recognises,
     _read,
     (TARGET,),
-    checkpoint=lambda document: document.reading.bundle.files,
+    checkpoint=lambda document: document.parsed.bundle.files,
 )

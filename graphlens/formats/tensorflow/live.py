@@ -13,7 +13,7 @@ from .tensors import Proto, tensor_of
 
 
 def graph_of(live: Any) -> Proto:
-    """A concrete function holds what it captured outside its graph, so the present values are copied in."""
+    """Returns a copy of a live GraphDef, or a concrete function's graph with its captured values stored in it."""
     if hasattr(live, "SerializeToString"):
         return GraphDef.FromString(live.SerializeToString())
     graph = GraphDef.FromString(live.graph.as_graph_def(add_shapes=True).SerializeToString())

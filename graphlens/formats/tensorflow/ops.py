@@ -18,6 +18,8 @@ _MAX_OUTPUTS = 1 << 16
 
 
 class Output(NamedTuple):
+    """One output slot of a node, as its op's definition gives it."""
+
     spelling: str
     """`argument:index`, by which a function's body refers to it."""
     dtype: int = 0
@@ -36,7 +38,7 @@ class Ops:
         self._arguments = _registered() | {op.name: list(_arguments(op)) for op in definitions}
 
     def outputs(self, node: Proto) -> list[Output] | None:
-        """None if the op is unknown, or if an attribute that gives the count is not there."""
+        """Returns the node's outputs, or None if its op is unknown or an attribute that counts them is missing."""
         if node.op not in self._arguments:
             return None
         outputs: list[Output] = []

@@ -20,8 +20,11 @@ _SCALAR_PLACEHOLDERS_SINCE = 22
 _SPARE_SLOTS, _SLOTS_PER_MENTION = 1 << 17, 16
 
 
-class Reading:
-    """The network, and what ties it to the file."""
+class ParsedGraphDef:
+    """A model's network, with the protos that its nodes and graphs were read from.
+
+    Raises ValueError if the nodes claim more outputs than the limits allow.
+    """
 
     def __init__(self, bundle: Bundle, label: str) -> None:
         self.bundle = bundle
@@ -31,7 +34,7 @@ class Reading:
         self.functions: dict[int, Proto] = dict(enumerate(bundle.graph.library.function, start=1))
         self.namespaces: list[Namespace] = []
         self.constants: dict[int, Proto] = {}
-        self.waits: dict[int, dict[str, list[int]]] = {}
+        self.control_sources: dict[int, dict[str, list[int]]] = {}
         """For each node, the nodes that answer to each of its control inputs."""
         self.guessed: set[int] = set()
         """The nodes whose outputs no definition gives."""
@@ -67,8 +70,8 @@ class Reading:
         self.namespaces.append(names)
         for node, proto in zip(nodes, protos, strict=True):
             node.inputs = {slot: names.use(text, node.id) for slot, text in enumerate(data_inputs(proto))}
-            self.waits[node.id] = {name: names.others(name, node.id) for name in control_inputs(proto)}
-            node.after = awaited(self.waits[node.id])
+            self.control_sources[node.id] = {name: names.others(name, node.id) for name in control_inputs(proto)}
+            node.after = control_nodes(self.control_sources[node.id])
 
     def _add_node(self, graph: Graph, index: int, proto: Proto, mentions: set[str]) -> Node:
         bodies = tuple(dict.fromkeys(body for name in functions_named(proto) for body in self._callees.get(name, ())))
@@ -139,7 +142,8 @@ class Reading:
         return use
 
 
-def awaited(waits: Mapping[str, Iterable[int]]) -> tuple[int, ...]:
+def control_nodes(waits: Mapping[str, Iterable[int]]) -> tuple[int, ...]:
+    """The ids of all nodes that a node's control inputs may mean, each once."""
     return tuple(dict.fromkeys(node for nodes in waits.values() for node in nodes))
 
 

@@ -24,6 +24,7 @@ def made_legal(name: str) -> str:
 
 
 def node_and_slot(text: str) -> tuple[str, int]:
+    """Splits `node:slot`. A bare node name means slot 0."""
     match = _NODE_SLOT.fullmatch(text)
     return (match[1], int(match[2])) if match else (text, 0)
 
@@ -59,6 +60,7 @@ class Namespace:
                 self._tensors[slot.name].append((node.id, number))
 
     def use(self, text: str, reader: int | None = None) -> Use:
+        """Resolves an input's text. The result has a source only if exactly one tensor answers to it."""
         if self._is_function:
             refs = self._tensors.get(text) or self._tensors.get(f"{text}:0", [])
         else:
@@ -69,4 +71,5 @@ class Namespace:
         return Use(text, refs[0]) if len(refs) == 1 else Use(text, None, tuple(refs))
 
     def others(self, name: str, reader: int | None) -> list[int]:
+        """The ids of the nodes with this name, apart from `reader`."""
         return [node for node in self.nodes.get(name, ()) if node != reader]

@@ -49,7 +49,7 @@ def shape_of(shape: Proto) -> Shape | None:
 
 
 def array_of(tensor: Proto) -> np.ndarray:
-    """Raises ValueError if the data does not fit the tensor's type."""
+    """Decodes a TensorProto into a new array. Raises ValueError if its data does not fit its type."""
     dtype, shape = dtype_of(tensor.dtype), [dim.size for dim in tensor.tensor_shape.dim]
     if dtype is None or not is_array_type(dtype) or min(shape, default=0) < 0 or len(shape) > MAX_RANK:
         raise ValueError(f"it is no array of a known type and size: {type_text(dtype, tuple(shape))}")
@@ -95,5 +95,6 @@ def _unpacked_strings(content: bytes, count: int) -> np.ndarray:
 
 
 def tensor_of(array: np.ndarray, code: int) -> Proto:
+    """Encodes an array as a TensorProto whose DataType is `code`."""
     data = {"string_val": array.ravel().tolist()} if array.dtype == object else {"tensor_content": array.tobytes()}
     return TensorProto(dtype=code, tensor_shape={"dim": [{"size": size} for size in array.shape]}, **data)

@@ -16,7 +16,7 @@ from ...values.job import Job, Refusal
 from ..runtime_errors import without_folders
 from .snapshots import are_identical, is_reference, snapshot, written_references
 
-_STEP = re.compile(r"graphlens_(\d+)_")
+_OPERATION = re.compile(r"graphlens_(\d+)_")
 _BLAMED = re.compile(r"(?:\{\{node |\[\[|[Nn]ode:? ')graphlens_(\d+)_")
 _UNKNOWN_OP = re.compile(r"Op type not registered '([^']+)'")
 _DEAD = "it lies on the side of a Switch that was not taken"
@@ -25,6 +25,7 @@ _UNCOPYABLE = "an op updates a tensor in place, and TensorFlow cannot copy this 
 
 
 def work(job: Job) -> None:
+    """Reports a value or a reason for each wanted tensor. A node that fails costs only what depends on it."""
     brief = job.brief
     job.runtime(f"TensorFlow {tf.__version__}")
     for name, path in brief["files"].items():
@@ -36,14 +37,16 @@ def work(job: Job) -> None:
             results = _execute(job, fetches)
             break
         except (tf.errors.OpError, ValueError, TypeError) as error:
-            _give_up_culprits(job, without_folders(getattr(error, "message", str(error))), lost)
-    reasons = [(ref, lost[step], True) for step, _, ref in brief["fetches"] if step in lost] + brief["reasons"]
+            _drop_failed(job, without_folders(getattr(error, "message", str(error))), lost)
+    reasons = [(ref, lost[operation], True) for operation, _, ref in brief["fetches"] if operation in lost] + brief[
+        "reasons"
+    ]
     computed = set()
-    for (step, _, ref), result in zip(fetches, results):
+    for (operation, _, ref), result in zip(fetches, results):
         if isinstance(result, str):
             reasons.append((ref, result, False))
         else:
-            job.value(ref, result, context=brief["steps"][step]["context"])
+            job.value(ref, result, context=brief["operations"][operation]["context"])
             computed.add(ref)
     for ref, reason, happens in sorted(reasons, key=lambda entry: not entry[2]):
         if happens or ref not in computed:
@@ -60,34 +63,37 @@ def _place(path: str, name: str) -> None:
         shutil.copy(path, name)
 
 
-def _name(step: int) -> str:
-    return f"graphlens_{step}_"
+def _name(operation: int) -> str:
+    return f"graphlens_{operation}_"
 
 
 def _needs(brief: dict[str, Any]) -> dict[int, list[int]]:
-    return {number: [source for source, _ in step["inputs"]] + step["after"] for number, step in brief["steps"].items()}
+    return {
+        number: [source for source, _ in operation["inputs"]] + operation["control_inputs"]
+        for number, operation in brief["operations"].items()
+    }
 
 
 def _followers(brief: dict[str, Any]) -> dict[int, list[int]]:
     followers = defaultdict(list)
-    for step, needs in _needs(brief).items():
+    for operation, needs in _needs(brief).items():
         for need in needs:
-            followers[need].append(step)
+            followers[need].append(operation)
     return followers
 
 
-def _descendants(brief: dict[str, Any], steps: Iterable[int]) -> set[int]:
-    return reached(steps, _followers(brief).__getitem__)
+def _descendants(brief: dict[str, Any], operations: Iterable[int]) -> set[int]:
+    return reached(operations, _followers(brief).__getitem__)
 
 
-def _import(brief: dict[str, Any], steps: set[int]) -> None:
+def _import(brief: dict[str, Any], operations: set[int]) -> None:
     graph = tf.GraphDef.FromString(brief["shell"])
-    for number in sorted(steps):
-        step, node = brief["steps"][number], graph.node.add()
-        node.MergeFromString(step["proto"])
+    for number in sorted(operations):
+        operation, node = brief["operations"][number], graph.node.add()
+        node.MergeFromString(operation["proto"])
         node.name = _name(number)
-        node.input.extend(f"{_name(source)}:{slot}" for source, slot in step["inputs"])
-        node.input.extend(f"^{_name(source)}" for source in dict.fromkeys(step["after"]))
+        node.input.extend(f"{_name(source)}:{slot}" for source, slot in operation["inputs"])
+        node.input.extend(f"^{_name(source)}" for source in dict.fromkeys(operation["control_inputs"]))
     tf.import_graph_def(graph, name="")
 
 
@@ -103,26 +109,29 @@ def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray |
     """For each fetch its value, or the reason why it has none."""
     brief = job.brief
     needs = _needs(brief).__getitem__
-    computing = reached((step for step, _, _ in fetches), needs)
-    steps = computing | reached([*brief["setup"], *brief["paths"]], needs)
-    switched = _descendants(brief, (step for step in steps if brief["steps"][step]["ops"] & {"Switch", "RefSwitch"}))
+    computing = reached((operation for operation, _, _ in fetches), needs)
+    operations = computing | reached([*brief["setup"], *brief["paths"]], needs)
+    switched = _descendants(
+        brief,
+        (operation for operation in operations if brief["operations"][operation]["ops"] & {"Switch", "RefSwitch"}),
+    )
     with tf.Graph().as_default() as graph:
-        _import(brief, steps)
-        ops = {step: graph.get_operation_by_name(_name(step)) for step in steps}
-        reasons = [_why_unfetchable(ops[step], slot) for step, slot, _ in fetches]
-        writers = [ops[step] for step in computing if brief["steps"][step]["overwrites"]]
+        _import(brief, operations)
+        ops = {operation: graph.get_operation_by_name(_name(operation)) for operation in operations}
+        reasons = [_why_unfetchable(ops[operation], slot) for operation, slot, _ in fetches]
+        writers = [ops[operation] for operation in computing if brief["operations"][operation]["overwrites"]]
         snapshots = _add_snapshots(brief, fetches, ops, writers, reasons) if writers else {}
         wanted = {
-            place: _guarded(ops[step].outputs[slot]) if step in switched else [ops[step].outputs[slot]]
-            for place, (step, slot, _) in enumerate(fetches)
+            place: _guarded(ops[operation].outputs[slot]) if operation in switched else [ops[operation].outputs[slot]]
+            for place, (operation, slot, _) in enumerate(fetches)
             if not reasons[place]
         }
-        paths = {ops[step].outputs[0]: os.path.abspath(path) for step, path in brief["paths"].items()}
-        feeds = {ops[s].outputs[0]: job.spool.read(record) for s, record in brief["feeds"].items() if s in steps}
+        paths = {ops[operation].outputs[0]: os.path.abspath(path) for operation, path in brief["paths"].items()}
+        feeds = {ops[s].outputs[0]: job.spool.read(record) for s, record in brief["feeds"].items() if s in operations}
         feeds = {tensor: value.view(tensor.dtype.as_numpy_dtype) for tensor, value in feeds.items()}
         with tf.Session(config=_config()) as session:
-            for step in brief["setup"]:
-                session.run(ops[step], paths)
+            for operation in brief["setup"]:
+                session.run(ops[operation], paths)
             values, copies = session.run([wanted, snapshots], {**paths, **feeds})
     results = [reason or _plain(*values[place]) for place, reason in enumerate(reasons)]
     for place, fetched in copies.items():
@@ -145,17 +154,17 @@ def _add_snapshots(
     """
     written, followers = written_references(writers, writers[0].graph), _followers(brief)
     snapshots = {}
-    for place, (step, slot, _) in enumerate(fetches):
+    for place, (operation, slot, _) in enumerate(fetches):
         if reasons[place]:
             continue
-        tensor = ops[step].outputs[slot]
+        tensor = ops[operation].outputs[slot]
         if is_reference(tensor):  # It may have no value yet, and then a copy would fail.
             reasons[place] = _OVERWRITTEN if tensor.op in written else None
         elif (copy := snapshot(tensor)) is None:
             reasons[place] = _UNCOPYABLE
         else:
             snapshots[place] = _guarded(copy)  # The guard is never dead, so waiting for it stops no follower.
-            for follower in ops.keys() & followers[step]:
+            for follower in ops.keys() & followers[operation]:
                 ops[follower]._add_control_input(snapshots[place][0].op)  # There is no public way.
     return snapshots
 
@@ -186,25 +195,28 @@ def _plain(value: Any, is_dead: int = 0) -> np.ndarray | str:
     return array[array.dtype.names[0]] if array.dtype.names else array  # Quantised types are records of one field.
 
 
-def _give_up_culprits(job: Job, message: str, lost: dict[int, str]) -> None:
-    steps = job.brief["steps"]
-    unknown, blamed = _UNKNOWN_OP.search(message), _BLAMED.search(message) or _STEP.search(message)
+def _drop_failed(job: Job, message: str, lost: dict[int, str]) -> None:
+    """Adds the operations that an error names, and their descendants, to `lost`. Raises Refusal if it names none."""
+    operations = job.brief["operations"]
+    unknown, blamed = _UNKNOWN_OP.search(message), _BLAMED.search(message) or _OPERATION.search(message)
     if unknown:
-        culprits = [number for number, step in steps.items() if unknown[1] in step["ops"]]
+        culprits = [number for number, operation in operations.items() if unknown[1] in operation["ops"]]
         message = f"this TensorFlow has no op {unknown[1]!r}"
     else:
         culprits = [int(blamed[1])] if blamed else []
-        message = _STEP.sub(lambda match: steps.get(int(match[1]), {}).get("name", match[0]), _gist(message))
-    culprits = [step for step in culprits if step in steps and step not in lost]
+        message = _OPERATION.sub(
+            lambda match: operations.get(int(match[1]), {}).get("name", match[0]), _without_traces(message)
+        )
+    culprits = [operation for operation in culprits if operation in operations and operation not in lost]
     if not culprits or not _descendants(job.brief, culprits).isdisjoint([*job.brief["setup"], *job.brief["paths"]]):
         raise Refusal(message)
     for culprit in culprits:
-        job.failed(steps[culprit]["node"], message)
-        for step in _descendants(job.brief, [culprit]):
-            lost.setdefault(step, f"{steps[culprit]['title']} failed: {message}")
+        job.failed(operations[culprit]["node"], message)
+        for operation in _descendants(job.brief, [culprit]):
+            lost.setdefault(operation, f"{operations[culprit]['title']} failed: {message}")
 
 
-def _gist(message: str) -> str:
+def _without_traces(message: str) -> str:
     """Without the stack traces, which are this worker's and not the model's."""
     message = message.split("Original stack trace")[0]
     noise = ("Graph execution error", "Detected at node", "Node: '", " ", "\t")

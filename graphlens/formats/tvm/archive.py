@@ -21,6 +21,7 @@ _CHUNK = 16 << 20
 
 
 def is_archive(source: Source) -> bool:
+    """Whether the source starts like a tar archive, or like a compressed file that may hold one."""
     return source.head[257:262] == b"ustar" or source.head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ"))
 
 
@@ -67,6 +68,7 @@ def _files(archive: tarfile.TarFile, label: str, wanted: re.Pattern[str]) -> Ite
 
 
 def archived(members: Mapping[str, Iterable[bytes]]) -> bytes:
+    """Returns an uncompressed tar archive of these files."""
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
         for name, chunks in members.items():
             member, data = tarfile.TarInfo(name), b"".join(chunks)

@@ -18,6 +18,7 @@ from .read import is_dumped
 
 
 def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
+    """Returns the worker's instructions. Raises GraphLensError if there is no library, or a reference dangles."""
     if bundle.library is None or is_dumped(bundle.graph):
         raise GraphLensError(
             f"{network.label}: running it needs its compiled library. Load a tvmc archive, or put the library "
@@ -30,7 +31,7 @@ def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
     refuse_lfs_pointer(bundle.library)
     kept = sorted(request.keep)
     return {
-        "graph": json.dumps(_exposing(bundle.graph, network, kept), ensure_ascii=False),
+        "graph": json.dumps(_with_outputs(bundle.graph, network, kept), ensure_ascii=False),
         "library": request.lend(bundle.library),
         "params": bundle.params and request.lend(bundle.params),
         "feeds": [(network.input_positions[ref][0], record) for ref, record in request.feeds.items()],
@@ -38,8 +39,8 @@ def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
     }
 
 
-def _exposing(graph: Json, network: Network, refs: list[Ref]) -> Json:
-    """Each tensor gets storage of its own, since shared storage is overwritten."""
+def _with_outputs(graph: Json, network: Network, refs: list[Ref]) -> Json:
+    """Returns a copy of the graph whose outputs are `refs`, and in which no tensor's storage is reused."""
     graph, fresh = copy.deepcopy(graph), count()
     storage: dict[Ref, int] = {}
     for node in network.nodes:

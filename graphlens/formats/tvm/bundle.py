@@ -19,18 +19,21 @@ from .live import exported
 DUMPED_GRAPH, DUMPED_VALUES = "_tvmdbg_graph_dump.json", "output_tensors.params"
 
 _GRAPH = re.compile(r"(mod|graph)\.(json|JSON)|(executor|runtime)-config/graph/[^/]+\.(graph|json)")
-_OF_USE = re.compile(rf"{_GRAPH.pattern}|(parameters/)?[^/]+\.params|mod\.so")
+_MODEL_FILES = re.compile(rf"{_GRAPH.pattern}|(parameters/)?[^/]+\.params|mod\.so")
 _ONLY_IN_TVM = re.compile(rf"{_GRAPH.pattern}|mod\.(so|params)|codegen/host/.+")
 _LIBRARIES = (".so", ".dylib", ".dll")
 
 
 class Bundle(NamedTuple):
+    """A model's graph JSON, with its weights and its compiled library where they were found."""
+
     graph: Json
     params: Content | None
     library: Content | None
 
 
 def recognises(source: Source) -> bool:
+    """Whether the source is graph-executor JSON, a build result, or a folder or archive with TVM's files."""
     if source.folder:
         return bool(_graphs_in(source.folder))
     if source.content and is_archive(source):
@@ -43,16 +46,17 @@ def _is_build(source: Source) -> bool:
 
 
 def find_bundle(source: Source) -> Bundle:
+    """Collects a model's parts. Weights given as `params=` take the place of any that lie beside the graph."""
     if _is_build(source):
         graph, params, library = exported(source.live)
         weights = source.params or Content(params, f"{source.label}/mod.params")
         return Bundle(json.loads(graph), weights, Content(library, f"{source.label}/mod.so") if library else None)
     if source.content and is_archive(source):
-        members = read_members(source.content, _OF_USE)
-        name = _only(source, [name for name in members if _GRAPH.fullmatch(name)])
+        members = read_members(source.content, _MODEL_FILES)
+        name = _only_graph(source, [name for name in members if _GRAPH.fullmatch(name)])
         return _bundle(source, _graph_in(members[name]), name, members.get)
     if source.folder:
-        folder, name = source.folder, _only(source, _graphs_in(source.folder))
+        folder, name = source.folder, _only_graph(source, _graphs_in(source.folder))
         return _bundle(source, _graph_in(Content.of_file(folder / name)), name, _finder(folder))
     if source.path:
         return _bundle(source, source.json, source.path.name, _finder(source.path.parent))
@@ -97,10 +101,11 @@ def _graphs_in(folder: Path) -> list[str]:
 
 
 def in_dumps(folder: Path, name: str) -> list[Path]:
+    """The files of this name in a debug dump's folder, or in the dump folders directly inside it."""
     return sorted([*folder.glob(name), *folder.glob(f"_tvmdbg_*/{name}")])
 
 
-def _only(source: Source, graphs: list[str]) -> str:
+def _only_graph(source: Source, graphs: list[str]) -> str:
     if not graphs:
         raise GraphLensError(
             f"{source.label}: holds no TVM graph. Archives from tvmc and in Model Library Format open if they were "

@@ -28,6 +28,8 @@ from .save import files
 
 
 class TvmDocument:
+    """A loaded graph-executor model. Raises GraphLensError if its weights belong to another graph."""
+
     runtime = Runtime(
         "TVM",
         f"{__package__}.worker",
@@ -57,15 +59,15 @@ class TvmDocument:
         return self.weights.keys() - {node.name for node in self.network.nodes}
 
     def edited(self, plan: Plan) -> TvmDocument:
-        self._require_real()
+        self._refuse_dumped_graph()
         with reading(self.network.label, "a TVM graph"):  # An edit may reach parts that loading had no need of.
             return TvmDocument(edited_bundle(self.bundle, self.weights, plan), self.network.label)
 
     def files(self, path: Path) -> Files:
-        self._require_real()
+        self._refuse_dumped_graph()
         return files(self.bundle, path)
 
-    def _require_real(self) -> None:
+    def _refuse_dumped_graph(self) -> None:
         if is_dumped(self.bundle.graph):
             raise GraphLensError(
                 f"{self.network.label}: a debug dump's graph is incomplete, and TVM cannot load it. "
@@ -90,5 +92,6 @@ class TvmDocument:
 
 
 def open_document(source: Source) -> TvmDocument:
+    """Reads a TVM model. Raises ValueError if the file is damaged."""
     source.refuse_signature()
     return TvmDocument(find_bundle(source), source.label)

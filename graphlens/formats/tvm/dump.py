@@ -18,7 +18,7 @@ from ...values.recorded import Recording
 from ..nnvm import Reference, require_layout
 from ..source import Source, refuse_lfs_pointer
 from .bundle import DUMPED_GRAPH, DUMPED_VALUES, in_dumps
-from .params import MAGIC, Stored, read_params
+from .params import MAGIC, StoredArray, read_params
 from .read import storage_ids
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ _UP_TO_0_7 = re.compile(r"(?P<name>.*)_(?P<slot>\d+)__[-+.e\d]+", re.DOTALL)
 
 
 def read_dump(document: TvmDocument, source: Source) -> Recording | None:
+    """Returns the values in a debug dump, or None if the source is not one.
+
+    A tensor whose recorded value may be another tensor's gets a reason instead. A dump of another graph raises
+    GraphLensError.
+    """
     if source.folder:
         found = in_dumps(source.folder, DUMPED_VALUES)
         if len(found) > 1:
@@ -44,12 +49,12 @@ def read_dump(document: TvmDocument, source: Source) -> Recording | None:
     if content.path and (dumped := content.path.with_name(DUMPED_GRAPH)).is_file():
         graph = Source(dumped).json
         require_layout(graph, Reference | str)
-        if _outline(graph) != _outline(document.bundle.graph):
+        if _identity(graph) != _identity(document.bundle.graph):
             raise GraphLensError(f"{source.label}: was recorded from another graph than {document.network.label}.")
     return _values(document, zip(*read_params(content), strict=True), source.label)
 
 
-def _outline(graph: dict) -> tuple:
+def _identity(graph: dict) -> tuple:
     """What a dump keeps of its graph, names aside. A kernel's hash tells apart models whose names and shapes agree."""
     kernels = [node.get("attrs", {}).get("func_name") for node in graph["nodes"]]
     hashes = [node.get("attrs", {}).get("hash") for node in graph["nodes"]]
@@ -57,7 +62,7 @@ def _outline(graph: dict) -> tuple:
 
 
 def _values(
-    document: TvmDocument, arrays: Iterable[tuple[str, Stored]], label: str
+    document: TvmDocument, arrays: Iterable[tuple[str, StoredArray]], label: str
 ) -> Iterator[tuple[Ref, np.ndarray | str]]:
     network = document.network
     overwriters = _overwriters(network, storage_ids(document.bundle.graph, network))

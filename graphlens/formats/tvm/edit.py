@@ -9,12 +9,15 @@ from ...files.content import Content
 from ...naming.plan import Plan
 from ..nnvm import Json
 from .bundle import Bundle
-from .params import Stored, write_params
+from .params import StoredArray, write_params
 from .read import storage_ids
 
 
-def edited_bundle(bundle: Bundle, weights: Mapping[str, Stored], plan: Plan) -> Bundle:
-    """The compiled library finds its kernels by func_name, so none of these edits needs a new build."""
+def edited_bundle(bundle: Bundle, weights: Mapping[str, StoredArray], plan: Plan) -> Bundle:
+    """Returns a copy of the graph and params with the plan applied.
+
+    The compiled library finds its kernels by func_name, so it stays valid.
+    """
     network = plan.network
     graph = copy.deepcopy(bundle.graph)
     if plan.copies:

@@ -7,15 +7,17 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...files.content import Content, Span
-from ..params import Block, Cursor, packed_names
+from ..params import Cursor, DenseArray, packed_names
 
 MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _ARRAY_MAGIC = 0xDD5E40F096B4A13F
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 
-class Stored(NamedTuple):
-    block: Block
+class StoredArray(NamedTuple):
+    """One array of a params file, which is read only when asked for."""
+
+    block: DenseArray
     record: Span
     """The data with its header."""
 
@@ -24,8 +26,8 @@ def numpy_spelling(dtype: str) -> str:
     return "bool" if dtype in ("uint1", "bool8") else dtype
 
 
-def read_params(content: Content) -> tuple[list[str], list[Stored]]:
-    """The names, and each array's place. No data is read."""
+def read_params(content: Content) -> tuple[list[str], list[StoredArray]]:
+    """Returns the names and the arrays of a params file without reading their data. Damage raises ValueError."""
     with content.open() as stream:
         cursor = Cursor(stream, content.size)
         if cursor.unpack("8sQ")[0] != MAGIC:
@@ -42,11 +44,12 @@ def read_params(content: Content) -> tuple[list[str], list[Stored]]:
             dtype = numpy_spelling(f"{_KINDS.get(kind, 'custom')}{bits}" + (f"x{lanes}" if lanes != 1 else ""))
             shape, length = cursor.numbers("q", rank), cursor.number("q")
             data = Span(content, cursor.skip(length), length)
-            arrays.append(Stored(Block(dtype, shape, data), Span(content, start, stream.tell() - start)))
+            arrays.append(StoredArray(DenseArray(dtype, shape, data), Span(content, start, stream.tell() - start)))
     return names, arrays
 
 
-def write_params(arrays: Mapping[str, Stored]) -> Iterator[bytes]:
+def write_params(arrays: Mapping[str, StoredArray]) -> Iterator[bytes]:
+    """Yields the bytes of a params file that holds these arrays."""
     yield MAGIC + bytes(8)
     yield from packed_names(arrays)
     yield struct.pack("<Q", len(arrays))

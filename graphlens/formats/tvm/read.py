@@ -39,11 +39,12 @@ class _Compiled(msgspec.Struct):
 
 
 def is_dumped(data: Json) -> bool:
-    """The debugger writes a copy of the graph in which inputs are bare node names and the operators are replaced."""
+    """Whether this is the debug executor's copy of a graph, whose inputs are bare node names without slots."""
     return any(node["op"] not in ("null", "tvm_op") for node in data["nodes"])
 
 
 def read_network(data: Json, weights: Collection[str], label: str) -> Network:
+    """Builds the network. An argument whose name is in `weights` becomes a constant. Damage raises ValueError."""
     require_layout(data, Reference | str)
     attrs = msgspec.convert(data, _Compiled, strict=False).attrs
     network = Network(label, names_follow_nodes=True, copyable=True)

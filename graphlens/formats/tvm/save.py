@@ -14,7 +14,7 @@ from .params import write_params
 
 
 def files(bundle: Bundle, path: Path) -> Files:
-    """A .tar is a tvmc archive. Any other name gets the graph, with the params and the library beside it."""
+    """Returns the files to write: a tvmc archive for `.tar`, else the graph with its params and library beside it."""
     is_archive, graph = path.suffix.lower() == ".tar", [encoded(bundle.graph)]
     parts: dict[str, Iterable[bytes]] = {}
     if bundle.library:

@@ -11,6 +11,7 @@ from ...values.job import Job, Refusal
 
 
 def work(job: Job) -> None:
+    """Runs the graph once and reports every wanted tensor. Any error of TVM's ends the whole run."""
     brief = job.brief
     job.runtime(f"TVM {tvm.__version__}")
     try:

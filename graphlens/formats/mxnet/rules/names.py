@@ -12,7 +12,7 @@ from ....graph.text import listed
 from ....naming.findings import Finding, keys, references_to_nothing, rule
 from ....naming.mends import Mend, copying, renaming_nodes
 from ..operators import PARTITION
-from ..read import Reading
+from ..read import ParsedSymbol
 
 if TYPE_CHECKING:
     from ..document import MxnetDocument
@@ -27,10 +27,10 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
         operators = (node for node in network.nodes_of(graph) if node.kind == "op")
         for name, nodes in repeats(operators, lambda node: node.name).items():
             refs = [ref for node in nodes for ref in node.refs]
-            outer = _in_main_graph(model.reading, graph, refs)
-            clashing = _namesakes(model.reading, outer)
+            outer = _in_main_graph(model.parsed, graph, refs)
+            clashing = _sharing_a_name(model.parsed, outer)
             message = f"Nodes {listed(node.id for node in nodes)} are all named {name!r}. "
-            message += _effects(model.reading, clashing) if clashing else "mxnet lists no two of their outputs alike."
+            message += _effects(model.parsed, clashing) if clashing else "mxnet lists no two of their outputs alike."
             yield Finding(
                 name, graph.id, list(dict.fromkeys(refs + outer)), message, "Rename all but one.",
                 _renaming_all_but_one(network, nodes), severity=None if clashing else "note", explains_clashes=True,
@@ -42,12 +42,12 @@ def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """An output is named after its operator, as in `split_output0`, and a variable or the output of an operator with
     another name is called the same."""
     network = model.network
-    for refs in _namesakes(model.reading, network.refs(network.main)):
+    for refs in _sharing_a_name(model.parsed, network.refs(network.main)):
         nodes = [network.nodes[node] for node, _ in refs]
         if len({(node.kind == "op", node.name) for node in nodes}) > 1:
             name = network.slot(refs[0]).name
             message = f"{listed(node.title for node in nodes)} each give a tensor the name {name!r}. "
-            message += _effects(model.reading, [refs])
+            message += _effects(model.parsed, [refs])
             mend = _renaming_all_but_one(network, nodes)
             yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_clashes=True)
 
@@ -73,26 +73,26 @@ def dangling_reference(model: MxnetDocument, _: object) -> Iterator[Finding]:
     return references_to_nothing(model.network, effect, ("mxnet",))
 
 
-def _namesakes(reading: Reading, refs: Iterable[Ref]) -> list[list[Ref]]:
+def _sharing_a_name(parsed: ParsedSymbol, refs: Iterable[Ref]) -> list[list[Ref]]:
     """MXNet never lists a hidden slot, so its name can meet no other."""
-    shown = (ref for ref in refs if ref not in reading.hidden)
-    return list(repeats(shown, lambda ref: reading.network.slot(ref).name).values())
+    shown = (ref for ref in refs if ref not in parsed.hidden)
+    return list(repeats(shown, lambda ref: parsed.network.slot(ref).name).values())
 
 
-def _in_main_graph(reading: Reading, graph: Graph, refs: list[Ref]) -> list[Ref]:
+def _in_main_graph(parsed: ParsedSymbol, graph: Graph, refs: list[Ref]) -> list[Ref]:
     """The tensors of the main graph that are these, or that partitions return and name after these."""
-    network = reading.network
+    network = parsed.network
     if graph.owner is None:
         return refs
     owner = network.nodes[graph.owner]
-    if reading.body(owner) is None:
+    if parsed.body(owner) is None:
         return []
     returned = [(owner.id, slot) for slot, use in enumerate(graph.outputs) if use.source in refs]
-    return _in_main_graph(reading, network.graphs[owner.graph], returned)
+    return _in_main_graph(parsed, network.graphs[owner.graph], returned)
 
 
-def _effects(reading: Reading, groups: list[list[Ref]]) -> str:
-    network = reading.network
+def _effects(parsed: ParsedSymbol, groups: list[list[Ref]]) -> str:
+    network = parsed.network
     hazard = next(_merges(network, groups), "merges them if they enter one partition")
     returned = any(sum(ref in network.output_positions for ref in refs) > 1 for refs in groups)
     return (

@@ -70,7 +70,7 @@ def subgraph_deduplicated(model: MxnetDocument, _: object) -> Iterator[Finding]:
 
 def _partitions(model: MxnetDocument) -> Iterator[tuple[Node, Graph]]:
     """Fused operators and loops also hold subgraphs, but each of their inputs has a meaning of its own."""
-    return ((node, body) for node in model.network.nodes if (body := model.reading.body(node)))
+    return ((node, body) for node in model.network.nodes if (body := model.parsed.body(node)))
 
 
 def _repeated(uses: list[Use]) -> list[list[int]]:

@@ -11,10 +11,10 @@ from ....graph.text import listed
 from ....naming.findings import Finding, asking_about, rule
 from ....naming.mends import renaming_nodes
 from ....naming.plan import Plan
-from ..edit import rewait
-from ..read import Reading
+from ..edit import set_control_input
+from ..read import ParsedGraphDef
 from ..references import is_legal, made_legal, node_and_slot
-from .subject import TF, Subject, ask_control, namesakes, refs_of, refusal, titles
+from .subject import TF, Subject, ask_control, nodes_by_name, refs_of, refusal, titles
 
 
 def naming_finding(model: Subject, nodes: list[Node], subject: str, words: str) -> Finding:
@@ -22,17 +22,17 @@ def naming_finding(model: Subject, nodes: list[Node], subject: str, words: str) 
     sites = network.undecided_uses(refs_of(nodes))
     fix = asking_about(network, sites) if sites else "Give each node a legal name of its own."
     effect, refused_by = refusal(graph, words)
-    mend = partial(_separate, model.reading, nodes, sites)
+    mend = partial(_separate, model.parsed, nodes, sites)
     return Finding(name, graph, refs_of(nodes), f"{subject} {effect}", fix, mend, refused_by)
 
 
-def _separate(reading: Reading, nodes: list[Node], sites: list[Site], plan: Plan) -> None:
+def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[Site], plan: Plan) -> None:
     network, name, graph = plan.network, nodes[0].name, nodes[0].graph
     chosen = plan.decide(site for site in sites if site not in plan.bindings)
     edits = [
-        ask_control(plan, waiter, name, targets)
-        for waiter in (network.graphs[graph].nodes if len(nodes) > 1 else ())
-        if len(targets := reading.waits.get(waiter, {}).get(name, [])) > 1
+        ask_control(plan, dependent, name, targets)
+        for dependent in (network.graphs[graph].nodes if len(nodes) > 1 else ())
+        if len(targets := parsed.control_sources.get(dependent, {}).get(name, [])) > 1
     ]
     if chosen is None or None in edits:
         plan.frozen.update(refs_of(nodes))
@@ -40,7 +40,7 @@ def _separate(reading: Reading, nodes: list[Node], sites: list[Site], plan: Plan
     for site, ref in chosen.items():
         plan.bind(site, ref)
     for edit in filter(None, edits):
-        rewait(reading, plan, edit)
+        set_control_input(parsed, plan, edit)
     # Callers know inputs and outputs by name, so those have the first claim to it.
     keeper = max(nodes, key=lambda node: (node.kind == "input", (node.id, 0) in network.output_positions))
     for node in nodes:
@@ -52,7 +52,7 @@ def _separate(reading: Reading, nodes: list[Node], sites: list[Site], plan: Plan
 def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
     """Several nodes of one graph or function share a name. Nodes may come in any order, so a use of that name is
     undecided, unless only one of them has the slot."""
-    for _graph, name, nodes in namesakes(model):
+    for _graph, name, nodes in nodes_by_name(model):
         if len(nodes) > 1:
             subject = f"{listed(f'{node.op} (node {node.id})' for node in nodes)} are all named {name!r}."
             yield naming_finding(model, nodes, subject, "Node is not unique")
@@ -61,7 +61,7 @@ def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
 @rule("error")
 def illegal_node_name(model: Subject, _: object) -> Iterator[Finding]:
     """A node's name is empty, or has a character that TensorFlow does not allow there."""
-    for graph, name, nodes in namesakes(model):
+    for graph, name, nodes in nodes_by_name(model):
         if graph == 0 and len(nodes) == 1 and not is_legal(name) and node_and_slot(name)[0] == name:
             subject = f"The name of {nodes[0].title} is not a letter, digit or dot followed by those and _ / > -."
             yield naming_finding(model, nodes, subject, "Node name contains invalid characters")
@@ -70,7 +70,7 @@ def illegal_node_name(model: Subject, _: object) -> Iterator[Finding]:
 @rule("error")
 def dup_function(model: Subject, _: object) -> Iterator[Finding]:
     """Different functions in the library share a name."""
-    functions = model.reading.functions
+    functions = model.parsed.functions
     for name, graphs in repeats(functions, lambda graph: functions[graph].signature.name).items():
         if any(functions[graph] != functions[graphs[0]] for graph in graphs[1:]):
             message = (
@@ -83,7 +83,7 @@ def dup_function(model: Subject, _: object) -> Iterator[Finding]:
 def case_only_names(model: Subject, _: object) -> Iterator[Finding]:
     """Node names differ only in letter case. TensorFlow imports them as they are, but its Python API would have
     given the later one a suffix, so code that builds the graph anew gets other names."""
-    firsts = (nodes[0] for _, _, nodes in namesakes(model) if nodes[0].file_index is not None)
+    firsts = (nodes[0] for _, _, nodes in nodes_by_name(model) if nodes[0].file_index is not None)
     for (graph, _name), nodes in repeats(firsts, lambda node: (node.graph, node.name.lower())).items():
         message = (
             f"{listed(repr(node.name) for node in nodes)} differ only in case. tensorflow keeps them apart on "
@@ -97,7 +97,7 @@ def case_only_names(model: Subject, _: object) -> Iterator[Finding]:
 def unknown_outputs(model: Subject, _: object) -> Iterator[Finding]:
     """Neither the file nor TensorFlow's list of ops says which outputs a node has, as with a custom op. It shows
     those that have a declared shape or are read, so it may have more, and in a function their order is a guess."""
-    for op, nodes in grouped(sorted(model.reading.guessed), lambda node: model.network.nodes[node].op).items():
+    for op, nodes in grouped(sorted(model.parsed.guessed), lambda node: model.network.nodes[node].op).items():
         message = f"The outputs of {titles(model.network, nodes)} are not defined, so their number is a guess."
         fix = "Export a SavedModel, which carries its ops' definitions."
         yield Finding(op, model.network.nodes[nodes[0]].graph, model.network.first_refs(nodes), message, fix)

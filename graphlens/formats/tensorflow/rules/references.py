@@ -12,11 +12,11 @@ from ....graph.records import Node, Site
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, rule
 from ....naming.plan import Plan
-from ..edit import Rewait, Uncolocate, rewait
-from ..read import Reading
+from ..edit import DropColocation, SetControlInput, set_control_input
+from ..read import ParsedGraphDef
 from ..references import colocations, node_and_slot, node_named_in
 from .definitions import naming_finding
-from .subject import Subject, ask_control, namesakes, refs_of, refusal, titles
+from .subject import Subject, ask_control, nodes_by_name, refs_of, refusal, titles
 
 _CHOOSE = "Choose what was meant, with fix(choices=...)."
 _MAX_CANDIDATES = 50
@@ -26,20 +26,20 @@ _MAX_CANDIDATES = 50
 def op_or_tensor(model: Subject, _: object) -> Iterator[Finding]:
     """`op` names a node and `op:0` its first tensor, and one stands where the other belongs: a node is named `op:0`,
     or a control input is `^op:0`. It is a warning where a signature names `op`."""
-    network, reading = model.network, model.reading
-    for graph, name, nodes in namesakes(model):
+    network, parsed = model.network, model.parsed
+    for graph, name, nodes in nodes_by_name(model):
         stem, slot = node_and_slot(name)
         if graph == 0 and len(nodes) == 1 and stem != name:
             subject = f"{nodes[0].title} has a tensor's name: as an input, {name!r} is slot {slot} of a node {stem!r}."
             yield naming_finding(model, nodes, subject, "Node name contains invalid characters")
-    for (graph, name), waiters in _unanswered_controls(model).items():
-        if targets := reading.namespaces[graph].nodes.get(node_named_in(name, graph)):
+    for (graph, name), dependents in _unanswered_controls(model).items():
+        if targets := parsed.namespaces[graph].nodes.get(node_named_in(name, graph)):
             effect, refused_by = refusal(graph, "Unknown input node")
-            message = f"The control input '^{name}' of {titles(network, waiters)} is no other node's name. {effect}"
-            is_clear = len(targets) == 1 and targets[0] not in waiters
+            message = f"The control input '^{name}' of {titles(network, dependents)} is no other node's name. {effect}"
+            is_clear = len(targets) == 1 and targets[0] not in dependents
             fix = "Wait for the tensor's node." if is_clear else _CHOOSE
-            mend = partial(_redirect_controls, reading, waiters, name, targets, is_clear)
-            yield Finding(name, graph, network.first_refs(waiters), message, fix, mend, refused_by)
+            mend = partial(_redirect_controls, parsed, dependents, name, targets, is_clear)
+            yield Finding(name, graph, network.first_refs(dependents), message, fix, mend, refused_by)
     for use in network.main.inputs + network.main.outputs:
         if use.source and use.name == network.nodes[use.source[0]].name:
             message = (
@@ -51,20 +51,24 @@ def op_or_tensor(model: Subject, _: object) -> Iterator[Finding]:
 
 def _unanswered_controls(model: Subject) -> dict[tuple[int, str], list[int]]:
     missing = defaultdict(list)
-    for waiter, waits in model.reading.waits.items():
+    for dependent, waits in model.parsed.control_sources.items():
         for name in (name for name, targets in waits.items() if not targets):
-            missing[model.network.nodes[waiter].graph, name].append(waiter)
+            missing[model.network.nodes[dependent].graph, name].append(dependent)
     return missing
 
 
 def _redirect_controls(
-    reading: Reading, waiters: list[int], name: str, targets: list[int], is_clear: bool, plan: Plan
+    parsed: ParsedGraphDef, dependents: list[int], name: str, targets: list[int], is_clear: bool, plan: Plan
 ) -> None:
-    for waiter in waiters:
-        others = [target for target in targets if target != waiter]
-        edit = Rewait(waiter, name, (*others,)) if is_clear else ask_control(plan, waiter, name, others, may_drop=True)
+    for dependent in dependents:
+        others = [target for target in targets if target != dependent]
+        edit = (
+            SetControlInput(dependent, name, (*others,))
+            if is_clear
+            else ask_control(plan, dependent, name, others, may_drop=True)
+        )
         if edit:
-            rewait(reading, plan, edit)
+            set_control_input(parsed, plan, edit)
 
 
 def _dangling(model: Subject) -> dict[tuple[int, str], list[Site]]:
@@ -99,7 +103,7 @@ def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
     """An input names a node that exists, but an output that the node does not have."""
     network = model.network
     for (graph, name), sites in _dangling(model).items():
-        if nodes := [network.nodes[node] for node in model.reading.namespaces[graph].nodes.get(name, ())]:
+        if nodes := [network.nodes[node] for node in model.parsed.namespaces[graph].nodes.get(name, ())]:
             effect, refused_by = _consequence(graph, sites, "Connecting to invalid output")
             uses = listed((f"{network.describe(site)} reads {network.use(site).name!r}" for site in sites), 3)
             uses = uses or "the signature feeds another"
@@ -112,16 +116,16 @@ def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
 def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
     """An input, a control input or a colocation names a node that does not exist, as when a rename missed a place.
     The repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""
-    network, reading = model.network, model.reading
-    sites, waiters, colocated = _dangling(model), _unanswered_controls(model), defaultdict(list)
-    for node, proto in reading.protos.items():
+    network, parsed = model.network, model.parsed
+    sites, dependents, colocated = _dangling(model), _unanswered_controls(model), defaultdict(list)
+    for node, proto in parsed.protos.items():
         for name in colocations(proto) if network.nodes[node].graph == 0 else ():  # Functions keep stale ones.
             colocated[0, name].append(node)
-    for key in dict.fromkeys([*sites, *waiters, *colocated]):
+    for key in dict.fromkeys([*sites, *dependents, *colocated]):
         graph, name = key
-        if node_named_in(name, graph) in reading.namespaces[graph].nodes or name in reading.namespaces[graph].nodes:
+        if node_named_in(name, graph) in parsed.namespaces[graph].nodes or name in parsed.namespaces[graph].nodes:
             continue
-        read, waiting, placed = sites.get(key, []), waiters.get(key, []), colocated.get(key, [])
+        read, waiting, placed = sites.get(key, []), dependents.get(key, []), colocated.get(key, [])
         users = listed([*map(network.describe, read), *(network.nodes[node].title for node in waiting + placed)], 3)
         words = "Unknown input node" if waiting or any(site.node is not None for site in read) else "unknown node"
         effect, refused_by = refusal(graph, words) if waiting or placed else _consequence(graph, read, words)
@@ -129,19 +133,25 @@ def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
             name, graph, network.first_refs([*(site.node for site in read), *waiting, *placed]),
             f"There is no node {name!r}, which {users or 'the signature'} refers to. {effect}",
             _CHOOSE if key in sites or waiting else "Drop the colocation, which only places the node on a device.",
-            partial(_replace_missing, reading, graph, name, read, waiting, bool(placed)), refused_by,
+            partial(_replace_missing, parsed, graph, name, read, waiting, bool(placed)), refused_by,
         )  # fmt: skip
 
 
 def _replace_missing(
-    reading: Reading, graph: int, name: str, sites: list[Site], waiters: list[int], is_colocated: bool, plan: Plan
+    parsed: ParsedGraphDef,
+    graph: int,
+    name: str,
+    sites: list[Site],
+    dependents: list[int],
+    is_colocated: bool,
+    plan: Plan,
 ) -> None:
-    network, named = plan.network, reading.namespaces[graph].nodes
+    network, named = plan.network, parsed.namespaces[graph].nodes
     near = [node for other in difflib.get_close_matches(name[:200], list(named)[:5000]) for node in named[other]]
     read = {node for (node, _), readers in network.readers.items() if any(site.node is not None for site in readers)}
     unread = [node for node in network.graphs[graph].nodes if node not in read]
     likely = list(dict.fromkeys(near + unread))[:_MAX_CANDIDATES]
     _reconnect(sites, [network.nodes[node] for node in likely], plan)
-    _redirect_controls(reading, waiters, name, likely, False, plan)
+    _redirect_controls(parsed, dependents, name, likely, False, plan)
     if is_colocated:
-        plan.patch(Uncolocate(graph, name), "drop colocation", graph, None, name)
+        plan.patch(DropColocation(graph, name), "drop colocation", graph, None, name)
