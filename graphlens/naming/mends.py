@@ -54,11 +54,4 @@ def copying_by_position(positions: Sequence[int]) -> Mend:
 
 def name_by_position(plan: Plan, ref: Ref, position: int) -> str:
     """Takes a fresh node name for an output, which ends in the output's position unless that name is in use."""
-    network = plan.network
-    stem = network.nodes[ref[0]].name or "output"
-    name = f"{stem}_{position}"
-    fresh = plan.fresh(name)
-    # The plan counts TVM's spelling of this very output, `stem:position`, as that name. The repair ends that spelling.
-    is_own = network.main.outputs[position].name == f"{stem}:{position}"
-    taken = {*(node.name for node in network.nodes), *plan.node_names.values(), *plan.copies.values()}
-    return name if is_own and name not in taken else fresh
+    return plan.fresh(f"{plan.network.nodes[ref[0]].name or 'output'}_{position}")

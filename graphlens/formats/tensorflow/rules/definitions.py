@@ -28,7 +28,7 @@ def naming_finding(model: Subject, nodes: list[Node], subject: str, words: str) 
 
 def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[Site], plan: Plan) -> None:
     network, name, graph = plan.network, nodes[0].name, nodes[0].graph
-    chosen = plan.decide(site for site in sites if site not in plan.bindings)
+    chosen = plan.questions.decide(site for site in sites if site not in plan.bindings)
     edits = [
         ask_control(plan, dependent, name, targets)
         for dependent in (network.graphs[graph].nodes if len(nodes) > 1 else ())

@@ -93,7 +93,7 @@ def _reconnect(sites: list[Site], nodes: list[Node], plan: Plan) -> None:
     for text, group in grouped(sites, lambda site: plan.network.use(site).name).items():
         readers = {site.node for site in group}
         candidates = refs_of(node for node in nodes if node.id not in readers)[:_MAX_CANDIDATES]
-        if ref := plan.ask_source(group[0], f"There is no {text!r}. Which tensor was meant?", candidates):
+        if ref := plan.questions.ask_source(group[0], f"There is no {text!r}. Which tensor was meant?", candidates):
             for site in group:
                 plan.bind(site, ref)
 

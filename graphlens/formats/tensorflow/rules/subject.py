@@ -50,5 +50,5 @@ def ask_control(
     nodes = plan.network.nodes
     options: dict[str, tuple[int, ...]] = {f"{nodes[target].name}#{target}": (target,) for target in targets}
     message = f"Which node does the control input '^{name}' of {nodes[dependent].title} mean?"
-    choice = plan.ask(f"node {dependent} after {name}", message, options | ({"drop": ()} if may_drop else {}))
+    choice = plan.questions.ask(f"node {dependent} after {name}", message, options | ({"drop": ()} if may_drop else {}))
     return None if choice is None else SetControlInput(dependent, name, choice)
