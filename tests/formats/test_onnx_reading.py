@@ -213,3 +213,31 @@ def test_weights_above_2_gb_are_not_read_to_open_the_model(tmp_path, external):
     assert psutil.Process().io_counters().read_chars - before < size / 20
     same(model.run([rows - 1])["y"], last)
     same(model.constant("table")[-1], last)
+
+
+@pytest.mark.parametrize("size", [2, 2000])
+def test_a_git_lfs_pointer_is_not_read_as_weights(tmp_path, size):
+    proto = parse(f"g () => (float[{size}] y) {{ y = Neg(w) }}")
+    proto.graph.initializer.append(numpy_helper.from_array(np.ones(size, np.float32), "w"))
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
+    (tmp_path / "m.data").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 8\n")
+    model = gl.load(tmp_path / "m.onnx")
+    for ask in (lambda: model.constant("w"), lambda: model.run()["y"]):
+        with pytest.raises(gl.ValueUnavailable, match="Git LFS pointer"):
+            ask()
+
+
+def test_string_constants_keep_trailing_nuls():
+    proto = parse('g () => (string[2] y) <string[2] k = {"", ""}> { y = Identity(k) }')
+    proto.graph.initializer[0].string_data[:] = [b"a\0", b"\0"]
+    assert gl.load(proto).constant("k").tolist() == run_directly(proto, {})[0].tolist() == ["a\0", "\0"]
+
+
+@pytest.mark.parametrize(("depth", "shape"), [(3, (2,)), (40, None)])
+def test_types_are_inferred_through_calls_unless_they_multiply_beyond_the_limit(depth, shape):
+    text = f"g (float[2] x) => (float[2] y) {{ before = Neg(x) t = local.F{depth}(before) y = Neg(t) }}"
+    text += function("F0 (a) => (b) { b = Neg(a) }")
+    text += "".join(function(f"F{n + 1} (a) => (b) {{ m = local.F{n}(a) b = local.F{n}(m) }}") for n in range(depth))
+    model = gl.load(parse(text))
+    assert (model.tensor("before").shape, model.tensor("t").shape) == ((2,), shape)
+    assert model.check().empty

@@ -4,6 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 import graphlens as gl
+from graphlens.formats.onnx.edit import edited_proto
 from samples import floats, function, onnx_fixture, parse, run_directly, same
 
 X = floats(-1, 2)
@@ -145,6 +146,7 @@ def test_a_rename_reaches_subgraphs_and_annotations_and_keeps_the_rest(tmp_path)
         ("ok_outer_capture", {"t": "x"}, "taken"),
         ("ok_outer_capture", {"t": "a"}, "collide|would change"),
         ("ok_outer_capture", {"t": ""}, "cannot be a name"),
+        ("ok_outer_capture", {"t": " "}, "cannot be a name"),
         ("ok_outer_capture", {"t": "p", "x": "p"}, "taken"),
         ("stale_value_info_a", {"x": "old"}, "annotation"),
         ("non_ssa_e", {"#1:0": "first"}, "silently"),
@@ -194,3 +196,15 @@ def test_saving_overwrites_only_when_told_and_leaves_no_draft(tmp_path):
 )
 def test_neither_a_false_annotation_nor_an_equal_default_decides_a_use(text):
     assert [len(candidates) for candidates in gl.load(parse(text)).fix().unresolved.candidates] == [2]
+
+
+@pytest.mark.parametrize("edit", [lambda model: model.fix(), lambda model: model.rename({"t": "u"})])
+def test_a_writer_that_changes_the_wiring_is_caught(monkeypatch, edit):
+    def with_inputs_swapped(*arguments):
+        proto = edited_proto(*arguments)
+        proto.graph.node[1].input.reverse()
+        return proto
+
+    monkeypatch.setattr("graphlens.formats.onnx.document.edited_proto", with_inputs_swapped)
+    with pytest.raises(gl.GraphLensError, match="would change what input 0 of Sub"):
+        edit(gl.load(parse(PORTS + " { [n] t = Neg(x) [n] y = Sub(x, t) }")))
