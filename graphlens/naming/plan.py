@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..graph.fresh import FreshNames
 from ..graph.network import Network
 from ..graph.records import Graph, Ref, Side, Site
 from .questions import Question as Question
 from .questions import Questions
-
-T = TypeVar("T")
 
 
 class Change(NamedTuple):
@@ -127,15 +125,6 @@ class Plan:
     def record(self, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None) -> None:
         """Log a change, for the rule whose finding is being repaired. This edits nothing."""
         self.changes.append(Change(action, graph, ref and self.network.key(ref), old, new, self.questions.rule))
-
-    def ask(self, id: str, message: str, candidates: Mapping[str, T]) -> T | None:
-        return self.questions.ask(id, message, candidates)
-
-    def decide(self, sites: Iterable[Site]) -> dict[Site, Ref] | None:
-        return self.questions.decide(sites)
-
-    def ask_source(self, site: Site, message: str, candidates: Iterable[Ref]) -> Ref | None:
-        return self.questions.ask_source(site, message, candidates)
 
     def _role(self, refs: list[Ref]) -> str | None:
         """The side on which the model's callers know one of these tensors by name, if they do."""

@@ -46,9 +46,7 @@ def fix(
     findings = _serious(check(document, targets, observed), also)
     keyings = [keying for target in targets for keying in target.keyings]
     for number in range(_MAX_PASSES):
-        spelled = {entry.key for keying in keyings for entry in keying.entries(document.network)}
-        # An output's own name is a tensor's, which the plan avoids anyway, or TVM's `node:position`, which no node has.
-        spelled -= {use.name for use in document.network.main.outputs}
+        spelled = (entry.key for keying in keyings for entry in keying.entries(document.network))
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
         for finding in findings:
             before = len(plan.questions.open)

@@ -27,7 +27,7 @@ def generation_graphs(reading: Reading) -> list[Graph]:
 
 def required_names(reading: Reading) -> dict[Ref, str]:
     """The tensors that generation operators find by name, each with that name. No graph has a name twice."""
-    network, required = reading.network, {}
+    network, required = reading.network, dict[Ref, str]()
     for graph in generation_graphs(reading):
         ports = reversed([*graph.inputs, *graph.outputs])
         holders = {use.name: use.source for use in ports if use.name and use.source}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, NodeProto, helper
@@ -28,6 +29,12 @@ _RUNTIME_OPERATORS_UP_TO_9 = {
     "Affine", "Crop", "DynamicSlice", "GRUUnit", "GivenTensorFill", "ImageScaler", "ParametricSoftplus", "Scale",
     "ScaledTanh",
 }  # fmt: skip
+
+
+class _Attribute(NamedTuple):
+    type: Any
+    """An `AttributeProto.AttributeType`."""
+    required: bool
 
 
 @rule("error")
@@ -86,18 +93,19 @@ def _attribute_misfit(node: NodeProto, schema: OpSchema) -> str | None:
         if name not in declared:
             if name[:2] != "__" and node.op_type != "LayerNormalization":  # onnx lets those pass unchecked.
                 return f"has no attribute {name!r}"
-        elif attribute.type and attribute.type != int(declared[name].type):
-            given_type = AttributeProto.AttributeType.Name(attribute.type)
-            return f"takes {name!r} as {declared[name].type.name}, not as {given_type}"
+        elif attribute.type and attribute.type != declared[name].type:
+            wanted, found = map(AttributeProto.AttributeType.Name, (declared[name].type, attribute.type))
+            return f"takes {name!r} as {wanted}, not as {found}"
     required = (name for name, definition in declared.items() if definition.required)
     missing = next((name for name in required if all(given.name != name for given in node.attribute)), None)
     return missing and f"needs the attribute {missing!r}"
 
 
 @cache
-def _attributes(schema: OpSchema) -> dict[str, OpSchema.Attribute]:
-    """Cached, since onnx builds this dict anew at every access."""
-    return schema.attributes
+def _attributes(schema: OpSchema) -> dict[str, _Attribute]:
+    """An operator's attributes by name. Cached, since onnx builds its own dict anew at every access."""
+    attributes: dict[str, Any] = schema.attributes
+    return {name: _Attribute(int(attribute.type), attribute.required) for name, attribute in attributes.items()}
 
 
 @rule("warning")
