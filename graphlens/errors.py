@@ -1,13 +1,46 @@
-"""The errors that graphlens raises."""
+"""The errors that graphlens raises, and the advice that they carry."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Audience = Literal["python", "shell", "screen"]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What to try, in the words of each place where a message is shown. Python's serve where no others are given."""
+
+    python: str
+    shell: str | None = None
+    screen: str | None = None
+
+    @classmethod
+    def option(cls, name: str, template: str) -> Advice:
+        """Advice about a keyword argument that the command line has as an option too. `{}` stands for it."""
+        return cls(template.format(f"{name}="), shell=template.format(f"--{name}"))
+
+    @classmethod
+    def of(cls, advice: Advice | str) -> Advice:
+        return cls(advice) if isinstance(advice, str) else advice
+
+    def worded(self, audience: Audience) -> str:
+        words = getattr(self, audience)
+        return self.python if words is None else words
 
 
 class GraphLensError(Exception):
     """Something that the user can mend: the message says which file, what is wrong and what to try."""
+
+    def __init__(self, message: object = "", advice: Advice | str | None = None) -> None:
+        self._problem, self._advice = str(message), Advice.of(advice or "")
+        super().__init__(self.worded("python"))
+
+    def worded(self, audience: Audience) -> str:
+        """The message, with its advice as a user of Python, of the shell or of the explorer can follow it."""
+        return " ".join(filter(None, [self._problem, self._advice.worded(audience)]))
 
 
 class AmbiguousName(GraphLensError, LookupError):

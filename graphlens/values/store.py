@@ -3,74 +3,76 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
-import weakref
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..graph.records import Ref
+from ..errors import Advice
+from ..files.scratch import ScratchFolder
+from ..graph.records import TensorId
 from ..graph.types import Value, numpy_dtype
-from .job import VALUES
-from .spool import Record, Spool
+from .tensor_file import FILE_NAME, TensorFile, TensorLocation
 
 LEFT_OUT = "it was left out by only="
+GIVE_INPUTS = Advice(
+    "Pass real inputs, or other sizes with dims=.",
+    shell="Pass real ones with --inputs, or other sizes with --dim.",
+    screen="Give real inputs, or other sizes: model.run(inputs, dims=...).",
+)
 
 
 class Occurrence(NamedTuple):
-    record: Record
+    """One value of a tensor. `context` tells it from the tensor's others, like "iteration 2"."""
+
+    location: TensorLocation
     context: str
 
 
 class Store:
+    """What one execution gave: values, and the reasons why some tensors have none."""
+
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="graphlens-")).resolve()
-        self.close = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        self.spool = Spool(self.folder / VALUES)
-        self.values: dict[Ref, list[Occurrence]] = {}
+        self._scratch = ScratchFolder()
+        self.folder, self.close = self._scratch.path, self._scratch.close
+        self.file = TensorFile(self.folder / FILE_NAME)
+        self.values: dict[TensorId, list[Occurrence]] = {}
         """In the order in which they were first computed."""
-        self.timeline: list[tuple[Ref, int]] = []
+        self.timeline: list[tuple[TensorId, int]] = []
         """Each occurrence of each tensor, in execution order."""
-        self.generated: list[Ref] = []
-        self.reasons: dict[Ref, str] = {}
+        self.generated: list[TensorId] = []
+        self.overridden: list[TensorId] = []
+        self.reasons: dict[TensorId, str] = {}
         """Why a tensor has no value or, if it has some, why it lacks another."""
         self.skipped: dict[int, str] = {}
         """The same for the rest of a graph's tensors."""
+        self.otherwise = "the runtime did not report it"
+        """The same for any other tensor."""
         self.failures: dict[int, str] = {}
         """The runtime's message for each node that failed."""
-        self.otherwise = "the runtime did not report it"
         self.runtime = ""
+        """What made the values."""
+        self.notes: list[str] = []
+        """What to know before trusting the values, such as a node that fell back to the CPU."""
+        self.tensor_notes: dict[TensorId, str] = {}
+        self.answer: Any = None
+        """What a live run's worker returned beside the values. It is not saved."""
 
-    def add(self, ref: Ref, value: Value) -> Record:
-        record = self.spool.write(value)
-        self.register(ref, record)
-        return record
+    def add(self, tensor: TensorId, value: Value) -> TensorLocation:
+        location = self.file.write(value)
+        self.register(tensor, location)
+        return location
 
-    def register(self, ref: Ref, record: Record, context: str = "") -> None:
-        occurrences = self.values.setdefault(ref, [])
-        self.timeline.append((ref, len(occurrences)))
-        occurrences.append(Occurrence(record, context))
+    def register(self, tensor: TensorId, location: TensorLocation, context: str = "") -> None:
+        """Add an occurrence whose value is in the file already."""
+        occurrences = self.values.setdefault(tensor, [])
+        self.timeline.append((tensor, len(occurrences)))
+        occurrences.append(Occurrence(location, context))
 
-    def read(self, record: Record) -> Value:
-        return self.spool.read(record, numpy_dtype)
-
-    def receive(self, kind: str, details: list[Any]) -> None:
-        """Take one of a worker's reports; see `Job`."""
-        match kind, details:
-            case "value", [(node, slot), record, context]:
-                self.register((node, slot), record, context)
-            case "unavailable", [(node, slot), reason]:
-                self.reasons.setdefault((node, slot), reason)
-            case "skipped", [graph, reason]:
-                self.skipped.setdefault(graph, reason)
-            case "failed", [node, message]:
-                self.failures.setdefault(node, message)
-            case "runtime", [name]:
-                self.runtime = name
+    def read(self, location: TensorLocation) -> Value:
+        return self.file.read(location, numpy_dtype)
 
     def drop_scratch(self) -> None:
         """Delete the copies of the model that the worker ran."""
         for path in self.folder.iterdir():
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
-            elif path.name != VALUES:
+            elif path.name != FILE_NAME:
                 path.unlink()

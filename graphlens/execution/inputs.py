@@ -1,11 +1,8 @@
-"""Checking the inputs that a user gives, and generating the rest."""
+"""Checking the inputs that a user gives. A value is converted only where no number changes by it."""
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,13 +15,10 @@ from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
 
 Inputs = Mapping[Any, Any] | Sequence[Any] | None
 
-MAX_GENERATED_ELEMENTS = 1 << 28
-_FREE_AXIS = 16
-# Zeros in a mask or a length switch most of a model off.
-_ALL_ONES = re.compile("mask|length", re.IGNORECASE)
 
 
 def given_inputs(network: Network, inputs: Inputs) -> dict[Ref, Value]:
+    """The user's inputs by tensor. Raises if one is unknown, given twice, or of the wrong dtype or shape."""
     required = network.required_inputs
     if inputs is None:
         return {}
@@ -45,56 +39,18 @@ def given_inputs(network: Network, inputs: Inputs) -> dict[Ref, Value]:
     return feeds
 
 
-def generated_inputs(
-    network: Network, given: Mapping[Ref, Value], seed: int, dims: Mapping[str, int]
-) -> dict[Ref, Value]:
-    """Values for the required inputs that are not `given`. A symbol has the size that a given input shows."""
-    symbols = {dim for ref in network.input_positions for dim in network.slot(ref).shape or () if isinstance(dim, str)}
-    for symbol, size in dims.items():
-        if symbol not in symbols:
-            known = listed(map(repr, sorted(symbols))) or "none"
-            raise GraphLensError(f"{network.label}: no input has an axis {symbol!r}. Its symbolic axes are: {known}.")
-        if not isinstance(size, Integral) or size < 0:
-            raise GraphLensError(f"{network.label}: the size of {symbol!r} must be a whole number, not {size!r}.")
-    sizes: dict[Any, int] = {}
-    for ref, value in given.items():
-        if isinstance(value, np.ndarray):
-            sizes.update(zip(network.slot(ref).shape or (), value.shape, strict=False))
-    sizes.update(dims)
-    return {
-        ref: _generate(network, ref, sizes, np.random.default_rng([seed, place]))
-        for place, ref in enumerate(network.required_inputs)
-        if ref not in given
-    }
-
-
-def _generate(network: Network, ref: Ref, sizes: dict[Any, int], random: np.random.Generator) -> Value:
-    slot, subject = network.slot(ref), f"{network.label}: input {network.key(ref)!r}"
-    if slot.dtype and slot.dtype.startswith("optional<"):
-        return None
-    is_unread = not network.consumers(ref) and ref not in network.possible_readers
-    declared = () if slot.shape is None and is_unread else slot.shape  # Then any rank will do.
-    if slot.dtype is None or declared is None or not is_array_type(slot.dtype):
-        raise GraphLensError(f"{subject} cannot be generated ({type_text(slot.dtype, slot.shape)}). Pass it to run().")
-    shape = []
-    for axis, dim in enumerate(declared):
-        default = 1 if axis == 0 and len(declared) > 1 else _FREE_AXIS
-        shape.append(dim if isinstance(dim, int) else sizes.setdefault(dim, default) if dim else default)
-    if math.prod(filter(None, shape)) > MAX_GENERATED_ELEMENTS:
-        raise GraphLensError(
-            f"{subject} would have shape {shape}, over the {MAX_GENERATED_ELEMENTS:,} elements that are generated at "
-            "most. Pass it to run(), or give smaller dims."
-        )
-    dtype = numpy_dtype(slot.dtype)
-    if slot.dtype == "object":
-        return np.asarray(random.choice(["a", "b", "c"], shape)).astype(object)
-    if _ALL_ONES.search(slot.name):
-        return np.ones(shape, dtype)
-    if slot.quantization and dtype.kind in "iu":
-        return np.asarray(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
-    if "int" in slot.dtype or slot.dtype == "bool":  # 0 and 1 are valid as an index into almost anything.
-        return np.asarray(random.integers(0, 2, shape, np.int8)).astype(dtype)
-    return np.asarray(random.random(shape, np.float32)).astype(dtype, copy=False)
+def given_overrides(network: Network, overrides: Mapping[Any, Any]) -> dict[TensorId, Value]:
+    """The values that tensors' readers are to get instead, checked as inputs are."""
+    values: dict[TensorId, Value] = {}
+    for name, value in overrides.items():
+        tensor = network.ref(name)
+        subject = f"{network.label}: the override of {network.key(tensor)!r}"
+        if network.graph_of(tensor) is not network.main:
+            raise GraphLensError(f"{subject} lies in {network.graph_of(tensor).title}. Override one of the main graph.")
+        if tensor in values:
+            raise GraphLensError(f"{subject} is given twice, under two names.")
+        values[tensor] = _checked(value, network.slot(tensor), subject)
+    return values
 
 
 def _input_named(network: Network, name: TensorLike) -> Ref:
@@ -120,18 +76,16 @@ def _checked(value: Any, slot: Slot, subject: str) -> Value:
     if dtype and dtype.startswith("sequence<") and isinstance(value, list | tuple):
         return [_checked(item, Slot("", dtype[len("sequence<") : -1]), subject) for item in value]
     if dtype and dtype.startswith("map<") and isinstance(value, dict):
-        return dict(zip(np.array(list(value)).tolist(), np.array(list(value.values())).tolist(), strict=True))
+        return {_plain(key): _plain(item) for key, item in value.items()}
     expects = f"{subject} expects {type_text(dtype, slot.shape)}"
     if value is None or (dtype and not is_array_type(dtype)):
         raise GraphLensError(f"{expects}, not {type(value).__name__}.")
     try:
-        array = np.asarray(value)
+        array = as_array(value)
         if dtype and not hasattr(value, "dtype") and _convertible(array, dtype):
-            array = np.asarray(value, numpy_dtype(dtype))
-    except (ValueError, OverflowError, TypeError) as error:
+            array = _converted(array, dtype)
+    except (ValueError, OverflowError, TypeError, RuntimeError) as error:
         raise GraphLensError(f"{expects}: {error}") from error
-    if array.dtype.kind in "SU":
-        array = array.astype(object)
     if array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat):
         raise GraphLensError(f"{expects}, but got Python objects that are neither numbers nor strings.")
     if dtype and array.dtype.name != dtype:
@@ -141,8 +95,36 @@ def _checked(value: Any, slot: Slot, subject: str) -> Value:
     return array
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Any array-like as a numpy array, with strings as objects. A torch tensor may require grad, or be on a GPU."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if (name := str(value.dtype).removeprefix("torch.")).startswith(("bfloat", "float8")):  # numpy lacks these.
+            return value.float().numpy().astype(numpy_dtype(name))
+    array = np.asarray(value)
+    # Read again, since numpy's own strings drop trailing NULs, and take numbers beside a string for text.
+    return np.array(value, dtype=object) if array.dtype.kind in "SU" else array
+
+
+def _plain(item: Any) -> Any:
+    return item.item() if isinstance(item, np.generic) else item
+
+
+def _converted(array: np.ndarray, dtype: str) -> np.ndarray:
+    """Floats are rounded as a literal would be, but nothing may wrap around or overflow."""
+    with np.errstate(all="ignore"):
+        result = array.astype(numpy_dtype(dtype))
+        if "int" in dtype:
+            lost = result.astype(object) != array.astype(object)
+        else:
+            lost = np.isfinite(array) & ~np.isfinite(result) if array.size else np.False_
+    if np.any(lost):
+        raise OverflowError(f"{array[lost].flat[0]} is out of bounds for {dtype}.")
+    return result
+
+
 def _conversion(array: np.ndarray, slot: Slot) -> str:
-    """A plain cast would wipe out real numbers that are meant for a quantised input."""
+    """How to convert an array. A plain cast would wipe out real numbers that are meant for a quantised input."""
     if not slot.quantization or array.dtype.kind != "f":
         return f"Convert it with .astype({slot.dtype!r})."
     dtype = numpy_dtype(str(slot.dtype))
@@ -156,7 +138,7 @@ def _conversion(array: np.ndarray, slot: Slot) -> str:
 
 
 def _convertible(array: np.ndarray, dtype: str) -> bool:
-    """Plain Python numbers have no dtype of their own, so they take the input's, unless a fraction would be lost."""
+    """Lists and plain numbers have no dtype of their own, so they take the input's, unless a fraction would be lost."""
     takes_fractions = "float" in dtype or "complex" in dtype
     kinds = "biuf" if takes_fractions else "biu" if "int" in dtype else "b" if dtype == "bool" else ""
     return array.size == 0 or array.dtype.kind in kinds

@@ -1,0 +1,1 @@
+"""One folder per runtime. Workers import this package, so it and its subpackages import nothing."""

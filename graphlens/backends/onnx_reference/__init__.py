@@ -1,0 +1,1 @@
+"""The reference evaluator that comes with onnx. It is slow, but always there."""

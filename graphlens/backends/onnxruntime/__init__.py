@@ -1,0 +1,1 @@
+"""ONNX Runtime, at any optimisation level and on any of its providers."""

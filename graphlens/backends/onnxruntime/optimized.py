@@ -1,0 +1,90 @@
+"""The graph that onnxruntime's optimiser made, as a program that shows which of the model's tensors it still has."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+from typing import Iterator
+
+from ...execution.job import Job
+from ...formats.wire import encode, fields
+from ..onnx.program import Block, Instruction, Kept, Port, Program
+
+
+def optimized_program(original: Program, model: bytes) -> Program:
+    """The optimiser keeps the name of each tensor that it keeps, so the original's wires apply."""
+    graph = _all(model, 7)[0]
+    header = b"".join(encode(8, opset) for opset in _all(model, 8))
+    ir_version = original.main.header[: next(fields(io.BytesIO(original.main.header), 0, 20)).end]
+    nodes = [_instruction(node) for node in _all(graph, 1)]
+    constants = {_text(tensor, 8): tensor for tensor in _all(graph, 5)}
+    defined = {*constants, *original.feeds, *(wire for node in nodes for wire in node.writes)}
+    for node in nodes:
+        node.reads = [wire for wire in dict.fromkeys(node.reads) if wire in defined]
+    outputs = [Port(_text(port, 1)) for port in _all(graph, 12)]
+    main = Block(0, ir_version + header, original.main.inputs, outputs, nodes)
+    functions = b"".join(encode(25, function) for function in _all(model, 25))
+    return dataclasses.replace(original, main=main, constants=constants, functions=functions, function_graphs=[])
+
+
+def report_lost(original: Program, optimized: Program, job: Job) -> None:
+    """Say what became of each tensor that the optimised graph does not compute."""
+    producers = {wire: node for node in optimized.main.instructions for wire in node.writes}
+    heirs: dict[str, str] = {}  # For a wire that is gone, the nearest that is computed from it and still there.
+    for node in reversed(original.main.instructions):
+        heir = next((w if w in producers else heirs[w] for w in node.writes if w in producers or w in heirs), None)
+        for wire in node.reads if heir else ():
+            heirs[wire] = heir or ""
+        for graph in node.bodies:
+            job.skipped(graph, f"an optimised run does not show what happens inside {node.title}")
+    for wire in (wire for node in original.main.instructions for wire in node.writes):
+        if wire in original.keep and wire not in producers:
+            job.unavailable(original.keep[wire].tensor, _why_lost(wire, heirs.get(wire), producers, optimized))
+
+
+def fits(kept: Kept, dtype: str | None, shape: list[int] | None) -> bool:
+    """False if the optimiser gave the name to a tensor of another type, as when it turns int8 into uint8."""
+    if dtype is None or shape is None:
+        return True
+    sizes_fit = kept.shape is None or (
+        len(kept.shape) == len(shape) and all(a == b or not isinstance(a, int) for a, b in zip(kept.shape, shape))
+    )
+    return sizes_fit and kept.dtype in (None, dtype)
+
+
+def _why_lost(wire: str, heir: str | None, producers: dict[str, Instruction], optimized: Program) -> str:
+    if wire in optimized.constants:
+        return "the optimiser folded it into a constant"
+    if heir is None:
+        return "the optimiser removed it, as no output needs it while the model runs"
+    key = optimized.keep[heir].key if heir in optimized.keep else heir
+    if producers[heir].op == "ReorderOutput":
+        return f"the optimiser keeps it in a blocked layout, or fused it away, in the nodes that lead to {key!r}"
+    return f"the optimiser fused it into {producers[heir].title}, which gives {key!r}"
+
+
+def _instruction(node: bytes) -> Instruction:
+    op, arguments = _text(node, 4), _texts(node, 1)
+    title = f"{op} {_text(node, 3)!r}"
+    return Instruction((-1,), title, _text(node, 7), op, arguments, list(_mentions(node)), _texts(node, 2), node)
+
+
+def _mentions(node: bytes) -> Iterator[str]:
+    """The names that a node reads, and all that its subgraphs read or return."""
+    yield from _texts(node, 1)
+    for graph in (graph for attribute in _all(node, 5) for graph in _all(attribute, 6)):
+        yield from (_text(port, 1) for port in _all(graph, 12))
+        for inner in _all(graph, 1):
+            yield from _mentions(inner)
+
+
+def _all(message: bytes, number: int) -> list[bytes]:
+    return [message[f.payload : f.end] for f in fields(io.BytesIO(message), 0, len(message)) if f.number == number]
+
+
+def _texts(message: bytes, number: int) -> list[str]:
+    return [text.decode() for text in _all(message, number)]
+
+
+def _text(message: bytes, number: int) -> str:
+    return ["", *_texts(message, number)][-1]

@@ -1,0 +1,121 @@
+"""Drives onnxruntime."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import onnxruntime as ort
+
+from ...execution.job import Job
+from ...execution.protocol import Computed, Report
+from ..onnx.interpreter import Interpreter
+from ..onnx.parts import Session
+from ..onnx.program import Program
+from ..onnx.values import Held, Value
+from ..onnx.whole import note_second_execution, run_whole
+from .loader import OrtLoader
+from .optimized import fits, optimized_program, report_lost
+from .options import CPU, Options
+
+_OPTIMIZED = "optimized.onnx"
+_SAME_KERNELS, _OTHER_KERNELS = 1e-5, 1e-3
+"""How far the outputs of a second execution may be from the first's."""
+
+
+def run(program: Program, options: Options, job: Job) -> None:
+    job.identify(f"onnxruntime {ort.__version__}")
+    loader = job.kept("loader", lambda: OrtLoader(program, options, program.weights_folder))
+    interpret = partial(Interpreter, program, loader, sessions=job.kept("sessions", dict), node_by_node=options.strict)
+    if program.whole is None:
+        (interpreter := interpret(job)).run()
+        if not options.strict:
+            _note_float16(interpreter)
+        return
+    load = partial(_whole_session, program, options, loader, job)
+    if options.provider_names == [CPU]:
+        run_whole(program, job, load, partial(_inspect_optimized, program, options, loader), _SAME_KERNELS)
+    else:  # Other providers compile groups of nodes, which onnxruntime cannot write out.
+        note_second_execution(job, run_whole(program, job, load, lambda job: interpret(job).run(), _OTHER_KERNELS))
+
+
+def _whole_session(program: Program, options: Options, loader: OrtLoader, job: Job) -> Session:
+    def load() -> Session:
+        assert program.whole
+        settings = loader.settings(options.optimize)
+        settings.enable_profiling = options.provider_names != [CPU]
+        ort.set_seed(job.task.seed % (1 << 31))
+        return _WholeSession(loader, loader.session(program.whole, settings), options, settings.enable_profiling)
+
+    # The state of a random operator must not pass to the next run.
+    session = load() if any(node.is_random for node in program.main.instructions) else job.kept("whole", load)
+    return partial(session, job=job)  # type: ignore[call-arg]
+
+
+class _WholeSession:
+    """The session of a model in one piece. Its first run is profiled, to learn which provider took each node."""
+
+    def __init__(self, loader: OrtLoader, session: ort.InferenceSession, options: Options, is_profiled: bool) -> None:
+        self._loader, self._session, self._options, self._is_profiled = loader, session, options, is_profiled
+        self._on_cpu: dict[str, str] = {}
+
+    def __call__(self, feeds: dict[str, Value], job: Job | None = None) -> list[Value]:
+        results = self._loader.run(self._session, feeds)
+        if self._is_profiled:
+            self._is_profiled = False
+            with open(self._session.end_profiling(), encoding="utf-8") as stream:
+                events = [event for event in json.load(stream) if event.get("args", {}).get("provider") == CPU]
+            self._on_cpu = {event["name"].rpartition("_kernel_time")[0]: event["args"]["op_name"] for event in events}
+        if job and self._on_cpu and self._options.provider_names[0] != CPU:
+            ops = ", ".join(f"{count} {op}" for op, count in Counter(self._on_cpu.values()).most_common(8))
+            names = ", ".join(map(repr, list(self._on_cpu)[:3])) + ", ..." * (len(self._on_cpu) > 3)
+            job.note(f"Nodes that fell back from {self._options.provider_names[0]} to the CPU: {ops} ({names}).")
+        return results
+
+
+def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, job: Job) -> list[Held]:
+    """Have the optimised graph written out, and run that as it is."""
+    assert program.whole
+    settings = loader.settings(options.optimize)
+    settings.optimized_model_filepath = os.path.abspath(_OPTIMIZED)
+    settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
+    settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "65536")
+    loader.session(program.whole, settings)
+    with open(_OPTIMIZED, "rb") as stream:
+        optimized = optimized_program(program, stream.read())
+    report_lost(program, optimized, job)
+    declared = {kept.tensor: kept for kept in program.keep.values()}
+
+    def send(report: Report) -> None:
+        if isinstance(report, Computed):
+            dtype, shape = report.location.get("dtype"), report.location.get("shape")
+            if not fits(declared[report.tensor], dtype, shape):
+                return job.unavailable(report.tensor, f"the optimiser computes it as {dtype} {shape} instead")
+        return job.send(report)
+
+    return Interpreter(optimized, OrtLoader(optimized, options, os.getcwd()), job.reporting_to(send), {}).run()
+
+
+def _note_float16(interpreter: Interpreter) -> None:
+    """The CPU provider computes chains of float16 nodes in float32, and rounds only what leaves a session."""
+    job, keep = interpreter.job, interpreter.program.keep
+    rounded = {wire: value for wire, value in interpreter.inside_parts.items() if value.dtype == "float16"}
+    overflowing = [wire for wire, value in rounded.items() if np.isinf(value.read(job.file)).any()]
+    for wire in rounded:
+        effect = "so they can be finite although it shows inf" if wire in overflowing else "before this rounding"
+        job.note(f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[wire].tensor)
+    if rounded:
+        keys = ", ".join(repr(keep[wire].key) for wire in overflowing[:8]) + ", ..." * (len(overflowing) > 8)
+        job.note(
+            f"onnxruntime computes chains of float16 nodes in float32, so for {len(rounded):,} tensors the value shown "
+            f"may not be what the next node read.{f' These show inf: {keys}.' if keys else ''} "
+            "A runtime with strict=True rounds after every node."
+        )
+    if "float16" in interpreter.between_parts:
+        job.note(
+            "The model ran in parts, and float16 values were rounded where a part ends, which a plain run does not do. "
+            "Another memory= changes that rounding."
+        )

@@ -1,0 +1,1 @@
+"""OpenVINO, which always optimises a model."""

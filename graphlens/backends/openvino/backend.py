@@ -1,0 +1,27 @@
+"""The kernel's side of OpenVINO."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...execution.backend import Backend, RunRequest
+from .options import Options
+
+
+def _prepare(document: Any, request: RunRequest) -> object:
+    from ..onnx.prepare import prepare  # Imports onnx, which is slow.
+
+    return prepare(document, request, whole=True)
+
+
+OPENVINO = Backend(
+    name="openvino",
+    title="OpenVINO",
+    formats=("onnx",),
+    prepare=_prepare,
+    worker=f"{__package__}.worker",
+    package="openvino",
+    install="Install it with: pip install openvino",
+    options=Options,
+    takes_overrides=True,
+)

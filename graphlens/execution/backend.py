@@ -1,0 +1,74 @@
+"""What a runtime provides. Nothing outside a backend's folder knows more about it than this."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..files.content import Content
+from ..graph.records import TensorId
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """What a program is prepared for. Runs that differ only in their values and seed share a program."""
+
+    fed: frozenset[TensorId]
+    """The inputs that get a value."""
+    overridden: frozenset[TensorId]
+    """The other tensors of the main graph whose readers get a given value."""
+    keep: frozenset[TensorId]
+    """The tensors to report. Constants and those that are given are never among them."""
+    memory: int
+    options: Any
+    """An instance of the backend's `options` class, or None if it has none."""
+    folder: Path
+    """The run's folder, which is the worker's current directory."""
+    lent: set[Content] = field(default_factory=set)
+
+    def lend(self, content: Content) -> str:
+        """A path at which the worker can read `content`. The run fails if the file changes meanwhile."""
+        self.lent.add(content)
+        return str(content.on_disk(self.folder))
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A runtime, and how to drive it. The kernel calls `prepare`; the `worker` module runs what that returns."""
+
+    name: str
+    title: str
+    formats: tuple[str, ...]
+    prepare: Callable[[Any, RunRequest], Any]
+    """From a document of one of its formats to a program: a picklable description of the work, in typed records."""
+    worker: str
+    """The module whose `run(program, options, job)` drives the runtime. See execution/job.py."""
+    package: str
+    """What the worker imports."""
+    install: str
+    """What to tell a user who lacks it."""
+    options: type | None = None
+    """A frozen dataclass whose fields are the options of `gl.Runtime`, with their types and defaults."""
+    path_options: tuple[str, ...] = ()
+    """The options that list files."""
+    takes_overrides: bool = False
+    presets: tuple[tuple[str, dict[str, Any]], ...] = ()
+    """The settings that a menu offers beside the defaults, each with its label."""
+    as_default: str = ""
+    """What a run notes if this runtime was chosen only because a better one is not installed."""
+
+    @property
+    def is_installed(self) -> bool:
+        return importlib.util.find_spec(self.package) is not None
+
+    @property
+    def version(self) -> str | None:
+        """Of whichever distribution provides the package here, such as onnxruntime-gpu."""
+        if not self.is_installed:
+            return None
+        distributions = importlib.metadata.packages_distributions().get(self.package)
+        return importlib.metadata.version(distributions[0]) if distributions else "unknown"

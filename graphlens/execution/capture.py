@@ -1,0 +1,200 @@
+"""One live run, from the user's arguments to its stored values."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Protocol
+
+from ..errors import Advice, GraphLensError
+from ..graph.network import Network
+from ..graph.records import TensorId, TensorLike
+from ..graph.text import printable
+from ..values.store import GIVE_INPUTS, LEFT_OUT, Store
+from ..values.tensor_file import TensorLocation
+from . import protocol
+from .backend import Backend, RunRequest
+from .generation import generated_inputs
+from .inputs import Inputs, given_inputs, given_overrides
+from .pool import KeptProgram, Worker, WorkerPool
+from .progress import Progress, progress_bar
+
+DEFAULT_MEMORY = 1 << 30
+DEFAULT_LOOP_DISK = 1 << 30
+
+_KEEP_LESS = Advice.option("only", "Try smaller inputs, keep fewer tensors with {}, or point TMPDIR at a larger disk.")
+
+
+class HasNetwork(Protocol):
+    network: Network
+
+
+class Engine(NamedTuple):
+    """A backend as the user set it up."""
+
+    backend: Backend
+    options: Any
+    python: str | None
+    settings: str
+    """The options that are not the defaults, as screens show them."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunArguments:
+    """The arguments of `Model.run` other than the runtime, which that method describes."""
+
+    inputs: Inputs = None
+    seed: int = 0
+    dims: Mapping[str, int] | None = None
+    only: Iterable[TensorLike] | TensorLike | None = None
+    memory: float | None = None
+    disk: float | None = None
+    overrides: Mapping[Any, Any] | None = None
+
+    def require_valid(self, label: str) -> None:
+        for name, size in {"memory": self.memory, "disk": self.disk}.items():
+            if size is not None and not (isinstance(size, Real) and 1 <= size < 1 << 62):
+                raise GraphLensError(f"{label}: {name} is a number of bytes, such as 2**30, not {size!r}.")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise GraphLensError(f"{label}: seed is a whole number from 0 up, not {self.seed!r}.")
+        if not isinstance(self.dims, Mapping | None):
+            raise GraphLensError(f"{label}: dims is a dict of sizes by symbol, not {self.dims!r}.")
+        if not isinstance(self.overrides, Mapping | None):
+            raise GraphLensError(f"{label}: overrides is a dict of values by tensor, not {type(self.overrides).__name__}.")
+
+
+class RuntimeRefused(GraphLensError):
+    """The runtime would not run the model, or died on it. `cause` is its own message."""
+
+    def __init__(self, message: str, advice: Advice | None = None, cause: str = "") -> None:
+        super().__init__(message, advice)
+        self.cause = cause
+
+
+def capture(
+    document: HasNetwork, engine: Engine, pool: WorkerPool, arguments: RunArguments, progress: Progress | None = None
+) -> Store:
+    """Run a model once. `progress` is told how far the run is, and may raise to stop it."""
+    network = document.network
+    arguments.require_valid(network.label)
+    if arguments.overrides and not engine.backend.takes_overrides:
+        raise GraphLensError(f"{network.label}: {engine.backend.title} cannot override tensors.")
+    wanted = network.refs() if arguments.only is None else network.names.resolve_all(arguments.only)
+    given = given_inputs(network, arguments.inputs)
+    overrides = given_overrides(network, arguments.overrides or {})
+    generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
+    store = Store()
+    store.generated, store.overridden, store.notes = list(generated), list(overrides), list(engine.notes)
+    try:
+        feeds = {tensor: store.add(tensor, value) for tensor, value in sorted((given | generated | overrides).items())}
+        keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
+        if arguments.only is not None:
+            store.reasons = dict.fromkeys(set(network.refs()).difference(keep, feeds), LEFT_OUT)
+        fed = frozenset(tensor for tensor in feeds if tensor in network.input_positions)
+        memory = int(arguments.memory or DEFAULT_MEMORY)
+        request = RunRequest(fed, frozenset(feeds) - fed, keep, memory, engine.options, store.folder)
+        with (
+            nullcontext(progress) if progress else progress_bar() as report,
+            pool.worker(engine.backend.worker, engine.python, memory) as worker,
+        ):
+            exchange = _Exchange(document, engine, worker, store, request)
+            ending = exchange.perform(feeds, arguments, lambda: report(len(store.values) - len(feeds), len(keep)))
+        exchange.require_finished(ending)
+        store.drop_scratch()
+    except BaseException as error:
+        store.close()
+        if isinstance(error, OSError):
+            raise GraphLensError(
+                f"{network.label}: the run could not start or store its values ({error}). "
+                "If the disk is full, point TMPDIR at a larger one."
+            ) from error
+        raise
+    return store
+
+
+class _Exchange:
+    """One task for a worker, and its reports on their way into a store."""
+
+    def __init__(self, document: HasNetwork, engine: Engine, worker: Worker, store: Store, request: RunRequest) -> None:
+        self._document, self._engine, self._worker, self._store = document, engine, worker, store
+        self._request, self._label, self._title = request, document.network.label, engine.backend.title
+
+    def perform(
+        self, feeds: dict[TensorId, TensorLocation], arguments: RunArguments, tick: Callable[[], None]
+    ) -> protocol.Ending:
+        """Raises if the worker dies, or has to go."""
+        request, worker, program = self._request, self._worker, None
+        purpose = self._document.network.identity, request.fed, request.overridden, request.keep, repr(request.options)
+        if kept := worker.programs.pop(purpose, None):
+            request.lent.update(kept.files)
+        else:
+            program = self._engine.backend.prepare(self._document, request)
+            kept = KeptProgram(worker.free_slot(), frozenset(request.lent))
+        disk = int(arguments.disk or shutil.disk_usage(request.folder).free // 2)
+        loop_disk = disk // 2 if arguments.disk else min(DEFAULT_LOOP_DISK, disk // 2)
+        task = protocol.Task(
+            kept.slot, program, request.options, feeds, int(arguments.seed), str(request.folder), disk, loop_disk
+        )
+        self._verify_files()
+        for message in worker.process.perform(task, tick):
+            if isinstance(message, protocol.NotInstalled):
+                raise GraphLensError(
+                    f"{self._label}: running it needs {self._title}, which {worker.process.interpreter} cannot import "
+                    f"({message.message}).",
+                    self._engine.backend.install,
+                )
+            if isinstance(message, protocol.Ending):
+                self._verify_files()
+                if not any(content.is_in_memory for content in kept.files):  # Their copies go with this run's folder.
+                    worker.programs[purpose] = kept
+                return message
+            self._receive(message)
+        code, last_words = worker.process.last_words()
+        died = f"the {self._title} worker stopped early (exit code {code})"
+        raise RuntimeRefused(f"{self._label}: {died}.\n{last_words}\nMemory or disk may have run out.", _KEEP_LESS, died)
+
+    def require_finished(self, ending: protocol.Ending) -> None:
+        match ending:
+            case protocol.Finished(answer):
+                self._store.answer = answer
+            case protocol.Refused(message):
+                message, generated = printable(message).rstrip("."), self._store.generated
+                problem = f"{self._label}: {self._title} cannot run it: {message}."
+                raise RuntimeRefused(
+                    problem + " The inputs were generated." * bool(generated), GIVE_INPUTS if generated else None, message
+                )
+            case protocol.DiskLimitReached(limit):
+                raise GraphLensError(f"{self._label}: its values take more than {limit:,} bytes of disk.", _KEEP_LESS)
+
+    def _receive(self, report: protocol.Report) -> None:
+        store = self._store
+        match report:
+            case protocol.Computed(tensor, location, context):
+                store.register(tensor, location, context)
+            case protocol.Unavailable(tensor, reason):
+                store.reasons.setdefault(tensor, self._without_paths(reason))
+            case protocol.Skipped(graph, reason):
+                store.skipped.setdefault(graph, self._without_paths(reason))
+            case protocol.Failed(node, message):
+                store.failures.setdefault(node, self._without_paths(message))
+            case protocol.Note(text, None):
+                store.notes += [text] * (text not in store.notes)
+            case protocol.Note(text, tensor) if tensor:
+                store.tensor_notes[tensor] = text
+            case protocol.Identified(runtime):
+                store.runtime = runtime + (f" ({self._engine.settings})" if self._engine.settings else "")
+
+    def _verify_files(self) -> None:
+        for content in self._request.lent:
+            content.verify()
+
+    def _without_paths(self, text: str) -> str:
+        """Runtimes name the files that they read. A run is saved and shared, so it keeps only their last part."""
+        for path in (self._label, *(str(content.path) for content in self._request.lent if content.path)):
+            text = text.replace(path, os.path.basename(path))
+        return text.replace(f"{self._request.folder}{os.sep}", "")

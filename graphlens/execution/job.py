@@ -1,0 +1,61 @@
+"""What a backend's worker module is handed for one run. Like every worker, this needs only numpy and Python 3.8.
+
+A worker module has a function `run(program, options, job)`, which reports each tensor that the program is to keep.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Callable, TypeVar
+
+from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
+from .protocol import Computed, Failed, Identified, Note, Report, Skipped, Task, TensorId, Unavailable
+
+T = TypeVar("T")
+
+
+class Refusal(Exception):
+    """The runtime will not run this model at all. The message is for the user."""
+
+
+class Job:
+    """The inputs of one run, and the way to report its results. The current directory is the run's own folder."""
+
+    def __init__(self, task: Task, send: Callable[[Report], None], cache: dict[str, Any]) -> None:
+        self.task, self.send, self._cache = task, send, cache
+        self.file = TensorFile(os.path.join(task.folder, FILE_NAME), task.disk)
+
+    def reporting_to(self, send: Callable[[Report], None]) -> Job:
+        """The same job with another receiver, so that reports can be checked before the kernel gets them."""
+        return Job(self.task, send, self._cache)
+
+    def kept(self, name: str, make: Callable[[], T]) -> T:
+        """What `make` gave in an earlier run of this program, or else gives now. It must hold no state of a run."""
+        if name not in self._cache:
+            self._cache[name] = make()
+        return self._cache[name]
+
+    def feed(self, tensor: TensorId) -> Any:
+        return self.file.read(self.task.feeds[tensor])
+
+    def value(self, tensor: TensorId, value: Any, dtype: str | None = None, context: str = "") -> None:
+        self.stored(tensor, self.file.write(value, dtype), context)
+
+    def stored(self, tensor: TensorId, location: TensorLocation, context: str = "") -> None:
+        """Report a value that is in the tensor file already."""
+        self.send(Computed(tensor, location, context))
+
+    def unavailable(self, tensor: TensorId, reason: str) -> None:
+        self.send(Unavailable(tensor, reason))
+
+    def skipped(self, graph: int, reason: str) -> None:
+        self.send(Skipped(graph, reason))
+
+    def failed(self, node: int, message: str) -> None:
+        self.send(Failed(node, message))
+
+    def note(self, text: str, tensor: TensorId | None = None) -> None:
+        self.send(Note(text, tensor))
+
+    def identify(self, runtime: str) -> None:
+        self.send(Identified(runtime))

@@ -1,0 +1,72 @@
+"""The main loop of a worker process: it runs one task after another, until the kernel closes its standard input."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import traceback
+from typing import Any, Callable
+
+from .protocol import GREETING, DiskLimitReached, Ending, Finished, NotInstalled, Refused, Task
+
+
+def main(module: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The kernel decides what an interrupt ends.
+    channel = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Runtimes print to both standard streams.
+    channel.write(GREETING)
+
+    def send(message: Any) -> None:
+        channel.write(pickle.dumps(message, protocol=4))
+        channel.flush()
+
+    try:
+        _serve(importlib.import_module(module).run, send)
+    except ImportError as error:
+        send(NotInstalled(str(error)))
+    except Exception:
+        traceback.print_exc()
+    sys.stderr.flush()
+    os._exit(1)  # Runtimes can take long, or crash, in their exit handlers.
+
+
+def _serve(run: Callable[..., Any], send: Callable[[Any], None]) -> None:
+    # Imported here, so that `main` can report a missing numpy.
+    from ..values.tensor_file import FileTooLarge
+    from .job import Job, Refusal
+
+    tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(tasks,), daemon=True).start()
+    slots: dict[int, tuple[Any, dict[str, Any]]] = {}
+    while True:
+        task = tasks.get()
+        if task.program is not None:
+            slots[task.slot] = task.program, {}
+        program, cache = slots[task.slot]
+        os.chdir(task.folder)
+        try:
+            ending: Ending = Finished(run(program, task.options, Job(task, send, cache)))
+        except Refusal as error:
+            ending = Refused(str(error))
+        except FileTooLarge:
+            ending = DiskLimitReached(task.disk)
+        os.chdir(os.pardir)  # Windows cannot delete a folder that a process is in.
+        send(ending)
+
+
+def _receive(tasks: queue.SimpleQueue[Task]) -> None:
+    """The kernel holds the other end of standard input, so that ends the worker even if the kernel is killed."""
+    stream = os.fdopen(os.dup(0), "rb")
+    try:
+        while True:
+            tasks.put(pickle.load(stream))
+    except EOFError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    os._exit(1)
