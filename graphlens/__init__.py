@@ -8,8 +8,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .comparison.compare import compare as compare
-    from .comparison.result import Comparison as Comparison
+    from .api.comparison import compare as compare
+    from .api.comparison import Comparison as Comparison
+    from .backends.runtime import Runtime as Runtime
+    from .backends.runtime import runtimes as runtimes
     from .diagram.diagram import Diagram as Diagram
     from .errors import AmbiguousName as AmbiguousName
     from .errors import GraphLensError as GraphLensError
@@ -17,12 +19,12 @@ if TYPE_CHECKING:
     from .errors import ValueUnavailable as ValueUnavailable
     from .examples import example as example
     from .graph.records import Tensor as Tensor
-    from .model import Model as Model
-    from .model import Repair as Repair
-    from .model import load as load
-    from .model import targets as targets
+    from .api.model import Model as Model
+    from .api.model import Repair as Repair
+    from .api.model import load as load
+    from .api.model import targets as targets
     from .naming.lookup import Lookup as Lookup
-    from .values.run import Run as Run
+    from .api.run import Run as Run
     from .widgets.explorer import Explorer as Explorer
     from .widgets.explorer import explore as explore
     from .widgets.report import report as report
@@ -31,23 +33,25 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AmbiguousName": "errors",
-    "Comparison": "comparison.result",
+    "Comparison": "api.comparison",
     "Diagram": "diagram.diagram",
     "Explorer": "widgets.explorer",
     "GraphLensError": "errors",
     "Lookup": "naming.lookup",
-    "Model": "model",
-    "Repair": "model",
-    "Run": "values.run",
+    "Model": "api.model",
+    "Repair": "api.model",
+    "Run": "api.run",
+    "Runtime": "backends.runtime",
     "Tensor": "graph.records",
     "UnknownName": "errors",
     "ValueUnavailable": "errors",
-    "compare": "comparison.compare",
+    "compare": "api.comparison",
     "example": "examples",
     "explore": "widgets.explorer",
-    "load": "model",
+    "load": "api.model",
     "report": "widgets.report",
-    "targets": "model",
+    "runtimes": "backends.runtime",
+    "targets": "api.model",
 }
 __all__ = list(_HOMES)
 

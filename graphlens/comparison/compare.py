@@ -2,59 +2,47 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
+from ..backends.runtime import Python, RuntimeLike
 from ..errors import GraphLensError
-from ..graph.operators import is_random
+from ..execution.capture import RunArguments
+from ..execution.inputs import Inputs
 from ..graph.records import Slot
 from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
-from ..model import as_model
-from ..values.inputs import Inputs
 from ..values.quantization import quantize
-from ..values.run import Run
 from .blame import Blame
 from .matching import Matching
 from .measures import Measures
-from .result import Comparison
+from .result import ComparisonResult
 from .side import Side
 
-Python = str | os.PathLike[str] | None
 
-
-def compare(
-    a: Any,
-    b: Any,
-    *,
-    inputs: Inputs = None,
-    run: bool = False,
-    rtol: float | None = None,
-    atol: float | None = None,
-    dims: Mapping[str, int] | None = None,
-    python: Python | tuple[Python, Python] = None,
-) -> Comparison:
-    """Match the tensors of two runs or two models, and find where b parts from a.
-
-    Models are run only given `inputs` (named as in a) or `run=True`; b then gets a's inputs. Elements agree if
-    |a - b| <= atol + rtol * |a|, with defaults that suit each dtype. `python` is one interpreter, or one for each.
-    """
-    left, right = _side(a), _side(b)
+def compared(
+    left: Side,
+    right: Side,
+    inputs: Inputs,
+    run: bool,
+    rtol: float | None,
+    atol: float | None,
+    dims: Mapping[str, int] | None,
+    pythons: tuple[Python, Python],
+    runtimes: tuple[RuntimeLike, RuntimeLike],
+) -> ComparisonResult:
+    """The work of `gl.compare`, which describes the arguments."""
     if any(tolerance is not None and not tolerance >= 0 for tolerance in (rtol, atol)):
         raise GraphLensError(f"{right.network.label}: rtol and atol cannot be negative.")
     if inputs is not None and (left.run or right.run):
         raise GraphLensError(f"{right.network.label}: a run has its inputs already. Leave inputs= out, or pass models.")
     was_fed = not (left.run and right.run)
-    if run or inputs is not None:
-        first, second = python if isinstance(python, tuple) else (python, python)
+    if run:
         if right.run and not left.run:
-            left = _run_like(left, right, first)
-        left = left if left.run else Side(left.model, left.model.run(inputs, dims=dims, python=first))
-        right = right if right.run else _run_like(right, left, second)
+            left = _run_like(left, right, runtimes[0], pythons[0])
+        left = left if left.run else Side(left.model, left.model.run(RunArguments(inputs, dims=dims), runtimes[0], pythons[0]))
+        right = right if right.run else _run_like(right, left, runtimes[1], pythons[1])
     elif bool(left.run) != bool(right.run):
         raise GraphLensError(
             f"{right.network.label}: one side is a run and the other a model. Pass run=True to run it."
@@ -63,15 +51,7 @@ def compare(
     matching.match()
     blame = Blame(Measures(matching, rtol, atol)) if left.run else None
     doubts = list(_doubts(matching, blame, was_fed)) if blame else []
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
-    return Comparison(matching, blame, doubts)
-
-
-def _side(given: Any) -> Side:
-    if isinstance(given, Run):
-        return Side(as_model(given._model), given)
-    return Side(as_model(given), None)
+    return ComparisonResult(matching, blame, doubts)
 
 
 def _input_matching(a: Side, b: Side) -> Matching:
@@ -80,7 +60,7 @@ def _input_matching(a: Side, b: Side) -> Matching:
     return matching
 
 
-def _run_like(side: Side, other: Side, python: Python) -> Side:
+def _run_like(side: Side, other: Side, runtime: RuntimeLike, python: Python) -> Side:
     """Run a model on the inputs of another's run."""
     assert other.run
     partners = _input_matching(other, side).partners[1]
@@ -91,7 +71,7 @@ def _run_like(side: Side, other: Side, python: Python) -> Side:
         )
     fed = [ref for ref in side.network.input_positions if partners.get(ref) in other.run._store.values]
     feeds = {ref: _converted(other.run.dequantized(partners[ref]), side.network.slot(ref)) for ref in fed}
-    return Side(side.model, side.model.run(feeds, python=python))
+    return Side(side.model, side.model.run(RunArguments(feeds), runtime, python))
 
 
 def _converted(value: Value, slot: Slot) -> Value:
@@ -116,5 +96,6 @@ def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
     if was_fed and blame.first_divergence and _input_matching(matching.a, b).inputs_by_position:
         yield "Only their positions told which input is which. If b has them in another order, run it yourself."
-    if random := dict.fromkeys(node.op for side in (matching.a, b) for node in side.nodes if is_random(node.op)):
+    sides = matching.a, b
+    if random := dict.fromkeys(node.op for side in sides for node in side.nodes if side.network.op_info(node).random):
         yield f"There are random operators ({listed(random)}), so what follows them may differ from run to run."

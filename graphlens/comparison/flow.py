@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from ..graph.grouping import grouped
 from ..graph.network import Network
-from ..graph.operators import is_random
 from ..graph.reach import reached
 from ..graph.records import Graph, Node, Ref
 
@@ -59,7 +58,7 @@ class Flow:
         if node.kind == "input":
             return (node.id, 0) in self.origin and self.origin[node.id, 0][0] in self.fixed
         reads_fixed = all(use.source and use.source[0] in self.fixed for use in node.inputs.values())
-        return reads_fixed and not node.bodies and not is_random(node.op)
+        return reads_fixed and not node.bodies and not self._network.op_info(node).random
 
 
 def _sole_calls(network: Network, computed: Iterable[Ref]) -> dict[int, Graph]:

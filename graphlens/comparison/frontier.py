@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -13,12 +12,6 @@ from .side import Side
 
 SAME, ALIKE, SAME_SIZE = _LEVELS = range(3)
 """What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
-
-_SYNONYMS = {
-    "addv2": "add", "biasadd": "add", "concatenation": "concat", "concatv2": "concat", "conv2d": "conv",
-    "convolution": "conv", "fullyconnected": "matmul", "gemm": "matmul", "logistic": "sigmoid",
-    "maxpool2d": "maxpool", "realdiv": "div",
-}  # fmt: skip
 
 
 class Shelf(NamedTuple):
@@ -44,9 +37,9 @@ class Frontier:
             weights = tuple((slot, side.digest(ref)) for slot, ref in sources.items() if slot not in classes)
             shelves.append(Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)))
             views.append(list(classes.values()))
-        op, extent = re.sub("[^a-z0-9]", "", node.op.lower()), self._extent(side, node)
+        op, extent = side.network.op_info(node).meaning, self._extent(side, node)
         for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
-            shelves.append(Shelf(ALIKE, (_SYNONYMS.get(op, op), inputs)))
+            shelves.append(Shelf(ALIKE, (op, inputs)))
             if extent is not None:
                 shelves.append(Shelf(SAME_SIZE, (inputs, extent)))
         self._filed[which, node.id] = shelves

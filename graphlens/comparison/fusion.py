@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Container, Iterator
 
 from ..graph.records import Ref
@@ -11,12 +10,7 @@ from .by_name import Pair
 from .difference import difference
 from .side import Side
 
-_FUSIBLE = re.compile(r"(bias)?add(v2)?|mul|sub|(real)?div|relu6?|clip|tanh|activation|(fused)?batchnorm.*", re.I)
 _MAX_FUSED = 8
-
-
-def is_fusible(op: str) -> bool:
-    return _FUSIBLE.fullmatch(op) is not None
 
 
 def closest_ends(a: Side, b: Side, pair: Pair, taken: tuple[Container[Ref], Container[Ref]]) -> Pair:
@@ -37,6 +31,7 @@ def _tail(side: Side, ref: Ref, taken: Container[Ref]) -> Iterator[Ref]:
             return
         node = side.network.nodes[readers[0]]
         others = (source for source in side.network.needs(node) if source != ref)
-        if not (is_fusible(node.op) and node.outputs and all(map(side.is_fixed, others))) or node.refs[0] in taken:
+        is_fusible = side.network.op_info(node).fusible and node.outputs and all(map(side.is_fixed, others))
+        if not is_fusible or node.refs[0] in taken:
             return
         yield (ref := node.refs[0])

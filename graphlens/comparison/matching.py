@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,7 +10,6 @@ from itertools import count
 import numpy as np
 
 from ..graph.bulk import in_bulk
-from ..graph.operators import order_matters
 from ..graph.reach import reached
 from ..graph.records import Node, Ref
 from ..graph.types import Value
@@ -19,11 +17,10 @@ from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
 from .difference import AGREEING, aligned, difference
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
-from .fusion import closest_ends, is_fusible
+from .fusion import closest_ends
 from .side import Side
 
 _EQUAL, _CLOSE = 1e-4, 1e-2
-_PASSES_THROUGH = re.compile("identity|cast|quantize|dropout|copy|nop|readvariable|transpose|reshape", re.IGNORECASE)
 _MAX_SKIPPED = 10
 _SLIGHT, _ANY = range(2)
 """The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
@@ -162,7 +159,8 @@ class Matching:
             if self._is_open(which, node) and (classes := self._input_classes(which, node)) is not None:
                 self._frontier.add(which, node, classes)
                 if self._sole_input_class(which, node, classes) is not None:
-                    is_slight = _PASSES_THROUGH.search(node.op) or (self.loose and is_fusible(node.op))
+                    info = self._sides[which].network.op_info(node)
+                    is_slight = info.passes_through or (self.loose and info.fusible)
                     self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
         if (found := self._frontier.take(level)) is None:
             return False
@@ -197,7 +195,7 @@ class Matching:
                 (x, y) for x, y in sources if x and y and x not in self.partners[0] and y not in self.partners[1]
             ]
             ops = [(self.a.node(x).op, self.b.node(y).op) for x, y in unpaired]
-            if order_matters(mine.op) or len(set(ops)) == len(ops):
+            if not self.a.network.op_info(mine).commutative or len(set(ops)) == len(ops):
                 self._accept((pair for pair, (x, y) in zip(unpaired, ops, strict=True) if x == y), "structure")
             siblings = (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs)
             self._accept(siblings, "structure")

@@ -9,14 +9,14 @@ from functools import cache, cached_property
 from ..errors import ValueUnavailable
 from ..graph.records import Kind, Node, Ref, Shape, Type
 from ..graph.types import Value, array_bytes, spread
-from ..model import Model
+from ..model import LoadedModel
 from ..values.quantization import dequantize
-from ..values.run import Run
+from ..values.run import RunValues
 from .flow import Flow
 
 
 class Side:
-    def __init__(self, model: Model, run: Run | None) -> None:
+    def __init__(self, model: LoadedModel, run: RunValues[LoadedModel] | None) -> None:
         self.model, self.run, self.network = model, run, model._network
         self.nodes = self.network.all_in_order()
         self.inputs = self.network.required_inputs

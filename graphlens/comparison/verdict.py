@@ -18,7 +18,8 @@ _KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.
 class Verdict:
     def __init__(self, matching: Matching, blame: Blame | None, warnings: list[str]) -> None:
         self._matching, self._blame = matching, blame
-        self._headline = printable(f"a: {matching.a.network.label}, b: {matching.b.network.label}")
+        a, b = (side.network.label + (f" on {side.run.store.runtime}" if side.run else "") for side in (matching.a, matching.b))
+        self._headline = printable(f"a: {a}, b: {b}")
         found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure())]
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 

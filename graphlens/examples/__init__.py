@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import overload
 
+from ..api.model import Model
 from ..errors import GraphLensError
-from ..formats import registry
 from ..formats.source import Source
 from ..graph.text import listed
-from ..model import Model
+from ..model import LoadedModel
 
 _FOLDER = Path(__file__).parent
 _NAMES = ("attention", "broken", "duplicate_subgraph_outputs", "lost_names", "seven_outputs", "shuffled_outputs")
@@ -27,4 +27,4 @@ def example(name: str | None = None) -> Model | list[str]:
         raise GraphLensError(f"There is no example {name!r}. Choose from {listed(map(repr, _NAMES), len(_NAMES))}.")
     source = Source(next(_FOLDER.glob(f"{name}*")))
     source.label = name
-    return Model(*registry.read(source, None), source.path)
+    return Model(LoadedModel.read(source))

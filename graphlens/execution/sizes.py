@@ -77,22 +77,23 @@ def _appended(
 
     The axis counts from the end. Attention operators that keep a cache have it second to last.
     """
-    shape, info = network.slot(past).shape or (), network.op_info(node)
+    shape, meaning = network.slot(past).shape or (), network.op_info(node).meaning
+    joins, attends = meaning == "concat", meaning == "attention"
     others = [use.source for use in node.inputs.values() if use.source and use.source != past]
-    axis = node.attrs().get("axis") if info.concatenates else -2 if info.attention and len(shape) > 3 else None
+    axis = node.attrs().get("axis") if joins else -2 if attends and len(shape) > 3 else None
     if not (isinstance(axis, int) and -len(shape) <= axis < len(shape) and others and node.outputs):
         return None
     axis = axis % len(shape) - len(shape)
     if not isinstance(old := shape[axis], str):
         return None
-    declared = network.slot(others[0]).shape if info.concatenates else None
+    declared = network.slot(others[0]).shape if joins else None
     new = declared[axis] if declared and len(declared) == len(shape) else None
     if not (isinstance(new, int) or new in symbols):  # Inference lost it, so it is the length of what feeds the node.
         feeding = network.ancestors([others[0][0]])
         shapes = (network.slot(tensor).shape or () for tensor in network.required_inputs if tensor[0] in feeding)
         new = next((dim for each in shapes for dim in each[1:] if isinstance(dim, str) and dim not in shape), 1)
     assert new is not None
-    return old, new, node.refs[-1 if info.attention else 0], axis
+    return old, new, node.refs[-1 if attends else 0], axis
 
 
 def _lengths_of(network: Network, joined: TensorId, axis: int) -> set[str]:

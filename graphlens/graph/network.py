@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from .names import Names
+from .operators import OpInfo, OpTable
 from .reach import reached
 from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
 
@@ -16,8 +17,10 @@ from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
 class Network:
     """A reader adds graphs and nodes, and binds their uses. Derived facts are cached, so ask only after that."""
 
-    def __init__(self, label: str, *, names_follow_nodes: bool = False, copyable: bool = False) -> None:
-        self.label = label
+    def __init__(self, label: str, ops: OpTable, *, names_follow_nodes: bool = False, copyable: bool = False) -> None:
+        self.label, self._ops = label, ops
+        self.identity = object()
+        """Stands for this network in a cache that must not keep it alive."""
         self.names_follow_nodes = names_follow_nodes
         """Whether a tensor's name is made from its node's, so that only nodes can be renamed."""
         self.copyable = copyable
@@ -45,6 +48,9 @@ class Network:
     @property
     def main(self) -> Graph:
         return self.graphs[0]
+
+    def op_info(self, node: Node) -> OpInfo:
+        return self._ops[node.op]
 
     def slot(self, ref: Ref) -> Slot:
         return self.nodes[ref[0]].outputs[ref[1]]

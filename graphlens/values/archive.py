@@ -14,7 +14,7 @@ from ..files.content import Content
 from ..graph.network import Network
 from ..graph.types import numpy_dtype
 from .fingerprint import Fingerprint, mismatch
-from .spool import Record
+from .tensor_file import TensorLocation
 from .store import Store
 
 VERSION = 1
@@ -24,16 +24,19 @@ _CHUNK = 16 << 20
 
 def write_run(store: Store, model: Fingerprint, stream: BinaryIO) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
-        with archive.open(_VALUES, "w", force_zip64=True) as values, open(store.spool.path, "a+b") as spool:
-            packer = _Packer(spool, values)
+        with archive.open(_VALUES, "w", force_zip64=True) as values, open(store.file.path, "a+b") as source:
+            packer = _Packer(source, values)
             timeline = [(ref, store.values[ref][index]) for ref, index in store.timeline]
-            tensors = [[*ref, packer.copy(record), context] for ref, (record, context) in timeline]
+            tensors = [[*ref, packer.copy(location), context] for ref, (location, context) in timeline]
         manifest = {
             "version": VERSION,
             "model": model,
             "runtime": store.runtime,
             "values": tensors,
             "generated": store.generated,
+            "overridden": store.overridden,
+            "notes": store.notes,
+            "tensor_notes": [[*ref, note] for ref, note in store.tensor_notes.items()],
             "unavailable": [[*ref, reason] for ref, reason in store.reasons.items()],
             "skipped": list(store.skipped.items()),
             "otherwise": store.otherwise,
@@ -45,20 +48,20 @@ def write_run(store: Store, model: Fingerprint, stream: BinaryIO) -> None:
 class _Packer:
     """Copies the values that a run keeps, leaving behind what only passed between its parts."""
 
-    def __init__(self, spool: IO[bytes], target: IO[bytes]) -> None:
-        self._spool, self._target, self._size = spool, target, 0
+    def __init__(self, source: IO[bytes], target: IO[bytes]) -> None:
+        self._source, self._target, self._size = source, target, 0
 
-    def copy(self, record: Record) -> Record:
-        if "items" in record:
-            return {"items": [self.copy(item) for item in record["items"]]}
-        if "offset" not in record:
-            return {key: record[key] for key in ("none", "map") if key in record}
+    def copy(self, location: TensorLocation) -> TensorLocation:
+        if "items" in location:
+            return {"items": [self.copy(item) for item in location["items"]]}
+        if "offset" not in location:
+            return location
         self._size += self._target.write(bytes(-self._size % 16))
         offset = self._size
-        self._spool.seek(record["offset"])
-        for start in range(0, record["size"], _CHUNK):
-            self._size += self._target.write(self._spool.read(min(_CHUNK, record["size"] - start)))
-        return {"dtype": record["dtype"], "shape": record["shape"], "offset": offset, "size": record["size"]}
+        self._source.seek(location["offset"])
+        for start in range(0, location["size"], _CHUNK):
+            self._size += self._target.write(self._source.read(min(_CHUNK, location["size"] - start)))
+        return {"dtype": location["dtype"], "shape": location["shape"], "offset": offset, "size": location["size"]}
 
 
 def read_saved(content: Content, network: Network, fingerprint: Callable[[], Fingerprint]) -> Store | None:
@@ -72,19 +75,22 @@ def read_saved(content: Content, network: Network, fingerprint: Callable[[], Fin
             manifest = json.loads(archive.read(_MANIFEST))
             _require_match(manifest, content.label, network, fingerprint())
             store = Store()
-            with archive.open(_VALUES) as values, open(store.spool.path, "wb") as spool:
-                shutil.copyfileobj(values, spool, _CHUNK)
-                size = spool.tell()
+            with archive.open(_VALUES) as values, open(store.file.path, "wb") as copy:
+                shutil.copyfileobj(values, copy, _CHUNK)
+                size = copy.tell()
     except zipfile.BadZipFile as error:
         raise ValueError(error) from error
-    for node, slot, record, context in manifest["values"]:
-        _require_sound(record, size)
-        store.register(network.ref((node, slot)), record, str(context))
+    for node, slot, location, context in manifest["values"]:
+        _require_sound(location, size)
+        store.register(network.ref((node, slot)), location, str(context))
     store.runtime, store.otherwise = str(manifest["runtime"]), str(manifest["otherwise"])
     store.reasons = {network.ref((node, slot)): str(reason) for node, slot, reason in manifest["unavailable"]}
     store.skipped = {graph: str(reason) for graph, reason in manifest["skipped"]}
     store.failures = {network.nodes[node].id: str(message) for node, message in manifest["failures"]}
     store.generated = [network.ref(tuple(ref)) for ref in manifest["generated"]]
+    store.overridden = [network.ref(tuple(ref)) for ref in manifest.get("overridden", ())]
+    store.notes = list(map(str, manifest.get("notes", ())))
+    store.tensor_notes = {network.ref((node, slot)): str(note) for node, slot, note in manifest.get("tensor_notes", ())}
     return store
 
 
@@ -97,12 +103,12 @@ def _require_match(manifest: dict[str, Any], label: str, network: Network, model
         )
 
 
-def _require_sound(record: Record, size: int) -> None:
-    for item in record.get("items", ()):
+def _require_sound(location: TensorLocation, size: int) -> None:
+    for item in location.get("items", ()):
         _require_sound(item, size)
-    if not record.keys() & {"items", "none", "map"}:
-        dtype = numpy_dtype(record["dtype"])
-        is_plain = not dtype.hasobject and record["size"] == math.prod(record["shape"]) * dtype.itemsize
-        fits = is_plain or record["dtype"] == "object"
-        if not (fits and 0 <= record["offset"] <= record["offset"] + record["size"] <= size):
+    if not location.keys() & {"items", "none", "map"}:
+        dtype = numpy_dtype(location["dtype"])
+        is_plain = not dtype.hasobject and location["size"] == math.prod(location["shape"]) * dtype.itemsize
+        fits = is_plain or location["dtype"] == "object"
+        if not (fits and 0 <= location["offset"] <= location["offset"] + location["size"] <= size):
             raise ValueError("a value does not fit its place in the file")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -34,7 +35,8 @@ def npz_arrays(content: Content) -> Iterator[tuple[str, np.ndarray]]:
 def store_recording(recording: Recording, network: Network, label: str) -> Store:
     """Copy the values, which must fit their tensors, so that later changes to the file cannot reach them."""
     store = Store()
-    store.runtime, store.otherwise = label, f"it is not in {label}"
+    store.runtime = Path(label).name  # Without its folder, since a run is saved and shared.
+    store.otherwise = f"it is not in {store.runtime}"
     for ref, array in recording:
         slot, key = network.slot(ref), network.key(ref)
         if isinstance(array, str):

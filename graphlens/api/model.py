@@ -1,0 +1,263 @@
+"""The public face of a model and of its repairs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..backends.runtime import Python, RuntimeLike
+from ..diagram import summary
+from ..diagram.diagram import Diagram
+from ..diagram.overlay import Heat, Overlay
+from ..errors import GraphLensError
+from ..execution.capture import RunArguments
+from ..execution.inputs import Inputs
+from ..formats import registry, saving
+from ..formats.source import Source
+from ..graph import tables
+from ..graph.records import Side, Tensor, TensorLike
+from ..graph.text import counted, printable
+from ..graph.types import Value
+from ..model import LoadedModel, RepairedModel
+from ..naming.findings import findings_table
+from ..naming.lookup import Lookup, lookup
+from .facade import Facade, wrap
+from .run import Run, values_for
+
+
+def load(source: Any, *, params: Any = None, format: str | None = None, signature: str | None = None) -> Model:
+    """Open a model from a path, bytes, a binary file, a graph as a dict, or a framework's own object.
+
+    The content decides the format. `params` names a weights file, where it is not the conventional one beside the
+    model; `signature` picks the main graph where a file has several. No code from the model is run.
+    """
+    return Model(LoadedModel.read(Source(source, params, signature), format))
+
+
+def as_model(source: Any) -> Model:
+    return source if isinstance(source, Model) else load(source)
+
+
+def targets() -> pd.DataFrame:
+    """The runtimes and converters that `check`, `lookup` and `fix` know, and how each one's behaviour is known."""
+    homes = {target.name: format.name for format in registry.FORMATS.values() for target in format.targets}
+    rows = (
+        (t.name, homes.get(t.name, "any"), any(keying.call for keying in t.keyings), t.evidence, t.summary)
+        for t in registry.TARGETS.values()
+    )
+    return tables.frame(rows, "target", target=object, format=object, lookup=bool, evidence=object, summary=object)
+
+
+class Model(Facade[LoadedModel]):
+    """A model as its file describes it, faults included. It never changes; get one from `load`."""
+
+    @property
+    def format(self) -> str:
+        return self._inner.format.name
+
+    @property
+    def path(self) -> Path | None:
+        """The file or folder that it was loaded from, if any."""
+        return self._inner.path
+
+    @property
+    def tensors(self) -> pd.DataFrame:
+        """One row per output slot, by key."""
+        return self._tensor_table.copy()
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """One row per node. Inputs and constants are nodes too."""
+        return tables.nodes(self._inner.network)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row per use of a tensor by a node. An undecided use has `candidates` and no `key`."""
+        return tables.edges(self._inner.network)
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """One row per input position of the main graph."""
+        return tables.ports(self._inner.network, "input")
+
+    @property
+    def outputs(self) -> pd.DataFrame:
+        """One row per output position of the main graph."""
+        return tables.ports(self._inner.network, "output")
+
+    @property
+    def graphs(self) -> pd.DataFrame:
+        """One row per graph: the main one, subgraphs and function bodies."""
+        return tables.graphs(self._inner.network)
+
+    def tensor(self, ref: TensorLike) -> Tensor:
+        """The one tensor that a name, `(node, slot)` or Tensor means. Raises AmbiguousName or UnknownName."""
+        return self._inner.network.tensor(self._inner.network.ref(ref))
+
+    def find(self, pattern: str) -> pd.DataFrame:
+        """The rows of `tensors` whose key, name, node name or op contains this text, in any letter case."""
+        return tables.tensors(self._inner.network, self._inner.network.names.containing(pattern))
+
+    def input_index(self, name: str) -> int:
+        """The position of an input, or -1. Raises AmbiguousName if different tensors answer."""
+        return self._inner.network.names.position(name, "input")
+
+    def output_index(self, name: str) -> int:
+        """The position of an output, or -1. Raises AmbiguousName if different tensors answer."""
+        return self._inner.network.names.position(name, "output")
+
+    def constant(self, ref: TensorLike) -> Value:
+        """The stored value of a weight or constant."""
+        return self._inner.constant(self._inner.network.ref(ref))
+
+    def run(
+        self,
+        inputs: Inputs = None,
+        *,
+        python: Python = None,
+        seed: int = 0,
+        dims: Mapping[str, int] | None = None,
+        only: Iterable[TensorLike] | TensorLike | None = None,
+        memory: int | None = None,
+        runtime: RuntimeLike = None,
+        overrides: Mapping[Any, Any] | None = None,
+        disk: int | None = None,
+    ) -> Run:
+        """Every tensor's value, from a real runtime in a worker process.
+
+        `inputs` is a dict by name, or a list for the inputs without a default. Missing ones are generated from `seed`
+        and `dims`, the sizes of symbolic axes. `runtime` is a name or a `Runtime`, and `python` names another
+        environment's interpreter. `overrides` maps tensors to the values that their readers get instead. `only` limits
+        the tensors kept; `memory` and `disk` are budgets in bytes.
+        """
+        return Run(self._inner.run(RunArguments(inputs, seed, dims, only, memory, disk, overrides), runtime, python))
+
+    def read_run(self, path: str | os.PathLike[str]) -> Run:
+        """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz whose names are tensors."""
+        return Run(self._inner.read_run(path))
+
+    def draw(
+        self,
+        focus: TensorLike | None = None,
+        *,
+        radius: int = 2,
+        expand: Any = None,
+        run: Run | None = None,
+        shapes: bool | None = None,
+        color: str | None = None,
+    ) -> Diagram:
+        """A Graphviz diagram with a labelled cell per output slot. A large model is folded to an overview.
+
+        `focus` shows the nodes within `radius` steps of a tensor. `expand` opens groups: scopes, graph ids or tensors,
+        or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills in shapes, and `color` names
+        the column of `run.stats` to colour by.
+        """
+        values, drawing = values_for(self._inner, run), self._inner.drawing
+        if color and values is None:
+            raise GraphLensError(f"{self._inner.network.label}: colouring by {color!r} needs values. Pass run=model.run().")
+        heat = Heat(color, values.statistic(color)) if values and color else None
+        overlay = Overlay(values.type if values else None, heat=heat)
+        return drawing.picture(drawing.view(focus, radius, expand, shapes), overlay).diagram
+
+    def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
+        """The naming problems, one row per cause. A `target` adds its own rules, and a `run` what only values show."""
+        return findings_table(self._inner.network, self._inner.check(target, values_for(self._inner, run)))
+
+    def lookup(self, name: str, target: str, side: Side = "output") -> Lookup:
+        """What `target` would answer if asked for the input or output `name`."""
+        return lookup(self._inner.network, self._inner.findings, name, self._inner.target(target), side)
+
+    def fix(
+        self,
+        target: str | None = None,
+        *,
+        choices: Mapping[str, Any] | None = None,
+        run: Run | None = None,
+        also: Iterable[str] = (),
+    ) -> Repair:
+        """Mend every error and warning of `check` whose meaning is clear.
+
+        `choices` answers the `unresolved` ones, and `also` names rules whose notes are to be mended too.
+        """
+        answers = {} if choices is None else dict(choices)
+        rules = {also} if isinstance(also, str) else set(also)
+        return Repair(self._inner.fix(target, answers, values_for(self._inner, run), rules))
+
+    def rename(self, names: Mapping[Any, str] | None = None, *, nodes: Mapping[Any, str] | None = None) -> Repair:
+        """Give tensors new names. `nodes` does so for nodes, each given by its id, its name or one of its tensors."""
+        network = self._inner.network
+        tensors = {network.ref(tensor): name for tensor, name in dict(names or {}).items()}
+        numbered = {network.names.node(node): name for node, name in dict(nodes or {}).items()}
+        if len(tensors) + len(numbered) < len(names or ()) + len(nodes or ()):
+            raise GraphLensError(f"{network.label}: one tensor or node is given two new names.")
+        return Repair(self._inner.rename(tensors, numbered))
+
+    def extract(
+        self,
+        outputs: Iterable[TensorLike] | TensorLike,
+        inputs: Iterable[TensorLike] | TensorLike | None = None,
+        *,
+        run: Run | None = None,
+    ) -> Model:
+        """The part of the main graph that computes `outputs` from `inputs` and whatever else they need.
+
+        With a `run`, its values become the inputs' defaults, so the saved part is a reproduction that runs by itself.
+        """
+        ends, starts = (self._inner.network.names.resolve_all(() if given is None else given) for given in (outputs, inputs))
+        return Model(self._inner.extract(ends, starts, values_for(self._inner, run)))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model, and the weight files that it needs, unless they would not read back as this model."""
+        saving.save(self._inner.format, self._inner.document, path, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self._inner.summary())
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self._inner.summary())
+
+    @cached_property
+    def _tensor_table(self) -> pd.DataFrame:
+        return tables.tensors(self._inner.network)
+
+
+class Repair(Facade[RepairedModel]):
+    """A new model, the changes that led to it, and what is still open. The original is untouched."""
+
+    @property
+    def model(self) -> Model:
+        return wrap(Model, self._inner.model)
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """One row per edit. Keys are the original model's."""
+        columns = {"action": object, "graph": "int64", "key": object, "old": object, "new": object, "rule": object}
+        return tables.frame(self._inner.changes, **columns)
+
+    @property
+    def unresolved(self) -> pd.DataFrame:
+        """What was not mended. To settle a row, pass `fix` one of its candidates: `choices={id: candidate}`."""
+        columns = dict.fromkeys(("id", "rule", "severity", "message", "candidates"), object)
+        return tables.frame(self._inner.unresolved, "id", **columns)
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the new model, unless an error is unresolved."""
+        if errors := [question for question in self._inner.unresolved if question.severity == "error"]:
+            raise GraphLensError(
+                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved. {errors[0].message} "
+                "See repair.unresolved, and pass fix() your choices."
+            )
+        self.model.save(path, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        changes, unresolved = self._inner.changes, self._inner.unresolved
+        label = self._inner.model.network.label
+        lines = [f"Repair of {label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"]
+        lines += [f"  {change}" for change in changes[:10]] + ["  ... see .changes"] * (len(changes) > 10)
+        lines += [f"  {question}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (len(unresolved) > 10)
+        return "\n".join(map(printable, lines))
