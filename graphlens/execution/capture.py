@@ -15,7 +15,7 @@ from ..graph.network import Network
 from ..graph.records import TensorId, TensorLike
 from ..graph.text import printable
 from ..values.store import GIVE_INPUTS, LEFT_OUT, Store
-from ..values.tensor_file import TensorLocation
+from ..values.tensor_file import FILE_NAME, TensorLocation
 from . import protocol
 from .backend import Backend, RunRequest
 from .generation import generated_inputs
@@ -135,6 +135,8 @@ class _Exchange:
         else:
             program = self._engine.backend.prepare(self._document, request)
             kept = KeptProgram(worker.free_slot(), frozenset(request.lent))
+        # A program may rely on files that it put in the run's folder, and those are deleted after the run.
+        is_reusable = all(path.name == FILE_NAME for path in request.folder.iterdir())
         disk = int(arguments.disk or shutil.disk_usage(request.folder).free // 2)
         loop_disk = disk // 2 if arguments.disk else min(DEFAULT_LOOP_DISK, disk // 2)
         task = protocol.Task(
@@ -150,7 +152,7 @@ class _Exchange:
                 )
             if isinstance(message, protocol.Ending):
                 self._verify_files()
-                if not any(content.is_in_memory for content in kept.files):  # Their copies go with this run's folder.
+                if is_reusable:
                     worker.programs[purpose] = kept
                 return message
             self._receive(message)
