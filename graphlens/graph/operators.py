@@ -1,4 +1,4 @@
-"""What operators mean, apart from their names. Each format maps its operators to these meanings in its `ops.py`."""
+"""What operators mean, apart from their names. Each format maps its operators to these meanings in `meanings.py`."""
 
 from __future__ import annotations
 
