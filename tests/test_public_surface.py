@@ -14,26 +14,28 @@ from graphlens.cli.main import app
 
 SAVE = "save(path, *, overwrite=False)"
 FUNCTIONS = [
-    "compare(a, b, *, inputs=None, run=False, rtol=None, atol=None, dims=None, python=None)",
+    "compare(a, b, *, inputs=None, run=False, rtol=None, atol=None, dims=None, python=None, runtime=None)",
     "example(name=None)",
-    "explore(source, run=None, *, python=None)",
+    "explore(source, run=None, *, python=None, runtime=None)",
     "load(source, *, params=None, format=None, signature=None)",
     "report(source, path, *, run=None, elements=False, overwrite=False)",
+    "runtimes()",
     "targets()",
 ]
 MEMBERS = {
     "Model": [
         "format", "path", "tensors", "nodes", "edges", "inputs", "outputs", "graphs", "tensor(ref)", "find(pattern)",
         "input_index(name)", "output_index(name)", "constant(ref)", "read_run(path)", SAVE,
-        "run(inputs=None, *, python=None, seed=0, dims=None, only=None, memory=None)",
+        "run(inputs=None, *, python=None, seed=0, dims=None, only=None, memory=None, runtime=None, overrides=None, disk=None)",
         "draw(focus=None, *, radius=2, expand=None, run=None, shapes=None, color=None)",
         "check(target=None, *, run=None)", "lookup(name, target, side='output')",
         "fix(target=None, *, choices=None, run=None, also=())", "rename(names=None, *, nodes=None)",
         "extract(outputs, inputs=None, *, run=None)",
     ],
-    "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
+    "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Repair": ["model", "changes", "unresolved", SAVE],
     "Comparison": ["tensors", "unmatched", "outputs", "changes", "agrees", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
+    "Runtime": ["name", "python", "options"],
     "Diagram": ["dot", "svg", SAVE],
     "Explorer": ["selection", "select(ref)", "value", "model", "run"],
 }  # fmt: skip
@@ -59,6 +61,7 @@ COLUMNS = {
     "comparison.unmatched": "None: side key op",
     "comparison.outputs": "None: position_a position_b name_a name_b",
     "comparison.changes": "None: change key_a key_b",
+    "gl.runtimes()": "runtime: formats version options",
     "gl.targets()": "target: format lookup evidence summary",
 }
 COMMANDS = {
@@ -67,11 +70,12 @@ COMMANDS = {
     "draw": "model --output/-o --focus --radius --expand --overwrite --params --signature",
     "check": "paths --target/-t --fail-on --json --params --signature",
     "targets": "--format/-f",
+    "runtimes": "--format/-f",
     "lookup": "model name --target/-t --side --json --params --signature",
     "fix": "model --output/-o --target/-t --choose --also --overwrite --params",
-    "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature",
-    "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b",
-    "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature",
+    "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature --runtime --overrides --disk",
+    "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b --runtime",
+    "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature --runtime",
     "lab": "model --params --signature",
 }
 

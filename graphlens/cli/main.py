@@ -23,9 +23,12 @@ from .options import (
     ModelPath,
     Out,
     Overwrite,
+    Overrides,
     Params,
     Python,
     Pythons,
+    RuntimeSpec,
+    RuntimeSpecs,
     Signature,
     Styled,
     Target,
@@ -115,6 +118,12 @@ def targets(style: Styled = Style.text) -> None:
 
 
 @app.command()
+def runtimes(style: Styled = Style.text) -> None:
+    """List the runtimes that --runtime takes, with the versions that are installed here."""
+    show_table(gl.runtimes(), style)
+
+
+@app.command()
 def lookup(
     model: ModelPath,
     name: Annotated[str, typer.Argument(help="The name to ask for.")],
@@ -168,11 +177,23 @@ def run(
     overwrite: Overwrite = False,
     params: Params = None,
     signature: Signature = None,
+    runtime: RuntimeSpec = None,
+    overrides: Overrides = None,
+    disk: Annotated[int | None, typer.Option(help="The most bytes of values to keep on disk.")] = None,
 ) -> None:
     """Run a model and print each tensor's statistics; --output saves the run. Exits with 1 if a node fails."""
     options.require_writable(output, overwrite)
     loaded = gl.load(model, params=params, signature=signature)
-    result = loaded.run(options.arrays(inputs), python=python, seed=seed, dims=options.sizes(dim), only=only)
+    result = loaded.run(
+        options.arrays(inputs),
+        python=python,
+        seed=seed,
+        dims=options.sizes(dim),
+        only=only,
+        runtime=options.runtime(runtime),
+        overrides=options.arrays(overrides),
+        disk=disk,
+    )
     if output:
         result.save(output, overwrite=overwrite)
     show_table(result.stats, style)
@@ -199,6 +220,7 @@ def compare(
     params_b: Params = None,
     signature_a: Signature = None,
     signature_b: Signature = None,
+    runtime: RuntimeSpecs = None,
 ) -> None:
     """Say where b parts from a. Exits with 1 if values diverge, or if the outputs could not be compared."""
     options.require_writable(output, overwrite)
@@ -210,14 +232,15 @@ def compare(
         rtol=rtol,
         atol=atol,
         dims=options.sizes(dim),
-        python=options.interpreters(python),
+        python=options.for_both(python),
+        runtime=options.runtimes(runtime),
     )
     advise(repr(result), error=style is not None)
     if style:
         show_table(result.tensors, style)
     if output:
         gl.report(result, output, overwrite=overwrite)
-    raise typer.Exit(1 if (with_run or inputs) and not result.agrees else 0)
+    raise typer.Exit(1 if (with_run or inputs or runtime) and not result.agrees else 0)
 
 
 @app.command()
@@ -234,18 +257,22 @@ def report(
     overwrite: Overwrite = False,
     params: Params = None,
     signature: Signature = None,
+    runtime: RuntimeSpecs = None,
 ) -> None:
     """Write one HTML page with the diagram, the tables and the findings."""
     options.require_writable(output, overwrite)
     loaded = gl.load(model, params=params, signature=signature)
-    (python_a, python_b), result = options.interpreters(python), None
+    (python_a, python_b), result = options.for_both(python), None
+    runtime_a, runtime_b = options.runtimes(runtime) or (None, None)
     if values:
         result = loaded.read_run(values)
         if inputs:
             say(f"{inputs}: not used, since --values gives the run.", error=True)
-    elif with_run or inputs:
-        result = loaded.run(options.arrays(inputs), python=python_b, dims=options.sizes(dim))
-    subject = gl.compare(against, result or loaded, run=result is not None, python=python_a) if against else loaded
+    elif with_run or inputs or runtime:
+        result = loaded.run(options.arrays(inputs), python=python_b, dims=options.sizes(dim), runtime=runtime_b)
+    subject: gl.Model | gl.Comparison = loaded
+    if against:
+        subject = gl.compare(against, result or loaded, run=result is not None, python=python_a, runtime=runtime_a)
     gl.report(subject, output, run=result, elements=elements, overwrite=overwrite)
 
 

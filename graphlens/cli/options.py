@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..backends.runtime import Runtime
 from ..errors import GraphLensError
 from ..files.atomic import destination, require_free
 from ..files.content import Content
@@ -26,6 +27,12 @@ InputFile = Annotated[Path | None, typer.Option("--inputs", help="An .npz of inp
 Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="SYMBOL=SIZE", help="The size of a symbolic axis.")]
 Python = Annotated[str | None, typer.Option(help="The interpreter of the environment that has the runtime.")]
 Pythons = Annotated[list[str] | None, typer.Option(help="The runtime's interpreter. Give it twice for a and b.")]
+_RUNTIME = "A runtime, with any options after a colon: onnxruntime:optimize=all,disable=A+B."
+RuntimeSpec = Annotated[str | None, typer.Option("--runtime", metavar="NAME[:OPTIONS]", help=_RUNTIME)]
+RuntimeSpecs = Annotated[
+    list[str] | None, typer.Option("--runtime", metavar="NAME[:OPTIONS]", help=f"{_RUNTIME} Give it twice for a and b.")
+]
+Overrides = Annotated[Path | None, typer.Option(help="An .npz of values that tensors' readers get instead.")]
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
@@ -42,8 +49,24 @@ def arrays(path: Path | None) -> dict[str, Any] | None:
     return dict(npz_arrays(Content.of_file(path))) if path else None
 
 
-def interpreters(python: list[str] | None) -> tuple[str | None, str | None]:
-    return (python[0], python[-1]) if python else (None, None)
+def for_both(given: list[str] | None) -> tuple[str | None, str | None]:
+    """The values for a and b of an option that is given once for both, or once for each."""
+    return (given[0], given[-1]) if given else (None, None)
+
+
+def runtime(spec: str | None) -> Runtime | None:
+    """From `name:option=value,option=item+item`."""
+    if spec is None:
+        return None
+    name, _, settings = spec.partition(":")
+    given, defaults = assignments(settings.split(",") if settings else [], "--runtime"), Runtime(name).options
+    options: dict[str, Any] = {k: v.split("+") if isinstance(defaults.get(k), tuple) else v for k, v in given.items()}
+    return Runtime(name, **options)
+
+
+def runtimes(specs: list[str] | None) -> tuple[Runtime | None, Runtime | None] | None:
+    first, second = for_both(specs)
+    return (runtime(first), runtime(second)) if specs else None
 
 
 def require_writable(output: Path | None, overwrite: bool) -> None:

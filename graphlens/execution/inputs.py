@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import GraphLensError, UnknownName
 from ..graph.network import Network
-from ..graph.records import Ref, Slot, TensorLike
+from ..graph.records import TensorId, Slot, TensorLike
 from ..graph.text import listed, shape_text, type_text
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
 

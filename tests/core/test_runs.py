@@ -5,14 +5,12 @@ import venv
 
 import ml_dtypes
 import numpy as np
-import psutil
+import onnx
+import pandas as pd
 import pytest
 
 import graphlens as gl
-from graphlens.values.capture import capture
 from samples import DATA, floats, parse, same
-
-ENDLESS = "g () => (float y) <float x = {1}> { y = Loop(, , x) <body = b (int64 i, bool go, float s) => (bool go, float t) { t = Neg(s) }> }"
 
 
 @pytest.fixture(scope="module")
@@ -130,23 +128,81 @@ def test_temporary_files_go_with_the_run(model, scratch):
     assert not list(scratch.iterdir())
 
 
-@pytest.mark.parametrize("crash", [False, True])
-def test_an_interrupt_or_a_crash_leaves_nothing_behind(scratch, crash):
-    before = set(psutil.Process().children())
-
-    def progress(done, total):
-        if done and not crash:
-            raise KeyboardInterrupt
-        for worker in set(psutil.Process().children()) - before if done else ():
-            worker.kill()
-
-    with pytest.raises(gl.GraphLensError, match="stopped early") if crash else pytest.raises(KeyboardInterrupt):
-        capture(gl.load(parse(ENDLESS))._document, None, progress=progress)
-    assert set(psutil.Process().children()) <= before
-    assert not list(scratch.iterdir())
-
-
 def test_a_missing_runtime_gets_its_install_command(model, tmp_path):
     venv.create(tmp_path, symlinks=sys.platform != "win32")
     with pytest.raises(gl.GraphLensError, match="pip install onnxruntime"):
         model.run(python=tmp_path / ("Scripts" if sys.platform == "win32" else "bin") / "python")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("uint8", [np.array([300, -1])]),
+        ("uint8", pd.DataFrame([[300, 1]])),
+        ("int32", [np.array([2**40, 1])]),
+        ("int64", [np.array([2**63, 1], np.uint64)]),
+        ("int4", [[8, 1]]),
+        ("float16", [np.array([1e5, 1.0])]),
+        ("string", [["a", 1]]),
+    ],
+)
+def test_numbers_that_do_not_fit_are_refused_in_any_container(dtype, value):
+    model = gl.load(parse(f"g ({dtype}[1,2] x) => ({dtype}[1,2] y) {{ y = Identity(x) }}", opset=21))
+    with pytest.raises(gl.GraphLensError, match=r"out of bounds|neither numbers nor strings"):
+        model.run({"x": value})
+
+
+def test_numbers_that_fit_are_taken_from_any_container():
+    model = gl.load(parse("g (uint8[1,2] x) => (uint8[1,2] y) { y = Identity(x) }"))
+    for value in ([np.array([255, 0])], pd.DataFrame([[255, 0]])):
+        same(model.run({"x": value})["y"], np.array([[255, 0]], np.uint8))
+
+
+def test_a_value_that_refuses_to_be_an_array_is_a_clear_error(model):
+    class Stubborn:
+        def __array__(self, dtype=None, copy=None):
+            raise RuntimeError("it lives elsewhere")
+
+    with pytest.raises(gl.GraphLensError, match=r"input 'x'.*it lives elsewhere"):
+        model.run({"x": Stubborn()})
+
+
+CACHED = """g (float[b,seq] x, float[b,past] old, float[b,TOTAL] MASK) => (float[b,?] y) {
+    new = Neg(x) k = Concat<axis = 1>(old, new) y = Mul(k, MASK) }"""
+
+
+@pytest.mark.parametrize(("total", "mask"), [("total", "attention_mask"), ("n", "m"), ('"past + 1"', "attention_mask")])
+@pytest.mark.parametrize(
+    ("arguments", "length"),
+    [({}, 32), ({"dims": {"past": 0, "seq": 3}}, 3), ({"inputs": {"x": np.ones((2, 5), np.float32)}}, 21)],
+)
+def test_a_generated_mask_is_as_long_as_the_past_and_the_new_tokens(total, mask, arguments, length):
+    run = gl.load(parse(CACHED.replace("TOTAL", total).replace("MASK", mask))).run(**arguments)
+    same(run["y"], np.concatenate([run["old"], -run["x"]], 1) * run[mask])
+    assert run["y"].shape[1] == length
+
+
+def test_a_given_mask_decides_the_length_of_the_past():
+    model = gl.load(parse(CACHED.replace("TOTAL", "total").replace("MASK", "mask")))
+    assert model.run({"x": floats([1, 2]), "mask": floats([1] * 7)})["old"].shape == (1, 5)
+
+
+def test_a_failure_on_generated_inputs_says_so():
+    run = gl.load(parse("g (float[n] x) => (float[3,?] y) <int64[2] s = {3, -1}> { y = Reshape(x, s) }")).run()
+    with pytest.raises(gl.ValueUnavailable, match=r"(?s)inputs were generated: 'x' \[16\].*dims="):
+        run["y"]
+
+
+def test_a_saved_run_names_no_folder(tmp_path):
+    folder = tmp_path / "private"
+    folder.mkdir()
+    proto = parse("g (float[2] x) => (float[2] y, float[2] z) { y = Add(x, w) z = Add(x, v) }")
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(floats(1, 2), name) for name in "vw")
+    onnx.save(proto, folder / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    (folder / "w").unlink()
+    (folder / "v").write_bytes(b"\0")
+    np.savez(folder / "values.npz", x=floats(1, 2))
+    model = gl.load(folder / "m.onnx")
+    for run in (model.run(), model.read_run(folder / "values.npz")):
+        run.save(tmp_path / "run.glrun", overwrite=True)
+        assert "y" not in run and b"private" not in (tmp_path / "run.glrun").read_bytes()

@@ -189,3 +189,67 @@ def test_a_body_input_shows_what_it_was_handed_and_not_its_default():
     text = """g (int64 n, float x) => (float y) {
         y = Loop(n, , x) <body = b (int64 i, bool go, float s) => (bool go, float t) <float s = {100}> { t = Add(s, s) }> }"""
     assert gl.load(parse(text)).run([3, 1]).occurrences("s") == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "inputs"),
+    [
+        pytest.param(
+            """g () => (float[2] y, float[3,2] draws) <int64 n = {3}, float[2] zeros = {0, 0}> {
+                y, draws = Loop(n, , zeros) <body = b (int64 i, bool c, float[2] a) => (bool c, float[2] sum, float[2] r) {
+                    r = RandomUniformLike<seed = 5.0>(a) sum = Add(a, r) }> }""",
+            {}, [], id="a seeded random operator whose input starts as a constant",
+        ),
+        pytest.param(
+            """g (float[2,2] x) => (float[2,2] y) {
+                y = Scan(x) <num_scan_inputs = 1, body = b (float[2] k = {5, 6}, float[2] row) => (float[2] out) { out = Sub(row, k) }> }""",
+            {"ir": 3, "opset": 9}, [floats([0, 1], [2, 3])], id="a Scan body that lists an initializer first",
+        ),
+        pytest.param(
+            """g (int64 n, float x) => (float y) {
+                y = Loop(n, , x) <body = b (float k = {5}, int64 i, bool c, float a) => (bool d, float out) { d = Identity(c) out = Sub(a, k) }> }""",
+            {"ir": 3, "opset": 9}, [np.array(2), np.array(1, np.float32)], id="a Loop body that lists an initializer first",
+        ),
+        pytest.param(
+            "g (float[1,2,2] x) => (float[1,2,2] y) { y = local.F(x) }" + function("F (a) => (b) { b = Softmax(a) }", opset=11),
+            {"opset": 13}, [np.zeros((1, 2, 2), np.float32)], id="a function of another opset",
+        ),
+        pytest.param(
+            "g (string[2] x) => (string[2] y) { y = Identity(x) }", {}, [["b\0", "\0"]], id="strings that end in NUL"
+        ),
+    ],
+)  # fmt: skip
+def test_a_corner_of_the_format_gives_onnxruntimes_values(text, header, inputs):
+    proto = parse(text, **header)
+    model = gl.load(proto)
+    for run in (model.run(inputs), model.run(inputs, only=list(model.outputs.key))):
+        for key, expected in zip(model.outputs.key, run_directly(proto, inputs), strict=True):
+            same(run[key], expected)
+
+
+def test_onnxruntimes_own_kernel_wins_over_a_function_of_its_name():
+    proto = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[2] x) => (float[2] y) { t = com.microsoft.Mine(x) y = com.microsoft.Gelu(t) }
+        <domain: "com.microsoft", opset_import: ["": 21]> Gelu (a) => (b) { b = Identity(a) }
+        <domain: "com.microsoft", opset_import: ["": 21]> Mine (p) => (q) { q = Neg(p) }""")
+    run = gl.load(proto).run([floats(-1, 2)])
+    same(run["y"], run_directly(proto, [floats(-1, 2)])[0])
+    same(run["q"], floats(1, -2))
+    with pytest.raises(gl.ValueUnavailable, match="in place of the function"):
+        run["b"]
+
+
+def test_an_empty_scan_has_its_rows_shape_or_no_value():
+    text = "g (float[T,N] x) => (float[T,N] y) { y = Scan(x) <num_scan_inputs = 1, body = b (float[N] row) => (float[N] out) { out = Neg(row) }> }"
+    empty = np.zeros((0, 3), np.float32)
+    same(gl.load(parse(text.replace("N]", "3]"))).run([empty])["y"], empty)
+    with pytest.raises(gl.ValueUnavailable, match="no iteration"):
+        gl.load(parse(text)).run([empty])["y"]
+
+
+def test_random_values_follow_the_seed_whatever_is_kept():
+    model = gl.load(parse("g (float[9] x) => (float[9] y) { q = RandomNormalLike(x) n = Neg(q) y = RandomNormalLike(x) }"))
+    first = model.run()["y"]
+    same(model.run()["y"], first)
+    same(model.run(only="y")["y"], first)
+    assert (model.run(seed=1)["y"] != first).all()

@@ -1,7 +1,9 @@
 """What a test needs from the machine. In CI a missing part fails the test; elsewhere it skips it."""
 
+import importlib
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -39,3 +41,19 @@ def environment(name):
     home = os.environ.get("GRAPHLENS_RUNTIMES", os.path.expanduser("~/.cache/graphlens-runtimes"))
     python = os.path.join(home, name, "bin", "python")
     return python if os.path.exists(python) else unavailable(f"there is no {name} environment; run .ci/runtimes")
+
+
+def openvino():
+    """The module, without its converter, which sends usage statistics when it is imported."""
+    sys.modules.setdefault("openvino.tools.ovc", None)
+    try:
+        return importlib.import_module("openvino")
+    except ImportError:
+        return unavailable("openvino is not installed")
+
+
+def openvino_outputs(model, feeds):
+    """What OpenVINO itself gives in float32, for a path or an ONNX model's bytes."""
+    core = openvino().Core()
+    compiled = core.compile_model(core.read_model(model=model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return list(compiled(feeds).to_tuple())
