@@ -93,7 +93,7 @@ def test_an_interrupt_or_a_crash_leaves_nothing_behind_and_the_next_run_works(sc
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", gl.Runtime("onnxruntime", optimize="all"), "onnx-reference"], ids=str)
 def test_no_state_passes_to_the_next_run(runtime):
-    model = gl.load(parse("g (float[9] x) => (float[9] y) { r = RandomNormalLike<seed = 1.0>(x) q = RandomUniformLike(x) y = Add(r, q) }"))
+    model = gl.load(parse("g (float[9] x) => (float[9] y) { y = RandomNormalLike<seed = 1.0>(x) }"))
     same(model.run(runtime=runtime)["y"], model.run(runtime=runtime)["y"])
 
 

@@ -198,6 +198,7 @@ class _ProgramWriter:
         versions = self._parsed.opsets[graph.id] | (opsets(self._copy.proto) if self._inlines else {})
         header = ModelProto(
             ir_version=max(self._copy.proto.ir_version, 4),
+            producer_name="graphlens",  # OpenVINO takes a model for ONNX only if it starts with three different fields.
             opset_import=[helper.make_opsetid(*entry) for entry in versions.items()],
         )
         inputs = [Port(wire) for wire in body.port_names("input")]

@@ -35,21 +35,23 @@ def run_whole(program: Program, job: Job, load: Callable[[], Session], inspect: 
         raise Refusal(str(error).strip()) from error
     outputs = {program.keep[p.wire].tensor: v for p, v in zip(program.main.outputs, results) if p.wire in program.keep}
     inner = [kept.tensor for kept in program.keep.values() if kept.tensor not in outputs]
-    gap = None
-    if inner:
-        reports: list[Report] = []
-        gap = max(_gap(a, b, job) for a, b in zip(results, inspect(job.reporting_to(reports.append))))
-        if gap > tolerance:
-            reports, gap = [], None
-            reason = "asking the runtime for inner tensors changes the model's outputs, so they are not this run's"
-            job.note(f"Only the outputs have values: {reason}.")
-            for tensor in inner:
-                job.unavailable(tensor, reason)
-        for report in reports:
-            if isinstance(report, Computed) and report.tensor in outputs:  # Here, so that the order is kept.
-                job.stored(report.tensor, outputs.pop(report.tensor).store(job.file))
-            elif not isinstance(report, Failed) and getattr(report, "tensor", None) not in outputs:
-                job.send(report)
+    reports: list[Report] = []
+    gap, reason = None, "asking the runtime for inner tensors changes the model's outputs, so they are not this run's"
+    try:
+        if inner:
+            gap = max(_gap(a, b, job) for a, b in zip(results, inspect(job.reporting_to(reports.append))))
+    except Refusal as error:
+        gap, reason = np.inf, f"the runtime does not give inner tensors ({error})"
+    if gap is not None and gap > tolerance:
+        reports, gap = [], None
+        job.note(f"Only the outputs have values: {reason}.")
+        for tensor in inner:
+            job.unavailable(tensor, reason)
+    for report in reports:
+        if isinstance(report, Computed) and report.tensor in outputs:  # Here, so that the order is kept.
+            job.stored(report.tensor, outputs.pop(report.tensor).store(job.file))
+        elif not isinstance(report, Failed) and getattr(report, "tensor", None) not in outputs:
+            job.send(report)
     for tensor, value in outputs.items():
         job.stored(tensor, value.store(job.file))
     return gap

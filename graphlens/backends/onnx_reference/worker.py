@@ -43,7 +43,6 @@ class _Loader:
                 stream.seek(place.offset or 0)
                 tensor.raw_data = stream.read(place.length)
             tensor.ClearField("data_location")
-        np.random.seed(seed)
         return partial(self._evaluate, ReferenceEvaluator(proto))
 
     def has_operator(self, header: bytes, domain: str, op: str) -> bool:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import onnxruntime as ort
 
-from ...execution.job import Job
+from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Report
 from ..onnx.interpreter import Interpreter
 from ..onnx.parts import Session
@@ -83,7 +83,10 @@ def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, jo
     settings.optimized_model_filepath = os.path.abspath(_OPTIMIZED)
     settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
     settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "65536")
-    loader.session(program.whole, settings)
+    try:
+        loader.session(program.whole, settings)
+    except Exception as error:
+        raise Refusal(f"it cannot write out the optimised graph: {error}") from error
     with open(_OPTIMIZED, "rb") as stream:
         optimized = optimized_program(program, stream.read())
     report_lost(program, optimized, job)
