@@ -84,13 +84,13 @@ def engine_for(format: Format, label: str, runtime: RuntimeLike, python: Python 
     """The runtime that was asked for or, with none, the format's best one that is installed."""
     if not isinstance(runtime, Runtime | str | None):
         raise TypeError(f"runtime is a name or a gl.Runtime, not {type(runtime).__name__}.")
-    usable, notes = backends_for(format), []
+    usable = backends_for(format)
     if not usable:
         raise GraphLensError(f"{label}: graphlens reads {format.title} models, but has no runtime for them.")
     if runtime is None:
         stand_ins = (backend for backend in usable if backend.as_default and backend.is_installed)
         backend = usable[0] if python is not None or usable[0].is_installed else next(stand_ins, usable[0])
-        runtime, notes = backend.name, [backend.as_default] * (backend is not usable[0])
+        runtime = backend.name
     runtime = Runtime(runtime) if isinstance(runtime, str) else runtime
     backend = BACKENDS[runtime.name]
     if backend not in usable:
@@ -100,7 +100,8 @@ def engine_for(format: Format, label: str, runtime: RuntimeLike, python: Python 
     if len(interpreters) > 1:
         raise GraphLensError(f"{label}: the runtime names another interpreter than python= does. Give one of them.")
     options = _checked_options(backend, runtime.options)
-    return Engine(backend, options, next(iter(interpreters), None), _settings(runtime), tuple(notes))
+    notes = (backend.as_default,) if backend.as_default and not interpreters and not usable[0].is_installed else ()
+    return Engine(backend, options, next(iter(interpreters), None), _settings(runtime), notes)
 
 
 def _settings(runtime: Runtime) -> str:

@@ -59,7 +59,7 @@ class Backend:
     presets: tuple[tuple[str, dict[str, Any]], ...] = ()
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""
-    """What a run notes if this runtime was chosen only because a better one is not installed."""
+    """If it can stand in for a format's first runtime: what a run notes when that one is not installed."""
 
     @property
     def is_installed(self) -> bool:

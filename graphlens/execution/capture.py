@@ -14,6 +14,7 @@ from ..errors import Advice, GraphLensError
 from ..graph.network import Network
 from ..graph.records import TensorId, TensorLike
 from ..graph.text import printable
+from ..values.run import RunValues
 from ..values.store import GIVE_INPUTS, LEFT_OUT, Store
 from ..values.tensor_file import FILE_NAME, TensorLocation
 from . import protocol
@@ -55,6 +56,16 @@ class RunArguments:
     memory: float | None = None
     disk: float | None = None
     overrides: Mapping[Any, Any] | None = None
+    generated: tuple[TensorId, ...] = ()
+    """Those of `inputs` that an earlier run generated."""
+
+    @classmethod
+    def repeating(cls, run: RunValues) -> RunArguments:
+        """The inputs and overrides of an earlier run."""
+        store = run.store
+        overrides = {ref: run.value(ref) for ref in store.overridden}
+        given = (ref for ref in run.network.input_positions if ref in store.values and ref not in overrides)
+        return cls({ref: run.value(ref) for ref in given}, overrides=overrides, generated=tuple(store.generated))
 
     def require_valid(self, label: str) -> None:
         for name, size in {"memory": self.memory, "disk": self.disk}.items():
@@ -89,7 +100,7 @@ def capture(
     overrides = given_overrides(network, arguments.overrides or {})
     generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
     store = Store()
-    store.generated, store.overridden, store.notes = list(generated), list(overrides), list(engine.notes)
+    store.generated, store.overridden, store.notes = [*arguments.generated, *generated], list(overrides), list(engine.notes)
     try:
         feeds = {tensor: store.add(tensor, value) for tensor, value in sorted((given | generated | overrides).items())}
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
@@ -150,7 +161,7 @@ class _Exchange:
                     f"({message.message}).",
                     self._engine.backend.install,
                 )
-            if isinstance(message, protocol.Ending):
+            if isinstance(message, protocol.ENDINGS):
                 self._verify_files()
                 if is_reusable:
                     worker.programs[purpose] = kept

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ..errors import Advice, GraphLensError
 from ..graph.text import printable
-from .protocol import GREETING, Ending, Report, Task
+from .protocol import ENDINGS, GREETING, Ending, Report, Task
 
 # Loads this package by path. Putting its parent folder on sys.path would hand our site-packages to another Python.
 _BOOTSTRAP = """
@@ -69,7 +69,7 @@ class WorkerProcess:
             if message is None:
                 return
             yield message
-            if isinstance(message, Ending):
+            if isinstance(message, ENDINGS):
                 return
 
     def last_words(self) -> tuple[int, str]:

@@ -95,3 +95,4 @@ class DiskLimitReached(NamedTuple):
 
 Report = Union[Computed, Unavailable, Skipped, Failed, Note, Identified]
 Ending = Union[Finished, Refused, NotInstalled, DiskLimitReached]
+ENDINGS = (Finished, Refused, NotInstalled, DiskLimitReached)
