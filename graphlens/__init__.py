@@ -8,8 +8,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api.comparison import compare as compare
     from .api.comparison import Comparison as Comparison
+    from .api.comparison import compare as compare
+    from .api.model import Model as Model
+    from .api.model import Repair as Repair
+    from .api.model import load as load
+    from .api.model import targets as targets
+    from .api.run import Run as Run
     from .backends.runtime import Runtime as Runtime
     from .backends.runtime import runtimes as runtimes
     from .diagram.diagram import Diagram as Diagram
@@ -19,12 +24,7 @@ if TYPE_CHECKING:
     from .errors import ValueUnavailable as ValueUnavailable
     from .examples import example as example
     from .graph.records import Tensor as Tensor
-    from .api.model import Model as Model
-    from .api.model import Repair as Repair
-    from .api.model import load as load
-    from .api.model import targets as targets
     from .naming.lookup import Lookup as Lookup
-    from .api.run import Run as Run
     from .widgets.explorer import Explorer as Explorer
     from .widgets.explorer import explore as explore
     from .widgets.report import report as report

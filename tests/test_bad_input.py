@@ -170,7 +170,7 @@ def use(model):
         getattr(model, table)
     repr(model.fix())
     model._repr_html_()
-    for node in model._network.nodes:
+    for node in model._inner.network.nodes:
         if node.kind == "constant" and node.outputs:
             try:
                 model.constant(node.refs[0])

@@ -70,7 +70,12 @@ class Comparison(Facade[ComparisonResult]):
         pairs = [(partners[ref], ref) for node in self._inner.b.nodes for ref in node.refs if ref in partners]
         columns: dict[str, Any] = dict.fromkeys(("key_a", "key_b", "matched_by", "op"), object)
         rows = [
-            (self._inner.a.network.key(a), self._inner.b.network.key(b), self._inner.matching.how[a, b], self._inner.b.node(b).op)
+            (
+                self._inner.a.network.key(a),
+                self._inner.b.network.key(b),
+                self._inner.matching.how[a, b],
+                self._inner.b.node(b).op,
+            )
             for a, b in pairs
         ]
         if blame is None:

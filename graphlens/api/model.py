@@ -47,7 +47,7 @@ def targets() -> pd.DataFrame:
     """The runtimes and converters that `check`, `lookup` and `fix` know, and how each one's behaviour is known."""
     homes = {target.name: format.name for format in registry.FORMATS.values() for target in format.targets}
     rows = (
-        (t.name, homes.get(t.name, "any"), any(keying.call for keying in t.keyings), t.evidence, t.summary)
+        (t.name, homes.get(t.name, "any"), any(name_table.call for name_table in t.name_tables), t.evidence, t.summary)
         for t in registry.TARGETS.values()
     )
     return tables.frame(rows, "target", target=object, format=object, lookup=bool, evidence=object, summary=object)
@@ -159,7 +159,9 @@ class Model(Facade[LoadedModel]):
         """
         values, drawing = values_for(self._inner, run), self._inner.drawing
         if color and values is None:
-            raise GraphLensError(f"{self._inner.network.label}: colouring by {color!r} needs values. Pass run=model.run().")
+            raise GraphLensError(
+                f"{self._inner.network.label}: colouring by {color!r} needs values. Pass run=model.run()."
+            )
         heat = Heat(color, values.statistic(color)) if values and color else None
         overlay = Overlay(values.type if values else None, heat=heat)
         return drawing.picture(drawing.view(focus, radius, expand, shapes), overlay).diagram
@@ -208,7 +210,9 @@ class Model(Facade[LoadedModel]):
 
         With a `run`, its values become the inputs' defaults, so the saved part is a reproduction that runs by itself.
         """
-        ends, starts = (self._inner.network.names.resolve_all(() if given is None else given) for given in (outputs, inputs))
+        ends, starts = (
+            self._inner.network.names.resolve_all(() if given is None else given) for given in (outputs, inputs)
+        )
         return Model(self._inner.extract(ends, starts, values_for(self._inner, run)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -243,13 +247,13 @@ class Repair(Facade[RepairedModel]):
     def unresolved(self) -> pd.DataFrame:
         """What was not mended. To settle a row, pass `fix` one of its candidates: `choices={id: candidate}`."""
         columns = dict.fromkeys(("id", "rule", "severity", "message", "candidates"), object)
-        return tables.frame(self._inner.unresolved, "id", **columns)
+        return tables.frame(((*q[:3], q.explained(), q.candidates) for q in self._inner.unresolved), "id", **columns)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the new model, unless an error is unresolved."""
         if errors := [question for question in self._inner.unresolved if question.severity == "error"]:
             raise GraphLensError(
-                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved. {errors[0].message} "
+                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved. {errors[0].explained()} "
                 "See repair.unresolved, and pass fix() your choices."
             )
         self.model.save(path, overwrite=overwrite)
@@ -259,5 +263,7 @@ class Repair(Facade[RepairedModel]):
         label = self._inner.model.network.label
         lines = [f"Repair of {label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"]
         lines += [f"  {change}" for change in changes[:10]] + ["  ... see .changes"] * (len(changes) > 10)
-        lines += [f"  {question}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (len(unresolved) > 10)
+        lines += [f"  {question.line()}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (
+            len(unresolved) > 10
+        )
         return "\n".join(map(printable, lines))

@@ -113,11 +113,15 @@ def _checked_options(backend: Backend, given: Mapping[str, Any]) -> Any:
     """An instance of the backend's options. Text is read as the option's type, so that a shell can give any."""
     defaults = {field.name: field.default for field in dataclasses.fields(backend.options)} if backend.options else {}
     if unknown := [name for name in given if name not in defaults]:
-        raise GraphLensError(f"{backend.name} has no option {unknown[0]!r}. Its options are: {listed(defaults) or 'none'}.")
+        raise GraphLensError(
+            f"{backend.name} has no option {unknown[0]!r}. Its options are: {listed(defaults) or 'none'}."
+        )
     values = dict(given)
     for name, value in given.items():
         if isinstance(defaults[name], tuple):  # One item stands for a list of one.
-            values[name] = [value] if isinstance(value, str | os.PathLike) else sorted(value) if isinstance(value, Set) else value
+            values[name] = (
+                [value] if isinstance(value, str | os.PathLike) else sorted(value) if isinstance(value, Set) else value
+            )
     try:
         for name in values.keys() & backend.path_options:  # The worker is in another folder.
             values[name] = [os.path.abspath(os.path.expanduser(path)) for path in values[name]]

@@ -8,13 +8,14 @@ from typing import Any
 
 import typer
 
+from ..api.facade import unwrap
+from ..api.model import Model, load
 from ..errors import GraphLensError
 from ..formats import registry
 from ..formats.source import SeveralWeights, Source
 from ..graph.text import counted, printable
-from ..model import Model, load
-from ..naming.findings import SEVERITIES
-from .output import advise, records
+from ..naming.findings import SEVERITIES, findings_table
+from .output import records, say
 
 _SHARED_SUFFIXES = {".json", ".pb"}
 _ARCHIVES = {".tar", ".gz", ".tgz", ".bz2", ".xz"}  # Most hold no model, so they are checked only if named.
@@ -26,22 +27,23 @@ def check_paths(paths: list[Path], target: str | None, **load_options: Any) -> I
     for path in paths:
         for file in (_models_in(path) if path.is_dir() else []) or [path]:
             try:
+                model = unwrap(_graph_in(file, **load_options))
                 yield {
                     "file": str(file),
-                    "findings": records(_graph_in(file, **load_options).check(target)),
+                    "findings": records(findings_table(model.network, model.check(target, None), "shell")),
                     "error": None,
                 }
             except GraphLensError as error:
-                yield {"file": str(file), "findings": [], "error": str(error)}
+                yield {"file": str(file), "findings": [], "error": error.worded("shell")}
 
 
 def show_result(result: dict[str, Any]) -> None:
     if result["error"]:
-        advise(result["error"], error=True)
+        say(result["error"], error=True)
     for finding in result["findings"]:
         severity = typer.style(finding["severity"], fg=_COLOURS[finding["severity"]], bold=True)
         typer.echo(f"{printable(result['file'])}: {severity} {finding['rule']}: {printable(finding['message'])}")
-        advise(f"    {finding['fix']}")
+        say(f"    {finding['fix']}")
 
 
 def tally(results: list[dict[str, Any]]) -> str:

@@ -12,6 +12,7 @@ import typer
 
 import graphlens as gl
 
+from ..api.facade import unwrap
 from ..errors import GraphLensError
 from . import checking, options
 from .notebook import notebook_for, open_lab
@@ -22,8 +23,8 @@ from .options import (
     MaybeOut,
     ModelPath,
     Out,
-    Overwrite,
     Overrides,
+    Overwrite,
     Params,
     Python,
     Pythons,
@@ -33,7 +34,7 @@ from .options import (
     Styled,
     Target,
 )
-from .output import Style, advise, say, show_json, show_table
+from .output import Style, say, show_json, show_table
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -58,7 +59,7 @@ def common(
 @app.command()
 def info(model: ModelPath, params: Params = None, signature: Signature = None) -> None:
     """Summarise a model."""
-    advise(repr(gl.load(model, params=params, signature=signature)))
+    say(repr(gl.load(model, params=params, signature=signature)))
 
 
 @app.command()
@@ -154,9 +155,9 @@ def fix(
 ) -> None:
     """Repair naming problems. Without --output it only shows the changes. Exits with 1 if any is unresolved."""
     repair = gl.load(model, params=params).fix(target, choices=options.assignments(choose, "--choose"), also=also or ())
-    say("\n".join(map(str, repair._outcome.changes)) or "No changes.")
-    for question in repair._outcome.unresolved:
-        advise(f"unresolved {question.severity} {question}")
+    say("\n".join(map(str, unwrap(repair).changes)) or "No changes.")
+    for question in unwrap(repair).unresolved:
+        say(f"unresolved {question.severity} {question.line('shell')}")
     if output and "error" in set(repair.unresolved.severity):
         say(f"{output}: not saved. Answer each question with --choose 'ID=CANDIDATE'.", error=True)
     elif output:
@@ -235,7 +236,7 @@ def compare(
         python=options.for_both(python),
         runtime=options.runtimes(runtime),
     )
-    advise(repr(result), error=style is not None)
+    say(unwrap(result).verdict.text("shell"), error=style is not None)
     if style:
         show_table(result.tensors, style)
     if output:
@@ -291,5 +292,5 @@ def main() -> None:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # A comparison's verdict has them.
             app(prog_name="graphlens")
     except GraphLensError as error:
-        advise(str(error), error=True)
+        say(error.worded("shell"), error=True)
         sys.exit(2)

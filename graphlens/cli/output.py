@@ -11,7 +11,6 @@ import pandas as pd
 import typer
 
 from ..graph.text import element_text, printable
-from .hints import for_a_shell
 
 
 class Style(StrEnum):
@@ -22,10 +21,6 @@ class Style(StrEnum):
 
 def say(text: object, *, error: bool = False) -> None:
     typer.echo("\n".join(map(printable, str(text).split("\n"))), err=error)
-
-
-def advise(text: str, *, error: bool = False) -> None:
-    say(for_a_shell(text), error=error)
 
 
 def show_table(table: pd.DataFrame, style: Style) -> None:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from ..graph.records import SIDES, Ref
+from ..graph.records import SIDES, TensorId
 from .side import Side
 
-Pair = tuple[Ref, Ref]
+Pair = tuple[TensorId, TensorId]
 
 _FEW = 8
 
 
-def unique_pairs(a: Iterable[tuple[Hashable, Ref]], b: Iterable[tuple[Hashable, Ref]]) -> list[Pair]:
+def unique_pairs(a: Iterable[tuple[Hashable, TensorId]], b: Iterable[tuple[Hashable, TensorId]]) -> list[Pair]:
     """The tensors that are alone with their label on both sides."""
-    holders: dict[Hashable, tuple[set[Ref], set[Ref]]] = defaultdict(lambda: (set(), set()))
+    holders: dict[Hashable, tuple[set[TensorId], set[TensorId]]] = defaultdict(lambda: (set(), set()))
     for side, labelled in enumerate((a, b)):
         for label, ref in labelled:
             holders[label][side].add(ref)
@@ -25,13 +25,13 @@ def unique_pairs(a: Iterable[tuple[Hashable, Ref]], b: Iterable[tuple[Hashable, 
 def name_pairs(a: Side, b: Side) -> list[Pair]:
     """By signature key, then by name. A weight never pairs with a result: converters do swap such names."""
 
-    def signatures(side: Side) -> Iterator[tuple[Hashable, Ref]]:
+    def signatures(side: Side) -> Iterator[tuple[Hashable, TensorId]]:
         for direction in SIDES:
             for use in side.network.main.ports(direction):
                 if use.source and use.name:
                     yield (direction, use.signature_key or _bare(use.name)), use.source
 
-    def names(side: Side) -> Iterator[tuple[Hashable, Ref]]:
+    def names(side: Side) -> Iterator[tuple[Hashable, TensorId]]:
         for ref in side.network.refs():
             node, name = side.node(ref), side.network.slot(ref).name
             slot = ref[1] if side.network.names_follow_nodes and name == node.name else 0  # Slots may share that name.
@@ -42,18 +42,18 @@ def name_pairs(a: Side, b: Side) -> list[Pair]:
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
     # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
     ops = [a.node(left).op == b.node(right).op for left, right in pairs if a.node(left).kind == "op"]
-    if a.model.format == b.model.format and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
+    if a.model.format.name == b.model.format.name and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
         return []
     return pairs
 
 
 def leftover_pairs(
-    a: Side, b: Side, left: list[Ref], right: list[Ref], label: Callable[[Side, Ref], Hashable]
+    a: Side, b: Side, left: list[TensorId], right: list[TensorId], label: Callable[[Side, TensorId], Hashable]
 ) -> list[Pair]:
     return unique_pairs(((label(a, ref), ref) for ref in left), ((label(b, ref), ref) for ref in right))
 
 
-def extent(side: Side, ref: Ref) -> Hashable:
+def extent(side: Side, ref: TensorId) -> Hashable:
     """A shape, whatever the order of its axes."""
     shape = side.shape(ref)
     return shape and tuple(sorted(dim if isinstance(dim, int) else 1 for dim in shape))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..values.statistics import is_real, statistics
 from .by_name import Pair
 from .difference import AGREEING, difference
@@ -26,12 +26,12 @@ class Profile(NamedTuple):
     spread: float
     mean: float
     place: int
-    ref: Ref
+    ref: TensorId
     variety: float
     """About how many independent numbers it holds."""
 
 
-def value_pairs(a: Side, b: Side, left: list[Ref], right: list[Ref], limit: float) -> list[Pair]:
+def value_pairs(a: Side, b: Side, left: list[TensorId], right: list[TensorId], limit: float) -> list[Pair]:
     """Best first, with a relative error of at most `limit`, or more where a tensor is quantised."""
     ours, candidates = _profiles(a, left), []
     for size, profiles in (_profiles(b, right) if ours else {}).items():
@@ -46,7 +46,7 @@ def value_pairs(a: Side, b: Side, left: list[Ref], right: list[Ref], limit: floa
     return [(mine, theirs) for *_, mine, theirs in sorted(candidates)]
 
 
-def _profiles(side: Side, refs: list[Ref]) -> dict[int, list[Profile]]:
+def _profiles(side: Side, refs: list[TensorId]) -> dict[int, list[Profile]]:
     profiles = defaultdict(list)
     for place, ref in enumerate(refs):
         values = side.values(ref)

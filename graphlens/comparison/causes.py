@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import element_text
 from .changes import same_inputs
 from .difference import Difference
 from .measures import Measures
 
 
-def causes(measures: Measures, ref: Ref) -> Iterator[str]:
+def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
     matching = measures.matching
     a, b = matching.a, matching.b
     if ref in measures.inserted:
@@ -32,7 +32,7 @@ def causes(measures: Measures, ref: Ref) -> Iterator[str]:
         yield "it reads other tensors than in a"
 
 
-def missing_step(measures: Measures, ref: Ref) -> str | None:
+def missing_step(measures: Measures, ref: TensorId) -> str | None:
     """Where a's node reads the result of a step that b lacks, and that makes a difference, a sentence about it."""
     matching = measures.matching
     a, b, partners, classes = matching.a, matching.b, matching.partners, matching.classes

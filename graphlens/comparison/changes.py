@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ..graph.grouping import grouped
-from ..graph.records import Node, Ref
+from ..graph.records import Node, TensorId
 from .matching import Matching
 
 
@@ -42,7 +42,7 @@ def same_inputs(matching: Matching, mine: Node, theirs: Node) -> bool:
     """Whether each slot reads the corresponding tensor, one computed the same way, or an equal constant."""
     a, b, classes = matching.a, matching.b, matching.classes
 
-    def corresponds(left: Ref | None, right: Ref | None) -> bool:
+    def corresponds(left: TensorId | None, right: TensorId | None) -> bool:
         if left is None or right is None or matching.partners[0].get(left) == right:
             return bool(left) == bool(right)
         if a.node(left).kind == b.node(right).kind == "constant":
@@ -60,7 +60,7 @@ def output_map(matching: Matching) -> list[tuple[int | None, int | None]]:
     free = {at: use.source for at, use in enumerate(matching.b.network.main.outputs)}
     found: dict[int, int | None] = dict.fromkeys(mine)
 
-    def pair_by(labels_a: Mapping[Ref, object], labels_b: Mapping[Ref, object]) -> None:
+    def pair_by(labels_a: Mapping[TensorId, object], labels_b: Mapping[TensorId, object]) -> None:
         places = grouped(free, lambda at: (ref := free[at]) and labels_b.get(ref))
         for at, ref in mine.items():
             if found[at] is None and ref and ref in labels_a and (options := places.get(labels_a[ref])):

@@ -41,7 +41,11 @@ def compared(
     if run:
         if right.run and not left.run:
             left = _run_like(left, right, runtimes[0], pythons[0])
-        left = left if left.run else Side(left.model, left.model.run(RunArguments(inputs, dims=dims), runtimes[0], pythons[0]))
+        left = (
+            left
+            if left.run
+            else Side(left.model, left.model.run(RunArguments(inputs, dims=dims), runtimes[0], pythons[0]))
+        )
         right = right if right.run else _run_like(right, left, runtimes[1], pythons[1])
     elif bool(left.run) != bool(right.run):
         raise GraphLensError(
@@ -69,7 +73,7 @@ def _run_like(side: Side, other: Side, runtime: RuntimeLike, python: Python) -> 
             f"{side.network.label}: cannot tell which input of {other.network.label} is {listed(map(repr, lone))}. "
             "Run each model yourself, and compare the runs."
         )
-    fed = [ref for ref in side.network.input_positions if partners.get(ref) in other.run._store.values]
+    fed = [ref for ref in side.network.input_positions if partners.get(ref) in other.run.store.values]
     feeds = {ref: _converted(other.run.dequantized(partners[ref]), side.network.slot(ref)) for ref in fed}
     return Side(side.model, side.model.run(RunArguments(feeds), runtime, python))
 

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from ..graph.grouping import grouped
 from ..graph.network import Network
 from ..graph.reach import reached
-from ..graph.records import Graph, Node, Ref
+from ..graph.records import Graph, Node, TensorId
 
 
 class Flow:
-    def __init__(self, network: Network, computed: Iterable[Ref]) -> None:
+    def __init__(self, network: Network, computed: Iterable[TensorId]) -> None:
         """`computed` holds the tensors that a run has values for."""
         self._network = network
         self.calls = _sole_calls(network, computed)
         """The function of each node that is its only caller."""
-        self.origin: dict[Ref, Ref] = {}
+        self.origin: dict[TensorId, TensorId] = {}
         """For such a function's parameters and such a call's results, the tensor that they are."""
         for node, function in self.calls.items():
             self._join(network.nodes[node], function)
@@ -29,7 +29,7 @@ class Flow:
             if self._is_fixed(each):
                 self.fixed.add(each.id)
 
-    def sources(self, ref: Ref) -> list[Ref]:
+    def sources(self, ref: TensorId) -> list[TensorId]:
         return [self.origin[ref]] if ref in self.origin else self._network.needs(self._network.nodes[ref[0]])
 
     def _join(self, call: Node, function: Graph) -> None:
@@ -61,7 +61,7 @@ class Flow:
         return reads_fixed and not node.bodies and not self._network.op_info(node).random
 
 
-def _sole_calls(network: Network, computed: Iterable[Ref]) -> dict[int, Graph]:
+def _sole_calls(network: Network, computed: Iterable[TensorId]) -> dict[int, Graph]:
     """Only callers that ran or that lead to an output count, since a SavedModel has others for its other signatures."""
     if all(graph.role != "function" for graph in network.graphs):
         return {}

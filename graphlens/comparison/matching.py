@@ -11,7 +11,7 @@ import numpy as np
 
 from ..graph.bulk import in_bulk
 from ..graph.reach import reached
-from ..graph.records import Node, Ref
+from ..graph.records import Node, TensorId
 from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
@@ -31,12 +31,12 @@ class Matching:
 
     def __init__(self, a: Side, b: Side) -> None:
         self.a, self.b = self._sides = a, b
-        self.loose = a.model.format != b.model.format
+        self.loose = a.model.format.name != b.model.format.name
         self.inputs_by_position = False
         self.how: dict[Pair, str] = {}
-        self.partners: tuple[dict[Ref, Ref], dict[Ref, Ref]] = ({}, {})
-        self.classes: tuple[dict[Ref, int], dict[Ref, int]] = ({}, {})
-        self.unfused: dict[Ref, Pair] = {}
+        self.partners: tuple[dict[TensorId, TensorId], dict[TensorId, TensorId]] = ({}, {})
+        self.classes: tuple[dict[TensorId, int], dict[TensorId, int]] = ({}, {})
+        self.unfused: dict[TensorId, Pair] = {}
         """By b's tensor of a pair that ends a fused chain, the results of the nodes with which that starts."""
         self._numbers = count()
         self._frontier = Frontier(self._sides, self.loose)
@@ -44,7 +44,7 @@ class Matching:
         self._to_trace: deque[Pair] = deque()
         self._skippable: tuple[deque[tuple[int, Node]], deque[tuple[int, Node]]] = (deque(), deque())
         self._doubted: set[Pair] = set()
-        self._skips: dict[tuple[int, Ref], int] = {}
+        self._skips: dict[tuple[int, TensorId], int] = {}
 
     def match_inputs(self) -> None:
         a, b = self._sides
@@ -79,11 +79,11 @@ class Matching:
             pass
         self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
 
-    def is_loose(self, left: Ref, right: Ref) -> bool:
+    def is_loose(self, left: TensorId, right: TensorId) -> bool:
         """Whether the two may well differ in layout."""
         return self.loose or self.how.get((left, right)) == "value"
 
-    def value_in_a(self, right: Ref, number: int, *, like: np.ndarray) -> Value:
+    def value_in_a(self, right: TensorId, number: int, *, like: np.ndarray) -> Value:
         """One of the values of a tensor's counterpart, in the layout of `like`. None if there is no such array."""
         left = self.partners[1].get(right)
         values = (left and self.a.values(left)) or []
@@ -97,7 +97,7 @@ class Matching:
             if left not in self.partners[0] and right not in self.partners[1]:
                 self._pair(left, right, how, next(self._numbers))
 
-    def _pair(self, left: Ref, right: Ref, how: str, number: int) -> None:
+    def _pair(self, left: TensorId, right: TensorId, how: str, number: int) -> None:
         self.how[left, right] = how
         self.partners[0][left], self.partners[1][right] = right, left
         self._to_trace.append((left, right))
@@ -113,18 +113,18 @@ class Matching:
             ports = zip(bodies[0][role].inputs, bodies[1][role].inputs, strict=False)
             self._accept(((x.source, y.source) for x, y in ports if x.source and y.source), "structure")
 
-    def _classify(self, which: int, ref: Ref, number: int) -> None:
+    def _classify(self, which: int, ref: TensorId, number: int) -> None:
         """The class goes with the tensor into a function, and out of it."""
         side, taken = self._sides[which], self.partners[which]
 
-        def aliases(ref: Ref) -> list[Ref]:
+        def aliases(ref: TensorId) -> list[TensorId]:
             return [alias for alias in side.flow.aliases.get(ref, ()) if alias not in taken]
 
         for same in sorted(reached([ref], aliases)) if ref in side.flow.aliases else [ref]:
             self.classes[which][same] = number
             self._waking.extend((which, side.network.nodes[node]) for node in side.network.consumers(same))
 
-    def _free(self, left: Iterable[Ref], right: Iterable[Ref]) -> tuple[list[Ref], list[Ref]]:
+    def _free(self, left: Iterable[TensorId], right: Iterable[TensorId]) -> tuple[list[TensorId], list[TensorId]]:
         mine, theirs = self.partners
         return [ref for ref in left if ref not in mine], [ref for ref in right if ref not in theirs]
 
@@ -215,7 +215,7 @@ class Matching:
                 return True
         return False
 
-    def _by_value(self, free: tuple[list[Ref], list[Ref]], limit: float) -> None:
+    def _by_value(self, free: tuple[list[TensorId], list[TensorId]], limit: float) -> None:
         if self.a.run and self.b.run and all(free):
             self._accept(value_pairs(self.a, self.b, *free, limit), "value")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..values.store import LEFT_OUT
 from .changes import output_map
 from .difference import Difference, default_rtol, difference
@@ -16,7 +16,7 @@ from .side import Side
 class Output(NamedTuple):
     position_a: int
     position_b: int
-    ref: Ref
+    ref: TensorId
     measured: Difference
 
 
@@ -26,7 +26,7 @@ class Measures:
     def __init__(self, matching: Matching, rtol: float | None, atol: float | None) -> None:
         self.matching, self._a, self._b = matching, matching.a, matching.b
         assert self._b.run
-        self._store, self._rtol, self._atol = self._b.run._store, rtol, atol
+        self._store, self._rtol, self._atol = self._b.run.store, rtol, atol
         self._rtols = _default_rtols(self._a, matching.loose), _default_rtols(self._b, matching.loose)
         self._is_broken = bool(self._store.failures or self._b.network.unbound())
         self.inserted = dict(self._insertions())
@@ -47,7 +47,7 @@ class Measures:
         counts = (len(side.network.main.outputs) for side in (self._a, self._b))
         return any(count and not unseen for count, unseen in zip(counts, self.unseen, strict=True))
 
-    def between(self, left: Ref, right: Ref) -> Difference | None:
+    def between(self, left: TensorId, right: TensorId) -> Difference | None:
         mine, theirs = self._a.values(left), self._b.values(right)
         if mine is not None and theirs is not None:
             rtol = max(self._rtols[0][left], self._rtols[1][right]) if self._rtol is None else self._rtol
@@ -56,7 +56,7 @@ class Measures:
             return Difference.total(f"no value: {reason}")
         return None
 
-    def _insertions(self) -> Iterator[tuple[Ref, Ref]]:
+    def _insertions(self) -> Iterator[tuple[TensorId, TensorId]]:
         a, b, partners, classes = self._a, self._b, self.matching.partners, self.matching.classes
         for left, right in self.matching.how:
             mine, theirs = a.node(left), b.node(right)
@@ -91,7 +91,7 @@ class Measures:
         if measured:
             yield Output(at, to, right, measured)
 
-    def _has_namesake(self, which: int, ref: Ref) -> bool:
+    def _has_namesake(self, which: int, ref: TensorId) -> bool:
         if (partner := self.matching.partners[which].get(ref)) is None:
             return False
         pair = (partner, ref) if which else (ref, partner)
@@ -103,9 +103,9 @@ class Measures:
         return [at for at, use in outputs if not (at in seen or (use.source and self._has_namesake(which, use.source)))]
 
 
-def _default_rtols(side: Side, across_formats: bool) -> dict[Ref, float]:
+def _default_rtols(side: Side, across_formats: bool) -> dict[TensorId, float]:
     """A float is no more exact than the coarsest float or quantised value that went into it."""
-    rtols, carried = {}, dict[Ref, float]()
+    rtols, carried = {}, dict[TensorId, float]()
     for node in side.flow.nodes:
         for ref in node.refs:
             upstream = max((carried.get(source, 0) for source in side.flow.sources(ref)), default=0)

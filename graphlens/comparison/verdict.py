@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from html import escape
 
+from ..errors import Advice, Audience
 from ..graph.text import counted, listed, printable, shortened
 from .blame import Blame
 from .changes import changes, output_map, unmatched
@@ -13,21 +14,26 @@ from .matching import Matching
 from .plot import error_plot
 
 _KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.
+_RUN_THEM = Advice("For values, pass run=True or inputs.", "For values, pass --run or --inputs.")
 
 
 class Verdict:
     def __init__(self, matching: Matching, blame: Blame | None, warnings: list[str]) -> None:
         self._matching, self._blame = matching, blame
-        a, b = (side.network.label + (f" on {side.run.store.runtime}" if side.run else "") for side in (matching.a, matching.b))
+        a, b = (
+            side.network.label + (f" on {side.run.store.runtime}" if side.run else "")
+            for side in (matching.a, matching.b)
+        )
         self._headline = printable(f"a: {a}, b: {b}")
         found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure())]
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
-    def text(self) -> str:
-        return "\n".join([self._headline, self._tally(), *self.findings])
+    def text(self, audience: Audience = "python") -> str:
+        advice = [] if self._blame else [_RUN_THEM.worded(audience)]
+        return "\n".join([self._headline, self._tally(), *self.findings, *advice])
 
     def html(self) -> str:
-        lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in (self._tally(), *self.findings))
+        lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in self.text().split("\n")[1:])
         plot = self._plot(self._blame) if self._blame and self._blame.measures.results else ""
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self._headline)}</b>{lines}{plot}</div>'
 
@@ -44,7 +50,7 @@ class Verdict:
     def _structure(self) -> Iterator[str]:
         counts = Counter(change.kind for change in changes(self._matching))
         kinds = listed(f"{count:,} {kind}" for kind, count in counts.items())
-        yield f"Structure: {kinds or 'no difference'}. For values, pass run=True or inputs."
+        yield f"Structure: {kinds or 'no difference'}."
 
     def _values(self, blame: Blame) -> Iterator[str]:
         network, measures = self._matching.b.network, blame.measures

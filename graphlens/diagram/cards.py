@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..hierarchy.tree import Group
 from .overlay import Heat
 
@@ -16,7 +16,7 @@ LinkStyle = Literal["data", "undecided", "captured", "control"]
 class Cell:
     """An output slot. With `more` set it stands for that many slots, of which `ref` is the first."""
 
-    ref: Ref
+    ref: TensorId
     number: str = ""
     name: str = ""
     type: str = ""
@@ -33,7 +33,7 @@ class Row:
     kind: Literal["weight", "stub", "fault", "body", "note"]
     text: str
     detail: str = ""
-    ref: Ref | None = None
+    ref: TensorId | None = None
     group: Group | None = None
     flagged: bool = False
 
@@ -52,7 +52,7 @@ class Card:
     within: Group | None
     tooltip: str = ""
     group: Group | None = None
-    ref: Ref | None = None
+    ref: TensorId | None = None
     """What a click outside the cells and rows picks."""
     operands: list[int] = field(default_factory=list)
     """The inputs that get a numbered port."""
@@ -62,7 +62,7 @@ class Card:
     heat: float | None = None
 
     @property
-    def refs(self) -> list[Ref]:
+    def refs(self) -> list[TensorId]:
         """The tensors that this card shows itself. Those that a stub only points to are left out."""
         weights = (row.ref for row in self.rows if row.kind == "weight" and row.ref)
         return [*(cell.ref for cell in self.cells if not cell.more), *weights]
@@ -74,7 +74,7 @@ class Link:
 
     tail: Card
     head: Card
-    ref: Ref | None
+    ref: TensorId | None
     operand: int | None = None
     style: LinkStyle = "data"
 
@@ -90,6 +90,6 @@ class Scene:
     narrow: bool = False
     """Whether so many cards stand side by side that each should trade width for height."""
 
-    def shows(self, ref: Ref) -> bool:
+    def shows(self, ref: TensorId) -> bool:
         """Return whether the tensor has a cell or a weight row in this picture."""
         return any(ref in card.refs for card in self.cards)

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import graphviz
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import element_text, printable, shortened
 from ..hierarchy.tree import Group
 from . import palette
@@ -139,7 +139,7 @@ class Dot:
         self.graph.edge(tail, head, id=self._id(link), **_LINK_LOOK[link.style])
 
 
-def _port(ref: Ref) -> str:
+def _port(ref: TensorId) -> str:
     return f"o{ref[0]}_{ref[1]}"
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..errors import GraphLensError, UnknownName
 from ..graph.network import Network
-from ..graph.records import Ref, TensorLike
+from ..graph.records import TensorId, TensorLike
 from ..graph.text import listed
 from ..graph.types import Value
 from ..hierarchy.tree import MAX_CHILDREN, Group, GroupTree
@@ -37,7 +37,7 @@ class Picture(NamedTuple):
 class Drawing:
     """Draws one model, and caches its group trees. `constant` reads the small constants that cards spell out."""
 
-    def __init__(self, network: Network, constant: Callable[[Ref], Value]) -> None:
+    def __init__(self, network: Network, constant: Callable[[TensorId], Value]) -> None:
         self._network, self._constant = network, constant
         self._tree = cache(lambda shapes: GroupTree(network, shapes=shapes))
 
@@ -63,11 +63,11 @@ class Drawing:
             view = reduce(View.enter, groups, view) if groups else self.reveal(view, self._tensor(view.tree, item))
         return view
 
-    def around(self, tree: GroupTree, refs: list[Ref], radius: int) -> View:
+    def around(self, tree: GroupTree, refs: list[TensorId], radius: int) -> View:
         """Return a view of the nodes within `radius` steps of the tensors, with shape arithmetic if they need it."""
         return View.around(self._showing(tree, refs), refs, radius)
 
-    def reveal(self, view: View, ref: Ref) -> View:
+    def reveal(self, view: View, ref: TensorId) -> View:
         """Return `view`, opened far enough to show the tensor, with shape arithmetic if it needs it."""
         return self.with_shapes(view, self._showing(view.tree, [ref]).shapes).reveal(ref)
 
@@ -99,10 +99,10 @@ class Drawing:
                     raise
                 view, quick = coarser or view, True
 
-    def _showing(self, tree: GroupTree, refs: list[Ref]) -> GroupTree:
+    def _showing(self, tree: GroupTree, refs: list[TensorId]) -> GroupTree:
         """Return `tree` or, if that hides one of the tensors, the tree with shape arithmetic."""
 
-        def hidden(ref: Ref) -> bool:
+        def hidden(ref: TensorId) -> bool:
             if tree.inlined.get(ref[0]) == "constant":
                 return all(node in tree.inlined for node in self._network.consumers(ref))
             return ref[0] in tree.inlined
@@ -122,7 +122,7 @@ class Drawing:
         outermost = {group.graph: group for group in reversed(list(found))}
         return [*outermost.values(), *bodies]
 
-    def _tensor(self, tree: GroupTree, item: Any) -> Ref:
+    def _tensor(self, tree: GroupTree, item: Any) -> TensorId:
         with suppress(UnknownName):
             return self._network.ref(item)
         scopes = listed(repr("/".join(group.scope)) for group in tree.groups if group.kind == "scope") or "none"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from ..errors import GraphLensError
 from ..graph.network import Network
-from ..graph.records import Ref, Shape
+from ..graph.records import Shape, TensorId
 from ..graph.text import element_text, ending, shortened
 from ..graph.types import Value
 
@@ -18,19 +18,6 @@ _SHORT_DTYPES = {
     "bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c", "object": "str", "sequence": "seq",
 }  # fmt: skip
 _KERNEL_PREFIX = re.compile(r"^(tvmgen_[^_]+_)?fused?_(?=.)")
-_CATEGORIES = {
-    "control": "^(if|loop|scan|while|switch|merge|enter|exit|nextiteration|.*call|_?foreach|_cachedop)$",
-    "layer": "conv(?!ert)|matmul|gemm|dense|fully|lstm|gru|rnn|attention|einsum|embedding",
-    "activation": "relu|softmax|sigmoid|tanh|gelu|elu$|erf|swish|logistic|activation|clip|softplus",
-    "summary": "norm|pool|reduce|mean|argm|topk",
-    "layout": "shape|transpose|concat|split|slice|squeeze|gather|scatter|flatten|pad|tile|expand(?!ed)|pack|cast|"
-    "identity|resize|quant|__nop|layout",
-}
-
-
-def category(op: str) -> str:
-    """Return the colour category of an operator, guessed from its name. It affects only how a card looks."""
-    return next((name for name, pattern in _CATEGORIES.items() if re.search(pattern, op.lower())), "arithmetic")
 
 
 def op_label(op: str) -> str:
@@ -56,7 +43,7 @@ def type_label(dtype: str | None, shape: Shape | None) -> str:
     return shortened(f"{text}[{','.join(map(str, dims))}]", 40)
 
 
-def value_label(network: Network, constant: Callable[[Ref], Value], ref: Ref) -> str:
+def value_label(network: Network, constant: Callable[[TensorId], Value], ref: TensorId) -> str:
     """Return the value of a small constant as text, or an empty string for any other tensor."""
     shape = network.slot(ref).shape
     if network.nodes[ref[0]].kind != "constant" or shape is None or len(shape) > 1:

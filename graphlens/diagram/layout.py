@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 
 TIME_LIMIT = 5.0
 
@@ -24,7 +24,6 @@ class LayoutTimeout(GraphLensError):
     """Graphviz did not finish within its time limit."""
 
 
-
 def render(source: str, format: str, time_limit: float) -> bytes:
     """Lay out DOT source and return it in a Graphviz output format. Raises LayoutTimeout after `time_limit` seconds."""
     if dot := shutil.which("dot"):
@@ -36,7 +35,9 @@ def render(source: str, format: str, time_limit: float) -> bytes:
     try:
         result = subprocess.run(command, input=source.encode(), capture_output=True, timeout=time_limit, check=False)
     except subprocess.TimeoutExpired:
-        raise LayoutTimeout(f"Graphviz did not finish in {time_limit:g} s. Draw a smaller part, with focus=.") from None
+        raise LayoutTimeout(
+            f"Graphviz did not finish in {time_limit:g} s.", Advice.option("focus", "Draw a smaller part, with {}.")
+        ) from None
     if result.returncode or not result.stdout:
         complaint = result.stderr.decode(errors="replace").strip().splitlines()[-3:]
         raise GraphLensError(f"Graphviz failed: {' '.join(complaint)} {'' if dot else _INSTALL}".strip())

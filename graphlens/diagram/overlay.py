@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..graph.records import Ref, Type
+from ..graph.records import TensorId, Type
 
-Types = Callable[[Ref], Type]
+Types = Callable[[TensorId], Type]
 
 HEAT_STEPS = 5
 
@@ -19,7 +19,7 @@ class Heat:
     """A number for each tensor. The larger its magnitude the worse, and infinity is worst of all."""
 
     title: str
-    values: Mapping[Ref, float]
+    values: Mapping[TensorId, float]
 
     @cached_property
     def bounds(self) -> list[float]:
@@ -41,5 +41,5 @@ class Overlay:
     """What a picture adds to the file's facts: types from a run, tensors with a naming problem, and colours."""
 
     types: Types | None = None
-    flagged: Collection[Ref] = ()
+    flagged: Collection[TensorId] = ()
     heat: Heat | None = None

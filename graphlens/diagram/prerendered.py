@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import printable
 from .drawing import Drawing
 from .overlay import Overlay
@@ -21,19 +21,19 @@ class PrerenderedViews(NamedTuple):
 
     pictures: dict[int, dict[str, Any]]
     """By group, or by a negative number for a neighbourhood, its `svg` and the `crumbs` that lead to it."""
-    shown_in: dict[Ref, int]
+    shown_in: dict[TensorId, int]
     """The innermost picture that shows each tensor."""
     is_complete: bool
 
 
-def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[Ref]) -> PrerenderedViews:
+def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable[TensorId]) -> PrerenderedViews:
     """Draw up to `limit` groups, outer ones first, so that the limit costs only detail.
 
     A `featured` tensor that none of them shows gets an extra picture of its neighbourhood.
     """
     tree = drawing.tree()
     pictures: dict[int, dict[str, Any]] = {}
-    shown_in: dict[Ref, int] = {}
+    shown_in: dict[TensorId, int] = {}
     pending = deque([tree.root])
     while pending and len(pictures) < limit:
         if (group := pending.popleft()).id in pictures:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from ..graph.network import positions
-from ..graph.operators import order_matters
-from ..graph.records import Graph, Node, Ref, Use
+from ..graph.records import Graph, Node, TensorId, Use
 from ..graph.text import counted, listed, shortened
 from ..graph.types import Value
 from ..hierarchy.tree import Group
@@ -28,14 +27,14 @@ _SIDE_BY_SIDE = 5
 class SceneBuilder:
     """Builds the scene of one view. Use each builder once."""
 
-    def __init__(self, view: View, constant: Callable[[Ref], Value], overlay: Overlay) -> None:
+    def __init__(self, view: View, constant: Callable[[TensorId], Value], overlay: Overlay) -> None:
         self._view, self._constant, self._overlay = view, constant, overlay
         self._tree, self._network = view.tree, view.tree.network
         self._positions = cache(lambda graph: positions(self._network.graphs[graph].outputs))
         self._cards: dict[Box, Card] = {}
         self._results: list[Card] = []
         self._links: list[Link] = []
-        self._outputs: dict[str, dict[Ref, None]] = {}
+        self._outputs: dict[str, dict[TensorId, None]] = {}
 
     def build(self) -> Scene:
         """Make a card for each box of the view, link the cards, and replace long links by stubs."""
@@ -64,7 +63,7 @@ class SceneBuilder:
         card = Card(f"n{number}", "source", labels.op_label(node.op), "", within, node.title)
         card.ref = next(iter(node.refs), None)
         if node.kind == "op":
-            card.category = "control" if node.bodies else labels.category(node.op)
+            card.category = "control" if node.bodies else self._network.op_info(node).family
             name = labels.name_label(node.name, self._scope(card))
             says_more = node.name and name != card.title and not (card.ref and network.slot(card.ref).name == node.name)
             card.subtitle = name if says_more else ""
@@ -89,12 +88,12 @@ class SceneBuilder:
         self._outputs[card.id] = dict.fromkeys(contents.outputs)
         return card
 
-    def _inside(self, group: Group, ref: Ref) -> bool:
+    def _inside(self, group: Group, ref: TensorId) -> bool:
         nodes = self._network.consumers(ref) if ref[0] in self._tree.inlined else ref[:1]
         return any(self._tree.holds(group, node) for node in nodes)
 
     def _wire_node(self, node: Node, card: Card) -> None:
-        numbered = len(node.inputs) > 1 and order_matters(node.op)
+        numbered = len(node.inputs) > 1 and not self._network.op_info(node).commutative
         for slot, use in node.inputs.items():
             self._connect(use, card, slot if numbered else None)
         bodies = [self._tree.graphs[body] for body in node.bodies]
@@ -110,13 +109,13 @@ class SceneBuilder:
         self._wire_control_inputs(node, card)
 
     def _wire_control_inputs(self, node: Node, card: Card) -> None:
-        drawn = [earlier for earlier in node.after if earlier not in self._tree.inlined]
+        drawn = [earlier for earlier in node.control_inputs if earlier not in self._tree.inlined]
         for tail in dict.fromkeys(filter(None, map(self._card_of, drawn))):
             self._links.append(Link(tail, card, None, style="control"))
         for earlier in drawn:
             if not self._card_of(earlier):
                 card.rows.append(Row("stub", f"after {labels.name_label(self._network.nodes[earlier].name, ())}"))
-        if reads := len(node.after) - len(drawn):
+        if reads := len(node.control_inputs) - len(drawn):
             card.rows.append(Row("note", f"after {counted(reads, 'variable read')}"))
 
     def _connect(self, use: Use, card: Card, operand: int | None) -> None:
@@ -129,19 +128,19 @@ class SceneBuilder:
             for ref in use.possible_sources:
                 self._link(ref, card, operand, "data" if use.source else "undecided")
 
-    def _link(self, ref: Ref, head: Card, operand: int | None, style: LinkStyle) -> None:
+    def _link(self, ref: TensorId, head: Card, operand: int | None, style: LinkStyle) -> None:
         if (tail := self._card_of(ref[0])) is None:
             self._stub(ref, head, operand, "maybe from" if style == "undecided" else "from")
         elif tail is not head:
             self._outputs[tail.id][ref] = None
             self._links.append(Link(tail, head, ref, operand, style))
 
-    def _stub(self, ref: Ref | None, card: Card, operand: int | None, word: str = "from") -> None:
+    def _stub(self, ref: TensorId | None, card: Card, operand: int | None, word: str = "from") -> None:
         assert ref
         name = labels.name_label(self._network.key(ref), self._scope(card))
         card.rows.append(Row("stub", f"{_numbered(operand)}{word} {name}", ref=ref))
 
-    def _weight_row(self, ref: Ref, card: Card, operand: int | None) -> Row:
+    def _weight_row(self, ref: TensorId, card: Card, operand: int | None) -> Row:
         network, kind = self._network, self._tree.inlined[ref[0]]
         name = labels.name_label(network.slot(ref).name, self._scope(card))
         detail = self._type(ref)
@@ -187,7 +186,7 @@ class SceneBuilder:
             rows = [row for at, row in enumerate(card.rows) if at < _MAX_ROWS or row.ref == pinned is not None]
             card.rows = [*rows, Row("note", f"and {len(card.rows) - len(rows):,} more")]
 
-    def _cell(self, ref: Ref, card: Card) -> Cell:
+    def _cell(self, ref: TensorId, card: Card) -> Cell:
         network, overlay = self._network, self._overlay
         name = labels.name_label(network.slot(ref).name, card.group.scope if card.group else self._scope(card))
         cell = Cell(ref, str(ref[1]), name, self._type(ref), flagged=ref in overlay.flagged)
@@ -216,7 +215,7 @@ class SceneBuilder:
     def _scope(self, card: Card) -> tuple[str, ...]:
         return card.within.scope if card.within else ()
 
-    def _type(self, ref: Ref) -> str:
+    def _type(self, ref: TensorId) -> str:
         return labels.type_label(*(self._overlay.types(ref) if self._overlay.types else self._network.slot(ref).type))
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import printable, ref_text
 from ..hierarchy.tree import Group
 from .cards import Card, Cell, Link, Row
@@ -39,7 +39,7 @@ def annotated(svg: bytes, parts: dict[str, SceneItem], network: Network) -> str:
 
 
 def _mark(element: Element, part: SceneItem, network: Network) -> None:
-    def picks(kind: str, ref: Ref, with_key: bool = True) -> None:
+    def picks(kind: str, ref: TensorId, with_key: bool = True) -> None:
         key = network.key(ref)
         element.attrib |= {"class": kind, "data-ref": ref_text(ref)}
         if with_key:

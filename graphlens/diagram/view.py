@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..hierarchy.tree import OPENED_WHOLE, Group, GroupTree
 
 MAX_BOXES = 160
@@ -27,7 +27,7 @@ class View:
     """The open groups, in the order in which they were opened."""
     near: tuple[int, ...] = ()
     """If set, exactly these nodes are shown, with no groups."""
-    pinned: Ref | None = None
+    pinned: TensorId | None = None
     """A tensor that a crowded card must not leave out."""
 
     @classmethod
@@ -64,7 +64,7 @@ class View:
         return view
 
     @classmethod
-    def around(cls, tree: GroupTree, refs: list[Ref], radius: int) -> View:
+    def around(cls, tree: GroupTree, refs: list[TensorId], radius: int) -> View:
         """Return a view of the tensors' producers, and of the nodes within `radius` steps before and after them."""
         network = tree.network
         centre = [node for node, _ in refs if node not in tree.inlined]
@@ -115,7 +115,7 @@ class View:
         """Fold a group and all that is open inside it."""
         return replace(self, opened=tuple(other for other in self.opened if group not in other.path))
 
-    def reveal(self, ref: Ref) -> View:
+    def reveal(self, ref: TensorId) -> View:
         """Open just enough to show a tensor. A constant shows in the first node that reads it."""
         tree = self.tree
         node = next(node for node in (ref[0], *tree.network.consumers(ref)) if node in tree.group_of)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..errors import Advice
 from ..files.content import Content
 from ..graph.records import TensorId
 
@@ -49,7 +50,7 @@ class Backend:
     """The module whose `run(program, options, job)` drives the runtime. See execution/job.py."""
     package: str
     """What the worker imports."""
-    install: str
+    install: Advice | str
     """What to tell a user who lacks it."""
     options: type | None = None
     """A frozen dataclass whose fields are the options of `gl.Runtime`, with their types and defaults."""

@@ -76,7 +76,9 @@ class RunArguments:
         if not isinstance(self.dims, Mapping | None):
             raise GraphLensError(f"{label}: dims is a dict of sizes by symbol, not {self.dims!r}.")
         if not isinstance(self.overrides, Mapping | None):
-            raise GraphLensError(f"{label}: overrides is a dict of values by tensor, not {type(self.overrides).__name__}.")
+            raise GraphLensError(
+                f"{label}: overrides is a dict of values by tensor, not {type(self.overrides).__name__}."
+            )
 
 
 class RuntimeRefused(GraphLensError):
@@ -100,7 +102,11 @@ def capture(
     overrides = given_overrides(network, arguments.overrides or {})
     generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
     store = Store()
-    store.generated, store.overridden, store.notes = [*arguments.generated, *generated], list(overrides), list(engine.notes)
+    store.generated, store.overridden, store.notes = (
+        [*arguments.generated, *generated],
+        list(overrides),
+        list(engine.notes),
+    )
     try:
         feeds = {tensor: store.add(tensor, value) for tensor, value in sorted((given | generated | overrides).items())}
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
@@ -169,7 +175,9 @@ class _Exchange:
             self._receive(message)
         code, last_words = worker.process.last_words()
         died = f"the {self._title} worker stopped early (exit code {code})"
-        raise RuntimeRefused(f"{self._label}: {died}.\n{last_words}\nMemory or disk may have run out.", _KEEP_LESS, died)
+        raise RuntimeRefused(
+            f"{self._label}: {died}.\n{last_words}\nMemory or disk may have run out.", _KEEP_LESS, died
+        )
 
     def require_finished(self, ending: protocol.Ending) -> None:
         match ending:
@@ -179,7 +187,9 @@ class _Exchange:
                 message, generated = printable(message).rstrip("."), self._store.generated
                 problem = f"{self._label}: {self._title} cannot run it: {message}."
                 raise RuntimeRefused(
-                    problem + " The inputs were generated." * bool(generated), GIVE_INPUTS if generated else None, message
+                    problem + " The inputs were generated." * bool(generated),
+                    GIVE_INPUTS if generated else None,
+                    message,
                 )
             case protocol.DiskLimitReached(limit):
                 raise GraphLensError(f"{self._label}: its values take more than {limit:,} bytes of disk.", _KEEP_LESS)

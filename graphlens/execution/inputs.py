@@ -9,15 +9,14 @@ import numpy as np
 
 from ..errors import GraphLensError, UnknownName
 from ..graph.network import Network
-from ..graph.records import TensorId, Slot, TensorLike
+from ..graph.records import Slot, TensorId, TensorLike
 from ..graph.text import listed, shape_text, type_text
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
 
 Inputs = Mapping[Any, Any] | Sequence[Any] | None
 
 
-
-def given_inputs(network: Network, inputs: Inputs) -> dict[Ref, Value]:
+def given_inputs(network: Network, inputs: Inputs) -> dict[TensorId, Value]:
     """The user's inputs by tensor. Raises if one is unknown, given twice, or of the wrong dtype or shape."""
     required = network.required_inputs
     if inputs is None:
@@ -31,7 +30,7 @@ def given_inputs(network: Network, inputs: Inputs) -> dict[Ref, Value]:
             f"{network.label}: pass inputs as a dict by name, or as a list of at most {len(required)}. "
             f"The model expects {_expected(network)}."
         )
-    feeds: dict[Ref, Value] = {}
+    feeds: dict[TensorId, Value] = {}
     for ref, value in pairs:
         if ref in feeds:
             raise GraphLensError(f"{network.label}: input {network.key(ref)!r} is given twice, under two names.")
@@ -53,7 +52,7 @@ def given_overrides(network: Network, overrides: Mapping[Any, Any]) -> dict[Tens
     return values
 
 
-def _input_named(network: Network, name: TensorLike) -> Ref:
+def _input_named(network: Network, name: TensorLike) -> TensorId:
     if not isinstance(name, str):
         refs = [network.ref(name)]
     else:

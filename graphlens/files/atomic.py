@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from .paths import expanded
 
 Data = Iterable[bytes] | Callable[[BinaryIO], None]
@@ -33,7 +33,12 @@ def require_free(path: Path, *, overwrite: bool) -> None:
     if not os.path.isdir(path.parent):
         raise GraphLensError(f"{path}: cannot be written, as there is no folder {path.parent}. Create it first.")
     if not overwrite and os.path.lexists(path):
-        raise GraphLensError(f"{path}: exists already. Choose another name, or pass overwrite=True.")
+        advice = Advice(
+            "Choose another name, or pass overwrite=True.",
+            "Choose another name, or pass --overwrite.",
+            "Choose another name.",
+        )
+        raise GraphLensError(f"{path}: exists already.", advice)
 
 
 def write_files(files: Files, *, overwrite: bool, verify: Callable[[Path], None] | None = None) -> None:

@@ -16,7 +16,7 @@ from google.protobuf.message import Error as ProtobufError
 
 from ..errors import GraphLensError, ValueUnavailable
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import shortened
 
 _DAMAGE = (ValueError, EOFError, OSError, ProtobufError, RecursionError, struct.error)
@@ -31,7 +31,7 @@ def reading(label: str, what: str) -> AbstractContextManager[None]:
     )
 
 
-def decoding(network: Network, ref: Ref) -> AbstractContextManager[None]:
+def decoding(network: Network, ref: TensorId) -> AbstractContextManager[None]:
     """Within this context, a failure to decode a constant raises ValueUnavailable, so it costs only that value."""
     return _reported_as(
         lambda cause: ValueUnavailable(f"{network.label}: {network.key(ref)!r} cannot be read: {cause}.")

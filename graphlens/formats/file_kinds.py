@@ -7,7 +7,7 @@ import re
 from .source import Source
 
 _EXPORT = "which graphlens does not read. Export it to ONNX"
-_WEIGHTS = "Load the graph, and pass this file as params= if it is not found by itself"
+_WEIGHTS = "Load the graph, and give this file as its params if it is not found by itself"
 _UNPACK = "Unpack it, and load the model inside"
 _QUOTED = 40
 _SIGNS = {

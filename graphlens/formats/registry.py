@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from ..graph.bulk import in_bulk
 from ..graph.text import listed
 from ..naming.converters import CONVERTERS
@@ -32,7 +32,10 @@ def target_for(format: Format, name: str, label: str) -> Target:
         is_known = name in list(TARGETS)  # A list, since the name may be something that cannot be hashed.
         fault = f"{name} does not read {format.title} models" if is_known else f"there is no target {name!r}"
         choices = listed(usable, len(usable))
-        raise GraphLensError(f"{label}: {fault}. Choose from {choices}, which gl.targets() describes.")
+        advice = Advice(
+            *(f"Choose from {choices}, which {table} describes." for table in ("gl.targets()", "graphlens targets"))
+        )
+        raise GraphLensError(f"{label}: {fault}.", advice)
     return TARGETS[name]
 
 

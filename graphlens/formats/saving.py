@@ -14,7 +14,7 @@ from ..graph.network import Network
 from ..graph.records import Graph, Node, Use
 from ..graph.types import identical
 from . import registry
-from .base import Document, Format
+from .base import Document, Format, Savable
 from .source import Source
 
 
@@ -25,6 +25,10 @@ def save(format: Format, document: Document, path: str | os.PathLike[str], *, ov
     the document itself has no value for is not compared.
     """
     target = destination(path)
+    if not isinstance(document, Savable):
+        raise GraphLensError(
+            f"{target}: not saved, since graphlens reads {format.title} models but does not write them."
+        )
     write_files(document.files(target), overwrite=overwrite, verify=partial(_verify, format, document, target))
 
 
@@ -71,7 +75,7 @@ def _wiring(network: Network) -> list[tuple[list[str], Graph]]:
         inputs = [(slot, sources(use)) for slot, use in node.inputs.items()]
         outputs = [(slot, output.name) for slot, output in node.outputs.items()]
         meaning = node.attrs() if node.kind == "op" else [output.type for output in node.outputs.values()]
-        after = [places[other] for other in node.after]
+        after = [places[other] for other in node.control_inputs]
         return json.dumps([node.kind, node.op, node.name, inputs, outputs, after, meaning], sort_keys=True, default=str)
 
     def description(graph: Graph) -> list[str]:

@@ -8,10 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from ..files.content import Content
 from ..files.paths import expanded
 
+LEAVE_PARAMS_OUT = Advice.option("params", "Leave {} out.")
+LEAVE_SIGNATURE_OUT = Advice.option("signature", "Leave {} out.")
 _HEAD = 4096
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -71,11 +73,11 @@ class Source:
 
     def refuse_params(self, format: str) -> None:
         if self.params:
-            raise GraphLensError(f"{self.label}: {format} models have no separate weights file. Leave params= out.")
+            raise GraphLensError(f"{self.label}: {format} models have no separate weights file.", LEAVE_PARAMS_OUT)
 
     def refuse_signature(self) -> None:
         if self.signature is not None:
-            raise GraphLensError(f"{self.label}: has no signatures. Leave signature= out.")
+            raise GraphLensError(f"{self.label}: has no signatures.", LEAVE_SIGNATURE_OUT)
 
 
 def refuse_lfs_pointer(content: Content) -> None:

@@ -9,9 +9,9 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from ..errors import AmbiguousName, UnknownName
+from ..errors import Advice, AmbiguousName, UnknownName
 from .grouping import grouped
-from .records import Node, Ref, Side, Tensor, TensorLike, Use
+from .records import Node, Side, Tensor, TensorId, TensorLike, Use
 
 if TYPE_CHECKING:
     from .network import Network
@@ -20,6 +20,7 @@ _NUMBER = "(0|[1-9][0-9]{0,17})"
 _EXACT = re.compile(f"(.*)#{_NUMBER}:{_NUMBER}", re.DOTALL)
 _NODE_SLOT = re.compile(f"(.+):{_NUMBER}", re.DOTALL)
 _SUGGESTION_POOL = 5000
+_SEARCH = Advice("Search with model.find(text).", "See graphlens table MODEL.", "Search for a part of it.")
 
 
 class _Namespace:
@@ -27,7 +28,7 @@ class _Namespace:
 
     def __init__(self, nodes: list[Node], ports: Iterable[tuple[str | None, Use]] = ()) -> None:
         self._nodes = nodes
-        self.tensors: dict[str, list[Ref]] = {}
+        self.tensors: dict[str, list[TensorId]] = {}
         for node in nodes:
             for number, slot in node.outputs.items():
                 self.tensors.setdefault(slot.name, []).append((node.id, number))
@@ -40,7 +41,7 @@ class _Namespace:
     def nodes(self) -> dict[str, list[Node]]:
         return grouped(self._nodes, lambda node: node.name)
 
-    def find(self, text: str) -> list[Ref]:
+    def find(self, text: str) -> list[TensorId]:
         refs = self.tensors.get(text, [])
         if ":" in text and (match := _NODE_SLOT.fullmatch(text)):
             nodes, slot = self.nodes.get(match[1], []), int(match[2])
@@ -54,7 +55,7 @@ class Names:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._keys: dict[Ref, str] = {}
+        self._keys: dict[TensorId, str] = {}
         main = network.main
         ports = [(use.name, use) for use in main.outputs]
         aliases = [(use.signature_key, use) for use in main.inputs + main.outputs]
@@ -66,17 +67,17 @@ class Names:
         aliases = [(use.signature_key, use) for graph in graphs for use in graph.inputs + graph.outputs]
         return _Namespace([node for node in self._network.nodes if node.graph != 0], aliases)
 
-    def find(self, text: str) -> list[Ref]:
+    def find(self, text: str) -> list[TensorId]:
         """The tensors that answer in the first step that finds any."""
         if not text:
             return []
         return self._exact(text) or self._main.find(text) or self._others.find(text)
 
-    def everywhere(self, text: str) -> list[Ref]:
+    def everywhere(self, text: str) -> list[TensorId]:
         """The tensors that answer in any step."""
         return [*self._exact(text), *self._main.find(text), *self._others.find(text)] if text else []
 
-    def key(self, ref: Ref) -> str:
+    def key(self, ref: TensorId) -> str:
         node = self._network.nodes[ref[0]]
         name = node.outputs[ref[1]].name
         if name and ":" not in name and self._main.tensors.get(name) == [ref]:  # The common case, without the steps.
@@ -90,7 +91,7 @@ class Names:
             self._keys[ref] = key
         return self._keys[ref]
 
-    def resolve(self, tensor: TensorLike) -> Ref:
+    def resolve(self, tensor: TensorLike) -> TensorId:
         label = self._network.label
         match tensor:
             case str():
@@ -105,7 +106,7 @@ class Names:
                 return int(node), int(slot)
         raise TypeError(f"A tensor is named by a string, (node, slot) or a Tensor, not by {type(tensor).__name__}.")
 
-    def resolve_all(self, tensors: Any) -> list[Ref]:
+    def resolve_all(self, tensors: Any) -> list[TensorId]:
         """One tensor stands for a list of one, so that `only="y"` works."""
         is_pair = isinstance(tensors, tuple) and len(tensors) == 2 and isinstance(tensors[0], Real)
         return list(map(self.resolve, [tensors] if is_pair or isinstance(tensors, str | Tensor) else tensors))
@@ -125,7 +126,7 @@ class Names:
             )
         return named[0].id if named else self.resolve(node)[0]  # type: ignore[arg-type]
 
-    def only(self, text: str, refs: Sequence[Ref]) -> Ref:
+    def only(self, text: str, refs: Sequence[TensorId]) -> TensorId:
         """The one tensor among those that answer to `text`."""
         if len(refs) == 1:
             return refs[0]
@@ -135,8 +136,8 @@ class Names:
             keys = ", ".join(repr(tensor.key) for tensor in tensors)
             raise AmbiguousName(f"{label}: {len(refs)} tensors answer to {text!r}. Use one key of: {keys}.", tensors)
         near = ", ".join(map(repr, self._near(text)))
-        hint = f"Did you mean {near}?" if near else "Search with model.find(text)."
-        raise UnknownName(f"{label}: no tensor answers to {text!r}. {hint}")
+        hint = f"Did you mean {near}?" if near else _SEARCH
+        raise UnknownName(f"{label}: no tensor answers to {text!r}.", hint)
 
     def position(self, name: str, side: Side) -> int:
         """The place of `name` in the main graph's inputs or outputs, or -1."""
@@ -152,7 +153,7 @@ class Names:
             self.only(name, list(refs))
         return found[0][0] if found else -1
 
-    def containing(self, text: str) -> list[Ref]:
+    def containing(self, text: str) -> list[TensorId]:
         """The tensors whose key, name, node name or op holds `text`, in any letter case."""
         text = text.casefold()
         return [
@@ -162,7 +163,7 @@ class Names:
             if text in f"{self.key((node.id, number))}\0{slot.name}\0{node.name}\0{node.op}".casefold()
         ]
 
-    def _exact(self, text: str) -> list[Ref]:
+    def _exact(self, text: str) -> list[TensorId]:
         if "#" in text and (match := _EXACT.fullmatch(text)):
             node, slot = int(match[2]), int(match[3])
             if self._exists(node, slot) and self._network.nodes[node].name == match[1]:

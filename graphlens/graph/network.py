@@ -11,7 +11,7 @@ from typing import Any
 from .names import Names
 from .operators import OpInfo, OpTable
 from .reach import reached
-from .records import Graph, Kind, Node, Ref, Site, Slot, Tensor, TensorLike, Use
+from .records import Graph, Kind, Node, Slot, Tensor, TensorId, TensorLike, Use, UseSite
 
 
 class Network:
@@ -52,14 +52,14 @@ class Network:
     def op_info(self, node: Node) -> OpInfo:
         return self._ops[node.op]
 
-    def slot(self, ref: Ref) -> Slot:
+    def slot(self, ref: TensorId) -> Slot:
         return self.nodes[ref[0]].outputs[ref[1]]
 
-    def use(self, site: Site) -> Use:
+    def use(self, site: UseSite) -> Use:
         uses = self.graphs[site.graph].outputs if site.node is None else self.nodes[site.node].inputs
         return uses[site.number]
 
-    def graph_of(self, ref: Ref) -> Graph:
+    def graph_of(self, ref: TensorId) -> Graph:
         return self.graphs[self.nodes[ref[0]].graph]
 
     def parent(self, graph: Graph) -> Graph | None:
@@ -68,31 +68,31 @@ class Network:
     def nodes_of(self, graph: Graph) -> list[Node]:
         return [self.nodes[node] for node in graph.nodes]
 
-    def refs(self, graph: Graph | None = None) -> list[Ref]:
+    def refs(self, graph: Graph | None = None) -> list[TensorId]:
         nodes = self.nodes if graph is None else self.nodes_of(graph)
         return [(node.id, slot) for node in nodes for slot in node.outputs]
 
-    def first_refs(self, nodes: Iterable[int | None]) -> list[Ref]:
+    def first_refs(self, nodes: Iterable[int | None]) -> list[TensorId]:
         """A tensor to stand for each node that has one."""
         return [ref for node in dict.fromkeys(nodes) if node is not None for ref in self.nodes[node].refs[:1]]
 
-    def uses(self) -> Iterator[tuple[Site, Use]]:
+    def uses(self) -> Iterator[tuple[UseSite, Use]]:
         """Every node input and graph output."""
         for node in self.nodes:
             for slot, use in node.inputs.items():
-                yield Site(node.graph, node.id, slot), use
+                yield UseSite(node.graph, node.id, slot), use
         for graph in self.graphs:
             for position, use in enumerate(graph.outputs):
-                yield Site(graph.id, None, position), use
+                yield UseSite(graph.id, None, position), use
 
-    def unbound(self) -> list[tuple[Site, Use]]:
+    def unbound(self) -> list[tuple[UseSite, Use]]:
         """The uses that have no source. Most models have none, which is quick to see."""
         lists = (*(node.inputs.values() for node in self.nodes), *(graph.outputs for graph in self.graphs))
         if all(use.source for uses in lists for use in uses):
             return []
         return [(site, use) for site, use in self.uses() if use.source is None]
 
-    def describe(self, site: Site) -> str:
+    def describe(self, site: UseSite) -> str:
         if site.node is None:
             return f"output {site.number} of {self.graphs[site.graph].title}"
         return f"input {site.number} of {self.nodes[site.node].title}"
@@ -101,19 +101,19 @@ class Network:
     def names(self) -> Names:
         return Names(self)
 
-    def ref(self, tensor: TensorLike) -> Ref:
+    def ref(self, tensor: TensorLike) -> TensorId:
         return self.names.resolve(tensor)
 
-    def key(self, ref: Ref) -> str:
+    def key(self, ref: TensorId) -> str:
         return self.names.key(ref)
 
-    def tensor(self, ref: Ref, explanation: str = "") -> Tensor:
+    def tensor(self, ref: TensorId, explanation: str = "") -> Tensor:
         slot = self.slot(ref)
         positions = self.output_positions.get(ref, ())
         return Tensor(self.key(ref), *ref, slot.name, slot.dtype, slot.shape, slot.flat_index, positions, explanation)
 
     @cached_property
-    def readers(self) -> dict[Ref, list[Site]]:
+    def readers(self) -> dict[TensorId, list[UseSite]]:
         """Where each tensor is used for certain, graph outputs included."""
         readers = defaultdict(list)
         for site, use in self.uses():
@@ -122,7 +122,7 @@ class Network:
         return dict(readers)
 
     @cached_property
-    def possible_readers(self) -> dict[Ref, list[Site]]:
+    def possible_readers(self) -> dict[TensorId, list[UseSite]]:
         """The undecided uses of which each tensor is a candidate."""
         readers = defaultdict(list)
         for site, use in self.unbound():
@@ -130,19 +130,19 @@ class Network:
                 readers[ref].append(site)
         return dict(readers)
 
-    def undecided_uses(self, refs: Iterable[Ref]) -> list[Site]:
+    def undecided_uses(self, refs: Iterable[TensorId]) -> list[UseSite]:
         return list(dict.fromkeys(site for ref in refs for site in self.possible_readers.get(ref, ())))
 
     @cached_property
-    def dangling(self) -> list[tuple[Site, Use]]:
+    def dangling(self) -> list[tuple[UseSite, Use]]:
         return [(site, use) for site, use in self.unbound() if not use.candidates]
 
-    def consumers(self, ref: Ref) -> tuple[int, ...]:
+    def consumers(self, ref: TensorId) -> tuple[int, ...]:
         return self._consumers.get(ref, ())
 
     @cached_property
-    def _consumers(self) -> dict[Ref, tuple[int, ...]]:
-        found: dict[Ref, list[int]] = {}
+    def _consumers(self) -> dict[TensorId, tuple[int, ...]]:
+        found: dict[TensorId, list[int]] = {}
         for node in self.nodes:
             for use in node.inputs.values():
                 if use.source and node.id not in (readers := found.setdefault(use.source, []))[-1:]:
@@ -150,27 +150,27 @@ class Network:
         return {ref: tuple(readers) for ref, readers in found.items()}
 
     @cached_property
-    def input_positions(self) -> dict[Ref, tuple[int, ...]]:
+    def input_positions(self) -> dict[TensorId, tuple[int, ...]]:
         return positions(self.main.inputs)
 
     @cached_property
-    def required_inputs(self) -> list[Ref]:
+    def required_inputs(self) -> list[TensorId]:
         """The main graph's inputs that have no default."""
         return [ref for ref in self.input_positions if self.nodes[ref[0]].kind == "input"]
 
     @cached_property
-    def output_positions(self) -> dict[Ref, tuple[int, ...]]:
+    def output_positions(self) -> dict[TensorId, tuple[int, ...]]:
         return positions(self.main.outputs)
 
-    def needs(self, node: Node) -> list[Ref]:
+    def needs(self, node: Node) -> list[TensorId]:
         """What a node may read: its inputs, and the outer values that its subgraphs capture."""
-        refs: list[Ref] = []
+        refs: list[TensorId] = []
         for use in node.inputs.values():
             refs += (use.source,) if use.source else use.candidates
         return refs + self.captures(node) if node.bodies else refs
 
-    def captures(self, node: Node) -> list[Ref]:
-        captured: list[Ref] = []
+    def captures(self, node: Node) -> list[TensorId]:
+        captured: list[TensorId] = []
         for body in (self.graphs[body] for body in node.bodies if self.graphs[body].owner == node.id):
             read = [ref for inner in self.nodes_of(body) for ref in self.needs(inner)]
             read += [ref for use in body.outputs for ref in use.possible_sources]
@@ -187,7 +187,7 @@ class Network:
             for producer, _ in self.needs(node):
                 if producer >= node.id and self.nodes[producer].graph == graph.id:
                     return False
-            if node.after and max(node.after) >= node.id:
+            if node.control_inputs and max(node.control_inputs) >= node.id:
                 return False
         return True
 
@@ -199,7 +199,9 @@ class Network:
         if self.is_sorted(graph):
             return self.nodes_of(graph)
         members = set(graph.nodes)
-        waits = {n.id: ({ref[0] for ref in self.needs(n)} | set(n.after)) & members for n in self.nodes_of(graph)}
+        waits = {
+            n.id: ({ref[0] for ref in self.needs(n)} | set(n.control_inputs)) & members for n in self.nodes_of(graph)
+        }
         followers = defaultdict(list)
         for node, producers in waits.items():
             for producer in producers:
@@ -217,9 +219,9 @@ class Network:
         return list(order.values())
 
 
-def positions(ports: list[Use]) -> dict[Ref, tuple[int, ...]]:
+def positions(ports: list[Use]) -> dict[TensorId, tuple[int, ...]]:
     """The places that each tensor holds in a graph's input or output list."""
-    found: dict[Ref, tuple[int, ...]] = {}
+    found: dict[TensorId, tuple[int, ...]] = {}
     for position, use in enumerate(ports):
         if use.source:
             found[use.source] = (*found.get(use.source, ()), position)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Ref = tuple[int, int]
+TensorId = tuple[int, int]
 """A tensor's identity: (node, slot)."""
 
 Shape = tuple[int | str | None, ...]
@@ -37,7 +37,7 @@ class Tensor:
         printer.text(f"{self!r}\n{self.explanation}".strip())
 
 
-TensorLike = str | Ref | Tensor
+TensorLike = str | TensorId | Tensor
 
 
 class Quantization(NamedTuple):
@@ -72,16 +72,16 @@ class Use:
     """
 
     name: str
-    source: Ref | None = None
-    candidates: tuple[Ref, ...] = ()
+    source: TensorId | None = None
+    candidates: tuple[TensorId, ...] = ()
     signature_key: str | None = None
 
     @property
-    def possible_sources(self) -> tuple[Ref, ...]:
+    def possible_sources(self) -> tuple[TensorId, ...]:
         return (self.source,) if self.source else self.candidates
 
 
-class Site(NamedTuple):
+class UseSite(NamedTuple):
     """Where a use stands: input `number` of `node` or, with no node, output `number` of `graph`."""
 
     graph: int
@@ -106,7 +106,7 @@ class Node:
     file_index: int | None = None
     inputs: dict[int, Use] = field(default_factory=dict)
     outputs: dict[int, Slot] = field(default_factory=dict)
-    after: tuple[int, ...] = ()
+    control_inputs: tuple[int, ...] = ()
     """Nodes that must run first although no data comes from them."""
     bodies: tuple[int, ...] = ()
     """The subgraphs that it holds and the functions that it calls."""
@@ -114,7 +114,7 @@ class Node:
     """Decoded on demand, since few are ever looked at."""
 
     @property
-    def refs(self) -> list[Ref]:
+    def refs(self) -> list[TensorId]:
         return [(self.id, slot) for slot in self.outputs]
 
     @property

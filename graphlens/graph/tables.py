@@ -9,7 +9,7 @@ import pandas as pd
 
 from .bulk import in_bulk
 from .network import Network
-from .records import Ref, Side, Use
+from .records import Side, TensorId, Use
 
 
 @in_bulk()
@@ -26,10 +26,10 @@ def frame(rows: Iterable[Sequence[Any]], index: str | None = None, /, **dtypes: 
 
 
 @in_bulk()
-def tensors(network: Network, refs: Iterable[Ref] | None = None) -> pd.DataFrame:
+def tensors(network: Network, refs: Iterable[TensorId] | None = None) -> pd.DataFrame:
     key, consumers, positions = network.names.key, network.consumers, network.output_positions
 
-    def row(ref: Ref) -> tuple[Any, ...]:
+    def row(ref: TensorId) -> tuple[Any, ...]:
         slot = (node := network.nodes[ref[0]]).outputs[ref[1]]
         about = node.graph, node.op, node.name, slot.name, slot.dtype, slot.shape, slot.flat_index
         return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref)
@@ -54,7 +54,7 @@ def edges(network: Network) -> pd.DataFrame:
     for node in network.nodes:
         for slot, use in node.inputs.items():
             rows.append((*_source(network, use), node.id, slot, _candidates(network, use), use.name))
-        rows += [(None, earlier, None, node.id, None, (), None) for earlier in node.after]
+        rows += [(None, earlier, None, node.id, None, (), None) for earlier in node.control_inputs]
     return frame(
         rows, key=object, node="Int64", slot="Int64", consumer="int64", input_slot="Int64", candidates=object,
         name=object,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .records import Ref, Shape
+from .records import Shape, TensorId
 
 
 def printable(text: str) -> str:
@@ -38,12 +38,12 @@ def type_text(dtype: str | None, shape: Shape | None) -> str:
     return f"{dtype or ''} {shape_text(shape)}".strip() or "type unknown"
 
 
-def ref_text(ref: Ref) -> str:
+def ref_text(ref: TensorId) -> str:
     """How a page refers to a tensor. Unlike a key, it holds no text from the model."""
     return f"{ref[0]}:{ref[1]}"
 
 
-def parse_ref(text: str) -> Ref:
+def parse_ref(text: str) -> TensorId:
     node, slot = text.split(":")
     return int(node), int(slot)
 

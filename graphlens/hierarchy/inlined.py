@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 from ..graph.network import Network
-from ..graph.operators import is_random
 from ..graph.records import Node
 
-_SHAPE_READERS = {"shape", "shapen", "shape_array", "size", "size_array", "rank"}
 _HANDLE = "opaque<resource>"
 _INDICES = {"int64", "int32", "bool"}
-# Where no dtype is known, these keep a shape a shape.
-_SHAPE_OPS = {
-    "add", "cast", "concat", "div", "equal", "gather", "mul", "reshape", "slice", "squeeze", "sub", "transpose",
-    "unsqueeze", "where", "constantofshape",
-}  # fmt: skip
 
 
 def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
@@ -25,10 +18,12 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
     consumed = {use.source[0] for node in network.nodes for use in node.inputs.values() if use.source}
     needed = {use.source[0] for graph in network.graphs for use in graph.outputs if use.source}
     needed |= {node for node, _ in network.possible_readers}
-    controlled = [node for node in network.nodes if node.after]
+    controlled = [node for node in network.nodes if node.control_inputs]
     needed |= {node.id for node in controlled}
     # A TensorFlow function waits for every read of a variable, which is no reason to draw them all.
-    needed |= {end for node in controlled for end in node.after if not _reads_a_handle(network, network.nodes[end])}
+    needed |= {
+        end for node in controlled for end in node.control_inputs if not _reads_a_handle(network, network.nodes[end])
+    }
     eligible = consumed - needed
     inlined = {node.id: "constant" for node in network.nodes if node.id in eligible and _is_weight(node)}
     if not arithmetic or not any(node.kind == "input" for node in network.nodes):
@@ -37,15 +32,15 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
         for node in network.in_order(graph):
             if node.id not in eligible or node.bodies or not node.inputs:
                 continue
-            op = node.op.lower()
+            op = network.op_info(node)
             kinds = {inlined.get(use.source[0]) if use.source else None for use in node.inputs.values()}
-            if op in _SHAPE_READERS:
+            if op.reads_shape:
                 inlined[node.id] = "shape"
-            elif None in kinds or is_random(op):
+            elif None in kinds or op.random:
                 continue
             elif "shape" not in kinds:
                 inlined[node.id] = "derived"
-            elif all(slot.dtype in _INDICES if slot.dtype else op in _SHAPE_OPS for slot in node.outputs.values()):
+            elif all(slot.dtype in _INDICES if slot.dtype else op.keeps_shapes for slot in node.outputs.values()):
                 inlined[node.id] = "shape"
     return inlined
 

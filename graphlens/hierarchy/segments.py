@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 
 _MAX_SEGMENTS = 12
 _SEGMENT_LENGTH = 24
@@ -40,7 +40,7 @@ def flow_order(network: Network, ordered: list[int]) -> list[int]:
 def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
     """Split items, each a list of nodes, into segments of about equal length, where fewest tensors cross."""
     place = {node: index for index, nodes in enumerate(items) for node in nodes}
-    last_read: dict[Ref, int] = {}
+    last_read: dict[TensorId, int] = {}
     for node, index in place.items():
         for ref in network.needs(network.nodes[node]):
             if place.get(ref[0], index) < index:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.reach import reached
-from ..graph.records import Graph, Node, Ref, Use
+from ..graph.records import Graph, Node, TensorId, Use
 from ..graph.scopes import common_scope
 from .inlined import inlined_nodes
 from .segments import flow_order, split_segments
@@ -60,7 +60,7 @@ class Contents(NamedTuple):
     ops: Counter[str]
     inputs: list[Use]
     """The group's uses of tensors from outside."""
-    outputs: list[Ref]
+    outputs: list[TensorId]
     """The group's tensors that are read outside, or returned."""
 
 
@@ -218,7 +218,7 @@ def _unused_nodes(network: Network) -> set[int]:
         return set()
     ports = (node for use in network.main.inputs + network.main.outputs for node, _ in use.possible_sources)
     nodes = network.nodes
-    needed = reached(ports, lambda node: [*nodes[node].after, *(ref[0] for ref in network.needs(nodes[node]))])
+    needed = reached(ports, lambda node: [*nodes[node].control_inputs, *(ref[0] for ref in network.needs(nodes[node]))])
     unused = set(network.main.nodes) - needed
     return unused if any(nodes[node].bodies for node in unused) and not network.dangling else set()
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import counted
 from . import spelling
 from .findings import Finding, keys, rule
-from .mends import renaming
-from .targets import Entry, Keying, Target, each, ports, tensors
+from .fixes import renaming
+from .targets import Entry, NameTable, Target, each, ports, tensors
 
 
-def _indexed_tensors(network: Network) -> Iterator[tuple[Ref, str, int]]:
+def _indexed_tensors(network: Network) -> Iterator[tuple[TensorId, str, int]]:
     """Each tensor with its name and index. Where the format has no index, its place in its graph stands in."""
     for graph in network.graphs:
         for place, ref in enumerate(network.refs(graph)):
@@ -33,7 +33,7 @@ def _acl_variables(network: Network) -> Iterator[Entry]:
             yield from (Entry(variable, ref, generated=not name), Entry(f"{variable}_shape", ref, generated=True))
 
 
-def _loco_kept(network: Network) -> list[Ref]:
+def _loco_kept(network: Network) -> list[TensorId]:
     """The tensors whose names loco keeps: the first input and the first output."""
     return [*network.required_inputs[:1], *list(network.output_positions)[:1]]
 
@@ -124,7 +124,7 @@ CONVERTERS = (
         "nnc-acl",
         "ONE's nnc, Arm Compute Library backend: a C++ variable `_<name>` for each tensor.",
         "source",
-        (Keying(_acl_variables, "merges", "gives them the one variable {key}"),),
+        (NameTable(_acl_variables, "merges", "gives them the one variable {key}"),),
         (unnamed_slots,),
     ),
     Target(
@@ -132,7 +132,7 @@ CONVERTERS = (
         "ONE's nnc, C++ backend: a class member `_<name>` for each tensor.",
         "source",
         (
-            Keying(
+            NameTable(
                 tensors(each(_member_name)),
                 "raises",
                 "declares the member {key} twice, which does not compile",
@@ -145,8 +145,8 @@ CONVERTERS = (
         "ONE's nnc interpreter: a file for each input and output, with `_` for `/`.",
         "source",
         (
-            Keying(ports("input", _without_slashes), "merges", "reads them all from one .dat file, {key}", "input"),
-            Keying(
+            NameTable(ports("input", _without_slashes), "merges", "reads them all from one .dat file, {key}", "input"),
+            NameTable(
                 ports("output", _without_slashes),
                 "last",
                 "overwrites {hidden} with {winner} in one .hdf5 file, {key}",
@@ -158,7 +158,7 @@ CONVERTERS = (
         "loco",
         "ONE's loco exporter: keeps one input and one output name, and calls the rest `t_<index>`.",
         "source",
-        (Keying(_loco_names, "merges", "writes them all as {key}"),),
+        (NameTable(_loco_names, "merges", "writes them all as {key}"),),
         (one_name_kept,),
     ),
     Target(
@@ -166,8 +166,8 @@ CONVERTERS = (
         "ONE's luci (circle2circle and others): refuses empty and repeated names.",
         "source",
         (
-            Keying(_luci_validated, "raises", "refuses the model", reserved=("",)),
-            Keying(_luci_generated, "merges", "in older versions writes them all as {key}"),
+            NameTable(_luci_validated, "raises", "refuses the model", reserved=("",)),
+            NameTable(_luci_generated, "merges", "in older versions writes them all as {key}"),
         ),
     ),
     Target(
@@ -175,26 +175,26 @@ CONVERTERS = (
         "coremltools: replaces punctuation. Inner names give way to inputs and outputs, whose own names can meet.",
         "tested",
         (
-            Keying(_coreml_names, "raises", "spells them all {key}, and then fails"),
-            Keying(_coreml_displaced, "first", _DISPLACES),
+            NameTable(_coreml_names, "raises", "spells them all {key}, and then fails"),
+            NameTable(_coreml_displaced, "first", _DISPLACES),
         ),
     ),
     Target(
         "torch-fx",
         "torch.fx: replaces punctuation, and raises a numeric suffix on a repeat.",
         "tested",
-        (Keying(_fx_displaced, "first", _DISPLACES),),
+        (NameTable(_fx_displaced, "first", _DISPLACES),),
     ),
     Target(
         "c-identifier",
         "Any code generator that replaces what is not a letter or digit by `_`.",
         "convention",
-        (Keying(tensors(each(spelling.c_identifier)), "merges", "gives them the one identifier {key}"),),
+        (NameTable(tensors(each(spelling.c_identifier)), "merges", "gives them the one identifier {key}"),),
     ),
     Target(
         "file-name",
         "A file for each tensor, on a file system that ignores case and Unicode form.",
         "convention",
-        (Keying(tensors(each(spelling.file_name)), "last", "overwrites {hidden} with {winner} in the file {key}"),),
+        (NameTable(tensors(each(spelling.file_name)), "last", "overwrites {hidden} with {winner} in the file {key}"),),
     ),
 )

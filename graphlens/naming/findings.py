@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from ..errors import Advice, Audience
 from ..graph.grouping import grouped
 from ..graph.network import Network
-from ..graph.records import Ref, Site
+from ..graph.records import TensorId, UseSite
 from ..graph.tables import frame
 from ..graph.text import listed
-from .mends import Mend
+from .fixes import Fix
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -27,19 +28,23 @@ class Finding:
 
     name: str
     graph: int
-    refs: Sequence[Ref]
+    refs: Sequence[TensorId]
     message: str
     """Who collides, and what the targets then do."""
-    fix: str
-    """The repair or, without `mend`, what to do instead."""
-    mend: Mend | None = None
+    advice: Advice | str
+    """The repair or, without `fix`, what to do instead."""
+    fix: Fix | None = None
     refused_by: tuple[str, ...] = ()
     """The targets that will not load the model because of this."""
     severity: Severity | None = None
     """If it is not the rule's usual one."""
-    explains_clashes: bool = False
+    explains_collisions: bool = False
     """Whether it is the cause of the repeated names among `refs`, so that targets add to it. Errors always are."""
     rule: str = ""
+
+    def worded(self, audience: Audience) -> str:
+        """The advice, as a user of Python, of the shell or of the explorer can follow it."""
+        return Advice.of(self.advice).worded(audience)
 
 
 @dataclass(frozen=True)
@@ -65,15 +70,21 @@ def rules_in(*modules: Any) -> list[Rule]:
     return list(dict.fromkeys(item for module in modules for item in vars(module).values() if isinstance(item, Rule)))
 
 
-def keys(network: Network, refs: Iterable[Ref]) -> str:
+def keys(network: Network, refs: Iterable[TensorId]) -> str:
     """The keys of some tensors, quoted and joined for a message."""
     return listed(repr(network.key(ref)) for ref in refs)
 
 
-def asking_about(network: Network, undecided: Iterable[Site]) -> str:
+def choosing(start: str) -> Advice:
+    """Complete a sentence that asks for a choice with the way to give it."""
+    ways = "with fix(choices=...)", "with graphlens fix --choose", "in the preview of the repair"
+    return Advice(*(f"{start} {way}." for way in ways))
+
+
+def asking_about(network: Network, undecided: Iterable[UseSite]) -> Advice:
     """The advice for a finding that only the user can settle, because these uses are undecided."""
     uses = listed(map(network.describe, undecided), 3)
-    return f"The file does not say which is meant by {uses}. Choose with fix(choices=...)."
+    return choosing(f"The file does not say which is meant by {uses}. Choose")
 
 
 def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, ...]) -> Iterator[Finding]:
@@ -85,9 +96,12 @@ def references_to_nothing(network: Network, effect: str, refused_by: tuple[str, 
         yield Finding(name, graph, users, message, EXPORT_AGAIN, refused_by=refused_by)
 
 
-def findings_table(network: Network, findings: Iterable[Finding]) -> pd.DataFrame:
+def findings_table(network: Network, findings: Iterable[Finding], audience: Audience = "python") -> pd.DataFrame:
     """The table that `Model.check` returns."""
-    rows = ((f.rule, f.severity, f.name, f.graph, tuple(map(network.key, f.refs)), f.message, f.fix) for f in findings)
+    rows = (
+        (f.rule, f.severity, f.name, f.graph, tuple(map(network.key, f.refs)), f.message, f.worded(audience))
+        for f in findings
+    )
     return frame(
         rows, rule=object, severity=object, name=object, graph="int64", keys=object, message=object, fix=object
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from ..graph.network import Network
 from ..graph.records import SIDES, Side, Tensor
 from ..graph.text import listed
-from .clashes import describe_effect
+from .collisions import describe_effect
 from .findings import Finding
-from .targets import Entry, Keying, Target
+from .targets import Entry, NameTable, Target
 
 
 @dataclass(frozen=True)
@@ -31,26 +31,32 @@ def lookup(network: Network, findings: Iterable[Finding], name: str, target: Tar
         raise TypeError(f"The name to look up is a string, not {type(name).__name__}.")
     if side not in SIDES:
         raise GraphLensError(f"{network.label}: side is 'input' or 'output', not {side!r}.")
-    if not (keyings := target.lookups(side)):
+    if not (name_tables := target.lookups(side)):
         raise GraphLensError(
-            f"{network.label}: {target.name} has no lookup of {side}s by name. "
-            f"Use model.check({target.name!r}) to see whether the names survive it."
+            f"{network.label}: {target.name} has no lookup of {side}s by name.",
+            Advice(
+                f"Use model.check({target.name!r}) to see whether the names survive it.",
+                f"Use graphlens check -t {target.name} to see whether the names survive it.",
+                "The problems listed here show whether the names survive it.",
+            ),
         )
     if refusal := next((finding for finding in findings if target.name in finding.refused_by), None):
         return Lookup(None, None, [], f"{target.name} does not load this model. {refusal.message}")
-    for keying in keyings:
-        if entries := keying.table(network).get((0, keying.reads(network, name))):
-            return _answer(network, keying, entries, f"{target.name}'s {keying.call}({name!r})")
-    keying = keyings[0]
-    known = listed(dict.fromkeys(repr(entry.key) for table in keyings for entry in table.entries(network))) or "none"
-    outcome = "raises" if keying.raises_if_unknown else "gives -1"
-    text = f"{target.name}'s {keying.call}({name!r}) {outcome}. The {side} names that it knows are: {known}."
-    return Lookup(None if keying.raises_if_unknown else -1, None, [], text)
+    for name_table in name_tables:
+        if entries := name_table.table(network).get((0, name_table.reads(network, name))):
+            return _answer(network, name_table, entries, f"{target.name}'s {name_table.call}({name!r})")
+    name_table = name_tables[0]
+    known = (
+        listed(dict.fromkeys(repr(entry.key) for table in name_tables for entry in table.entries(network))) or "none"
+    )
+    outcome = "raises" if name_table.raises_if_unknown else "gives -1"
+    text = f"{target.name}'s {name_table.call}({name!r}) {outcome}. The {side} names that it knows are: {known}."
+    return Lookup(None if name_table.raises_if_unknown else -1, None, [], text)
 
 
-def _answer(network: Network, keying: Keying, entries: list[Entry], asked: str) -> Lookup:
-    side = keying.side
-    winner = keying.winner(entries) or (entries[0] if len(entries) == 1 or keying.repeat == "merges" else None)
+def _answer(network: Network, name_table: NameTable, entries: list[Entry], asked: str) -> Lookup:
+    side = name_table.side
+    winner = name_table.winner(entries) or (entries[0] if len(entries) == 1 or name_table.repeat == "merges" else None)
     if winner is None:
         return Lookup(None, None, [], f"{asked} raises, since {len(entries)} {side}s have that name.")
     tensor = network.tensor(winner.ref)
@@ -59,5 +65,5 @@ def _answer(network: Network, keying: Keying, entries: list[Entry], asked: str) 
     hidden = list(dict.fromkeys(entry.ref for entry in entries if entry.ref != winner.ref))
     text = f"{asked} gives {side} {winner.position}, which is slot {tensor.slot} of {network.nodes[tensor.node].title}."
     if hidden:
-        text += f" It {describe_effect(network, keying, entries)}."
+        text += f" It {describe_effect(network, name_table, entries)}."
     return Lookup(winner.position, tensor, list(map(network.tensor, hidden)), text)

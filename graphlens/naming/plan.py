@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..graph.fresh import FreshNames
 from ..graph.network import Network
-from ..graph.records import Graph, Ref, Side, Site
+from ..graph.records import Graph, Side, TensorId, UseSite
 from .questions import Question as Question
 from .questions import Questions
 
@@ -40,23 +40,23 @@ class Plan:
         self, network: Network, reserved: Iterable[str] = (), choices: Mapping[Any, Any] | None = None
     ) -> None:
         self.network = network
-        self.tensor_names: dict[Ref, str] = {}
+        self.tensor_names: dict[TensorId, str] = {}
         self.node_names: dict[int, str] = {}
-        self.bindings: dict[Site, Ref] = {}
-        self.merged: dict[Ref, Ref] = {}
+        self.bindings: dict[UseSite, TensorId] = {}
+        self.merged: dict[TensorId, TensorId] = {}
         """Tensors that go, each with the twin that its readers get."""
-        self.copies: dict[Site, str] = {}
+        self.copies: dict[UseSite, str] = {}
         """Graph outputs that get a pass-through node, by the name of both that node and its result."""
         self.dropped_graphs: set[int] = set()
         self.port_orders: dict[tuple[int, Side], list[int]] = {}
         """For a graph's input or output list, the old positions that stay, in their new order."""
         self.slot_orders: dict[tuple[int, Side], list[int]] = {}
         """The same for a node's inputs or outputs. An output that goes must be `merged` into one that stays."""
-        self.waits: dict[int, tuple[int, ...]] = {}
+        self.control_inputs: dict[int, tuple[int, ...]] = {}
         """The new `after` of each node whose control edges change."""
         self.patches: list[Any] = []
         """Edits that only the format's own writer understands."""
-        self.frozen: set[Ref] = set()
+        self.frozen: set[TensorId] = set()
         """Candidates of an open question. Renaming one would answer it silently."""
         self.changes: list[Change] = []
         self.questions = Questions(network, choices)
@@ -67,11 +67,11 @@ class Plan:
         """A name that stays distinct from all others even after a converter has mangled it."""
         return self._fresh.take(stem)
 
-    def name(self, ref: Ref) -> str:
+    def name(self, ref: TensorId) -> str:
         """The name that a tensor will have, in a format whose tensors have names of their own."""
         return self.tensor_names.get(ref, self.network.slot(ref).name)
 
-    def source(self, site: Site) -> Ref | None:
+    def source(self, site: UseSite) -> TensorId | None:
         """The tensor that a use will read, ignoring any pass-through node that `copy_output` adds."""
         ref = self.bindings.get(site) or self.network.use(site).source
         return ref and self.merged.get(ref, ref)
@@ -80,7 +80,7 @@ class Plan:
         """The old positions of a graph's inputs or outputs, as the list will have them."""
         return self.port_orders.get((graph.id, side), list(range(len(graph.ports(side)))))
 
-    def rename(self, ref: Ref, name: str | None = None) -> None:
+    def rename(self, ref: TensorId, name: str | None = None) -> None:
         """Give a tensor `name`, or else a fresh one. Where tensors are named after their node, that is renamed."""
         node, old = self.network.nodes[ref[0]], self.network.slot(ref).name
         if self.network.names_follow_nodes:
@@ -98,42 +98,42 @@ class Plan:
             action = f"rename {self._role(named_after_it) or 'node'}"
             self.record(action, node.graph, next(iter(node.refs), None), node.name, name)
 
-    def bind(self, site: Site, ref: Ref) -> None:
+    def bind(self, site: UseSite, ref: TensorId) -> None:
         """Make a use read `ref`."""
         self.bindings[site] = ref
         network = self.network
         self.record(f"connect {network.describe(site)}", site.graph, ref, network.use(site).name, network.key(ref))
 
-    def merge(self, ref: Ref, into: Ref) -> None:
+    def merge(self, ref: TensorId, into: TensorId) -> None:
         """Drop a tensor, and make its readers read an equal one."""
         self.merged[ref] = into
         self.record("drop equal copy", self.network.graph_of(ref).id, ref, self.network.slot(ref).name, None)
 
-    def copy_output(self, site: Site, name: str | None = None) -> None:
+    def copy_output(self, site: UseSite, name: str | None = None) -> None:
         """Give one position of a graph's output list a tensor of its own."""
         if site not in self.copies and (ref := self.source(site)):
             self.copies[site] = name = name or self.fresh(self.network.slot(ref).name or "output")
             self.record(f"copy to output {site.number}", site.graph, ref, self.network.use(site).name, name)
 
     def patch(
-        self, edit: Any, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None = None
+        self, edit: Any, action: str, graph: int, ref: TensorId | None, old: str | None, new: str | None = None
     ) -> None:
         """Add an edit that only the format's own writer understands, and log it as `record` does."""
         self.patches.append(edit)
         self.record(action, graph, ref, old, new)
 
-    def record(self, action: str, graph: int, ref: Ref | None, old: str | None, new: str | None) -> None:
+    def record(self, action: str, graph: int, ref: TensorId | None, old: str | None, new: str | None) -> None:
         """Log a change, for the rule whose finding is being repaired. This edits nothing."""
         self.changes.append(Change(action, graph, ref and self.network.key(ref), old, new, self.questions.rule))
 
-    def _role(self, refs: list[Ref]) -> str | None:
+    def _role(self, refs: list[TensorId]) -> str | None:
         """The side on which the model's callers know one of these tensors by name, if they do."""
         if any(ref in self.network.input_positions for ref in refs):
             return "input"
         outputs = {self.source(site) for site in self.bindings if site.is_model_output}
         return "output" if any(ref in self.network.output_positions or ref in outputs for ref in refs) else None
 
-    def _stem(self, ref: Ref) -> str:
+    def _stem(self, ref: TensorId) -> str:
         return self._role([ref]) or f"{self.network.nodes[ref[0]].op.lower()}_out"
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from ..errors import GraphLensError
+from ..errors import Advice, Audience, GraphLensError
 from ..graph.network import Network
-from ..graph.records import Ref, Site, Tensor
+from ..graph.records import Tensor, TensorId, UseSite
 from ..graph.text import listed
 
 T = TypeVar("T")
@@ -21,9 +21,13 @@ class Question(NamedTuple):
     severity: str
     message: str
     candidates: tuple[str, ...]
+    advice: Advice | str = ""
 
-    def __str__(self) -> str:
-        return f"{self.id!r}: {self.message} {' or '.join(map(repr, self.candidates))}".strip()
+    def explained(self, audience: Audience = "python") -> str:
+        return f"{self.message} {Advice.of(self.advice).worded(audience)}".strip()
+
+    def line(self, audience: Audience = "python") -> str:
+        return f"{self.id!r}: {self.explained(audience)} {' or '.join(map(repr, self.candidates))}".strip()
 
 
 class Questions:
@@ -55,7 +59,7 @@ class Questions:
         self._answered.append(id)
         return candidates[choice]
 
-    def ask_source(self, site: Site, message: str, candidates: Iterable[Ref]) -> Ref | None:
+    def ask_source(self, site: UseSite, message: str, candidates: Iterable[TensorId]) -> TensorId | None:
         """The tensor that the user wants one use to read, or None if that is still open."""
         if site.node is not None:
             place = f"node {site.node} input"
@@ -63,7 +67,7 @@ class Questions:
             place = f"graph {site.graph} output" if site.graph else "output"
         return self.ask(f"{place} {site.number}", message, {self._network.key(ref): ref for ref in candidates})
 
-    def decide(self, sites: Iterable[Site]) -> dict[Site, Ref] | None:
+    def decide(self, sites: Iterable[UseSite]) -> dict[UseSite, TensorId] | None:
         """The tensor that each of some undecided uses means, or None while any of them is unanswered."""
         network, chosen = self._network, {}
         for site in sites:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from ..errors import GraphLensError
 from ..graph.fresh import made_unique
 from ..graph.grouping import grouped
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from .check import Checkable, Observed, check
-from .findings import Finding
+from .findings import Finding, choosing
 from .plan import Change, Plan
 from .questions import Question
 from .targets import Target
@@ -18,7 +18,19 @@ from .verification import verify_wiring
 
 _MAX_PASSES = 5
 
-D = TypeVar("D", bound=Checkable)
+
+@runtime_checkable
+class Editable(Checkable, Protocol):
+    """A document whose names can be repaired."""
+
+    def reserved_names(self) -> Iterable[str]:
+        """Names that the file mentions outside the network, which a new name must not take."""
+
+    def edited(self, plan: Plan) -> Self:
+        """A new document, read back from a patched copy of this one."""
+
+
+D = TypeVar("D", bound=Editable)
 
 
 class Outcome(NamedTuple, Generic[D]):
@@ -44,15 +56,15 @@ def fix(
     questions: list[Question] = []
     asked: set[tuple[str, str]] = set()
     findings = _serious(check(document, targets, observed), also)
-    keyings = [keying for target in targets for keying in target.keyings]
+    name_tables = [name_table for target in targets for name_table in target.name_tables]
     for number in range(_MAX_PASSES):
-        spelled = (entry.key for keying in keyings for entry in keying.entries(document.network))
+        spelled = (entry.key for name_table in name_tables for entry in name_table.entries(document.network))
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
         for finding in findings:
             before = len(plan.questions.open)
-            if finding.mend:
+            if finding.fix:
                 plan.questions.rule, plan.questions.severity = finding.rule, str(finding.severity)
-                finding.mend(plan)
+                finding.fix(plan)
             if len(plan.questions.open) > before and not number:
                 asked.add((finding.rule, finding.name))
         if not number:
@@ -66,7 +78,9 @@ def fix(
     return Outcome(document, changes, questions + _unresolved([f for f in findings if (f.rule, f.name) not in asked]))
 
 
-def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], nodes: Mapping[int, str]) -> Outcome[D]:
+def rename(
+    document: D, targets: Sequence[Target], tensors: Mapping[TensorId, str], nodes: Mapping[int, str]
+) -> Outcome[D]:
     """Give tensors and nodes the user's names. Raises GraphLensError if a name is taken or would decide a use."""
     network = document.network
     plan = Plan(network)
@@ -78,7 +92,8 @@ def rename(document: D, targets: Sequence[Target], tensors: Mapping[Ref, str], n
         if ref in undecided:
             raise GraphLensError(
                 f"{network.label}: {network.describe(undecided[ref][0])} may or may not mean {network.key(ref)!r}, "
-                "and a new name would decide that silently. Settle it first, with fix(choices=...)."
+                "and a new name would decide that silently.",
+                choosing("Settle it first,"),
             )
         if ref[0] in plan.node_names:
             raise GraphLensError(f"{network.label}: the slots of {network.nodes[ref[0]].title} share its one name.")
@@ -127,12 +142,10 @@ def _applied(document: D, plan: Plan) -> D:
 
 
 def _serious(findings: list[Finding], also: Collection[str] = ()) -> list[Finding]:
-    return [finding for finding in findings if finding.severity != "note" or (finding.rule in also and finding.mend)]
+    return [finding for finding in findings if finding.severity != "note" or (finding.rule in also and finding.fix)]
 
 
 def _unresolved(findings: list[Finding]) -> list[Question]:
     """Findings that no edit repaired, as questions without candidates."""
     ids = made_unique([f"{finding.rule} {finding.name}".strip() for finding in findings], "")
-    return [
-        Question(id, f.rule, str(f.severity), f"{f.message} {f.fix}", ()) for id, f in zip(ids, findings, strict=True)
-    ]
+    return [Question(id, f.rule, str(f.severity), f.message, (), f.advice) for id, f in zip(ids, findings, strict=True)]

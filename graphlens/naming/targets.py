@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ..graph.grouping import grouped
 from ..graph.network import Network
-from ..graph.records import Ref, Side
+from ..graph.records import Side, TensorId
 from .findings import Rule
 
 
@@ -16,7 +16,7 @@ class Entry(NamedTuple):
     """One row of a target's name table: a key, its tensor, and its position if the table is of inputs or outputs."""
 
     key: str
-    ref: Ref
+    ref: TensorId
     position: int | None = None
     generated: bool = False
     """The target made the key up, so renaming this tensor would not free it."""
@@ -29,7 +29,7 @@ HIDES = "answers {key} with {winner}, and hides {hidden}"
 
 
 @dataclass(frozen=True)
-class Keying:
+class NameTable:
     """One of the tables in which a target files tensors by name. Each graph has a table of its own.
 
     `entries` lists its rows for a network, and `repeat` says what the target does when two rows have one key.
@@ -66,13 +66,13 @@ class Target:
     summary: str
     evidence: Literal["tested", "source", "convention"]
     """Tested against the real thing, derived from its source, or a convention that many tools share."""
-    keyings: tuple[Keying, ...]
+    name_tables: tuple[NameTable, ...]
     rules: tuple[Rule, ...] = ()
     """What it asks of a network besides distinct keys."""
 
-    def lookups(self, side: Side) -> list[Keying]:
+    def lookups(self, side: Side) -> list[NameTable]:
         """The tables in which it can be asked for a name, in the order in which it tries them."""
-        return [keying for keying in self.keyings if keying.call and keying.side == side]
+        return [name_table for name_table in self.name_tables if name_table.call and name_table.side == side]
 
 
 def ports(side: Side, spell: Callable[[str], str] = str) -> Entries:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..errors import GraphLensError
 from ..graph.network import Network
-from ..graph.records import Ref, Side, Site, Use
+from ..graph.records import Side, TensorId, Use, UseSite
 from .plan import Plan
 
 
@@ -37,29 +37,29 @@ def verify_wiring(plan: Plan, edited: Network) -> None:
         return {slot: slot for slot in (network.nodes[node].inputs if side == "input" else network.nodes[node].outputs)}
 
     for old, new in zip(olds, news, strict=True):
-        waits = list(plan.waits.get(old.id, old.after))
+        waits = list(plan.control_inputs.get(old.id, old.control_inputs))
         expected = old.kind, old.op, list(slots(old.id, "input")), list(slots(old.id, "output")), waits
-        after = [origin.get(node) for node in new.after]
+        after = [origin.get(node) for node in new.control_inputs]
         require(expected == (new.kind, new.op, list(new.inputs), list(new.outputs), after), old.title)
     old_ref = {(new, slot): (old, was) for new, old in origin.items() for slot, was in slots(old, "output").items()}
 
-    def read(use: Use) -> set[Ref]:
+    def read(use: Use) -> set[TensorId]:
         if use.source and use.source[0] in added:
             return read(added[use.source[0]].inputs[0])
         return {old_ref[ref] for ref in use.possible_sources}
 
-    def compare(site: Site, use: Use) -> None:
+    def compare(site: UseSite, use: Use) -> None:
         meant = {source} if (source := plan.source(site)) else set(network.use(site).candidates)
         require(read(use) == meant, f"what {network.describe(site)} reads")
 
     for old, new in zip(olds, news, strict=True):
         for slot, was in slots(old.id, "input").items():
-            compare(Site(old.graph, old.id, was), new.inputs[slot])
+            compare(UseSite(old.graph, old.id, was), new.inputs[slot])
     for before, now in zip(graphs, edited.graphs, strict=True):
         outputs = plan.ports(before, "output")
         if before.id or not network.outputs_follow_wiring:
             require(len(outputs) == len(now.outputs), f"the outputs of {before.title}")
             for position, use in zip(outputs, now.outputs, strict=True):
-                compare(Site(before.id, None, position), use)
+                compare(UseSite(before.id, None, position), use)
         inputs = [before.inputs[at].source for at in plan.ports(before, "input")]
         require(inputs == [use.source and old_ref[use.source] for use in now.inputs], f"the inputs of {before.title}")

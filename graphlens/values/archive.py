@@ -14,8 +14,8 @@ from ..files.content import Content
 from ..graph.network import Network
 from ..graph.types import numpy_dtype
 from .fingerprint import Fingerprint, mismatch
-from .tensor_file import TensorLocation
 from .store import Store
+from .tensor_file import TensorLocation
 
 VERSION = 1
 _MANIFEST, _VALUES = "graphlens-run.json", "values.bin"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from ..errors import ValueUnavailable
 from ..files.content import Content
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.types import Value, array_bytes
 
 Fingerprint = Mapping[str, str]
@@ -17,7 +17,9 @@ Fingerprint = Mapping[str, str]
 _DIFFERS = {"graph": "graph differs", "weights": "weights differ", "checkpoint": "variables or assets differ"}
 
 
-def fingerprint(network: Network, constant: Callable[[Ref], Value], checkpoint: Mapping[str, Content]) -> Fingerprint:
+def fingerprint(
+    network: Network, constant: Callable[[TensorId], Value], checkpoint: Mapping[str, Content]
+) -> Fingerprint:
     """Hashes of what decides a run's values. `checkpoint` holds the files that only the runtime reads."""
     hashes = {"graph": _graph_hash(network), "weights": _weights_hash(network, constant)}
     return hashes | ({"checkpoint": _files_hash(checkpoint)} if checkpoint else {})
@@ -41,7 +43,7 @@ def _graph_hash(network: Network) -> str:
     return digest.hexdigest()
 
 
-def _weights_hash(network: Network, constant: Callable[[Ref], Value]) -> str:
+def _weights_hash(network: Network, constant: Callable[[TensorId], Value]) -> str:
     digest = hashlib.sha256()
     for node in network.nodes:
         if node.kind == "constant":

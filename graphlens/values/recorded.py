@@ -12,12 +12,12 @@ import numpy as np
 from ..errors import GraphLensError
 from ..files.content import Content
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import type_text
 from ..graph.types import is_array_type, numpy_dtype, shapes_fit
 from .store import Store
 
-Recording = Iterable[tuple[Ref, np.ndarray | str]]
+Recording = Iterable[tuple[TensorId, np.ndarray | str]]
 """Each tensor's value, or the reason why the recorded one cannot be trusted."""
 
 

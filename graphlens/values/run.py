@@ -104,7 +104,9 @@ class RunValues(Generic[M]):
     def statistic(self, name: str) -> dict[TensorId, float]:
         """One of the statistics, for the tensors that have numbers. Without a finite element, it is infinite."""
         if name not in STATISTICS:
-            raise GraphLensError(f"{self.network.label}: there is no statistic {name!r}. Choose from {listed(STATISTICS)}.")
+            raise GraphLensError(
+                f"{self.network.label}: there is no statistic {name!r}. Choose from {listed(STATISTICS)}."
+            )
         figures = {ref: getattr(summary, name) for ref in self.store.values if (summary := self.summary(ref)).size}
         return {ref: np.inf if np.isnan(figure) else figure for ref, figure in figures.items()}
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
-from ..values.capture import Progress
-from ..values.run import Run
+from ..api.run import Run
+from ..execution.progress import Progress
 
 
 class _Stopped(Exception):
     """Raised inside the progress callback, to abandon a run."""
-
 
 
 class BackgroundRun:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 import traitlets
 
+from ..api.facade import unwrap
+from ..api.model import Model
 from ..diagram.drawing import Picture
 from ..diagram.overlay import Overlay
 from ..diagram.view import View
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import parse_ref, ref_text
 from ..hierarchy.tree import Group
-from ..model import Model
 from .assets import module, stylesheet
 from .panel import Component
 
@@ -34,7 +35,7 @@ class Canvas(Component):
         self,
         model: Model,
         overlay: Overlay | None = None,
-        on_pick: Callable[[Ref], None] | None = None,
+        on_pick: Callable[[TensorId], None] | None = None,
         on_change: Callable[[], None] = lambda: None,
     ) -> None:
         pick = on_pick or self.select
@@ -44,7 +45,7 @@ class Canvas(Component):
 
     def load(self, model: Model, overlay: Overlay) -> None:
         """Show the overview of a model, with nothing selected."""
-        self._drawing, self._overlay = model._drawing, overlay
+        self._drawing, self._overlay = unwrap(model).drawing, overlay
         self.picture: Picture = self._drawing.picture(View.overview(self._drawing.tree()), overlay)
         self.current_group: Group = self.view.root
         """The group that the breadcrumb ends at."""
@@ -57,10 +58,10 @@ class Canvas(Component):
         return self.picture.view
 
     @property
-    def selected_ref(self) -> Ref | None:
+    def selected_ref(self) -> TensorId | None:
         return parse_ref(self.selected) if self.selected else None
 
-    def select(self, ref: Ref | None) -> None:
+    def select(self, ref: TensorId | None) -> None:
         """Highlight a tensor, or none, and open whatever groups hide it."""
         with self.hold_sync():
             if ref and not self.picture.scene.shows(ref):
@@ -87,7 +88,7 @@ class Canvas(Component):
         self._show(View.overview(self.view.tree, self.current_group), reframe=True)
         self._on_change()
 
-    def show_near(self, refs: list[Ref], radius: int) -> None:
+    def show_near(self, refs: list[TensorId], radius: int) -> None:
         """Show only the nodes within `radius` steps of these tensors."""
         self._show(self._drawing.around(self.view.tree, refs, radius), reframe=True)
         self._on_change()

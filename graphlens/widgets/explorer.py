@@ -11,14 +11,17 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from ..comparison.result import Comparison
+from ..api.comparison import Comparison
+from ..api.facade import unwrap, wrap
+from ..api.model import Model, as_model
+from ..api.run import Run
+from ..backends.runtime import RuntimeLike
 from ..diagram.overlay import Overlay
-from ..graph.records import Ref, Tensor, TensorLike
+from ..execution.capture import RunArguments
+from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.text import listed, parse_ref
 from ..graph.types import Value
-from ..model import Model, as_model
-from ..values.capture import capture
-from ..values.run import Run
+from ..values.store import GIVE_INPUTS
 from .background import BackgroundRun
 from .canvas import Canvas
 from .code import watch_variables
@@ -28,19 +31,22 @@ from .panel import Panel, error_text
 from .picker import Picker
 from .problems import Problems
 from .repair_panel import RepairPanel
+from .runtime_menu import RuntimeMenu
 from .state import ERROR, ExplorerState
 from .toolbar import Toolbar
 from .value_view import ValueView
 
 
-def explore(source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None) -> Explorer:
+def explore(
+    source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None, runtime: RuntimeLike = None
+) -> Explorer:
     """Return an explorer for a model, a comparison or anything that `load` takes.
 
-    `run` gives the values to show. `python` names the interpreter that the Run button uses.
+    `run` gives the values to show. `runtime` and `python` name the runtime and the interpreter that the Run button uses.
     """
     if isinstance(source, Comparison):
-        return Explorer(source._b.model, run, python=python, comparison=source)
-    return Explorer(as_model(source), run, python=python)
+        return Explorer(wrap(Model, unwrap(source).b.model), run, python=python, runtime=runtime, comparison=source)
+    return Explorer(as_model(source), run, python=python, runtime=runtime)
 
 
 class Explorer(ipywidgets.VBox):
@@ -55,9 +61,10 @@ class Explorer(ipywidgets.VBox):
         *,
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
+        runtime: RuntimeLike = None,
     ) -> None:
         self._state = state = ExplorerState.of(comparison or model, run)
-        self._python, self._tab, self._colouring = python, "tensor", ERROR if state.comparison else ""
+        self._tab, self._colouring = "tensor", ERROR if state.comparison else ""
         self._running: BackgroundRun | None = None
         self._lock = threading.RLock()  # A run ends on a thread of its own.
         self._problems = Problems(self.select, self._show_finding, self._retarget)
@@ -68,6 +75,7 @@ class Explorer(ipywidgets.VBox):
         self._picker = Picker(state.network, self.select)
         self._toolbar = Toolbar(
             self._canvas,
+            RuntimeMenu(state.loaded, runtime, python),
             colour=self._set_colouring,
             fault=lambda _: self._go_to_fault(),
             run=self._start_run,
@@ -93,7 +101,7 @@ class Explorer(ipywidgets.VBox):
         if state.comparison:
             self._go_to_fault()
         elif comparison:
-            self._notify("\n".join(comparison._verdict.findings))
+            self._notify("\n".join(unwrap(comparison).verdict.findings))
         self._report_failures()
 
     @property
@@ -156,7 +164,7 @@ class Explorer(ipywidgets.VBox):
         return f"<graphlens.Explorer of {self._state.network.label!r}>"
 
     @property
-    def _selected(self) -> Ref | None:
+    def _selected(self) -> TensorId | None:
         return self.selection and (self.selection.node, self.selection.slot)
 
     @contextmanager
@@ -197,7 +205,7 @@ class Explorer(ipywidgets.VBox):
         self._canvas.set_overlay(self._overlay())
         self._show_all()
 
-    def _show_finding(self, refs: list[Ref]) -> None:
+    def _show_finding(self, refs: list[TensorId]) -> None:
         if refs:
             self._canvas.show_near(refs, 0)
         else:
@@ -260,9 +268,10 @@ class Explorer(ipywidgets.VBox):
     def _start_run(self, _: str) -> None:
         if self._running:
             return
-        model = self.model
+        model, runtime = self._state.loaded, self._toolbar.runtimes.chosen
+        arguments = RunArguments.repeating(self._state.values) if self._state.values else RunArguments()
         self._running = BackgroundRun(
-            lambda progress: Run(model, capture(model._document, None, python=self._python, progress=progress)),
+            lambda progress: Run(model.run(arguments, runtime, progress=progress)),
             self._show_toolbar,
             self._end_run,
         )
@@ -280,14 +289,19 @@ class Explorer(ipywidgets.VBox):
             self._show_toolbar()
             if isinstance(outcome, Exception):
                 raise outcome
-            if outcome is not None and outcome._model is self.model and self.comm:
+            if outcome is not None and unwrap(outcome).model is self._state.loaded and self.comm:
                 self._switch(ExplorerState(self.model, outcome))
 
     def _report_failures(self) -> None:
-        if self.run and (failures := self.run._store.failures):
+        if (values := self._state.values) is None:
+            return
+        if failures := values.store.failures:
             nodes, message = self._state.network.nodes, next(iter(failures.values()))
             failed = listed((nodes[node].title for node in failures), 3)
-            self._notify(f"{failed} failed; the values before that are there. {message}", error=True)
+            hint = f" The inputs were generated. {GIVE_INPUTS.screen}" * bool(values.store.generated)
+            self._notify(f"{failed} failed; the values before that are there. {message}.{hint}", error=True)
+        elif values.store.notes and not self._state.comparison:
+            self._notify("\n".join(values.store.notes))
 
 
 def _close_all(widget: ipywidgets.DOMWidget) -> None:

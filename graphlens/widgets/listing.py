@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from ..diagram.overlay import Types
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import parse_ref
 from .panel import Panel
 
-Row = tuple[int | None, Ref | None]
+Row = tuple[int | None, TensorId | None]
 """An output position, if the row is about one, and a tensor, if it has one."""
 
 _PAGE_SIZE = 8
@@ -40,11 +40,11 @@ def output_rows(network: Network) -> list[Row]:
 class Listing(Panel):
     """The Outputs and Table tabs. `on_pick` gets the tensor of each row that the user clicks."""
 
-    def __init__(self, on_pick: Callable[[Ref], None]) -> None:
+    def __init__(self, on_pick: Callable[[TensorId], None]) -> None:
         super().__init__("listing", pick=lambda ref: on_pick(parse_ref(ref)), page=self._turn, filter=self._filter)
         self._mode, self._text, self._page = "", "", 0
 
-    def show(self, mode: str, network: Network, types: Types, selected: Ref | None) -> None:
+    def show(self, mode: str, network: Network, types: Types, selected: TensorId | None) -> None:
         """Show the "outputs" or the "table", at the page of the selected tensor. Any other `mode` shows nothing."""
         if mode != self._mode:
             self._text, self._page = "", 0

@@ -61,4 +61,4 @@ class Panel(Component):
 
 def error_text(error: Exception) -> str:
     """Return an error's message, with its type in front if it is not one of ours."""
-    return str(error) if isinstance(error, GraphLensError) else f"{type(error).__name__}: {error}"
+    return error.worded("screen") if isinstance(error, GraphLensError) else f"{type(error).__name__}: {error}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..graph.messages import names_in
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import parse_ref
 from .assets import stylesheet
 from .panel import Panel
@@ -19,7 +19,7 @@ class Picker(Panel):
 
     _css = stylesheet()
 
-    def __init__(self, network: Network, on_pick: Callable[[Ref], None]) -> None:
+    def __init__(self, network: Network, on_pick: Callable[[TensorId], None]) -> None:
         super().__init__("picker", search=self.search, submit=self.submit, pick=lambda ref: self._pick(parse_ref(ref)))
         self.network, self._on_pick = network, on_pick
         self.search("")
@@ -42,12 +42,12 @@ class Picker(Panel):
         else:
             self.search(text)
 
-    def _matches(self, text: str) -> list[Ref]:
+    def _matches(self, text: str) -> list[TensorId]:
         """Return the exact answers first, then operators' outputs, then inputs and constants."""
         names, nodes = self.network.names, self.network.nodes
         holding = names.containing(text.strip()) if text.strip() else []
         return list(dict.fromkeys([*names.find(text), *sorted(holding, key=lambda ref: nodes[ref[0]].kind != "op")]))
 
-    def _pick(self, ref: Ref) -> None:
+    def _pick(self, ref: TensorId) -> None:
         self.search("")
         self._on_pick(ref)

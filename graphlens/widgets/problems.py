@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import GraphLensError
-from ..graph.records import SIDES, Ref, Side
+from ..graph.records import SIDES, Side, TensorId
 from ..graph.text import element_text, parse_ref
 from ..naming.converters import CONVERTERS
 from ..naming.findings import Finding
@@ -34,7 +34,10 @@ class Problems(Panel):
     """Lists the findings of `check` for the chosen target. An opened finding shows its tensors side by side."""
 
     def __init__(
-        self, on_pick: Callable[[Ref], None], on_open: Callable[[list[Ref]], None], on_target: Callable[[], None]
+        self,
+        on_pick: Callable[[TensorId], None],
+        on_open: Callable[[list[TensorId]], None],
+        on_target: Callable[[], None],
     ) -> None:
         """`on_open` gets the tensors of the finding that was opened, or none when it is closed."""
         super().__init__(
@@ -48,16 +51,16 @@ class Problems(Panel):
         self._on_open, self._on_target = on_open, on_target
         self.target: str | None = None
         self._asked, self._visible = "", False
-        self._selected: Ref | None = None
+        self._selected: TensorId | None = None
 
     def load(self, state: ExplorerState) -> None:
         """Check another model or run, and list its findings from the first page."""
         self._state, self._model, self._page = state, state.model, 0
         self._opened: Finding | None = None
-        self.findings = state.model._check(self.target, state.run)
+        self.findings = state.loaded.check(self.target, state.values)
         self._refresh()
 
-    def show(self, visible: bool, selected: Ref | None) -> None:
+    def show(self, visible: bool, selected: TensorId | None) -> None:
         """Show or hide the tab, and mark the selected tensor in it."""
         self._visible, self._selected = visible, selected
         self._refresh()
@@ -95,8 +98,8 @@ class Problems(Panel):
         returned = [answer for answer in self._answers(opened.name) if answer.lookup.tensor] if opened else []
         self.fill(
             "problems",
-            network=self._model._network,
-            targets=[target.name for target in (*self._model._format.targets, *CONVERTERS)],
+            network=self._state.loaded.network,
+            targets=[target.name for target in (*self._state.loaded.format.targets, *CONVERTERS)],
             target=self.target,
             page=Page.of(self.findings, self._page, _PAGE_SIZE),
             opened=opened,
@@ -111,13 +114,13 @@ class Problems(Panel):
     def _answers(self, name: str) -> list[Answer]:
         """Ask the chosen target for a name, or else each of the format's own. Inputs are listed only if found."""
         model, answers = self._model, []
-        for target in [model._target(self.target)] if self.target else model._format.targets:
+        for target in [self._state.loaded.target(self.target)] if self.target else self._state.loaded.format.targets:
             sides = filter(target.lookups, reversed(SIDES))
             asked = [Answer(target.name, side, model.lookup(name, target.name, side)) for side in sides]
             answers += [answer for answer in asked if answer.lookup.tensor] or asked[:1]
         return answers
 
-    def _first_elements(self, ref: Ref) -> str:
+    def _first_elements(self, ref: TensorId) -> str:
         """Return the first few elements of a tensor as text, or why there are none."""
         run = self._state.run
         try:
@@ -129,6 +132,6 @@ class Problems(Panel):
         return ", ".join([*map(element_text, value.flat[:_FIRST_ELEMENTS]), *["..."] * (value.size > _FIRST_ELEMENTS)])
 
 
-def _found(answer: Answer) -> Ref | None:
+def _found(answer: Answer) -> TensorId | None:
     tensor = answer.lookup.tensor
     return (tensor.node, tensor.slot) if tensor else None

@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ..api.facade import unwrap
+from ..api.model import Model, Repair
+from ..api.run import Run
 from ..errors import GraphLensError
 from ..files.paths import expanded
-from ..graph.records import Ref
-from ..model import Model, Repair
+from ..graph.records import TensorId
 from ..naming.plan import Question
-from ..values.run import Run
 from .code import RESULT, Code, literal
 from .listing import Page
 from .panel import Panel
@@ -64,7 +65,7 @@ class RepairPanel(Panel):
         self._problems, self._on_switch = problems, on_switch
         self._history: list[AppliedStep] = []
         self._visible = False
-        self._selected: Ref | None = None
+        self._selected: TensorId | None = None
         self._texts: dict[str, str] = {}
 
     def load(self, state: ExplorerState) -> None:
@@ -74,7 +75,7 @@ class RepairPanel(Panel):
         self._texts.setdefault("path", _default_file_name(state.model))
         self.cancel()
 
-    def show(self, visible: bool, selected: Ref | None) -> None:
+    def show(self, visible: bool, selected: TensorId | None) -> None:
         """Show or hide the controls. `selected` is the tensor that Rename acts on."""
         self._visible, self._selected = visible, selected
         self._refresh()
@@ -102,9 +103,9 @@ class RepairPanel(Panel):
         fix = partial(self._model.fix, target, choices=self._choices, also=self._also)
         repair = fix(run=run)
         if not self._choices:
-            self._questions = [question for question in repair._outcome.unresolved if question.candidates]
+            self._questions = [question for question in unwrap(repair).unresolved if question.candidates]
         choices = ", ".join(f"{literal(id)}: {literal(choice)}" for id, choice in self._choices.items())
-        needs_run = run and repair._outcome.changes != fix()._outcome.changes
+        needs_run = run and unwrap(repair).changes != unwrap(fix()).changes
         arguments = [target and literal(target), choices and f"choices={{{choices}}}"]
         arguments += [f"also=[{literal(rule)}]" for rule in self._also]
         self._preview = RepairStep(repair, "fix", list(filter(None, arguments)), run if needs_run else None)
@@ -127,7 +128,7 @@ class RepairPanel(Panel):
 
     def _preview_rename(self) -> None:
         assert self._selected
-        key, name = self._model._network.key(self._selected), self._texts.get("name", "")
+        key, name = self._state.network.key(self._selected), self._texts.get("name", "")
         if not name.strip():
             raise GraphLensError(f"Type a new name for {key!r}. A name cannot be blank.")
         step = RepairStep(self._model.rename({key: name}), "rename", [f"{{{literal(key)}: {literal(name)}}}"])
@@ -169,13 +170,13 @@ class RepairPanel(Panel):
             return
         self.fill(
             "repair",
-            fixable=any(finding.mend for finding in self._problems.serious),
-            optional=list(dict.fromkeys(f.rule for f in self._problems.findings if f.mend and f.severity == "note")),
-            outcome=self._preview and self._preview.repair._outcome,
+            fixable=self._state.loaded.is_editable and any(finding.fix for finding in self._problems.serious),
+            optional=list(dict.fromkeys(f.rule for f in self._problems.findings if f.fix and f.severity == "note")),
+            outcome=self._preview and unwrap(self._preview.repair),
             page=Page.of(list(enumerate(self._questions)), self._page, _PAGE_SIZE),
             choices=self._choices,
             also=self._also,
-            key=self._selected and self._model._network.key(self._selected),
+            key=self._selected and self._state.loaded.is_editable and self._state.network.key(self._selected),
             applied=len(self._history),
             texts=self._texts,
             saved_as=self._saved_as and expanded(self._saved_as).absolute(),
@@ -186,5 +187,5 @@ class RepairPanel(Panel):
 def _default_file_name(model: Model) -> str:
     """Suggest a file name in the format's usual encoding, since runtimes do not load the text encodings."""
     path = model.path if model.path and model.path.is_file() else Path("model")
-    suffix = model._format.suffix if path.suffix.lower() in {"", *_TEXT_SUFFIXES} else path.suffix
+    suffix = unwrap(model).format.suffix if path.suffix.lower() in {"", *_TEXT_SUFFIXES} else path.suffix
     return f"{path.stem}.fixed{suffix}"

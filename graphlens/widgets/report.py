@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from ..api.comparison import Comparison
+from ..api.run import Run
 from ..comparison.flow import Flow
-from ..comparison.result import Comparison
 from ..diagram.drawing import Drawing
 from ..diagram.prerendered import prerender
 from ..errors import GraphLensError, ValueUnavailable
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
-from ..graph.records import Ref
+from ..graph.records import TensorId
 from ..graph.text import printable, ref_text, type_text
 from ..graph.types import spread
 from ..naming.findings import Finding
 from ..values.quantization import dequantize
-from ..values.run import Run
 from ..values.statistics import histogram, is_real, statistics
 from .assets import render, static, stylesheet
 from .grid import grid
@@ -61,9 +61,9 @@ class _Page:
 
     def __init__(self, state: ExplorerState, elements: bool) -> None:
         self._state, self._network, self._elements = state, state.network, elements
-        self._findings = state.model._check(None, state.run)
+        self._findings = state.loaded.check(None, state.values)
         self._serious = [finding for finding in self._findings if finding.severity != "note"]
-        self._about: dict[Ref, list[Finding]] = {}
+        self._about: dict[TensorId, list[Finding]] = {}
         for finding in self._serious:
             for ref in finding.refs:
                 self._about.setdefault(ref, []).append(finding)
@@ -74,7 +74,7 @@ class _Page:
     def html(self, verdict: str) -> str:
         """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
         network, comparison = self._network, self._state.comparison
-        drawing = Drawing(network, self._state.model._document.constant if self._elements else _refuse_constant)
+        drawing = Drawing(network, self._state.loaded.document.constant if self._elements else _refuse_constant)
         culprit = comparison.culprit if comparison else None
         start = [network.ref(culprit)] if culprit else []
         views = prerender(drawing, self._state.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
@@ -112,7 +112,7 @@ class _Page:
             ),
         }
 
-    def _tensor(self, ref: Ref, picture: int | None) -> dict[str, Any]:
+    def _tensor(self, ref: TensorId, picture: int | None) -> dict[str, Any]:
         network, node = self._network, self._network.nodes[ref[0]]
         return {
             "ref": ref_text(ref),
@@ -123,7 +123,7 @@ class _Page:
             "html": tensor_details(self._state, ref, self._about.get(ref, [])) + self._value(ref),
         }
 
-    def _value(self, ref: Ref) -> str:
+    def _value(self, ref: TensorId) -> str:
         state = self._state
         if state.awaits_run(ref) or (self._network.nodes[ref[0]].kind != "op" and not self._elements):
             return ""
@@ -152,7 +152,7 @@ class _Page:
         )
 
 
-def _answers(network: Network) -> dict[str, list[Ref]]:
+def _answers(network: Network) -> dict[str, list[TensorId]]:
     """Resolve every text that can name a tensor, so that the page looks names up and has no rules of its own."""
     texts = [
         text
@@ -166,5 +166,5 @@ def _answers(network: Network) -> dict[str, list[Ref]]:
     return {text: refs for text in dict.fromkeys(texts) if text and (refs := network.names.find(text))}
 
 
-def _refuse_constant(ref: Ref) -> None:
+def _refuse_constant(ref: TensorId) -> None:
     raise ValueUnavailable("Weights stay out of a report.")

@@ -6,17 +6,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..api.comparison import Comparison
+from ..api.facade import unwrap, wrap
+from ..api.model import Model, as_model
+from ..api.run import Run, values_for
 from ..comparison.difference import Difference
-from ..comparison.result import Comparison
 from ..diagram.overlay import Heat, Overlay
-from ..errors import ValueUnavailable
+from ..errors import GraphLensError, ValueUnavailable
 from ..graph.network import Network
-from ..graph.records import Ref, Type
+from ..graph.records import TensorId, Type
 from ..graph.types import Value
-from ..model import Model, as_model
+from ..model import LoadedModel
 from ..naming.findings import Finding
 from ..values.nonfinite import first_nonfinite, unchecked
-from ..values.run import Run
+from ..values.run import RunValues
 from ..values.statistics import STATISTICS
 
 ERROR = "error"
@@ -33,7 +36,7 @@ class Counterpart(NamedTuple):
 class Fault(NamedTuple):
     """The tensor that First NaN or Culprit goes to, if any, and the text to show."""
 
-    ref: Ref | None
+    ref: TensorId | None
     text: str
     occurrence: int | None = None
     """For a NaN or Inf, the occurrence that has it."""
@@ -51,44 +54,51 @@ class ExplorerState:
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
         """Make the state for a model, a comparison or anything that `load` takes. Raises if `run` does not fit."""
-        if not isinstance(source, Comparison):
-            model = as_model(source)
-            return cls(model, model._adopt(run))
-        model, measured = source._b.model, source._b.run
-        run = model._adopt(run) or measured
-        return cls(model, run, source if measured and run is measured else None)
+        compared = unwrap(source).b if isinstance(source, Comparison) else None
+        model = wrap(Model, compared.model) if compared else as_model(source)
+        measured = compared and compared.run
+        values = values_for(unwrap(model), run) or measured
+        return cls(model, values and wrap(Run, values), source if measured and values is measured else None)
+
+    @property
+    def loaded(self) -> LoadedModel:
+        return unwrap(self.model)
+
+    @property
+    def values(self) -> RunValues[LoadedModel] | None:
+        return None if self.run is None else unwrap(self.run)
 
     @property
     def network(self) -> Network:
-        return self.model._network
+        return self.loaded.network
 
     @property
     def colourings(self) -> list[str]:
         """The names of the numbers by which the diagram can be coloured."""
         return [ERROR, *STATISTICS] if self.comparison else list(STATISTICS)
 
-    def type(self, ref: Ref) -> Type:
+    def type(self, ref: TensorId) -> Type:
         """Return the dtype and shape that the run saw, or else the declared ones."""
-        return self.run._type(ref) if self.run else self.network.slot(ref).type
+        return unwrap(self.run).type(ref) if self.run else self.network.slot(ref).type
 
-    def awaits_run(self, ref: Ref) -> bool:
+    def awaits_run(self, ref: TensorId) -> bool:
         """Return whether the tensor lacks a value only because there is no run yet."""
         return self.run is None and self.network.nodes[ref[0]].kind != "constant"
 
-    def value(self, ref: Ref, occurrence: int) -> Value:
+    def value(self, ref: TensorId, occurrence: int) -> Value:
         """Return one occurrence of a tensor's raw value. Raises ValueUnavailable with the reason."""
         if self.awaits_run(ref):
             key = self.network.key(ref)
             raise ValueUnavailable(f"{self.network.label}: {key!r} has no value yet. Press Run, or pass a run.")
         if self.run is None:
             return self.model.constant(ref)
-        return self.run._occurrence(ref, min(occurrence, self.run._count(ref) - 1))
+        return unwrap(self.run).occurrence(ref, min(occurrence, unwrap(self.run).count(ref) - 1))
 
-    def counterpart(self, ref: Ref) -> Counterpart | None:
+    def counterpart(self, ref: TensorId) -> Counterpart | None:
         """Return what the comparison knows of a tensor, or None if no values were compared."""
-        if self.comparison is None or self.comparison._blame is None:
+        if self.comparison is None or (blame := unwrap(self.comparison).blame) is None:
             return None
-        measures = self.comparison._blame.measures
+        measures = blame.measures
         left = measures.matching.partners[1].get(ref)
         return Counterpart(left and measures.matching.a.network.key(left), measures.differences.get(ref))
 
@@ -96,25 +106,27 @@ class ExplorerState:
         """Return the diagram's overlay, which flags the tensors of `findings`. An empty `colouring` means none."""
         heat = None
         if colouring == ERROR:
-            heat = self.comparison._heat if self.comparison else None
+            heat = unwrap(self.comparison).heat if self.comparison else None
         elif colouring and self.run:
-            heat = Heat(colouring, self.run._statistic(colouring))
+            heat = Heat(colouring, unwrap(self.run).statistic(colouring))
         return Overlay(self.type, {ref for finding in findings for ref in finding.refs}, heat)
 
     def fault(self) -> Fault:
         """Find the culprit of the comparison, or else the run's first NaN. The text says what was not checked."""
         if self.comparison:
             culprit = self.comparison.culprit
-            return Fault(self.network.ref(culprit) if culprit else None, "\n".join(self.comparison._verdict.findings))
+            return Fault(
+                self.network.ref(culprit) if culprit else None, "\n".join(unwrap(self.comparison).verdict.findings)
+            )
         if self.run is None:
             return Fault(None, "There are no values to check. Press Run.")
-        gaps = unchecked(self.run)
-        if found := first_nonfinite(self.run):
+        gaps = unchecked(unwrap(self.run))
+        if found := first_nonfinite(unwrap(self.run)):
             return Fault(found.ref, f"{found.explanation}\n{gaps}".strip(), found.occurrence)
         if gaps:
             return Fault(None, f"The values that this run has show no NaN or Inf, other than as a mask.\n{gaps}")
         return Fault(None, "No operator gives NaN or Inf, other than as a mask.")
 
-    def reason(self, error: Exception) -> str:
+    def reason(self, error: GraphLensError) -> str:
         """Return an error's message without the model's name, which the page shows already."""
-        return str(error).removeprefix(f"{self.network.label}: ")
+        return error.worded("screen").removeprefix(f"{self.network.label}: ")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from .background import BackgroundRun
 from .canvas import Canvas
 from .panel import Panel
+from .runtime_menu import RuntimeMenu
 from .state import ExplorerState
 
 _FOCUS_RADIUS = 2
@@ -15,19 +16,22 @@ _FOCUS_RADIUS = 2
 class Toolbar(Panel):
     """The bar above the canvas. It changes the canvas's view itself, and `actions` handle its other buttons."""
 
-    def __init__(self, canvas: Canvas, **actions: Callable[[str], object]) -> None:
+    def __init__(self, canvas: Canvas, runtimes: RuntimeMenu, **actions: Callable[[str], object]) -> None:
         super().__init__(
             "toolbar",
             go=lambda group: canvas.go_to(int(group)),
             focus=lambda _: self._toggle_focus(),
             shapes=lambda _: canvas.show_shapes(not canvas.view.tree.shapes),
+            runtime=lambda place: runtimes.choose(int(place)),
             **actions,
         )
-        self._canvas = canvas
+        self._canvas, self.runtimes = canvas, runtimes
 
     def show(self, state: ExplorerState, colouring: str, running: BackgroundRun | None) -> None:
         """Draw the bar again for the canvas's current view and for the run in progress, if any."""
-        self.fill("toolbar", canvas=self._canvas, state=state, colouring=colouring, running=running)
+        self.fill(
+            "toolbar", canvas=self._canvas, state=state, colouring=colouring, running=running, runtimes=self.runtimes
+        )
 
     def _toggle_focus(self) -> None:
         canvas = self._canvas

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..api.facade import unwrap
 from ..errors import GraphLensError
-from ..graph.records import Quantization, Ref
+from ..graph.records import Quantization, TensorId
 from ..graph.text import shortened
 from ..graph.types import Value, spread
 from ..values.quantization import dequantize
@@ -48,20 +49,20 @@ class ValueView(Panel):
     def load(self, state: ExplorerState) -> None:
         """Switch to another model or run, with no tensor shown."""
         self._state = state
-        self._ref: Ref | None = None
+        self._ref: TensorId | None = None
         self._at: dict[str, int] = {}
         self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
-        self._last: tuple[Ref | None, int, Value] = (None, 0, None)
+        self._last: tuple[TensorId | None, int, Value] = (None, 0, None)
         self._dequantized = False
         self.show(None)
 
-    def show(self, ref: Ref | None) -> None:
+    def show(self, ref: TensorId | None) -> None:
         """Show a tensor, or nothing. The sliders go back to the start unless it is the tensor already shown."""
         if ref != self._ref:
             self._ref, self._at = ref, {}
         self._refresh()
 
-    def show_nonfinite(self, ref: Ref, occurrence: int) -> None:
+    def show_nonfinite(self, ref: TensorId, occurrence: int) -> None:
         """Show one occurrence of a tensor, with the sliders at its first NaN or, if it has none, its first Inf."""
         self._ref, self._at = ref, {"occurrence": occurrence} | _nonfinite_position(self._state.value(ref, occurrence))
         self._refresh()
@@ -91,13 +92,14 @@ class ValueView(Panel):
             except GraphLensError as error:
                 self.fill("no_value", reason=self._state.reason(error), can_run=False)
 
-    def _choice(self, ref: Ref) -> _ShownValue:
+    def _choice(self, ref: TensorId) -> _ShownValue:
         state, code = self._state, Code()
         choice = self._occurrence(ref, code)
         if isinstance(items := choice.value, list) and items:
             choice.item = item = min(self._at.get("item", 0), len(items) - 1)
             choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
             choice.value, choice.code = items[item], f"{choice.code}[{item}]"
+        choice.notes += filter(None, [state.values and state.values.note(ref)])
         quantization = state.network.slot(ref).quantization
         if quantization and not quantization.scale:
             choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
@@ -111,13 +113,13 @@ class ValueView(Panel):
         choice.code = code.text(choice.code)
         return choice
 
-    def _occurrence(self, ref: Ref, code: Code) -> _ShownValue:
-        run, key = self._state.run, literal(self._state.network.key(ref))
-        recorded = run._store.values.get(ref, []) if run else []
+    def _occurrence(self, ref: TensorId, code: Code) -> _ShownValue:
+        run, values, key = self._state.run, self._state.values, literal(self._state.network.key(ref))
+        recorded = values.store.values.get(ref, []) if values else []
         at = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
         if self._last[:2] != (ref, at):
             self._last = (ref, at, self._state.value(ref, at))
-        value, missing = self._last[2], run._store.reasons.get(ref) if run and recorded else None
+        value, missing = self._last[2], values.store.reasons.get(ref) if values and recorded else None
         source = code.expression(run or self._state.model)
         if len(recorded) < 2 and not missing:
             return _ShownValue(value, f"{source}[{key}]" if run else f"{source}.constant({key})")
@@ -125,7 +127,7 @@ class ValueView(Panel):
         notes = filter(None, [recorded[at].context, missing and f"Another time it has no value: {missing}."])
         return _ShownValue(value, f"{source}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
 
-    def _fill_in(self, ref: Ref, choice: _ShownValue) -> None:
+    def _fill_in(self, ref: TensorId, choice: _ShownValue) -> None:
         value, quantization = choice.value, self._state.network.slot(ref).quantization
         array = value if isinstance(value, np.ndarray) else None
         summary, counts = self._summary(ref, choice) if is_real(value) else (None, [])
@@ -146,13 +148,13 @@ class ValueView(Panel):
             code=choice.code,
         )
 
-    def _side_by_side(self, ref: Ref, choice: _ShownValue, largest: float) -> dict[str, Grid]:
+    def _side_by_side(self, ref: TensorId, choice: _ShownValue, largest: float) -> dict[str, Grid]:
         """Return the same window of this value, of the other model's and of their difference, or no grids."""
         comparison, counterpart, value = self._state.comparison, self._state.counterpart(ref), choice.value
         is_placed = not (choice.occurrence and choice.item is not None)  # Earlier sequences may have any length.
         if not (comparison and counterpart and counterpart.measured and is_placed and is_real(value)):
             return {}
-        other = comparison._matching.value_in_a(ref, choice.item or choice.occurrence, like=value)
+        other = unwrap(comparison).matching.value_in_a(ref, choice.item or choice.occurrence, like=value)
         if not is_real(other):
             return {}
         window = partial(grid, at=self._at, rows=_COMPARED_ROWS, columns=_COMPARED_COLUMNS)
@@ -162,7 +164,7 @@ class ValueView(Panel):
             "b - a": window(value, largest=counterpart.measured.max_abs, minus=other),
         }
 
-    def _summary(self, ref: Ref, choice: _ShownValue) -> tuple[Statistics, list[int]]:
+    def _summary(self, ref: TensorId, choice: _ShownValue) -> tuple[Statistics, list[int]]:
         if (identity := (ref, choice.occurrence, choice.item, choice.is_dequantized)) not in self._summaries:
             summary = statistics(choice.value)
             self._summaries[identity] = summary, histogram(choice.value, summary)

@@ -96,7 +96,7 @@ onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, input
     ours, peer = side_by_side(
         (
             f"{READY}\n{inputs}",
-            f"model = gl.load({path!r})\nrun = model.run(inputs)\nfor key in run._store.values: run[key]",
+            f"model = gl.load({path!r})\nrun = model.run(inputs)\nfor key in run._inner.store.values: run[key]",
         ),
         (f"import numpy as np, onnx, onnxruntime\n{inputs}", direct),
     )

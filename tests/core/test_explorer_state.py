@@ -117,7 +117,7 @@ def test_no_part_overwrites_what_a_reloaded_page_restores_it_from():
 def test_the_parts_work_alone():
     model = gl.example("attention")
     view, canvas = ValueView(ExplorerState(model)), Canvas(model)
-    Picker(model._network, view.show).submit("scale")
+    Picker(model._inner.network, view.show).submit("scale")
     assert cells(view) == ["2"]
     canvas._receive(None, {"action": "pick", "value": "3:0"}, None)
     assert canvas.selected == "3:0"
@@ -273,7 +273,7 @@ def test_dequantised_values_agree_with_the_code_and_the_raw_value_is_called_raw(
 
 def test_the_code_for_a_dequantised_weight_gives_what_is_shown_or_says_raw():
     model = gl.load(DATA / "tflite/int8_conv/model.tflite")
-    explorer, network = gl.explore(model), model._network
+    explorer, network = gl.explore(model), model._inner.network
     weights = [
         ref for ref in network.refs() if network.slot(ref).quantization and network.nodes[ref[0]].kind == "constant"
     ]
@@ -290,7 +290,7 @@ def test_the_code_for_a_dequantised_weight_gives_what_is_shown_or_says_raw():
 def test_a_closed_explorer_leaves_no_values_on_disk():
     model = gl.example("broken")
     explorer = gl.explore(model, model.run())
-    folder = explorer.run._store.folder
+    folder = explorer.run._inner.store.folder
     explorer.select("x")
     code = code_of(explorer._value_view)
     click(explorer._tabs, "tab problems")

@@ -248,7 +248,9 @@ def test_an_empty_scan_has_its_rows_shape_or_no_value():
 
 
 def test_random_values_follow_the_seed_whatever_is_kept():
-    model = gl.load(parse("g (float[9] x) => (float[9] y) { q = RandomNormalLike(x) n = Neg(q) y = RandomNormalLike(x) }"))
+    model = gl.load(
+        parse("g (float[9] x) => (float[9] y) { q = RandomNormalLike(x) n = Neg(q) y = RandomNormalLike(x) }")
+    )
     first = model.run()["y"]
     same(model.run()["y"], first)
     same(model.run(only="y")["y"], first)

@@ -111,7 +111,10 @@ def test_the_name_in_an_error_message_is_found(name, tool):
     from graphlens.graph.messages import names_in
 
     model, wanted = gl.load(onnx_fixture(name)), ONNX_TRUTH[name]["names"][0]
-    nodes = [model._network.nodes[node] for node, _ in names_in(ONNX_TRUTH[name][tool]["message"], model._network)]
+    nodes = [
+        model._inner.network.nodes[node]
+        for node, _ in names_in(ONNX_TRUTH[name][tool]["message"], model._inner.network)
+    ]
     assert any(
         wanted in (n.name, model.graphs.name[n.graph], *(slot.name for slot in n.outputs.values())) for n in nodes
     )

@@ -64,9 +64,12 @@ def test_an_optimised_run_shows_the_optimisers_fault_and_what_took_a_tensor_in()
 
 
 def test_inner_tensors_are_withheld_where_asking_for_them_changes_the_outputs():
-    proto = parse("""g (float[4,1] x) => (float[4,4] y) <float two = {2}, float eps = {0.00001}, float[4] gain = {1, 2, 3, 4}> {
+    proto = parse(
+        """g (float[4,1] x) => (float[4,4] y) <float two = {2}, float eps = {0.00001}, float[4] gain = {1, 2, 3, 4}> {
         square = Pow(x, two) power = ReduceMean<axes = [-1]>(square) shifted = Add(power, eps) root = Sqrt(shifted)
-        unit = Div(x, root) scaled = Mul(unit, gain) y = Tanh(scaled) }""", opset=17)
+        unit = Div(x, root) scaled = Mul(unit, gain) y = Tanh(scaled) }""",
+        opset=17,
+    )
     feeds = {"x": floats([1], [-2], [3], [4])}
     expected = openvino_outputs(proto.SerializeToString(), feeds)[0]
     run = gl.load(proto).run(feeds, runtime="openvino")
@@ -121,9 +124,13 @@ def test_another_provider_runs_and_names_the_nodes_that_fell_back():
 
 def test_custom_operators_come_from_their_library():
     python = environment("ort-extensions")
-    library = subprocess.check_output([python, "-c", "import onnxruntime_extensions as e; print(e.get_library_path())"], text=True)
-    model = gl.load(onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "ai.onnx.contrib": 1]>
-        g (string[1] x) => (string[1] y) { loud = ai.onnx.contrib.StringUpper(x) y = Identity(loud) }"""))
+    library = subprocess.check_output(
+        [python, "-c", "import onnxruntime_extensions as e; print(e.get_library_path())"], text=True
+    )
+    model = gl.load(
+        onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "ai.onnx.contrib": 1]>
+        g (string[1] x) => (string[1] y) { loud = ai.onnx.contrib.StringUpper(x) y = Identity(loud) }""")
+    )
     assert "StringUpper" in model.run([["abc"]]).failures.message.iloc[0]
     for level in ("none", "all"):
         runtime = gl.Runtime("onnxruntime", python=python, custom_ops=library.strip(), optimize=level)

@@ -41,7 +41,9 @@ class Writer:
         return self.random.choice(visible[-4:] if self.random.random() < 0.7 else visible)
 
     def unary(self, out, visible, kind, depth):
-        return f"{out} = {self.random.choice(['Neg', 'Abs', 'Relu', 'Tanh', 'Identity', 'Softmax'])}({self.pick(visible)})"
+        return (
+            f"{out} = {self.random.choice(['Neg', 'Abs', 'Relu', 'Tanh', 'Identity', 'Softmax'])}({self.pick(visible)})"
+        )
 
     def binary(self, out, visible, kind, depth):
         return f"{out} = {self.random.choice(['Add', 'Sub', 'Max'])}({self.pick(visible)}, {self.pick(visible)})"
@@ -75,7 +77,9 @@ class Writer:
         else:
             name, a, b, result = "F" + self.name(), self.name(), self.name(), self.name()
             text, last = self.body([a, b], kind, depth)
-            text = function(f"{name} <slope> ({a}, {b}, two, three, half) => ({result}) {{ {text} {result} = LeakyRelu<alpha: float = @slope>({last}) }}")
+            text = function(
+                f"{name} <slope> ({a}, {b}, two, three, half) => ({result}) {{ {text} {result} = LeakyRelu<alpha: float = @slope>({last}) }}"
+            )
             self.functions.append((name, kind, text))
         return f"{out} = local.{name}<slope = 0.{self.random.randint(1, 9)}>({self.pick(visible)}, {self.pick(visible)}, two, three, half)"
 

@@ -91,7 +91,9 @@ def test_an_interrupt_or_a_crash_leaves_nothing_behind_and_the_next_run_works(sc
     same(model.run([3, floats(1)])["y"], floats(-1))
 
 
-@pytest.mark.parametrize("runtime", ["onnxruntime", gl.Runtime("onnxruntime", optimize="all"), "onnx-reference"], ids=str)
+@pytest.mark.parametrize(
+    "runtime", ["onnxruntime", gl.Runtime("onnxruntime", optimize="all"), "onnx-reference"], ids=str
+)
 def test_no_state_passes_to_the_next_run(runtime):
     model = gl.load(parse("g (float[9] x) => (float[9] y) { y = RandomNormalLike<seed = 1.0>(x) }"))
     same(model.run(runtime=runtime)["y"], model.run(runtime=runtime)["y"])
@@ -113,7 +115,9 @@ def test_values_leave_the_disk_however_the_process_ends(tmp_path, end):
     onnx.save(parse(LOOP), tmp_path / "m.onnx")
     (folder := tmp_path / "scratch").mkdir()
     code = "import sys, graphlens as gl; m = gl.load(sys.argv[1]); kept = m.run([1, [1]]); m.run([10**6, [1]])"
-    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "m.onnx"], env=os.environ | {"TMPDIR": str(folder)}) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", code, tmp_path / "m.onnx"], env=os.environ | {"TMPDIR": str(folder)}
+    ) as process:
         assert until(lambda: len(list(folder.glob("graphlens-*/values.bin"))) == 2)
         getattr(process, end)()
     assert until(lambda: not list(folder.glob("graphlens-*")))

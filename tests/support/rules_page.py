@@ -2,7 +2,7 @@
 
 import graphlens as gl
 from graphlens.formats.registry import FORMATS, TARGETS
-from graphlens.naming.check import CLASH_RULES
+from graphlens.naming.check import COLLISION_RULES
 from samples import MODELS, ROOT, case_id
 
 INTRODUCTION = """# Rules and targets
@@ -32,10 +32,10 @@ def page():
         f"| `{t.Index}` | {t.format} | {'yes' if t.lookup else 'no'} | {t.evidence} | {t.summary} |"
         for t in gl.targets().itertuples()
     ]
-    sections = {(*CLASH_RULES, *(rule for target in TARGETS.values() for rule in target.rules)): ["any target"]}
+    sections = {(*COLLISION_RULES, *(rule for target in TARGETS.values() for rule in target.rules)): ["any target"]}
     for name, format in FORMATS.items():
         sample = next(path for path in MODELS if case_id(path).startswith(f"{name}/"))
-        sections.setdefault(tuple(gl.load(sample)._document.rules), []).append(format.title)
+        sections.setdefault(tuple(gl.load(sample)._inner.document.rules), []).append(format.title)
     for rules, titles in sections.items():
         assert all(rule.doc for rule in rules), f"a rule for {titles[0]} has no docstring"
         lines += ["", f"## Rules for {' and '.join(titles)}", "", "| Rule | Usual severity | Finds |", "|---|---|---|"]

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 MAX_ITERATIONS = 1_000_000
 
 
-def _if(run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context) -> list[Any]:
+def _if(
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context
+) -> list[Any]:
     condition = bool(_array(run, arguments[0], block).item())
     taken, other = ("then_branch", "else_branch") if condition else ("else_branch", "then_branch")
     run.job.skipped(node.blocks[other].graph, f"its branch was not taken: {node.title} ran {taken}")

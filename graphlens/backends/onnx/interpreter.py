@@ -187,7 +187,9 @@ class Interpreter:
         while at < len(block.instructions) and len(nodes) < limit:
             node = block.instructions[at]
             # A random operator runs alone, so that no failure of another node makes it run twice.
-            if (node.control and self._steps_through(node, block)) or (nodes and (node.is_random or nodes[0].is_random)):
+            if (node.control and self._steps_through(node, block)) or (
+                nodes and (node.is_random or nodes[0].is_random)
+            ):
                 break
             reads = {w: wires.get(w, _IN_A_CYCLE) for w in node.reads if w not in written and w not in given}
             missing = next((held for held in reads.values() if isinstance(held, Missing)), None)

@@ -38,7 +38,9 @@ class Parts:
         self._random: dict[Any, Session] = {}
         self._codes = {name: code for code, *names in program.element_types for name in names}
 
-    def run(self, header: bytes, nodes: list[Instruction], given: dict[str, Any], wanted: list[str]) -> dict[str, Value]:
+    def run(
+        self, header: bytes, nodes: list[Instruction], given: dict[str, Any], wanted: list[str]
+    ) -> dict[str, Value]:
         """The `wanted` results of the nodes. `given` has a Value or a constant for all that they read."""
         if nodes and nodes[0].is_random:
             return dict(zip(wanted, self._run_random(header, nodes[0], given, wanted)))

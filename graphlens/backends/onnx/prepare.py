@@ -57,8 +57,8 @@ class _Call:
 
 class _ProgramWriter:
     def __init__(self, document: OnnxDocument, request: RunRequest, whole: bool, inlines: bool) -> None:
-        self._parsed, self._network, self._request = document.reading, document.network, request
-        self._copy = private_copy(document.reading, document.defined)
+        self._parsed, self._network, self._request = document.parsed, document.network, request
+        self._copy = private_copy(document.parsed, document.defined)
         self._whole, self._inlines = whole, inlines
         self._left = MAX_INSTRUCTIONS
         nodes = self._network.nodes

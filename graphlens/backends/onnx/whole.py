@@ -21,7 +21,9 @@ Inspect = Callable[[Job], "list[Held]"]
 """Runs the model a second time, reports its tensors to the job, and gives its outputs."""
 
 
-def run_whole(program: Program, job: Job, load: Callable[[], Session], inspect: Inspect, tolerance: float) -> float | None:
+def run_whole(
+    program: Program, job: Job, load: Callable[[], Session], inspect: Inspect, tolerance: float
+) -> float | None:
     """Report the model's outputs and the other tensors to keep.
 
     Returns the relative error between the two executions' outputs if the second one's tensors were reported.

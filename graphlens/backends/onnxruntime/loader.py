@@ -65,7 +65,9 @@ class OrtLoader:
         # Threads that spin after a run would slow the kernel, and the sessions of other parts.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
         if self._weights_folder:
-            settings.add_session_config_entry("session.model_external_initializers_file_folder_path", self._weights_folder)
+            settings.add_session_config_entry(
+                "session.model_external_initializers_file_folder_path", self._weights_folder
+            )
         for library in self._options.custom_ops:
             try:
                 settings.register_custom_ops_library(library)

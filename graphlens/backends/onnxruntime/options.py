@@ -19,7 +19,9 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.strict and self.optimize != "none":
-            raise ValueError("strict rounds after every node, which an optimiser would fuse, so it needs optimize='none'")
+            raise ValueError(
+                "strict rounds after every node, which an optimiser would fuse, so it needs optimize='none'"
+            )
         if self.threads is not None and self.threads < 1:
             raise ValueError("threads is a whole number from 1 up")
         if not self.providers:

@@ -109,7 +109,9 @@ def _note_float16(interpreter: Interpreter) -> None:
     overflowing = [wire for wire, value in rounded.items() if np.isinf(value.read(job.file)).any()]
     for wire in rounded:
         effect = "so they can be finite although it shows inf" if wire in overflowing else "before this rounding"
-        job.note(f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[wire].tensor)
+        job.note(
+            f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[wire].tensor
+        )
     if rounded:
         keys = ", ".join(repr(keep[wire].key) for wire in overflowing[:8]) + ", ..." * (len(overflowing) > 8)
         job.note(

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import GraphLensError
+from ...errors import Advice, GraphLensError
 from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.text import listed
@@ -67,7 +67,7 @@ def _params_beside(symbol: Path, label: str) -> Content | None:
     epochs = sorted(path for path in symbol.parent.glob("*-*.*") if pattern.fullmatch(path.name))
     if len(epochs) > 1:
         raise SeveralWeights(
-            f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}. "
-            "Pass one of them as params=."
+            f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}.",
+            Advice.option("params", "Pass one of them as {}."),
         )
     return Content.of_file(epochs[0]) if epochs else None

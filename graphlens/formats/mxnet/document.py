@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...files.atomic import Files
-from ...graph.records import Ref
+from ...graph.records import TensorId
 from ...graph.text import counted, listed
 from ...naming.plan import Plan
-from ...values.capture import Request
-from ...values.process import Runtime
 from ..source import Source
-from .brief import brief
 from .checkpoint import Checkpoint, find_checkpoint
 from .edit import edited_symbol
 from .read import read_symbol
@@ -25,12 +21,6 @@ from .weights import Weights
 class MxnetDocument:
     """A loaded symbol with its weights. Raises GraphLensError if the weights belong to another symbol."""
 
-    runtime = Runtime(
-        "MXNet",
-        f"{__package__}.worker",
-        "MXNet needs an environment of its own. Make one with: uv venv --python 3.11 mxnet-env && "
-        "uv pip install --python mxnet-env mxnet==1.9.1 numpy==1.23.5, and pass python='mxnet-env/bin/python'.",
-    )
     rules = RULES
 
     def __init__(self, checkpoint: Checkpoint, label: str) -> None:
@@ -49,11 +39,8 @@ class MxnetDocument:
         if unused:
             self.facts["unused"] = f"{counted(len(unused), 'array')} of the params: {listed(map(repr, unused), 3)}"
 
-    def constant(self, ref: Ref) -> np.ndarray:
+    def constant(self, ref: TensorId) -> np.ndarray:
         return self.weights.array(ref[0])
-
-    def brief(self, request: Request) -> dict[str, Any]:
-        return brief(self.parsed, self.weights, request)
 
     def reserved_names(self) -> set[str]:
         return {key.removeprefix("arg:").removeprefix("aux:") for key in self.weights.unused}

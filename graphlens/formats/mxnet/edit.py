@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from itertools import accumulate
 
-from ...graph.records import Graph, Node, Side, Site
+from ...graph.records import Graph, Node, Side, UseSite
 from ...naming.plan import Plan
 from ..nnvm import Json
 from .read import ParsedSymbol
@@ -24,7 +24,7 @@ def _edited_graph(parsed: ParsedSymbol, plan: Plan, graph: Graph) -> Json:
     def slots(node: Node, side: Side) -> list[int]:
         return plan.slot_orders.get((node.id, side), list(node.inputs if side == "input" else node.outputs))
 
-    def reference(site: Site, old: list[int]) -> list[int]:
+    def reference(site: UseSite, old: list[int]) -> list[int]:
         """One that dangles stays as it is."""
         if (ref := plan.source(site)) is None:
             return old
@@ -33,10 +33,10 @@ def _edited_graph(parsed: ParsedSymbol, plan: Plan, graph: Graph) -> Json:
 
     def edited_node(node: Node) -> Json:
         old = parsed.node_json[node.id]
-        inputs = [reference(Site(graph.id, node.id, slot), old["inputs"][slot]) for slot in slots(node, "input")]
+        inputs = [reference(UseSite(graph.id, node.id, slot), old["inputs"][slot]) for slot in slots(node, "input")]
         new = {**old, "name": plan.node_names.get(node.id, node.name), "inputs": inputs}
-        if node.after:
-            new["control_deps"] = [places[earlier] for earlier in node.after]
+        if node.control_inputs:
+            new["control_deps"] = [places[earlier] for earlier in node.control_inputs]
         if node.bodies:
             new["subgraphs"] = [_edited_graph(parsed, plan, network.graphs[body]) for body in node.bodies]
         return new
@@ -44,7 +44,7 @@ def _edited_graph(parsed: ParsedSymbol, plan: Plan, graph: Graph) -> Json:
     nodes, counts = [edited_node(node) for node in kept], [len(slots(node, "output")) for node in kept]
     heads = []
     for position in plan.ports(graph, "output"):
-        site = Site(graph.id, None, position)
+        site = UseSite(graph.id, None, position)
         heads.append(reference(site, data["heads"][position]))
         if site in plan.copies:
             nodes.append({"op": "_copy", "name": plan.copies[site], "inputs": [heads[-1]]})

@@ -1,6 +1,6 @@
 """MXNet's entry in the list of formats, and how it finds inputs and outputs by name."""
 
-from ...naming.targets import Keying, Target, ports
+from ...naming.targets import NameTable, Target, ports
 from ..base import Format
 from .checkpoint import recognises
 from .document import open_document
@@ -12,8 +12,10 @@ _MXNET = Target(
     "MXNet 1.x: `symbol[name]` raises on a repeated name, and `bind` feeds variables of one name the same array.",
     "tested",
     (
-        Keying(ports("input"), "merges", _FEEDS_ALL, "input", "bind"),
-        Keying(ports("output"), "raises", "raises on symbol[{key}]", "output", "__getitem__", raises_if_unknown=True),
+        NameTable(ports("input"), "merges", _FEEDS_ALL, "input", "bind"),
+        NameTable(
+            ports("output"), "raises", "raises on symbol[{key}]", "output", "__getitem__", raises_if_unknown=True
+        ),
     ),
 )
 

@@ -11,7 +11,7 @@ from itertools import accumulate
 import msgspec
 
 from ...graph.network import Network
-from ...graph.records import Graph, Node, Ref, Shape, Slot
+from ...graph.records import Graph, Node, Shape, Slot, TensorId
 from ...graph.scopes import scope_of
 from ..nnvm import (
     MAX_SLOTS,
@@ -26,6 +26,7 @@ from ..nnvm import (
     text,
 )
 from .legacy import with_aux_states
+from .meanings import OPS
 from .operators import PARTITION, outputs_of, slot_count
 from .params import DTYPES
 
@@ -50,7 +51,7 @@ class ParsedSymbol:
     """The JSON of each graph, by id. The main one has its auxiliary states, however old the file."""
     node_json: list[Json] = field(default_factory=list)
     """The JSON of each node, by id."""
-    hidden: set[Ref] = field(default_factory=set)
+    hidden: set[TensorId] = field(default_factory=set)
 
     @property
     def numpy_shapes(self) -> bool:
@@ -70,7 +71,7 @@ def read_symbol(symbol: Json, label: str) -> ParsedSymbol:
     """Builds the network of a symbol and its subgraphs. Damage raises ValueError."""
     require_layout(symbol)
     symbol, places = with_aux_states(symbol)
-    network = Network(label, names_follow_nodes=True, copyable=True)
+    network = Network(label, OPS, names_follow_nodes=True, copyable=True)
     parsed = ParsedSymbol(network, [symbol])
     network.add_graph("main", "main")
     spare_slots = MAX_SLOTS
@@ -136,7 +137,7 @@ def _connect(parsed: ParsedSymbol, graph: Graph) -> None:
                 slot.name = _joined(node.name, suffix)
     for node, entry in zip(nodes, data["nodes"], strict=True):
         node.inputs = {slot: reference(network, graph, source) for slot, source in enumerate(entry["inputs"])}
-        node.after = tuple(graph.nodes[index] for index in entry.get("control_deps", ()))
+        node.control_inputs = tuple(graph.nodes[index] for index in entry.get("control_deps", ()))
     if sorted(data["arg_nodes"]) != [index for index, node in enumerate(nodes) if node.kind == "input"]:
         raise ValueError("its arg_nodes are not its variables")
     connect_ports(network, graph, data)
@@ -144,7 +145,7 @@ def _connect(parsed: ParsedSymbol, graph: Graph) -> None:
 
 def _partition_suffixes(network: Network, node: Node) -> list[str]:
     """MXNet returns each repeat of a subgraph's output through a copy, and names the slot after that."""
-    suffixes, seen = [], Counter[Ref | None]()
+    suffixes, seen = [], Counter[TensorId | None]()
     for use in network.graphs[node.bodies[0]].outputs:
         if use.source and (earlier := seen[use.source]):
             suffixes.append(f"{network.nodes[use.source[0]].name}_copy{earlier - 1}_output")

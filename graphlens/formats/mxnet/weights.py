@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ...errors import GraphLensError
+from ...errors import Advice, GraphLensError
 from ...files.content import Content
 from ...graph.records import Node
 from ...graph.text import type_text
@@ -85,8 +85,12 @@ class Weights:
     def _refusal(self, fault: str) -> GraphLensError:
         assert self._params
         return GraphLensError(
-            f"{self._network.label}: {self._params.label} belongs to another model: {fault}. Pass the right file as "
-            "params=. From Gluon, that is the one that export() writes; save_parameters() uses other names."
+            f"{self._network.label}: {self._params.label} belongs to another model: {fault}.",
+            Advice.option(
+                "params",
+                "Pass the right file as {}. From Gluon, that is the one that export() writes; save_parameters() uses "
+                "other names.",
+            ),
         )
 
 

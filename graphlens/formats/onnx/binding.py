@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...graph.network import Network
-from ...graph.records import Graph, Ref, Site, Use
+from ...graph.records import Graph, TensorId, Use, UseSite
 
-Definitions = list[dict[str, list[Ref]]]
+Definitions = list[dict[str, list[TensorId]]]
 """For each graph, the tensors of each name, in file order."""
 
 
@@ -37,7 +37,7 @@ def bind(network: Network, defined: Definitions) -> None:
     A use means the latest earlier definition, unless that one overwrote others which nothing had read.
     """
 
-    def resolve(site: Site, use: Use) -> None:
+    def resolve(site: UseSite, use: Use) -> None:
         refs = _visible(network, defined, site, use.name)
         use.source, use.candidates = (refs[0], ()) if len(refs) == 1 else (None, tuple(refs))
 
@@ -47,17 +47,17 @@ def bind(network: Network, defined: Definitions) -> None:
             if len(only := local.get(use.name, [])) == 1 and only[0][0] < node.id:
                 use.source = only[0]
             else:
-                resolve(Site(node.graph, node.id, slot), use)
+                resolve(UseSite(node.graph, node.id, slot), use)
     for graph in network.graphs:
         for position, use in enumerate(graph.outputs):
-            resolve(Site(graph.id, None, position), use)
+            resolve(UseSite(graph.id, None, position), use)
     repeats = [refs for names in defined for refs in names.values() if len(refs) > 1]
     if not repeats:
         return
     read = {use.source for _, use in network.uses()}
-    rivals: dict[Ref, list[Ref]] = {}
+    rivals: dict[TensorId, list[TensorId]] = {}
     for refs in repeats:
-        unread: list[Ref] = []
+        unread: list[TensorId] = []
         for ref in refs:
             unread.append(ref)
             if ref in read:
@@ -73,8 +73,8 @@ def bind(network: Network, defined: Definitions) -> None:
                 use.source, use.candidates = None, tuple(refs)
 
 
-def _visible(network: Network, defined: Definitions, site: Site, name: str) -> list[Ref]:
-    later: list[Ref] = []
+def _visible(network: Network, defined: Definitions, site: UseSite, name: str) -> list[TensorId]:
+    later: list[TensorId] = []
     for graph, place in scopes(network, network.graphs[site.graph], site.node):
         refs = defined[graph].get(name, [])
         if earlier := bisect_left(refs, (place, 0)):

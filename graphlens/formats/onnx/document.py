@@ -6,7 +6,6 @@ import json
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -15,14 +14,12 @@ from google.protobuf import json_format, text_format
 from ...errors import GraphLensError
 from ...files.atomic import Files
 from ...files.content import Content
-from ...graph.records import Ref
+from ...graph.records import TensorId
 from ...naming.plan import Plan
-from ...values.capture import Request
-from ...values.process import Runtime
-from ...values.run import Run
+from ...values.run import RunValues
 from ..source import Source
 from .binding import bind, definitions
-from .brief import BriefWriter
+from .disambiguation import settle
 from .edit import edited_proto
 from .extract import extracted
 from .inference import apply_types
@@ -30,7 +27,6 @@ from .protos import opsets
 from .read import read_nodes
 from .rules import RULES
 from .save import files
-from .settling import settle
 from .skeleton import parse_skeleton
 from .weights import Weights
 
@@ -38,41 +34,37 @@ from .weights import Weights
 class OnnxDocument:
     """A parsed ONNX model with its uses bound and its types inferred. It never changes; edits give a new one."""
 
-    runtime = Runtime("onnxruntime", f"{__package__}.worker.blocks", "Install it with: pip install onnxruntime")
     rules = RULES
 
     def __init__(self, proto: onnx.ModelProto, weights: Weights, label: str) -> None:
-        self.reading = read_nodes(proto, weights, label)
-        self.network = self.reading.network
+        self.parsed = read_nodes(proto, weights, label)
+        self.network = self.parsed.network
         self.defined = definitions(self.network)
-        weights.pin(self.reading.constants.values())
+        weights.pin(self.parsed.constants.values())
         bind(self.network, self.defined)
-        self.types = settle(self.reading, self.defined)
-        apply_types(self.reading, self.types)
+        self.types = settle(self.parsed, self.defined)
+        apply_types(self.parsed, self.types)
         self.facts = {
             "opset": ", ".join(f"{domain} {version}".strip() for domain, version in opsets(proto).items()),
             "producer": f"{proto.producer_name} {proto.producer_version}".strip(),
         }
 
-    def constant(self, ref: Ref) -> np.ndarray:
-        return self.reading.weights.array(self.reading.constants[ref[0]])
-
-    def brief(self, request: Request) -> dict[str, Any]:
-        return BriefWriter(self.reading, self.defined, request).write()
+    def constant(self, ref: TensorId) -> np.ndarray:
+        return self.parsed.weights.array(self.parsed.constants[ref[0]])
 
     def reserved_names(self) -> Iterator[str]:
         used = {name for names in self.defined for name in names}
-        return (info.name for body in self.reading.bodies for info in body.proto.value_info if info.name not in used)
+        return (info.name for body in self.parsed.bodies for info in body.proto.value_info if info.name not in used)
 
     def edited(self, plan: Plan) -> OnnxDocument:
-        return OnnxDocument(edited_proto(self.reading, self.defined, plan), self.reading.weights, self.network.label)
+        return OnnxDocument(edited_proto(self.parsed, self.defined, plan), self.parsed.weights, self.network.label)
 
-    def part(self, outputs: list[Ref], inputs: list[Ref], run: Run | None) -> OnnxDocument:
-        proto = extracted(self.reading, self.defined, self.types, outputs, inputs, run)
-        return OnnxDocument(proto, self.reading.weights, f"part of {self.network.label}")
+    def part(self, outputs: list[TensorId], inputs: list[TensorId], run: RunValues | None) -> OnnxDocument:
+        proto = extracted(self.parsed, self.defined, self.types, outputs, inputs, run)
+        return OnnxDocument(proto, self.parsed.weights, f"part of {self.network.label}")
 
     def files(self, path: Path) -> Files:
-        return files(self.reading, path)
+        return files(self.parsed, path)
 
 
 def open_document(source: Source, encoding: str) -> OnnxDocument:

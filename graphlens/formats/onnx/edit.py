@@ -8,12 +8,12 @@ from onnx import ModelProto, helper
 
 from ...errors import GraphLensError
 from ...graph.grouping import grouped
-from ...graph.records import Ref, Site
+from ...graph.records import TensorId, UseSite
 from ...naming.plan import Plan
 from .binding import Definitions
 from .generation import verify_required_names
 from .protos import bodies, copied, delete, opsets
-from .read import Reading
+from .read import ParsedModel
 from .renaming import write_names
 
 
@@ -28,9 +28,9 @@ class Drop(NamedTuple):
     entry: int
 
 
-def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelProto:
+def edited_proto(parsed: ParsedModel, defined: Definitions, plan: Plan) -> ModelProto:
     """A copy of the model with the plan's edits made. Whatever the plan does not mention stays as it is."""
-    network, proto = reading.network, copied(reading.proto)
+    network, proto = parsed.network, copied(parsed.proto)
     if proto.training_info:
         raise GraphLensError(f"{network.label}: has training graphs, whose names graphlens cannot keep in step.")
     target = bodies(proto)
@@ -38,11 +38,11 @@ def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelPro
         if not isinstance(patch, Drop):
             patch(target)
 
-    def use_name(site: Site, _: Ref | None = None) -> str:
+    def use_name(site: UseSite, _: TensorId | None = None) -> str:
         return plan.name(ref) if (ref := plan.source(site)) else network.use(site).name
 
     names = {ref: plan.name(plan.merged.get(ref, ref)) for ref in network.refs()}
-    write_names(reading, defined, target, names, use_name)
+    write_names(parsed, defined, target, names, use_name)
     for number, name in plan.node_names.items():
         node = network.nodes[number]
         assert node.file_index is not None
@@ -56,9 +56,9 @@ def edited_proto(reading: Reading, defined: Definitions, plan: Plan) -> ModelPro
         importer = proto if body.role == "main" else body.proto
         if "" not in opsets(importer):  # type: ignore[arg-type]
             importer.opset_import.append(helper.make_opsetid("", opsets(proto).get("", 18)))  # type: ignore[union-attr]
-    verify_required_names(reading, target)
+    verify_required_names(parsed, target)
     drops = [patch for patch in plan.patches if isinstance(patch, Drop)]
-    drops += [Drop(network.nodes[node].graph, *reading.initializers[node]) for node, _ in plan.merged]
+    drops += [Drop(network.nodes[node].graph, *parsed.initializers[node]) for node, _ in plan.merged]
     drops.sort(key=lambda drop: drop.graph is None)  # Functions go last, since other drops reach into them.
     for (graph, field), group in grouped(drops, lambda drop: (drop.graph, drop.field)).items():
         delete(getattr(proto if graph is None else target[graph].proto, field), (drop.entry for drop in group))

@@ -9,25 +9,30 @@ from ...errors import GraphLensError
 from ...graph.fresh import made_unique
 from ...graph.network import Network
 from ...graph.reach import reached
-from ...graph.records import Node, Ref
+from ...graph.records import Node, TensorId
 from ...graph.types import is_array_type
-from ...values.run import Run
+from ...values.run import RunValues
 from .binding import Definitions
 from .dtypes import tensor_type
 from .inference import Types
 from .protos import copied
-from .read import Reading
+from .read import ParsedModel
 from .renaming import private_copy
 
 
 def extracted(
-    reading: Reading, defined: Definitions, types: Types, outputs: list[Ref], inputs: list[Ref], run: Run | None
+    parsed: ParsedModel,
+    defined: Definitions,
+    types: Types,
+    outputs: list[TensorId],
+    inputs: list[TensorId],
+    run: RunValues | None,
 ) -> ModelProto:
     """A model of the main graph's nodes between `inputs` and `outputs`. A run's values become the inputs' defaults.
 
     It is built from the private copy, so a name that the original repeats gets a suffix.
     """
-    network, copy = reading.network, private_copy(reading, defined)
+    network, copy = parsed.network, private_copy(parsed, defined)
     if not outputs or any(network.graph_of(ref).id for ref in (*outputs, *inputs)):
         raise GraphLensError(f"{network.label}: a part needs at least one output, and all its ends in the main graph.")
     nodes = _between(network, outputs, set(inputs))
@@ -37,8 +42,8 @@ def extracted(
     inputs = list(dict.fromkeys([*inputs, *((node.id, 0) for node in nodes if node.kind == "input")]))
     wires = copy.wires
 
-    def port(ref: Ref) -> ValueInfoProto:
-        dtype, shape = run._type(ref) if run else network.slot(ref).type
+    def port(ref: TensorId) -> ValueInfoProto:
+        dtype, shape = run.type(ref) if run else network.slot(ref).type
         if dtype is None and ref in inputs:
             raise GraphLensError(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
@@ -55,12 +60,12 @@ def extracted(
     part.graph.input.extend(port(ref) for ref in network.input_positions if ref[0] in kept and ref not in inputs)
     part.graph.output.extend(map(port, outputs))
     for node in nodes:
-        if node.id in reading.initializers:
-            field, index = reading.initializers[node.id]
+        if node.id in parsed.initializers:
+            field, index = parsed.initializers[node.id]
             getattr(part.graph, field).append(getattr(whole, field)[index])
-            if run and (node.id, 0) in run._store.values:  # The run replaced this default.
+            if run and (node.id, 0) in run.store.values:  # The run replaced this default.
                 del getattr(part.graph, field)[-1]
-                part.graph.initializer.append(numpy_helper.from_array(run[node.id, 0], wires[node.id, 0]))
+                part.graph.initializer.append(numpy_helper.from_array(run.value((node.id, 0)), wires[node.id, 0]))
         elif node.file_index is not None:
             part.graph.node.append(whole.node[node.file_index])
             for slot in (slot for slot in node.outputs if (node.id, slot) in inputs):
@@ -69,13 +74,13 @@ def extracted(
     for proto, name in zip(part.graph.node, names, strict=True):
         proto.name = proto.name and name
     for ref in inputs:
-        if run and isinstance(value := run[ref], np.ndarray):
+        if run and isinstance(value := run.value(ref), np.ndarray):
             part.graph.initializer.append(numpy_helper.from_array(value, wires[ref]))
     return part
 
 
-def _between(network: Network, outputs: list[Ref], inputs: set[Ref]) -> list[Node]:
-    def producers(refs: list[Ref]) -> list[int]:
+def _between(network: Network, outputs: list[TensorId], inputs: set[TensorId]) -> list[Node]:
+    def producers(refs: list[TensorId]) -> list[int]:
         return [ref[0] for ref in refs if ref not in inputs]
 
     found = reached(producers(outputs), lambda node: producers(network.needs(network.nodes[node])))

@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ...graph.records import Ref
-from ...naming.targets import Keying, Target, ports
-from ...values.run import Run
+from ...graph.records import TensorId
+from ...naming.targets import NameTable, Target, ports
+from ...values.run import RunValues
 from ..base import Document, Format
 from ..source import Source
 from ..wire import fields
@@ -47,7 +47,7 @@ def _read(source: Source) -> Document:
     return open_document(source, encoding(source) or "protobuf")
 
 
-def _extract(document: Any, outputs: list[Ref], inputs: list[Ref], run: Run | None) -> Document:
+def _extract(document: Any, outputs: list[TensorId], inputs: list[TensorId], run: RunValues | None) -> Document:
     return document.part(outputs, inputs, run)
 
 
@@ -56,8 +56,8 @@ _ONNXRUNTIME = Target(
     "ONNX Runtime: finds inputs and outputs by name, and refuses most repeated names.",
     "tested",
     (
-        Keying(ports("input"), "first", "refuses the model", "input", "run", raises_if_unknown=True),
-        Keying(ports("output"), "first", "refuses the model", "output", "run", raises_if_unknown=True),
+        NameTable(ports("input"), "first", "refuses the model", "input", "run", raises_if_unknown=True),
+        NameTable(ports("output"), "first", "refuses the model", "output", "run", raises_if_unknown=True),
     ),
 )
 

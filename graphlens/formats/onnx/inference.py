@@ -9,25 +9,25 @@ from onnx import GraphProto, TypeProto
 from onnx.checker import ValidationError
 from onnx.shape_inference import InferenceError, infer_shapes
 
-from ...graph.records import Ref, Type
+from ...graph.records import TensorId, Type
 from .binding import Definitions
 from .dtypes import described
 from .protos import Body, bodies, bodies_of_copy, copied, delete, function_id
-from .read import Reading
+from .read import ParsedModel
 from .renaming import PrivateCopy, private_copy
 
-Types = dict[Ref, TypeProto]
+Types = dict[TensorId, TypeProto]
 
 INFERENCE_ERRORS = (InferenceError, ValidationError, RuntimeError, ValueError, IndexError)
 _MAX_CALLED_NODES = 200_000
 
 
-def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = True, inner: bool = True) -> Types:
+def infer_types(parsed: ParsedModel, defined: Definitions, *, annotations: bool = True, inner: bool = True) -> Types:
     """What is known about each tensor. Without `annotations`, only the inputs' declared types are believed.
 
     Without `inner`, only the types of graphs' inputs and outputs are collected.
     """
-    copy = private_copy(reading, defined, runnable=False)
+    copy = private_copy(parsed, defined, runnable=False)
     fields = ("value_info",) * inner + ("output", "input")
     if not annotations:
         for body in copy.bodies:
@@ -35,19 +35,19 @@ def infer_types(reading: Reading, defined: Definitions, *, annotations: bool = T
             for output in body.proto.output if isinstance(body.proto, GraphProto) else ():
                 output.ClearField("type")
     types = _declared(copy.bodies, fields)
-    intact = _keep_inferable(reading, copy)
-    if copy.proto.functions and _expands_too_far(reading):
+    intact = _keep_inferable(parsed, copy)
+    if copy.proto.functions and _expands_too_far(parsed):
         copy.proto.ClearField("functions")
         intact = False
     with suppress(*INFERENCE_ERRORS):
         inferred = infer_shapes(copy.proto, data_prop=True)
-        types |= _declared(bodies_of_copy(inferred, reading.bodies) if intact else bodies(inferred), fields)
+        types |= _declared(bodies_of_copy(inferred, parsed.bodies) if intact else bodies(inferred), fields)
     return {ref: types[wire] for ref, wire in copy.wires.items() if wire in types}
 
 
-def apply_types(reading: Reading, types: Types) -> None:
+def apply_types(parsed: ParsedModel, types: Types) -> None:
     """Write the types into the network's slots. A constant keeps the type of its stored value."""
-    network, main = reading.network, reading.proto.graph
+    network, main = parsed.network, parsed.proto.graph
     own_symbols = {dim.dim_param for port in (*main.input, *main.output) for dim in port.type.tensor_type.shape.dim}
     known: dict[bytes, Type] = {}
 
@@ -61,7 +61,7 @@ def apply_types(reading: Reading, types: Types) -> None:
 
     for ref, type in types.items():
         # An input's default may be replaced by any value of the declared type.
-        if ref[0] not in reading.constants or (ref in network.input_positions and type.WhichOneof("value")):
+        if ref[0] not in parsed.constants or (ref in network.input_positions and type.WhichOneof("value")):
             if (text := type.SerializeToString()) not in known:
                 known[text] = readable(type)
             slot = network.slot(ref)
@@ -78,12 +78,12 @@ def _declared(found: list[Body], fields: tuple[str, ...]) -> dict[str, TypeProto
     return types
 
 
-def _expands_too_far(reading: Reading) -> bool:
+def _expands_too_far(parsed: ParsedModel) -> bool:
     """Whether inference, which visits a function's body anew at every call, would take too long.
 
     Functions that each call the next one twice double the work at every level, so a tiny file can need hours.
     """
-    network = reading.network
+    network = parsed.network
     entered = {graph.id: [body for node in network.nodes_of(graph) for body in node.bodies] for graph in network.graphs}
     limit, sizes = len(network.nodes) + _MAX_CALLED_NODES, dict[int, int]()
     try:
@@ -96,16 +96,16 @@ def _expands_too_far(reading: Reading) -> bool:
     return sizes[0] == limit
 
 
-def _keep_inferable(reading: Reading, copy: PrivateCopy) -> bool:
+def _keep_inferable(parsed: ParsedModel, copy: PrivateCopy) -> bool:
     """Sort the nodes, and remove those that read what nothing defines: inference can crash the process on them.
 
     Returns whether there was nothing to do.
     """
-    network = reading.network
+    network = parsed.network
     identifiers = [function_id(function) for function in copy.proto.functions]
     if not copy.loose and len(set(identifiers)) == len(identifiers) and all(map(network.is_sorted, network.graphs)):
         return True
-    undefined = {node for node in reading.callees if reading.callee(network.nodes[node]) is None}
+    undefined = {node for node in parsed.callees if parsed.callee(network.nodes[node]) is None}
     orders = []
     for graph in network.graphs:
         kept, placed = [], set()

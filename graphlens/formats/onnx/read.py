@@ -17,6 +17,7 @@ from ...graph.reach import reached
 from ...graph.records import Graph, Kind, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
+from .meanings import OPS
 from .protos import Body, bodies, function_id, opsets, schema_of
 from .weights import Weights
 
@@ -24,7 +25,7 @@ _TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 
 
 @dataclass
-class Reading:
+class ParsedModel:
     """A network, and where each part of it stands in the proto. Graph ids index `bodies`."""
 
     proto: ModelProto
@@ -60,40 +61,40 @@ class Reading:
         return all(self.bodies[graph].proto == self.bodies[graphs[0]].proto for graph in graphs[1:])
 
 
-def read_nodes(proto: ModelProto, weights: Weights, label: str) -> Reading:
+def read_nodes(proto: ModelProto, weights: Weights, label: str) -> ParsedModel:
     """Make a network of the model, with its uses not yet bound.
 
     Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list.
     """
-    reading = Reading(proto, weights, Network(label, copyable=True), bodies(proto))
-    for number, body in enumerate(reading.bodies):
+    parsed = ParsedModel(proto, weights, Network(label, OPS, copyable=True), bodies(proto))
+    for number, body in enumerate(parsed.bodies):
         if isinstance(body.proto, FunctionProto):
-            reading.functions.setdefault(function_id(body.proto), []).append(number)
+            parsed.functions.setdefault(function_id(body.proto), []).append(number)
     first_listed: list[int] = []
-    for body in reading.bodies:
+    for body in parsed.bodies:
         owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
-        graph = reading.network.add_graph(_text(body.proto.name), _text(body.role), owner)
+        graph = parsed.network.add_graph(_text(body.proto.name), _text(body.role), owner)
         for info in body.proto.value_info:
             _text(info.name)
-        reading.opsets.append(reading.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
+        parsed.opsets.append(parsed.opsets[body.owner[0]] if body.owner else opsets(proto) | body.opsets)
         defaults = body.proto.attribute_proto if isinstance(body.proto, FunctionProto) else ()
-        reading.network.dialect.append(f"{sorted(reading.opsets[-1].items())}")
-        reading.network.dialect += [default.SerializeToString().hex() for default in defaults]
-        _add_sources(reading, graph, body)
-        first_listed.append(len(reading.network.nodes))
+        parsed.network.dialect.append(f"{sorted(parsed.opsets[-1].items())}")
+        parsed.network.dialect += [default.SerializeToString().hex() for default in defaults]
+        _add_sources(parsed, graph, body)
+        first_listed.append(len(parsed.network.nodes))
         for index, listed in enumerate(body.proto.node):
-            node = _add_listed(reading, graph, listed, index)
+            node = _add_listed(parsed, graph, listed, index)
             if listed.domain:
-                reading.network.dialect.append(f"{node.id} {listed.domain}")
-            callees = reading.functions and reading.functions.get((listed.domain, listed.op_type, listed.overload))
-            if callees and not schema_of(listed, reading.opsets[graph.id]):
-                reading.callees[node.id] = callees
+                parsed.network.dialect.append(f"{node.id} {listed.domain}")
+            callees = parsed.functions and parsed.functions.get((listed.domain, listed.op_type, listed.overload))
+            if callees and not schema_of(listed, parsed.opsets[graph.id]):
+                parsed.callees[node.id] = callees
                 node.bodies += tuple(callees)
         graph.outputs = [Use(_text(name)) for name in body.port_names("output")]
-    return reading
+    return parsed
 
 
-def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
+def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
     stored: list[tuple[str, str, int, Any]] = []
     if isinstance(body.proto, GraphProto):
         stored += [(t.name, "initializer", i, t) for i, t in enumerate(body.proto.initializer)]
@@ -104,8 +105,8 @@ def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
     def constant(name: str, list_name: str, index: int, tensor: Any) -> Node:
         if (list_name, index) not in added:
             slot = Slot(_text(name), *stored_type(tensor))
-            node = reading.network.add_node(graph, "constant", "Initializer", name, outputs={0: slot})
-            reading.constants[node.id], reading.initializers[node.id] = tensor, (list_name, index)
+            node = parsed.network.add_node(graph, "constant", "Initializer", name, outputs={0: slot})
+            parsed.constants[node.id], parsed.initializers[node.id] = tensor, (list_name, index)
             added[list_name, index] = node
         return added[list_name, index]
 
@@ -114,30 +115,30 @@ def _add_sources(reading: Reading, graph: Graph, body: Body) -> None:
         if name in defaults and (graph.id == 0 or defaults[name][1:3] not in added):
             node = constant(*defaults[name])
         else:
-            node = reading.network.add_node(graph, "input", "Input", name, outputs={0: Slot(_text(name))})
+            node = parsed.network.add_node(graph, "input", "Input", name, outputs={0: Slot(_text(name))})
         graph.inputs.append(Use(name, (node.id, 0)))
     for entry in stored:
         constant(*entry)
 
 
-def _add_listed(reading: Reading, graph: Graph, proto: NodeProto, index: int) -> Node:
+def _add_listed(parsed: ParsedModel, graph: Graph, proto: NodeProto, index: int) -> Node:
     name, op, reads, writes = proto.name, sys.intern(_text(proto.op_type)), proto.input[:], proto.output[:]
     inputs, outputs = dict(enumerate(map(Use, reads))), dict(enumerate(map(Slot, writes)))
     for text in (name, *reads, *writes):
         if type(text) is bytes:
             _text(text)
     if "" in reads or "" in writes:
-        schema = schema_of(proto, reading.opsets[graph.id])
+        schema = schema_of(proto, parsed.opsets[graph.id])
         inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
         outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
     value = constant_of(proto) if op == "Constant" else None
     scope = (proto.metadata_props and _torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
     kind: Kind = "op" if value is None else "constant"
-    node = reading.network.add_node(graph, kind, op, name, scope, index, inputs, outputs)
+    node = parsed.network.add_node(graph, kind, op, name, scope, index, inputs, outputs)
     if proto.attribute:
-        node.attrs = partial(attributes, proto, reading.weights)
+        node.attrs = partial(attributes, proto, parsed.weights)
     if value is not None:
-        reading.constants[node.id] = value
+        parsed.constants[node.id] = value
         node.outputs[0].dtype, node.outputs[0].shape = stored_type(value)
     return node
 

@@ -12,25 +12,25 @@ from ...errors import GraphLensError, ValueUnavailable
 from ...files.atomic import Files
 from ...files.content import Span
 from .protos import bodies, copied, stored_tensors, training_bodies
-from .read import Reading
+from .read import ParsedModel
 from .weights import is_external, is_referenced, point_to
 
 _ALIGNMENT = 4096
 _PROTOBUF_LIMIT = (2 << 30) - (64 << 20)
 
 
-def files(reading: Reading, path: Path) -> Files:
+def files(parsed: ParsedModel, path: Path) -> Files:
     """What to write to save the model as `path`, whose suffix chooses the binary form or a text form.
 
     External data stays where it is if a plain file at `path` finds all of it. Otherwise it is copied into one file,
     `<path>.data`, which also takes the other weights if they are too large for a protobuf.
     """
-    proto, weights = copied(reading.proto), reading.weights
+    proto, weights = copied(parsed.proto), parsed.weights
     referenced = list(filter(is_referenced, stored_tensors([*bodies(proto), *training_bodies(proto)])))
     inline = [tensor for tensor in referenced if not is_external(tensor)]
     external = list(filter(is_external, referenced))
     if any(weights.is_stored_in(tensor, path) for tensor in external):
-        raise GraphLensError(f"{path}: holds the weights of {reading.network.label}. Choose another name.")
+        raise GraphLensError(f"{path}: holds the weights of {parsed.network.label}. Choose another name.")
     moved = [] if all(weights.is_found_from(tensor, path.parent) for tensor in external) else external
     if sum(weights.span(tensor).length for tensor in inline) > _PROTOBUF_LIMIT:
         inline, moved = [], referenced

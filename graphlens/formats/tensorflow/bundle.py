@@ -14,7 +14,7 @@ from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
 from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.text import listed
-from ..source import Source
+from ..source import LEAVE_PARAMS_OUT, LEAVE_SIGNATURE_OUT, Source
 from .live import graph_of
 from .recognition import is_saved_model, is_text, saved_model_in
 from .tensors import Proto
@@ -64,7 +64,7 @@ def find_bundle(source: Source) -> Bundle:
     """Parses the GraphDef or SavedModel in a file, a folder or a live object."""
     if source.params:
         raise GraphLensError(
-            f"{source.label}: TensorFlow's weights are in the graph, or in a SavedModel's folder. Leave params= out."
+            f"{source.label}: TensorFlow's weights are in the graph, or in a SavedModel's folder.", LEAVE_PARAMS_OUT
         )
     if source.folder and not saved_model_in(source.folder):
         raise GraphLensError(f"{source.label}: has no saved_model.pb. Give a SavedModel's folder, or a GraphDef.")
@@ -112,8 +112,8 @@ def _chosen_signature(meta: Proto, source: Source) -> str | None:
     if source.signature is None:
         return "serving_default" if "serving_default" in keys else next(iter(keys), None)
     if source.signature not in keys:
-        hint = f"Choose from {listed(map(repr, keys), 30)}." if keys else "Leave signature= out."
-        raise GraphLensError(f"{source.label}: has no signature {source.signature!r}. {hint}")
+        hint = f"Choose from {listed(map(repr, keys), 30)}." if keys else LEAVE_SIGNATURE_OUT
+        raise GraphLensError(f"{source.label}: has no signature {source.signature!r}.", hint)
     return source.signature
 
 

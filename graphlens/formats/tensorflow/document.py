@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 
 from ...errors import GraphLensError
 from ...files.atomic import Files
-from ...graph.records import Ref
+from ...graph.records import TensorId
 from ...graph.text import listed
 from ...naming.plan import Plan
-from ...values.capture import Request
-from ...values.process import Runtime
 from ..damage import decoding
 from ..source import Source
-from .brief import BriefWriter
 from .bundle import Bundle, find_bundle, signatures
 from .edit import edited_bundle
 from .read import ParsedGraphDef
@@ -31,12 +27,6 @@ _TEXT_SUFFIXES = (".pbtxt", ".textproto", ".txt")
 class TensorFlowDocument:
     """A loaded GraphDef or SavedModel. Both can be checked and run, but only a GraphDef can be edited and saved."""
 
-    runtime = Runtime(
-        "TensorFlow",
-        f"{__package__}.worker",
-        "Run: pip install tensorflow (or tensorflow-cpu, which is smaller, on x86-64 Linux and Windows). Or pass "
-        "python= the interpreter of an environment that has it.",
-    )
     rules = RULES
 
     def __init__(self, bundle: Bundle, label: str) -> None:
@@ -44,12 +34,9 @@ class TensorFlowDocument:
         self.network = self.parsed.network
         self.facts = _facts(bundle)
 
-    def constant(self, ref: Ref) -> np.ndarray:
+    def constant(self, ref: TensorId) -> np.ndarray:
         with decoding(self.network, ref):
             return array_of(self.parsed.constants[ref[0]])
-
-    def brief(self, request: Request) -> dict[str, Any]:
-        return BriefWriter(self.parsed, request).write()
 
     def reserved_names(self) -> set[str]:
         """A node that took a name which is mentioned but not defined would capture those mentions."""
@@ -84,7 +71,7 @@ def _facts(bundle: Bundle) -> dict[str, str]:
     info, others = bundle.meta.meta_info_def, [key for key in signatures(bundle.meta) if key != bundle.signature]
     return {
         "container": f"SavedModel from TensorFlow {info.tensorflow_version}, tagged {listed(info.tags) or 'nothing'}",
-        "signature": (bundle.signature or "none") + (f" (signature= also takes {listed(others)})" if others else ""),
+        "signature": (bundle.signature or "none") + (f" (it also has {listed(others)})" if others else ""),
         "variables": "in variables/, read when it runs" if bundle.has_checkpoint else "no checkpoint found",
     }
 

@@ -6,7 +6,7 @@ import copy
 from typing import NamedTuple
 
 from ...errors import GraphLensError
-from ...graph.records import Node, Site
+from ...graph.records import Node, UseSite
 from ...naming.plan import Plan
 from .attributes import attribute
 from .bundle import Bundle
@@ -35,7 +35,7 @@ def set_control_input(parsed: ParsedGraphDef, plan: Plan, edit: SetControlInput)
     node, nodes = plan.network.nodes[edit.node], plan.network.nodes
     new = nodes[edit.targets[0]].title if edit.targets else None
     plan.patch(edit, f"set control input of {node.title}", node.graph, next(iter(node.refs), None), edit.name, new)
-    plan.waits[node.id] = control_nodes(parsed.control_sources[node.id] | _new_control_inputs(plan, node.id))
+    plan.control_inputs[node.id] = control_nodes(parsed.control_sources[node.id] | _new_control_inputs(plan, node.id))
 
 
 def _new_control_inputs(plan: Plan, node: int) -> dict[str, list[int]]:
@@ -74,7 +74,7 @@ class _Editor:
         for node, proto in zip(nodes[len(signature.input_arg) :], function.node_def, strict=True):
             self.patch_node(node, proto)
         for position, argument in enumerate(signature.output_arg):
-            if text := self._reference(Site(number, None, position)):
+            if text := self._reference(UseSite(number, None, position)):
                 function.ret[argument.name] = text
         for key, name in list(function.control_ret.items()):
             function.control_ret[key], *others = self._names(number, name) or [name]
@@ -85,12 +85,12 @@ class _Editor:
 
     def patch_node(self, node: Node, proto: Proto) -> None:
         proto.name = self._name(node.id)
-        chosen = _new_control_inputs(self._plan, node.id) if node.id in self._plan.waits else {}
+        chosen = _new_control_inputs(self._plan, node.id) if node.id in self._plan.control_inputs else {}
         controls: list[str] = []
         for name in control_inputs(proto):
             targets = chosen.get(name, self._parsed.control_sources[node.id][name])
             controls += map(self._name, targets) if name in chosen or len(targets) == 1 else [name]
-        data = [self._reference(Site(node.graph, node.id, slot)) for slot in node.inputs]
+        data = [self._reference(UseSite(node.graph, node.id, slot)) for slot in node.inputs]
         proto.input[:] = [*data, *(f"^{name}" for name in controls)]
         if group := attribute(proto, "_class"):
             group.list.s[:] = [new for entry in group.list.s if (new := self._colocation(node.graph, entry))]
@@ -101,7 +101,7 @@ class _Editor:
     def _names(self, graph: int, old: str) -> list[str]:
         return [self._name(node) for node in self._parsed.namespaces[graph].nodes.get(old, ())]
 
-    def _reference(self, site: Site) -> str:
+    def _reference(self, site: UseSite) -> str:
         """The file's own spelling stays wherever it still fits."""
         ref, text = self._plan.source(site), self._network.use(site).name
         if ref is None or (site not in self._plan.bindings and ref[0] not in self._plan.node_names):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
-from ...graph.records import Graph, Node, Ref, Site, Use
+from ...graph.records import Graph, Node, TensorId, Use, UseSite
 from .effects import changes_state, why_never_run
 from .read import ParsedGraphDef
 from .tensors import Proto
@@ -35,7 +35,7 @@ class Operation:
     """The calls that lead to it."""
     inputs: list[Port] = field(default_factory=list)
     control_inputs: list[int] = field(default_factory=list)
-    tensors: dict[int, Ref] = field(default_factory=dict)
+    tensors: dict[int, TensorId] = field(default_factory=dict)
     """The model's tensor that each slot holds."""
     calls: list[int] = field(default_factory=list)
     """The functions that run out of sight within it, at any depth."""
@@ -55,10 +55,10 @@ class InlinedGraph:
     `all` lists them by id, `main` maps the main graph's node ids to them, and `feeds` has the placeholders.
     """
 
-    def __init__(self, parsed: ParsedGraphDef, fed: Collection[Ref]) -> None:
+    def __init__(self, parsed: ParsedGraphDef, fed: Collection[TensorId]) -> None:
         self._parsed, self._network = parsed, parsed.network
         self.all: list[Operation] = []
-        self.feeds: dict[Ref, Operation] = {}
+        self.feeds: dict[TensorId, Operation] = {}
         self._faults: dict[int, str | None] = {}
         for ref in fed:
             node = self._network.nodes[ref[0]]
@@ -81,8 +81,8 @@ class InlinedGraph:
             if operation in self.feeds.values():
                 continue
             for slot, use in node.inputs.items():
-                self._connect(operation, Site(graph.id, node.id, slot), use, operations)
-            operation.control_inputs = [operations[other].id for other in node.after]
+                self._connect(operation, UseSite(graph.id, node.id, slot), use, operations)
+            operation.control_inputs = [operations[other].id for other in node.control_inputs]
             operation.obstacle = operation.obstacle or self._own_fault(node)
             if start and not operation.inputs:
                 operation.control_inputs.append(start.id)
@@ -101,7 +101,7 @@ class InlinedGraph:
         operation.changes_state = changes_state(node.op)
         return operation
 
-    def _connect(self, operation: Operation, site: Site, use: Use, operations: dict[int, Operation]) -> None:
+    def _connect(self, operation: Operation, site: UseSite, use: Use, operations: dict[int, Operation]) -> None:
         if use.source in self.feeds:
             operation.inputs.append((self.feeds[use.source].id, 0))
         elif use.source:
@@ -109,7 +109,7 @@ class InlinedGraph:
         else:
             operation.obstacle = self._unbound(site, use)
 
-    def _unbound(self, site: Site, use: Use) -> str:
+    def _unbound(self, site: UseSite, use: Use) -> str:
         fault = "several tensors answer to" if use.candidates else "does not exist"
         return f"{self._network.describe(site)} is {use.name!r}, which {fault}"
 
@@ -163,7 +163,7 @@ class InlinedGraph:
         types = {"T": {"list": {"type": [argument.type for argument in function.signature.output_arg]}}}
         call.proto, call.inputs = NodeDef(op="IdentityN", attr=types) if body.outputs else NodeDef(op="NoOp"), []
         for position, use in enumerate(body.outputs):
-            self._connect(call, Site(body.id, None, position), use, operations)
+            self._connect(call, UseSite(body.id, None, position), use, operations)
         named = self._parsed.namespaces[body.id].nodes
         effects = [operations[number] for name in function.control_ret.values() for number in named.get(name, ())]
         effects += [operation for operation in operations.values() if operation.changes_state]
@@ -191,4 +191,4 @@ class InlinedGraph:
             if node.id not in self._parsed.guessed:
                 yield self._own_fault(node)
             for slot, use in node.inputs.items():
-                yield None if use.source else self._unbound(Site(body.id, node.id, slot), use)
+                yield None if use.source else self._unbound(UseSite(body.id, node.id, slot), use)

@@ -11,6 +11,7 @@ from ...graph.records import Graph, Node, Shape, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attribute, attributes
 from .bundle import Bundle
+from .meanings import OPS
 from .ops import Ops, Output, functions_named, require_plausible
 from .references import Namespace, control_inputs, data_inputs, node_and_slot, node_named_in
 from .tensors import Proto, dtype_of, shape_of
@@ -28,7 +29,7 @@ class ParsedGraphDef:
 
     def __init__(self, bundle: Bundle, label: str) -> None:
         self.bundle = bundle
-        self.network = network = Network(label, names_follow_nodes=True)
+        self.network = network = Network(label, OPS, names_follow_nodes=True)
         self.protos: dict[int, Proto] = {}
         """Each node's NodeDef. A function's arguments have none."""
         self.functions: dict[int, Proto] = dict(enumerate(bundle.graph.library.function, start=1))
@@ -71,7 +72,7 @@ class ParsedGraphDef:
         for node, proto in zip(nodes, protos, strict=True):
             node.inputs = {slot: names.use(text, node.id) for slot, text in enumerate(data_inputs(proto))}
             self.control_sources[node.id] = {name: names.others(name, node.id) for name in control_inputs(proto)}
-            node.after = control_nodes(self.control_sources[node.id])
+            node.control_inputs = control_nodes(self.control_sources[node.id])
 
     def _add_node(self, graph: Graph, index: int, proto: Proto, mentions: set[str]) -> Node:
         bodies = tuple(dict.fromkeys(body for name in functions_named(proto) for body in self._callees.get(name, ())))

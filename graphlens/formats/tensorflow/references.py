@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ...graph.records import Node, Ref, Use
+from ...graph.records import Node, TensorId, Use
 from .attributes import attribute
 from .tensors import Proto
 
@@ -53,7 +53,7 @@ class Namespace:
     def __init__(self, nodes: Iterable[Node], is_function: bool) -> None:
         self._is_function = is_function
         self.nodes: dict[str, list[int]] = defaultdict(list)
-        self._tensors: dict[str, list[Ref]] = defaultdict(list)
+        self._tensors: dict[str, list[TensorId]] = defaultdict(list)
         for node in nodes:
             self.nodes[node.name].append(node.id)
             for number, slot in node.outputs.items():

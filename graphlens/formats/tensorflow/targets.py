@@ -8,7 +8,7 @@ from functools import partial
 
 from ...graph.network import Network, positions
 from ...graph.records import Side
-from ...naming.targets import Entry, Keying, Target
+from ...naming.targets import Entry, NameTable, Target
 
 _REFUSES = "refuses the model"
 
@@ -36,11 +36,11 @@ def _as_python_reads(network: Network, name: str) -> str:
     return name
 
 
-def _keyings(side: Side) -> tuple[Keying, Keying]:
+def _keyings(side: Side) -> tuple[NameTable, NameTable]:
     names, keys = partial(_by_name, side), partial(_by_signature_key, side)
     return (
-        Keying(names, "first", _REFUSES, side, "get_tensor_by_name", raises_if_unknown=True, reads=_as_python_reads),
-        Keying(keys, "first", _REFUSES, side, f"signature.{side}s.get"),
+        NameTable(names, "first", _REFUSES, side, "get_tensor_by_name", raises_if_unknown=True, reads=_as_python_reads),
+        NameTable(keys, "first", _REFUSES, side, f"signature.{side}s.get"),
     )
 
 

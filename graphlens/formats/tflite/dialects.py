@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...values.process import Runtime
-
 
 class Dialect(NamedTuple):
     """One of the two formats: its file identifier, its runtime, and where its schema departs from the other's."""
 
     title: str
     identifier: bytes
-    runtime: Runtime
     dtypes: dict[int, str]
     storage_code: str
     """The struct code of a tensor's last field, which is zero if its data is stored in the usual way."""
@@ -33,11 +30,6 @@ _BLOCK_DTYPES = {-2: "ggml_q4_0", -3: "ggml_q4_1", -4: "ggml_q8_0", -5: "ggml_q8
 TFLITE_DIALECT = Dialect(
     "TFLite",
     b"TFL3",
-    Runtime(
-        "LiteRT",
-        f"{__package__}.worker.litert",
-        "Install it with: pip install ai-edge-litert. Or pass python= the interpreter of an environment that has it.",
-    ),
     {**_SHARED_DTYPES, 19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"},
     "I",
     "it is stored in another file",
@@ -47,12 +39,6 @@ TFLITE_DIALECT = Dialect(
 CIRCLE_DIALECT = Dialect(
     "Circle",
     b"CIR0",
-    Runtime(
-        "TICO",
-        f"{__package__}.worker.tico",
-        "Install it with: pip install torch tico==0.3.0 (a CPU build of torch will do). Or pass python= the "
-        "interpreter of an environment that has it.",
-    ),
     {**_SHARED_DTYPES, -1: "uint4", **{code: f"opaque<{name}>" for code, name in _BLOCK_DTYPES.items()}},
     "b",
     "it is compressed",

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...files.atomic import Files
 from ...files.content import Content
 from ...graph.network import Network
-from ...graph.records import Ref
+from ...graph.records import TensorId
 from ...graph.text import listed
 from ...naming.plan import Plan
-from ...values.capture import Request
 from ..damage import decoding, reading
-from .brief import brief
 from .constants import decode
 from .dialects import Dialect
 from .edit import edited_bytes
@@ -32,20 +29,16 @@ class TFLiteDocument:
     def __init__(self, file: ModelFile, label: str, signature: int | None) -> None:
         """`signature` picks the main graph by its place in the file, which a repair keeps though it may rename it."""
         self._file, self._signature = file, signature
-        self.runtime = file.dialect.runtime
         self._network = read_network(file, None if signature is None else file.signatures[signature], label)
         self.network: Network = self._network
         facts = {"producer": file.description, "signatures": listed(repr(each.name) for each in file.signatures)}
         self.facts = {name: fact for name, fact in facts.items() if fact}
 
-    def constant(self, ref: Ref) -> np.ndarray:
+    def constant(self, ref: TensorId) -> np.ndarray:
         with decoding(self._network, ref):
             if _is_shuffled(self._network, ref):
                 raise ValueError("its elements are shuffled for one kernel")
             return decode(self._file, self._network.stored(ref))
-
-    def brief(self, request: Request) -> dict[str, Any]:
-        return brief(self._network, request)
 
     def reserved_names(self) -> set[str]:
         return set()
@@ -60,7 +53,7 @@ class TFLiteDocument:
         return {path: self._file.content.chunks()}
 
 
-def _is_shuffled(network: Network, ref: Ref) -> bool:
+def _is_shuffled(network: Network, ref: TensorId) -> bool:
     """Whether a FULLY_CONNECTED takes the tensor as weights in a kernel's own order. The tensor does not say so."""
     readers = [site.node for site in network.readers.get(ref, ()) if site.node is not None and site.number == 1]
     return any(network.nodes[node].attrs().get("weights_format", "DEFAULT") != "DEFAULT" for node in readers)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...graph.grouping import grouped
 from ...graph.network import Network
-from ...graph.records import Node, Ref, Side
+from ...graph.records import Node, Side, TensorId
+from .meanings import OPS
 
 if TYPE_CHECKING:
     from .schema import ModelFile, Operator, Signature, SignatureKey, StoredTensor
@@ -23,7 +24,7 @@ class BoundKey(NamedTuple):
     """A signature key, with its tensor and its position among the graph's inputs or outputs."""
 
     key: SignatureKey
-    ref: Ref
+    ref: TensorId
     position: int | None
     """None if the graph's own list has no place left for it."""
 
@@ -41,7 +42,7 @@ class TFLiteNetwork(Network):
     """The network of a TFLite or Circle file. Graph 0 is the file's subgraph `main`; the others keep their order."""
 
     def __init__(self, label: str, file: ModelFile, main: int) -> None:
-        super().__init__(label)
+        super().__init__(label, OPS)
         self.file = file
         self.subgraph_indices = [main, *(index for index in range(len(file.subgraphs)) if index != main)]
         """The file's index of each graph."""
@@ -49,13 +50,13 @@ class TFLiteNetwork(Network):
         self.active_signatures: dict[int, BoundSignature] = {}
         """For each graph, the signature whose keys its inputs and outputs carry."""
 
-    def index(self, ref: Ref) -> int:
+    def index(self, ref: TensorId) -> int:
         """The tensor's index in its subgraph, by which the runtimes address it."""
         index = self.slot(ref).flat_index
         assert index is not None
         return index
 
-    def stored(self, ref: Ref) -> StoredTensor:
+    def stored(self, ref: TensorId) -> StoredTensor:
         """The file's record of a tensor."""
         return self.file.subgraphs[self.subgraph_indices[self.nodes[ref[0]].graph]].tensors[self.index(ref)]
 
@@ -65,11 +66,11 @@ class TFLiteNetwork(Network):
         return self.file.subgraphs[self.subgraph_indices[node.graph]].operators[node.file_index]
 
     @cached_property
-    def writers(self) -> dict[tuple[int, int], list[Ref]]:
+    def writers(self) -> dict[tuple[int, int], list[TensorId]]:
         """The slots that stand for each (graph, tensor index). A healthy file has one for each."""
         return grouped(self.refs(), lambda ref: (self.nodes[ref[0]].graph, self.index(ref)))
 
-    def is_read_unwritten(self, ref: Ref, reader: int | None) -> bool:
+    def is_read_unwritten(self, ref: TensorId, reader: int | None) -> bool:
         """Whether the tensor is still unwritten when node `reader` reads it. None stands for the graph's caller."""
         node = self.nodes[ref[0]]
         return node.op == UNWRITTEN or (reader is not None and node.id >= reader)

@@ -63,7 +63,7 @@ def builtin_options(operator: Table, dialect: Dialect) -> dict[str, Any]:
         if tag and (kind := _members(union).get(tag)) and (table := operator.table(field + 1)):
             module = getattr(circle, kind)
             accessor = getattr(module, kind)()
-            accessor._tab = _CheckedTable(table)
+            accessor._tab = _CheckedTable(table)  # noqa: SLF001 (flatbuffers has no public way)
             for field_name, value in vars(getattr(module, f"{kind}T").InitFromObj(accessor)).items():
                 if value is not None:
                     name = re.sub("(?=[A-Z])", "_", field_name).lower()

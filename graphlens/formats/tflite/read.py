@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
-from ...errors import GraphLensError
-from ...graph.records import SIDES, Graph, Kind, Node, Ref, Side, Slot, Use
+from ...errors import Advice, GraphLensError
+from ...graph.records import SIDES, Graph, Kind, Node, Side, Slot, TensorId, Use
 from ...graph.scopes import scope_of
 from ...graph.text import listed
 from .flatbuffer import text
@@ -25,12 +25,13 @@ def signature_number(file: ModelFile, name: str, label: str) -> int:
     numbers = [number for number, signature in enumerate(file.signatures) if signature.name == name]
     if len(numbers) > 1:
         raise GraphLensError(
-            f"{label}: {len(numbers)} signatures are named {name!r}. Load it without signature=, and fix() it."
+            f"{label}: {len(numbers)} signatures are named {name!r}.",
+            Advice.option("signature", "Load it without {}, and repair it."),
         )
     if not numbers:
         known = listed((repr(signature.name) for signature in file.signatures), 20)
-        advice = f"Choose from {known}." if known else "It has none, so leave signature= out."
-        raise GraphLensError(f"{label}: there is no signature {name!r}. {advice}")
+        advice = f"Choose from {known}." if known else Advice.option("signature", "It has none, so leave {} out.")
+        raise GraphLensError(f"{label}: there is no signature {name!r}.", advice)
     return numbers[0]
 
 
@@ -68,7 +69,7 @@ def _read_graph(network: TFLiteNetwork, graph: Graph, subgraph: Subgraph, marks_
     made = {require_index(i, tensors, "tensor") for operator in operators for i in operator.outputs if i != OMITTED}
     intermediates = {index for operator in operators for index in operator.intermediates}
     scratch = {i for each in operators if each.op in _SCRATCH_INPUTS for i in each.inputs[_SCRATCH_INPUTS[each.op]]}
-    latest: dict[int, Ref] = {}
+    latest: dict[int, TensorId] = {}
 
     def slot(index: int) -> Slot:
         return _slot(tensors[index], index, marks_ranks)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ...graph.network import Network
 from ...graph.records import Side
-from ...naming.targets import HIDES, Entry, Keying, Target, ports
+from ...naming.targets import HIDES, Entry, NameTable, Target, ports
 from .network import TFLiteNetwork
 
 
-def _by_key(side: Side) -> Keying:
+def _by_key(side: Side) -> NameTable:
     """The table of a signature runner, which holds the main graph's signature keys."""
 
     def entries(network: Network) -> Iterator[Entry]:
@@ -18,16 +18,16 @@ def _by_key(side: Side) -> Keying:
         if bound := network.active_signatures.get(0):
             yield from (Entry(key.name, ref, position) for key, ref, position in bound.keys[side])
 
-    return Keying(entries, "last", HIDES, side, "signature runner", raises_if_unknown=True)
+    return NameTable(entries, "last", HIDES, side, "signature runner", raises_if_unknown=True)
 
 
-def _by_name(side: Side) -> Keying:
+def _by_name(side: Side) -> NameTable:
     """The table that a caller makes from `get_input_details` or `get_output_details`."""
 
     def entries(network: Network) -> Iterator[Entry]:
         return (entry for entry in ports(side)(network) if entry.key)
 
-    return Keying(entries, "last", HIDES, side, f"get_{side}_details by name", raises_if_unknown=True)
+    return NameTable(entries, "last", HIDES, side, f"get_{side}_details by name", raises_if_unknown=True)
 
 
 LITERT = Target(

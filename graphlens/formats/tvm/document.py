@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ...errors import GraphLensError
+from ...errors import Advice, GraphLensError
 from ...files.atomic import Files
-from ...graph.records import Ref
+from ...graph.records import TensorId
 from ...graph.text import type_text
 from ...naming.findings import rules_in
 from ...naming.plan import Plan
-from ...values.capture import Request
-from ...values.process import Runtime
 from ..damage import decoding, reading
 from ..params import read_weights
 from ..source import Source
 from . import rules
-from .brief import brief
 from .bundle import Bundle, find_bundle
 from .edit import edited_bundle
 from .params import read_params
@@ -30,13 +26,6 @@ from .save import files
 class TvmDocument:
     """A loaded graph-executor model. Raises GraphLensError if its weights belong to another graph."""
 
-    runtime = Runtime(
-        "TVM",
-        f"{__package__}.worker",
-        "Pass python= the interpreter of the environment that compiled the model (TVM up to 0.19). To make one: "
-        "uv venv --python 3.10 tvm-env && uv pip install --python tvm-env hhb-tvm==3.2.3 numpy==1.23.5 setuptools "
-        "tqdm packaging tflite",
-    )
     rules = rules_in(rules)
 
     def __init__(self, bundle: Bundle, label: str) -> None:
@@ -48,12 +37,9 @@ class TvmDocument:
         if is_dumped(bundle.graph):
             self.facts["note"] = "a debug dump's graph omits which slot each input reads; prefer the real graph JSON"
 
-    def constant(self, ref: Ref) -> np.ndarray:
+    def constant(self, ref: TensorId) -> np.ndarray:
         with decoding(self.network, ref):
             return self.weights[self.network.slot(ref).name].block.array()
-
-    def brief(self, request: Request) -> dict[str, Any]:
-        return brief(self.bundle, self.network, request)
 
     def reserved_names(self) -> set[str]:
         return self.weights.keys() - {node.name for node in self.network.nodes}
@@ -86,8 +72,8 @@ class TvmDocument:
                 continue
             assert self.bundle.params
             raise GraphLensError(
-                f"{self.network.label}: {self.bundle.params.label} belongs to another model: {name!r} {fault}. "
-                "Pass the right file as params=."
+                f"{self.network.label}: {self.bundle.params.label} belongs to another model: {name!r} {fault}.",
+                Advice.option("params", "Pass the right file as {}."),
             )
 
 

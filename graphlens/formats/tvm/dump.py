@@ -12,7 +12,7 @@ from ...errors import GraphLensError
 from ...files.content import Content
 from ...graph.grouping import grouped
 from ...graph.network import Network
-from ...graph.records import Node, Ref
+from ...graph.records import Node, TensorId
 from ...graph.text import listed
 from ...values.recorded import Recording
 from ..nnvm import Reference, require_layout
@@ -63,7 +63,7 @@ def _identity(graph: dict) -> tuple:
 
 def _values(
     document: TvmDocument, arrays: Iterable[tuple[str, StoredArray]], label: str
-) -> Iterator[tuple[Ref, np.ndarray | str]]:
+) -> Iterator[tuple[TensorId, np.ndarray | str]]:
     network = document.network
     overwriters = _overwriters(network, storage_ids(document.bundle.graph, network))
     named = grouped(network.refs(), lambda ref: (network.nodes[ref[0]].name, ref[1]))
@@ -86,7 +86,7 @@ def _values(
             yield refs[0], stored.block.array()
 
 
-def _overwriters(network: Network, storage: dict[Ref, int]) -> dict[Ref, Node]:
+def _overwriters(network: Network, storage: dict[TensorId, int]) -> dict[TensorId, Node]:
     """For each tensor whose storage a later node writes, the last such node. A __nop writes nothing."""
     writers = (node for node in network.nodes if node.kind == "op" and node.op != "__nop")
     last = {storage[ref]: node for node in writers for ref in node.refs}

@@ -10,7 +10,7 @@ from itertools import accumulate
 import msgspec
 
 from ...graph.network import Network
-from ...graph.records import Kind, Ref, Slot, Use
+from ...graph.records import Kind, Slot, TensorId, Use
 from ...graph.scopes import scope_of
 from ..nnvm import (
     Json,
@@ -24,6 +24,7 @@ from ..nnvm import (
     slot_counts,
     text,
 )
+from .meanings import OPS
 from .params import numpy_spelling
 
 
@@ -47,7 +48,7 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
     """Builds the network. An argument whose name is in `weights` becomes a constant. Damage raises ValueError."""
     require_layout(data, Reference | str)
     attrs = msgspec.convert(data, _Compiled, strict=False).attrs
-    network = Network(label, names_follow_nodes=True, copyable=True)
+    network = Network(label, OPS, names_follow_nodes=True, copyable=True)
     graph = network.add_graph("main", "main")
     entries, dtypes, shapes = data["nodes"], attrs.dltype[1], attrs.shape[1]
     counts = slot_counts(data) or [integer_attr(node, "num_outputs", 1) for node in entries]
@@ -69,12 +70,12 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
         network.add_node(
             graph, kind, op, name, scope_of(name), index, outputs=outputs, attrs=partial(node_attrs, entry)
         )
-    earlier: dict[str, list[Ref]] = defaultdict(list)
+    earlier: dict[str, list[TensorId]] = defaultdict(list)
     for node, entry in zip(network.nodes, entries, strict=True):
         for slot, source in enumerate(entry["inputs"]):
             by_name = isinstance(source, str)
             node.inputs[slot] = _dumped_use(source, earlier[source]) if by_name else reference(network, graph, source)
-        node.after = tuple(entry.get("control_deps", ()))
+        node.control_inputs = tuple(entry.get("control_deps", ()))
         earlier[node.name] += node.refs
     connect_ports(network, graph, data)
     for position, use in enumerate(graph.outputs):
@@ -83,7 +84,7 @@ def read_network(data: Json, weights: Collection[str], label: str) -> Network:
     return network
 
 
-def storage_ids(data: Json, network: Network) -> dict[Ref, int]:
+def storage_ids(data: Json, network: Network) -> dict[TensorId, int]:
     """The storage of each tensor. Tensors with the same id share memory. Raises ValueError if some have none."""
     places = msgspec.convert(data["attrs"].get("storage_id"), tuple[str, list[int]])[1]
     if len(places) < len(refs := network.refs()):
@@ -96,5 +97,5 @@ def _kernel(entry: Json) -> str:
     return text(node_attrs(entry).get("func_name", entry["op"]))
 
 
-def _dumped_use(name: str, refs: list[Ref]) -> Use:
+def _dumped_use(name: str, refs: list[TensorId]) -> Use:
     return Use(name, refs[0]) if len(refs) == 1 else Use(name, None, tuple(refs))

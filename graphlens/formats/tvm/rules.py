@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...graph.text import listed
 from ...naming.check import Checkable
 from ...naming.findings import Finding, references_to_nothing, rule
-from ...naming.mends import copying_by_position
+from ...naming.fixes import copying_by_position
 from .targets import TARGETS
 
 _ALL = tuple(target.name for target in TARGETS)
@@ -39,7 +39,7 @@ def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
         message = f"tvm-0.10 knows {names} by position, and gives -1 if asked by slot or without a number."
         refs = [ref for _, ref in harmless]
         fix = (
-            f"Ask tvm-0.10 for {network.main.outputs[harmless[0][0]].name!r}, as model.outputs spells it, but "
+            f"Ask tvm-0.10 for {network.main.outputs[harmless[0][0]].name!r}, as the table of outputs spells it, but "
             f"tvm-0.9 and tvm-0.12 for {network.slot(refs[0]).name!r}. All take an output's position instead."
         )
         yield Finding(network.slot(refs[0]).name, 0, refs, message, fix, severity="note")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from ....graph.grouping import repeats
 from ....graph.network import Network
-from ....graph.records import Graph, Node, Ref, Site
+from ....graph.records import Graph, Node, TensorId, UseSite
 from ....graph.text import listed
 from ....naming.findings import Finding, keys, references_to_nothing, rule
-from ....naming.mends import Mend, copying, renaming_nodes
+from ....naming.fixes import Fix, copying, renaming_nodes
 from ..operators import PARTITION
 from ..read import ParsedSymbol
 
@@ -33,7 +33,7 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
             message += _effects(model.parsed, clashing) if clashing else "mxnet lists no two of their outputs alike."
             yield Finding(
                 name, graph.id, list(dict.fromkeys(refs + outer)), message, "Rename all but one.",
-                _renaming_all_but_one(network, nodes), severity=None if clashing else "note", explains_clashes=True,
+                _renaming_all_but_one(network, nodes), severity=None if clashing else "note", explains_collisions=True,
             )  # fmt: skip
 
 
@@ -49,7 +49,7 @@ def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
             message = f"{listed(node.title for node in nodes)} each give a tensor the name {name!r}. "
             message += _effects(model.parsed, [refs])
             mend = _renaming_all_but_one(network, nodes)
-            yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_clashes=True)
+            yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_collisions=True)
 
 
 @rule("warning")
@@ -58,7 +58,7 @@ def output_listed_twice(model: MxnetDocument, _: object) -> Iterator[Finding]:
     network = model.network
     for ref, held in network.output_positions.items():
         if len(held) > 1:
-            mend = copying([Site(0, None, position) for position in held[1:]], f"{network.nodes[ref[0]].name}_copy")
+            mend = copying([UseSite(0, None, position) for position in held[1:]], f"{network.nodes[ref[0]].name}_copy")
             name = network.slot(ref).name
             message = (
                 f"{network.key(ref)!r} is outputs {listed(held)}. mxnet raises on symbol[{name!r}] and output_dict."
@@ -73,13 +73,13 @@ def dangling_reference(model: MxnetDocument, _: object) -> Iterator[Finding]:
     return references_to_nothing(model.network, effect, ("mxnet",))
 
 
-def _sharing_a_name(parsed: ParsedSymbol, refs: Iterable[Ref]) -> list[list[Ref]]:
+def _sharing_a_name(parsed: ParsedSymbol, refs: Iterable[TensorId]) -> list[list[TensorId]]:
     """MXNet never lists a hidden slot, so its name can meet no other."""
     shown = (ref for ref in refs if ref not in parsed.hidden)
     return list(repeats(shown, lambda ref: parsed.network.slot(ref).name).values())
 
 
-def _in_main_graph(parsed: ParsedSymbol, graph: Graph, refs: list[Ref]) -> list[Ref]:
+def _in_main_graph(parsed: ParsedSymbol, graph: Graph, refs: list[TensorId]) -> list[TensorId]:
     """The tensors of the main graph that are these, or that partitions return and name after these."""
     network = parsed.network
     if graph.owner is None:
@@ -91,7 +91,7 @@ def _in_main_graph(parsed: ParsedSymbol, graph: Graph, refs: list[Ref]) -> list[
     return _in_main_graph(parsed, network.graphs[owner.graph], returned)
 
 
-def _effects(parsed: ParsedSymbol, groups: list[list[Ref]]) -> str:
+def _effects(parsed: ParsedSymbol, groups: list[list[TensorId]]) -> str:
     network = parsed.network
     hazard = next(_merges(network, groups), "merges them if they enter one partition")
     returned = any(sum(ref in network.output_positions for ref in refs) > 1 for refs in groups)
@@ -101,7 +101,7 @@ def _effects(parsed: ParsedSymbol, groups: list[list[Ref]]) -> str:
     )
 
 
-def _merges(network: Network, groups: list[list[Ref]]) -> Iterator[str]:
+def _merges(network: Network, groups: list[list[TensorId]]) -> Iterator[str]:
     for refs in groups:
         readings = ((node, ref) for ref in refs for node in network.consumers(ref))
         for node, together in repeats(readings, lambda pair: pair[0]).items():
@@ -109,7 +109,7 @@ def _merges(network: Network, groups: list[list[Ref]]) -> Iterator[str]:
                 yield f"would merge {keys(network, (ref for _, ref in together))}, which enter {reader.title}"
 
 
-def _renaming_all_but_one(network: Network, nodes: list[Node]) -> Mend:
+def _renaming_all_but_one(network: Network, nodes: list[Node]) -> Fix:
     """The name stays with what callers know by it: a variable, or else an output."""
     keeper = max(nodes, key=lambda node: (node.kind != "op", any(ref in network.output_positions for ref in node.refs)))
     return renaming_nodes([node for node in nodes if node is not keeper])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from ....graph.grouping import repeats
-from ....graph.records import SIDES, Graph, Ref, Shape, Type
+from ....graph.records import SIDES, Graph, Shape, TensorId, Type
 from ....graph.text import listed, type_text
 from ....graph.types import is_array_type, shapes_fit, types_fit
 from ....naming.check import Observed
@@ -20,7 +20,7 @@ from ..dtypes import described, tensor_type
 from ..inference import infer_types
 from ..protos import Body, delete
 from ..renaming import annotated
-from .subject import ORT, Subject
+from .context import ORT, RuleContext
 
 
 class Annotation(NamedTuple):
@@ -30,7 +30,7 @@ class Annotation(NamedTuple):
     field: str
     place: int
     info: ValueInfoProto
-    ref: Ref
+    ref: TensorId
 
 
 class Axis(NamedTuple):
@@ -40,8 +40,8 @@ class Axis(NamedTuple):
     number: int
 
 
-def _annotations(model: Subject, graph: Graph) -> Iterator[Annotation]:
-    proto = model.reading.bodies[graph.id].proto
+def _annotations(model: RuleContext, graph: Graph) -> Iterator[Annotation]:
+    proto = model.parsed.bodies[graph.id].proto
     for side in SIDES if isinstance(proto, GraphProto) else ():
         for position, use in enumerate(graph.ports(side)):
             if use.source:
@@ -51,11 +51,11 @@ def _annotations(model: Subject, graph: Graph) -> Iterator[Annotation]:
             yield Annotation(graph.id, "value_info", place, info, refs[0])
 
 
-def _described_by(model: Subject, graph: Graph, name: str) -> list[Ref]:
-    return annotated(model.reading, model.defined, graph, name)
+def _described_by(model: RuleContext, graph: Graph, name: str) -> list[TensorId]:
+    return annotated(model.parsed, model.defined, graph, name)
 
 
-def _drop(graph: int, name: str, ref: Ref | None, spared: int, plan: Plan) -> None:
+def _drop(graph: int, name: str, ref: TensorId | None, spared: int, plan: Plan) -> None:
     """Drop the value_info entries of a name, but for the first `spared`."""
 
     def edit(bodies: list[Body]) -> None:
@@ -74,9 +74,9 @@ def _redeclare(output: Annotation, type: Type, plan: Plan) -> None:
 
 
 @rule("error")
-def dup_value_info(model: Subject, _: object) -> Iterator[Finding]:
+def dup_value_info(model: RuleContext, _: object) -> Iterator[Finding]:
     """One tensor has several annotations. Tools read only the last."""
-    for graph, body in zip(model.network.graphs, model.reading.bodies, strict=True):
+    for graph, body in zip(model.network.graphs, model.parsed.bodies, strict=True):
         for name, infos in repeats(body.proto.value_info, lambda info: info.name).items():
             # With several definitions, that is the cause, and its repair drops the annotations.
             if len(refs := _described_by(model, graph, name)) < 2:
@@ -88,14 +88,14 @@ def dup_value_info(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("warning")
-def stale_value_info(model: Subject, observed: Observed | None) -> Iterator[Finding]:
+def stale_value_info(model: RuleContext, observed: Observed | None) -> Iterator[Finding]:
     """An annotation outlived what it described. It is an error if inference contradicts it, a warning if only a run
     does, and a note if its tensor is gone."""
     network = model.network
-    inner = any(body.proto.value_info for body in model.reading.bodies)
-    inferred = infer_types(model.reading, model.defined, annotations=False, inner=inner)
+    inner = any(body.proto.value_info for body in model.parsed.bodies)
+    inferred = infer_types(model.parsed, model.defined, annotations=False, inner=inner)
     awaited = {use.name for _, use in network.dangling}
-    for graph, body in zip(network.graphs, model.reading.bodies, strict=True):
+    for graph, body in zip(network.graphs, model.parsed.bodies, strict=True):
         entries = Counter(info.name for info in body.proto.value_info)
         if gone := [name for name in entries if name not in awaited and not _described_by(model, graph, name)]:
             names = listed(map(repr, gone))
@@ -103,12 +103,12 @@ def stale_value_info(model: Subject, observed: Observed | None) -> Iterator[Find
             yield Finding(gone[0], graph.id, [], message, "Nothing needs doing.", severity="note")
         for each in _annotations(model, graph):
             if each.field == "output" or (each.field == "value_info" and entries[each.info.name] == 1):
-                is_stored = each.ref[0] in model.reading.constants
+                is_stored = each.ref[0] in model.parsed.constants
                 actual = network.slot(each.ref).type if is_stored else described(inferred.get(each.ref, TypeProto()))
                 yield from _contradiction(model, each, actual, observed(each.ref) if observed else None)
 
 
-def _contradiction(model: Subject, annotation: Annotation, actual: Type, seen: Shape | None) -> Iterator[Finding]:
+def _contradiction(model: RuleContext, annotation: Annotation, actual: Type, seen: Shape | None) -> Iterator[Finding]:
     """`actual` is what inference gives, and `seen` the shape in a run."""
     graph, field, _, info, ref = annotation
     declared = described(info.type)
@@ -135,7 +135,7 @@ def _contradiction(model: Subject, annotation: Annotation, actual: Type, seen: S
 
 
 @rule("warning")
-def dim_param_clash(model: Subject, observed: Observed | None) -> Iterator[Finding]:
+def dim_param_clash(model: RuleContext, observed: Observed | None) -> Iterator[Finding]:
     """Axes that share a symbol have different sizes. Only a run shows this."""
     if observed is None:
         return

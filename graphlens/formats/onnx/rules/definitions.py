@@ -10,21 +10,21 @@ from onnx import FunctionProto
 
 from ....graph.grouping import repeats
 from ....graph.network import positions
-from ....graph.records import Graph, Ref, Site
+from ....graph.records import Graph, TensorId, UseSite
 from ....graph.text import listed
-from ....naming.findings import Finding, asking_about, keys, rule
-from ....naming.mends import renaming_nodes
+from ....naming.findings import Finding, asking_about, choosing, keys, rule
+from ....naming.fixes import renaming_nodes
 from ....naming.plan import Plan
+from ..disambiguation import equal_constants
 from ..edit import Drop
 from ..protos import Body
-from ..settling import equal_constants
-from .subject import ORT, Subject
+from .context import ORT, RuleContext
 
 _REFUSES = "refuses the model: 'Duplicate definition of name'"
 _REFUSES_INPUT = "refuses the model: 'Duplicate definition-site'"
 
 
-def _repeats(model: Subject, kind: str) -> Iterator[tuple[Graph, str, list[Ref]]]:
+def _repeats(model: RuleContext, kind: str) -> Iterator[tuple[Graph, str, list[TensorId]]]:
     """The names with several definitions. Each is of exactly one kind, and so gives one finding."""
     for graph, names in zip(model.network.graphs, model.defined, strict=True):
         repeated = {name: refs for name, refs in names.items() if name and len(refs) > 1}
@@ -39,7 +39,7 @@ def _repeats(model: Subject, kind: str) -> Iterator[tuple[Graph, str, list[Ref]]
                 yield graph, name, refs
 
 
-def _redefinition(model: Subject, graph: Graph, name: str, refs: list[Ref], subject: str) -> Finding:
+def _redefinition(model: RuleContext, graph: Graph, name: str, refs: list[TensorId], context: str) -> Finding:
     """onnxruntime turns Constant nodes into initializers before it looks for repeated names.
 
     So it misses a repeat if only Constant nodes add to a definition of the main graph, or one does to a parameter.
@@ -49,38 +49,40 @@ def _redefinition(model: Subject, graph: Graph, name: str, refs: list[Ref], subj
     is_overlooked |= graph.id == 0 and first.kind != "op"
     if is_overlooked and all(node.kind == "constant" for node in others):
         effect = "silently gives every use the same value."
-        return _finding(model, graph, name, refs, f"{subject} onnxruntime {effect}", refused=False)
+        return _finding(model, graph, name, refs, f"{context} onnxruntime {effect}", refused=False)
     effect = "refuses the model" if graph.id else _REFUSES
-    return _finding(model, graph, name, refs, f"{subject} onnxruntime {effect}.")
+    return _finding(model, graph, name, refs, f"{context} onnxruntime {effect}.")
 
 
-def _finding(model: Subject, graph: Graph, name: str, refs: list[Ref], message: str, refused: bool = True) -> Finding:
+def _finding(
+    model: RuleContext, graph: Graph, name: str, refs: list[TensorId], message: str, refused: bool = True
+) -> Finding:
     network, undecided = model.network, model.network.undecided_uses(refs)
     fix = "Give each definition a name of its own, together with the uses that mean it." if name else "Name them."
     if undecided:
         fix = asking_about(network, undecided)
-    elif all(node in model.reading.initializers for node, _ in refs) and equal_constants(model.reading, refs):
+    elif all(node in model.parsed.initializers for node, _ in refs) and equal_constants(model.parsed, refs):
         fix = "Drop the copies, which hold the same values."
     mend = partial(_separate, model, graph, refs, undecided)
     return Finding(name, graph.id, refs, message, fix, mend, ORT if refused else ())
 
 
-def _separate(model: Subject, graph: Graph, refs: list[Ref], undecided: list[Site], plan: Plan) -> None:
+def _separate(model: RuleContext, graph: Graph, refs: list[TensorId], undecided: list[UseSite], plan: Plan) -> None:
     name = model.network.slot(refs[0]).name
     if (chosen := plan.questions.decide(undecided)) is None:
         plan.frozen.update(refs)
         return
     for site, ref in chosen.items():
         plan.bind(site, ref)
-    inputs, distinct = positions(graph.inputs), list[Ref]()
+    inputs, distinct = positions(graph.inputs), list[TensorId]()
     for ref in refs:
-        rivals = distinct if ref[0] in model.reading.initializers and ref not in inputs else []
-        if twin := next((other for other in rivals if equal_constants(model.reading, [other, ref])), None):
+        rivals = distinct if ref[0] in model.parsed.initializers and ref not in inputs else []
+        if twin := next((other for other in rivals if equal_constants(model.parsed, [other, ref])), None):
             plan.merge(ref, twin)
         else:
             distinct.append(ref)
     # Callers know the inputs and outputs by name, so those have the first claim to it.
-    outputs = [plan.source(Site(graph.id, None, at)) for at, use in enumerate(graph.outputs) if use.name == name]
+    outputs = [plan.source(UseSite(graph.id, None, at)) for at, use in enumerate(graph.outputs) if use.name == name]
     keeper = next(ref for ref in (*inputs, *outputs, *distinct) if ref in distinct)
     for ref in distinct:
         if ref != keeper or not name:
@@ -88,7 +90,7 @@ def _separate(model: Subject, graph: Graph, refs: list[Ref], undecided: list[Sit
 
 
 @rule("error")
-def non_ssa(model: Subject, _: object) -> Iterator[Finding]:
+def non_ssa(model: RuleContext, _: object) -> Iterator[Finding]:
     """Several node outputs define one name. A use means the latest earlier definition; where one is overwritten
     before anything reads it, the use is undecided."""
     for graph, name, refs in _repeats(model, "nodes"):
@@ -96,7 +98,7 @@ def non_ssa(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def redefined_source(model: Subject, _: object) -> Iterator[Finding]:
+def redefined_source(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node output reuses the name of an input or an initializer."""
     for graph, name, refs in _repeats(model, "source"):
         source, *others = (model.network.nodes[node] for node, _ in refs)
@@ -105,17 +107,17 @@ def redefined_source(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def dup_output_name(model: Subject, _: object) -> Iterator[Finding]:
+def dup_output_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Different tensors are graph outputs under one name. Declared types may tell which is which; order does not."""
     for graph, name, refs in _repeats(model, "outputs"):
         held = listed(at for at, use in enumerate(graph.outputs) if use.name == name)
         definers = keys(model.network, refs)
-        subject = f"Outputs {held} of {graph.title} are all named {name!r}, which {definers} all define."
-        yield _redefinition(model, graph, name, refs, subject)
+        context = f"Outputs {held} of {graph.title} are all named {name!r}, which {definers} all define."
+        yield _redefinition(model, graph, name, refs, context)
 
 
 @rule("error")
-def dup_input(model: Subject, _: object) -> Iterator[Finding]:
+def dup_input(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two graph inputs or function parameters share a name."""
     for graph, name, refs in _repeats(model, "inputs"):
         runs = graph.role == "function"
@@ -130,14 +132,14 @@ def dup_input(model: Subject, _: object) -> Iterator[Finding]:
             yield Finding(name, 0, [ref], message, "Drop the later entries.", partial(_drop_inputs, ref, places[1:]))
 
 
-def _drop_inputs(ref: Ref, places: tuple[int, ...], plan: Plan) -> None:
+def _drop_inputs(ref: TensorId, places: tuple[int, ...], plan: Plan) -> None:
     plan.port_orders[0, "input"] = [at for at in plan.ports(plan.network.main, "input") if at not in places]
     for at in places:
         plan.patch(Drop(0, "input", at), f"drop repeated input {at}", 0, ref, plan.name(ref))
 
 
 @rule("error")
-def dup_initializer(model: Subject, _: object) -> Iterator[Finding]:
+def dup_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two initializers of one graph share a name. Equal ones are merged; between different ones, types or the user
     must decide."""
     for graph, name, refs in _repeats(model, "initializers"):
@@ -149,15 +151,15 @@ def dup_initializer(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def empty_name(model: Subject, _: object) -> Iterator[Finding]:
+def empty_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A graph, an input, an initializer or a required output has no name. An omitted optional slot is no fault."""
-    for graph, body in zip(model.network.graphs, model.reading.bodies, strict=True):
+    for graph, body in zip(model.network.graphs, model.parsed.bodies, strict=True):
         if refs := model.defined[graph.id].get(""):
-            subject = f"There is no name for {keys(model.network, refs)}, where one is required."
+            context = f"There is no name for {keys(model.network, refs)}, where one is required."
             network = model.network
             refused = graph.id > 0 or any(ref in network.readers or network.nodes[ref[0]].kind == "op" for ref in refs)
             effect = "onnxruntime refuses the model" if refused else "The checker rejects that"
-            yield _finding(model, graph, "", refs, f"{subject} {effect}.", refused)
+            yield _finding(model, graph, "", refs, f"{context} {effect}.", refused)
         if not graph.name and not isinstance(body.proto, FunctionProto):
             message = f"Graph {graph.id} ({graph.role}) has no name. The checker rejects that; onnxruntime runs it."
             yield Finding("", graph.id, [], message, "Name the graph.", partial(_name_graph, graph))
@@ -171,7 +173,7 @@ def _name_graph(graph: Graph, plan: Plan) -> None:
 
 
 @rule("error")
-def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
+def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two nodes of one graph or function share a name. The checker misses this."""
     named = (node for node in model.network.nodes if node.name and node.file_index is not None)
     for (graph, name), nodes in repeats(named, lambda node: (node.graph, node.name)).items():
@@ -186,23 +188,23 @@ def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def dup_function(model: Subject, _: object) -> Iterator[Finding]:
+def dup_function(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two local functions share their domain, name and overload."""
-    network, reading = model.network, model.reading
-    for (domain, name, overload), graphs in reading.functions.items():
+    network, parsed = model.network, model.parsed
+    for (domain, name, overload), graphs in parsed.functions.items():
         if len(graphs) > 1:
-            title, equal = ":".join(filter(None, (domain, name, overload))), reading.are_equal(graphs)
-            callers = (network.nodes[node] for node, callees in reading.callees.items() if callees == graphs)
+            title, equal = ":".join(filter(None, (domain, name, overload))), parsed.are_equal(graphs)
+            callers = (network.nodes[node] for node, callees in parsed.callees.items() if callees == graphs)
             yield Finding(
                 name, graphs[0], [ref for caller in callers for ref in caller.refs],
                 f"Graphs {listed(graphs)} all define the function {title!r}. onnxruntime refuses the model: "
                 "'Duplicate model-local function identifier'.",
-                "Drop the copies, which are equal." if equal else "They differ. Choose one with fix(choices=...).",
+                "Drop the copies, which are equal." if equal else choosing("They differ. Choose one"),
                 partial(_keep_one_function, model, title, graphs, equal), ORT,
             )  # fmt: skip
 
 
-def _keep_one_function(model: Subject, title: str, graphs: list[int], equal: bool, plan: Plan) -> None:
+def _keep_one_function(model: RuleContext, title: str, graphs: list[int], equal: bool, plan: Plan) -> None:
     options = {f"graph {graph}": graph for graph in graphs}
     question = f"Which definition of {title!r} do its calls mean?"
     kept = graphs[0] if equal else plan.questions.ask(f"function {title}", question, options)

@@ -15,7 +15,7 @@ from ....graph.records import Node
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, Severity, rule
 from ..protos import domain_of, opsets, schema_of
-from .subject import ORT, Subject
+from .context import ORT, RuleContext
 
 _NEWEST = {"": onnx.defs.onnx_opset_version(), "ai.onnx.ml": onnx.defs.onnx_ml_opset_version()}
 _RUNTIME_DOMAINS = ("com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
@@ -38,30 +38,30 @@ class _Attribute(NamedTuple):
 
 
 @rule("error")
-def not_in_opset(model: Subject, _: object) -> Iterator[Finding]:
+def not_in_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node does not fit the model's opset: the operator is newer or was removed, or it has other attributes or
     another number of inputs or outputs there. A tool probably wrote it for another opset. It is a warning if no opset
     has the operator, since a plugin may. Other domains, and opsets newer than the installed onnx, are not checked."""
-    network, reading, versions = model.network, model.reading, opsets(model.reading.proto)
+    network, parsed, versions = model.network, model.parsed, opsets(model.parsed.proto)
     known = {domain for domain, newest in _NEWEST.items() if 0 < versions.get(domain, 0) <= newest}
     faults = defaultdict[tuple[str, str, str], list[Node]](list)
     for node in network.nodes:
         # onnxruntime turns a Constant into an initializer before it checks any node.
-        is_checked = node.kind == "op" and node.op != "Constant" and node.id not in reading.callees
-        if is_checked and node.graph in reading.used_graphs:
-            proto = reading.node_proto(node)
+        is_checked = node.kind == "op" and node.op != "Constant" and node.id not in parsed.callees
+        if is_checked and node.graph in parsed.used_graphs:
+            proto = parsed.node_proto(node)
             if (domain := domain_of(proto)) in known and (fault := _misfit(proto, versions)):
                 faults[domain, node.op, fault].append(node)
     for (domain, op, fault), nodes in faults.items():
         opset = f"{domain} opset {versions[domain]}".strip()
-        subject = f"{listed((node.title for node in nodes), 3)}: in the model's {opset}, {op} {fault}."
+        context = f"{listed((node.title for node in nodes), 3)}: in the model's {opset}, {op} {fault}."
         severity: Severity = "error"
         effect, fix = "refuses the model", "Export or convert the model to an opset that has what the node needs."
         if not onnx.defs.has(op, domain):
             severity, effect = "warning", "refuses the model, unless a custom operator library supplies it"
             fix = "Use a runtime or a plugin that has the operator, or export the model without it."
         refs = network.first_refs(node.id for node in nodes)
-        message = f"{subject} onnxruntime {effect}."
+        message = f"{context} onnxruntime {effect}."
         yield Finding(op, nodes[0].graph, refs, message, fix, None, ORT if severity == "error" else (), severity)
 
 
@@ -109,27 +109,27 @@ def _attributes(schema: OpSchema) -> dict[str, _Attribute]:
 
 
 @rule("warning")
-def function_opset(model: Subject, _: object) -> Iterator[Finding]:
+def function_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     """A local function imports another opset than the model, and one of its operators changed between the two.
     onnxruntime reads the function with the model's opset, so it may compute something else than the function says."""
-    network, reading, versions = model.network, model.reading, opsets(model.reading.proto)
+    network, parsed, versions = model.network, model.parsed, opsets(model.parsed.proto)
     changed = defaultdict[int, list[Node]](list)
     for graph in network.graphs:
-        if (own := reading.opsets[graph.id]) == versions or graph.id not in reading.used_graphs:
+        if (own := parsed.opsets[graph.id]) == versions or graph.id not in parsed.used_graphs:
             continue
         function = graph
         while parent := network.parent(function):
             function = parent
         for node in network.nodes_of(graph):
-            if node.kind == "op" and domain_of(proto := reading.node_proto(node)) in versions:
+            if node.kind == "op" and domain_of(proto := parsed.node_proto(node)) in versions:
                 meant, used = schema_of(proto, own), schema_of(proto, versions)
                 if used and (meant is None or meant.since_version != used.since_version):
                     changed[function.id].append(node)
     for number, nodes in changed.items():
-        function, domain = network.graphs[number], domain_of(reading.node_proto(nodes[0]))
+        function, domain = network.graphs[number], domain_of(parsed.node_proto(nodes[0]))
         yield Finding(
             function.name, number, network.first_refs(node.id for node in nodes),
-            f"The {function.title} imports opset {reading.opsets[number][domain]} and the model {versions[domain]}, "
+            f"The {function.title} imports opset {parsed.opsets[number][domain]} and the model {versions[domain]}, "
             f"which define {listed(dict.fromkeys(node.op for node in nodes))} differently. onnxruntime goes by the "
             "model's opset.",
             "Export the model and its functions with one opset.",
@@ -137,19 +137,19 @@ def function_opset(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("note")
-def function_named_like_operator(model: Subject, _: object) -> Iterator[Finding]:
+def function_named_like_operator(model: RuleContext, _: object) -> Iterator[Finding]:
     """A local function is in a domain whose operators onnxruntime implements itself. Where it has an operator of that
     name, it runs that and ignores the function. Some exporters intend this, and add the function for other runtimes."""
-    network, reading = model.network, model.reading
-    for (domain, name, _), graphs in reading.functions.items():
-        if schema_of(helper.make_node(name, [], [], domain=domain), opsets(reading.proto)):
+    network, parsed = model.network, model.parsed
+    for (domain, name, _), graphs in parsed.functions.items():
+        if schema_of(helper.make_node(name, [], [], domain=domain), opsets(parsed.proto)):
             effect = "has the name of a standard operator. onnxruntime runs the operator instead"
         elif domain in _RUNTIME_DOMAINS:
             effect = "is in a domain of onnxruntime, which runs its own operator of that name instead, if it has one"
         else:
             continue
         nodes = (node for node in network.nodes if node.op == name and node.file_index is not None)
-        if callers := [node.id for node in nodes if reading.node_proto(node).domain == domain]:
+        if callers := [node.id for node in nodes if parsed.node_proto(node).domain == domain]:
             message = f"The function {f'{domain}:{name}'.removeprefix(':')!r} {effect}."
             fix = "If the function's own body is meant, export it under a domain of your own."
             yield Finding(name, graphs[0], network.first_refs(callers), message, fix)

@@ -9,14 +9,14 @@ from itertools import filterfalse
 
 from ....graph.grouping import grouped
 from ....graph.network import Network, positions
-from ....graph.records import Site
+from ....graph.records import UseSite
 from ....graph.text import listed
-from ....naming.findings import EXPORT_AGAIN, Finding, Severity, keys, rule
-from ....naming.mends import copying
+from ....naming.findings import EXPORT_AGAIN, Finding, Severity, choosing, keys, rule
+from ....naming.fixes import copying
 from ....naming.plan import Plan
 from ..binding import scopes
-from ..settling import fitting
-from .subject import ORT, Subject
+from ..disambiguation import fitting
+from .context import ORT, RuleContext
 
 _MAX_CANDIDATES = 50
 
@@ -26,7 +26,7 @@ def _root(network: Network, graph: int) -> int:
 
 
 @rule("error")
-def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
+def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name is used but not defined, as when a rename missed a place. The repair offers the values that nothing
     reads and whose types fit; it always asks, since the missing producer may have been deleted."""
     network = model.network
@@ -36,11 +36,11 @@ def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
     ).items():
         users, uses = network.first_refs(site.node for site in sites), listed(map(network.describe, sites), 3)
         message = f"Nothing defines {name!r}, which {uses} means. onnxruntime refuses the model."
-        fix = "Choose the tensor that was meant, with fix(choices=...)."
+        fix = choosing("Choose the tensor that was meant,")
         yield Finding(name, sites[0].graph, users, message, fix, partial(_reconnect, model, name, sites, message), ORT)
 
 
-def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan: Plan) -> None:
+def _reconnect(model: RuleContext, name: str, sites: list[UseSite], message: str, plan: Plan) -> None:
     network = model.network
     # An empty name says nothing about two uses meaning the same.
     for group in [sites] if name else [[site] for site in sites]:
@@ -54,7 +54,7 @@ def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan:
         unread = [ref for ref in visible if ref not in network.readers and ref not in network.possible_readers]
         candidates = list(dict.fromkeys([*unread[:_MAX_CANDIDATES], *visible[:_MAX_CANDIDATES]]))
         for site in group:
-            candidates = fitting(model.reading, model.types, site, candidates)
+            candidates = fitting(model.parsed, model.types, site, candidates)
         candidates = [ref for ref in candidates if ref in unread] or candidates
         if (ref := plan.questions.ask_source(group[0], f"{message} Which tensor was meant?", candidates)) is None:
             continue
@@ -69,13 +69,13 @@ def _reconnect(model: Subject, name: str, sites: list[Site], message: str, plan:
 
 
 @rule("error")
-def outer_value_returned(model: Subject, _: object) -> Iterator[Finding]:
+def outer_value_returned(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph lists an outer value as its output, with no node between."""
     network, returned = model.network, defaultdict(list)
     for graph in network.graphs[1:]:
         for position, use in enumerate(graph.outputs):
             if use.source and network.graph_of(use.source) is not graph:
-                returned[use.source].append(Site(graph.id, None, position))
+                returned[use.source].append(UseSite(graph.id, None, position))
     for ref, sites in returned.items():
         uses = listed(map(network.describe, sites), 3)
         message = f"The outer tensor {network.key(ref)!r} is {uses}. onnxruntime refuses the model."
@@ -84,7 +84,7 @@ def outer_value_returned(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("note")
-def repeated_output(model: Subject, _: object) -> Iterator[Finding]:
+def repeated_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """One tensor fills several output positions. That is harmless in the main graph and in a Loop, a warning in an
     If branch or a Scan, and an error in a function or a SequenceMap."""
     network = model.network
@@ -104,13 +104,13 @@ def repeated_output(model: Subject, _: object) -> Iterator[Finding]:
                     network.slot(ref).name, graph.id, [ref],
                     f"{network.key(ref)!r} is outputs {listed(held)} of {graph.title}. {effect}",
                     "Pass each repeat through an Identity with a name of its own.",
-                    copying([Site(graph.id, None, at) for at in held[1:]]),
+                    copying([UseSite(graph.id, None, at) for at in held[1:]]),
                     ORT if severity == "error" else (), severity,
                 )  # fmt: skip
 
 
 @rule("note")
-def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
+def input_is_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input is passed straight to an output. That is harmless in the main graph, and a warning in a function or
     a Scan."""
     network = model.network
@@ -130,13 +130,13 @@ def input_is_output(model: Subject, _: object) -> Iterator[Finding]:
                     network.slot(ref).name, graph.id, [ref],
                     f"The input {network.key(ref)!r} is also output {listed(held)} of {graph.title}. {effect}",
                     "Pass it through an Identity, which gives the output a new name.",
-                    copying([Site(graph.id, None, at) for at in held]),
+                    copying([UseSite(graph.id, None, at) for at in held]),
                     ORT if refused else (), "warning" if graph.id else "note",
                 )  # fmt: skip
 
 
 @rule("note")
-def slot_like_name(model: Subject, _: object) -> Iterator[Finding]:
+def slot_like_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name looks like `node:slot`, but that slot of that node is another tensor."""
     network = model.network
     for name, refs in model.defined[0].items():
@@ -149,7 +149,7 @@ def slot_like_name(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("note")
-def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
+def unsorted_nodes(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node comes before one that it reads. No name is at fault, but the checker's message is the same as for a
     dangling reference. It is an error if the nodes form a cycle, or are in a subgraph or a function."""
     network = model.network
@@ -162,13 +162,13 @@ def unsorted_nodes(model: Subject, _: object) -> Iterator[Finding]:
         cyclic = [ref for ref, reader in reads if place.get(ref[0], -1) > place[reader]]
         refs = list(dict.fromkeys(cyclic or early))
         name = network.slot(refs[0]).name
-        subject = f"{keys(network, refs)} is read before it is defined in {graph.title}"
+        context = f"{keys(network, refs)} is read before it is defined in {graph.title}"
         if cyclic:
-            message = f"{subject}, and depends on its own reader. onnxruntime refuses the model."
+            message = f"{context}, and depends on its own reader. onnxruntime refuses the model."
             yield Finding(name, graph.id, refs, message, EXPORT_AGAIN, refused_by=ORT, severity="error")
         elif graph.id:
-            message = f"{subject}. onnxruntime sorts only the main graph, and refuses the model."
+            message = f"{context}. onnxruntime sorts only the main graph, and refuses the model."
             yield Finding(name, graph.id, refs, message, "Sort the nodes topologically.", None, ORT, "error")
         else:
-            message = f"{subject}. The checker rejects that; onnxruntime sorts the nodes itself."
+            message = f"{context}. The checker rejects that; onnxruntime sorts the nodes itself."
             yield Finding(name, graph.id, refs, message, "Sort the nodes topologically, if a tool needs that.")

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
-from ....graph.records import Node, Ref
+from ....graph.records import Node, TensorId
 from ....naming.findings import Finding, keys, rule
-from ....naming.mends import renaming
+from ....naming.fixes import renaming
 from ..binding import scopes
 from ..generation import required_names
-from .subject import ORT, Subject
+from .context import ORT, RuleContext
 
 
-def _shadowed(model: Subject, kind: str) -> Iterator[tuple[Ref, list[Ref]]]:
+def _shadowed(model: RuleContext, kind: str) -> Iterator[tuple[TensorId, list[TensorId]]]:
     """Each outer tensor whose name subgraphs define again, with those inner tensors."""
-    network, met = model.network, defaultdict[Ref, list[Ref]](list)
+    network, met = model.network, defaultdict[TensorId, list[TensorId]](list)
     upstream = cache(lambda node: network.ancestors([node]))
     for graph in network.graphs:
         outer_scopes = list(islice(scopes(network, graph, None), 1, None))[::-1]
@@ -36,44 +36,44 @@ def _kind(node: Node) -> str:
     return "node" if node.file_index is not None else node.kind
 
 
-def _finding(model: Subject, outer: Ref, inner: list[Ref], how: str, refused: bool = False) -> Finding:
+def _finding(model: RuleContext, outer: TensorId, inner: list[TensorId], how: str, refused: bool = False) -> Finding:
     network, name = model.network, model.network.slot(outer).name
     graph = network.graph_of(inner[0])
     holder = network.nodes[outer[0]].title
     message = f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {holder}{how}"
     fix = "Rename the inner tensor, together with the uses that mean it."
     renamed = inner
-    if not required_names(model.reading).keys().isdisjoint(inner):
+    if not required_names(model.parsed).keys().isdisjoint(inner):
         fix, renamed = "Rename the outer tensor, since onnxruntime finds the inner one by name.", [outer]
     return Finding(name, graph.id, [outer, *inner], message, fix, renaming(renamed), ORT if refused else ())
 
 
 @rule("error")
-def shadow_node_output(model: Subject, _: object) -> Iterator[Finding]:
+def shadow_node_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node in a subgraph defines a name that is visible from outside."""
     for outer, inner in _shadowed(model, "node"):
         yield _finding(model, outer, inner, ". onnxruntime refuses the model, as not in SSA form or not acyclic.", True)
 
 
 @rule("error")
-def shadow_input(model: Subject, _: object) -> Iterator[Finding]:
+def shadow_input(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's input has an outer name. The specification forbids it, and the checker misses it. The inputs
     of a BeamSearch, GreedySearch or Sampling subgraph are exempt, since onnxruntime prescribes their names."""
-    required = required_names(model.reading)
+    required = required_names(model.parsed)
     for outer, inner in _shadowed(model, "input"):
         if free := [ref for ref in inner if ref not in required]:
             yield _finding(model, outer, free, ". onnxruntime uses the inner one, and hides the outer.")
 
 
 @rule("error")
-def shadow_initializer(model: Subject, _: object) -> Iterator[Finding]:
+def shadow_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's initializer has an outer name. The specification forbids it, and the checker misses it."""
     for outer, inner in _shadowed(model, "constant"):
         yield _finding(model, outer, inner, ". onnxruntime runs it, but may silently use the wrong one.")
 
 
 @rule("warning")
-def late_outer_reuse(model: Subject, _: object) -> Iterator[Finding]:
+def late_outer_reuse(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
     subgraph. Any tool that reorders nodes can turn this into shadowing."""
     for outer, inner in _shadowed(model, "late"):

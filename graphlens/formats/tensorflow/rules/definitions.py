@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from functools import partial
 
 from ....graph.grouping import grouped, repeats
-from ....graph.records import Node, Site
+from ....graph.records import Node, UseSite
 from ....graph.text import listed
 from ....naming.findings import Finding, asking_about, rule
-from ....naming.mends import renaming_nodes
+from ....naming.fixes import renaming_nodes
 from ....naming.plan import Plan
 from ..edit import set_control_input
 from ..read import ParsedGraphDef
 from ..references import is_legal, made_legal, node_and_slot
-from .subject import TF, Subject, ask_control, nodes_by_name, refs_of, refusal, titles
+from .context import TF, RuleContext, ask_control, nodes_by_name, refs_of, refusal, titles
 
 
-def naming_finding(model: Subject, nodes: list[Node], subject: str, words: str) -> Finding:
+def naming_finding(model: RuleContext, nodes: list[Node], context: str, words: str) -> Finding:
     network, name, graph = model.network, nodes[0].name, nodes[0].graph
     sites = network.undecided_uses(refs_of(nodes))
     fix = asking_about(network, sites) if sites else "Give each node a legal name of its own."
     effect, refused_by = refusal(graph, words)
     mend = partial(_separate, model.parsed, nodes, sites)
-    return Finding(name, graph, refs_of(nodes), f"{subject} {effect}", fix, mend, refused_by)
+    return Finding(name, graph, refs_of(nodes), f"{context} {effect}", fix, mend, refused_by)
 
 
-def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[Site], plan: Plan) -> None:
+def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[UseSite], plan: Plan) -> None:
     network, name, graph = plan.network, nodes[0].name, nodes[0].graph
     chosen = plan.questions.decide(site for site in sites if site not in plan.bindings)
     edits = [
@@ -49,26 +49,26 @@ def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[Site], plan
 
 
 @rule("error")
-def dup_node_name(model: Subject, _: object) -> Iterator[Finding]:
+def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Several nodes of one graph or function share a name. Nodes may come in any order, so a use of that name is
     undecided, unless only one of them has the slot."""
     for _graph, name, nodes in nodes_by_name(model):
         if len(nodes) > 1:
-            subject = f"{listed(f'{node.op} (node {node.id})' for node in nodes)} are all named {name!r}."
-            yield naming_finding(model, nodes, subject, "Node is not unique")
+            context = f"{listed(f'{node.op} (node {node.id})' for node in nodes)} are all named {name!r}."
+            yield naming_finding(model, nodes, context, "Node is not unique")
 
 
 @rule("error")
-def illegal_node_name(model: Subject, _: object) -> Iterator[Finding]:
+def illegal_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node's name is empty, or has a character that TensorFlow does not allow there."""
     for graph, name, nodes in nodes_by_name(model):
         if graph == 0 and len(nodes) == 1 and not is_legal(name) and node_and_slot(name)[0] == name:
-            subject = f"The name of {nodes[0].title} is not a letter, digit or dot followed by those and _ / > -."
-            yield naming_finding(model, nodes, subject, "Node name contains invalid characters")
+            context = f"The name of {nodes[0].title} is not a letter, digit or dot followed by those and _ / > -."
+            yield naming_finding(model, nodes, context, "Node name contains invalid characters")
 
 
 @rule("error")
-def dup_function(model: Subject, _: object) -> Iterator[Finding]:
+def dup_function(model: RuleContext, _: object) -> Iterator[Finding]:
     """Different functions in the library share a name."""
     functions = model.parsed.functions
     for name, graphs in repeats(functions, lambda graph: functions[graph].signature.name).items():
@@ -80,7 +80,7 @@ def dup_function(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("note")
-def case_only_names(model: Subject, _: object) -> Iterator[Finding]:
+def case_only_names(model: RuleContext, _: object) -> Iterator[Finding]:
     """Node names differ only in letter case. TensorFlow imports them as they are, but its Python API would have
     given the later one a suffix, so code that builds the graph anew gets other names."""
     firsts = (nodes[0] for _, _, nodes in nodes_by_name(model) if nodes[0].file_index is not None)
@@ -94,7 +94,7 @@ def case_only_names(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("note")
-def unknown_outputs(model: Subject, _: object) -> Iterator[Finding]:
+def unknown_outputs(model: RuleContext, _: object) -> Iterator[Finding]:
     """Neither the file nor TensorFlow's list of ops says which outputs a node has, as with a custom op. It shows
     those that have a declared shape or are read, so it may have more, and in a function their order is a guess."""
     for op, nodes in grouped(sorted(model.parsed.guessed), lambda node: model.network.nodes[node].op).items():

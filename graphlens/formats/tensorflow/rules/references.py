@@ -8,30 +8,30 @@ from collections.abc import Iterator
 from functools import partial
 
 from ....graph.grouping import grouped
-from ....graph.records import Node, Site
+from ....graph.records import Node, UseSite
 from ....graph.text import counted, listed
-from ....naming.findings import Finding, rule
+from ....naming.findings import Finding, choosing, rule
 from ....naming.plan import Plan
 from ..edit import DropColocation, SetControlInput, set_control_input
 from ..read import ParsedGraphDef
 from ..references import colocations, node_and_slot, node_named_in
+from .context import RuleContext, ask_control, nodes_by_name, refs_of, refusal, titles
 from .definitions import naming_finding
-from .subject import Subject, ask_control, nodes_by_name, refs_of, refusal, titles
 
-_CHOOSE = "Choose what was meant, with fix(choices=...)."
+_CHOOSE = choosing("Choose what was meant,")
 _MAX_CANDIDATES = 50
 
 
 @rule("error")
-def op_or_tensor(model: Subject, _: object) -> Iterator[Finding]:
+def op_or_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """`op` names a node and `op:0` its first tensor, and one stands where the other belongs: a node is named `op:0`,
     or a control input is `^op:0`. It is a warning where a signature names `op`."""
     network, parsed = model.network, model.parsed
     for graph, name, nodes in nodes_by_name(model):
         stem, slot = node_and_slot(name)
         if graph == 0 and len(nodes) == 1 and stem != name:
-            subject = f"{nodes[0].title} has a tensor's name: as an input, {name!r} is slot {slot} of a node {stem!r}."
-            yield naming_finding(model, nodes, subject, "Node name contains invalid characters")
+            context = f"{nodes[0].title} has a tensor's name: as an input, {name!r} is slot {slot} of a node {stem!r}."
+            yield naming_finding(model, nodes, context, "Node name contains invalid characters")
     for (graph, name), dependents in _unanswered_controls(model).items():
         if targets := parsed.namespaces[graph].nodes.get(node_named_in(name, graph)):
             effect, refused_by = refusal(graph, "Unknown input node")
@@ -49,7 +49,7 @@ def op_or_tensor(model: Subject, _: object) -> Iterator[Finding]:
             yield Finding(use.name, 0, [use.source], message, f"Export it as '{use.name}:0'.", severity="warning")
 
 
-def _unanswered_controls(model: Subject) -> dict[tuple[int, str], list[int]]:
+def _unanswered_controls(model: RuleContext) -> dict[tuple[int, str], list[int]]:
     missing = defaultdict(list)
     for dependent, waits in model.parsed.control_sources.items():
         for name in (name for name, targets in waits.items() if not targets):
@@ -71,7 +71,7 @@ def _redirect_controls(
             set_control_input(parsed, plan, edit)
 
 
-def _dangling(model: Subject) -> dict[tuple[int, str], list[Site]]:
+def _dangling(model: RuleContext) -> dict[tuple[int, str], list[UseSite]]:
     """The uses that lead nowhere, by the node that they name."""
     network = model.network
     sites = (site for site, _ in network.dangling)
@@ -82,14 +82,14 @@ def _dangling(model: Subject) -> dict[tuple[int, str], list[Site]]:
     return missing
 
 
-def _consequence(graph: int, sites: list[Site], words: str) -> tuple[str, tuple[str, ...]]:
+def _consequence(graph: int, sites: list[UseSite], words: str) -> tuple[str, tuple[str, ...]]:
     """What TensorFlow does about uses that lead nowhere. It imports a graph without looking at the signatures."""
     if graph == 0 and all(site.node is None for site in sites):
         return "tensorflow imports the graph, but raises when that signature is used.", ()
     return refusal(graph, words)
 
 
-def _reconnect(sites: list[Site], nodes: list[Node], plan: Plan) -> None:
+def _reconnect(sites: list[UseSite], nodes: list[Node], plan: Plan) -> None:
     for text, group in grouped(sites, lambda site: plan.network.use(site).name).items():
         readers = {site.node for site in group}
         candidates = refs_of(node for node in nodes if node.id not in readers)[:_MAX_CANDIDATES]
@@ -99,7 +99,7 @@ def _reconnect(sites: list[Site], nodes: list[Node], plan: Plan) -> None:
 
 
 @rule("error")
-def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
+def missing_slot(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input names a node that exists, but an output that the node does not have."""
     network = model.network
     for (graph, name), sites in _dangling(model).items():
@@ -113,7 +113,7 @@ def missing_slot(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def dangling_reference(model: Subject, _: object) -> Iterator[Finding]:
+def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input, a control input or a colocation names a node that does not exist, as when a rename missed a place.
     The repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""
     network, parsed = model.network, model.parsed
@@ -141,7 +141,7 @@ def _replace_missing(
     parsed: ParsedGraphDef,
     graph: int,
     name: str,
-    sites: list[Site],
+    sites: list[UseSite],
     dependents: list[int],
     is_colocated: bool,
     plan: Plan,

@@ -6,21 +6,21 @@ from collections.abc import Iterator
 from functools import partial
 
 from ....graph.grouping import grouped
-from ....graph.records import Graph, Ref
+from ....graph.records import Graph, TensorId
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, keys, rule
 from ..network import TFLiteNetwork
-from .subject import Subject, key_names, rename_after_keys
+from .context import RuleContext, key_names, rename_after_keys
 
 
-def _by_name(network: TFLiteNetwork, graph: Graph) -> dict[str, list[Ref]]:
+def _by_name(network: TFLiteNetwork, graph: Graph) -> dict[str, list[TensorId]]:
     """A graph's tensors by name. A tensor that is written several times counts once."""
     refs = (ref for ref in network.refs(graph) if network.writers[graph.id, network.index(ref)][-1] == ref)
     return grouped(refs, lambda ref: network.slot(ref).name)
 
 
 @rule("warning")
-def duplicate_name(model: Subject, _: object) -> Iterator[Finding]:
+def duplicate_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Tensors of one subgraph share a name. The runtimes go by index, but a search by name finds only one of them."""
     network = model.network
     for graph in network.graphs:
@@ -34,12 +34,12 @@ def duplicate_name(model: Subject, _: object) -> Iterator[Finding]:
                     name, graph.id, refs,
                     f"Tensors {listed(map(network.index, refs))} of {graph.title} are all named {name!r}.",
                     "Rename all but one, after their signature keys if they have any.",
-                    partial(rename_after_keys, network, [ref for ref in refs if ref != keeper]), explains_clashes=True,
+                    partial(rename_after_keys, network, [ref for ref in refs if ref != keeper]), explains_collisions=True,
                 )  # fmt: skip
 
 
 @rule("warning")
-def empty_name(model: Subject, _: object) -> Iterator[Finding]:
+def empty_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A tensor's name is empty or absent, so only its index finds it. An absent name crashes ONE's onert."""
     network = model.network
     for graph in network.graphs:
@@ -48,12 +48,12 @@ def empty_name(model: Subject, _: object) -> Iterator[Finding]:
                 "", graph.id, refs,
                 f"There is no name for {counted(len(refs), 'tensor')} of {graph.title}: {keys(network, refs)}.",
                 "Name them, after their signature keys if they have any.",
-                partial(rename_after_keys, network, refs), explains_clashes=True,
+                partial(rename_after_keys, network, refs), explains_collisions=True,
             )  # fmt: skip
 
 
 @rule("warning")
-def undecodable_name(model: Subject, _: object) -> Iterator[Finding]:
+def undecodable_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name is not UTF-8. LiteRT's `get_tensor_details` omits the tensor, and `get_output_details` raises if it is
     an output."""
     network = model.network

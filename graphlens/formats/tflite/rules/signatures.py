@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from ....errors import Advice
 from ....graph.fresh import FreshNames
 from ....graph.grouping import repeats
 from ....graph.network import positions
@@ -16,13 +17,13 @@ from ....naming.findings import Finding, keys, rule
 from ....naming.plan import Plan
 from ..edit import SignatureRename
 from ..network import BoundKey, BoundSignature, TFLiteNetwork
-from .subject import Subject, key_names, rename_after_keys
+from .context import RuleContext, key_names, rename_after_keys
 
 _NUMBERED = re.compile("(.+):([0-9]{1,9})", re.DOTALL)
 
 
 @rule("warning")
-def duplicate_signature_key(model: Subject, _: object) -> Iterator[Finding]:
+def duplicate_signature_key(model: RuleContext, _: object) -> Iterator[Finding]:
     """A signature gives one key to different inputs, or to different outputs. LiteRT silently keeps the last."""
     network = model.network
     for bound in network.signatures:
@@ -33,7 +34,7 @@ def duplicate_signature_key(model: Subject, _: object) -> Iterator[Finding]:
                         name, bound.graph, refs,
                         f"Signature {bound.signature.name!r} has one {side} key {name!r} for {keys(network, refs)}.",
                         "Give all but the last a new key.",
-                        partial(_rekey, bound, side, entries[:-1]), explains_clashes=True,
+                        partial(_rekey, bound, side, entries[:-1]), explains_collisions=True,
                     )  # fmt: skip
 
 
@@ -46,7 +47,7 @@ def _rekey(bound: BoundSignature, side: Side, entries: list[BoundKey], plan: Pla
 
 
 @rule("warning")
-def duplicate_signature(model: Subject, _: object) -> Iterator[Finding]:
+def duplicate_signature(model: RuleContext, _: object) -> Iterator[Finding]:
     """Signatures share a name. LiteRT's Python runner then takes the first one's subgraph and the last one's keys."""
     signatures = model.network.signatures
     for name, (first, *others) in repeats(signatures, lambda bound: bound.signature.name).items():
@@ -63,7 +64,7 @@ def _rename_signatures(signatures: list[BoundSignature], taken: list[str], plan:
 
 
 @rule("note")
-def signature_order(model: Subject, _: object) -> Iterator[Finding]:
+def signature_order(model: RuleContext, _: object) -> Iterator[Finding]:
     """The position of an input or output, its place in the signature, the `:N` in its name and its producer's slot
     do not agree. TensorFlow's converter writes such files as a matter of course, but code that goes by position gets
     another tensor than it expects. `fix(also=["signature_order"])` names and orders them after the signature."""
@@ -77,10 +78,15 @@ def signature_order(model: Subject, _: object) -> Iterator[Finding]:
         message = f"Positions mislead in {graph.title}. {' '.join(text for _, text in odd[:4])}"
         message += f" So do {len(odd) - 4} more." * (len(odd) > 4)
         if bound:
-            fix = "Go by signature key, or name and order them after the signature: fix(also=['signature_order'])."
+            start = "Go by signature key, or name and order them after the signature"
+            fix = Advice(
+                f"{start}: fix(also=['signature_order']).",
+                f"{start}: graphlens fix --also signature_order.",
+                f"{start}.",
+            )
             yield Finding(odd[0][0].name, graph.id, refs, message, fix, partial(_follow_signature, network, bound))
         else:
-            yield Finding(odd[0][0].name, graph.id, refs, message, "Go by name, as model.outputs lists them.")
+            yield Finding(odd[0][0].name, graph.id, refs, message, "Go by name, as the table of outputs lists them.")
 
 
 def _disagreements(network: TFLiteNetwork, graph: Graph, bound: BoundSignature | None) -> Iterator[tuple[Use, str]]:

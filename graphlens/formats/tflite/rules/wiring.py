@@ -8,11 +8,11 @@ from ....graph.text import listed
 from ....naming.findings import EXPORT_AGAIN, Finding, references_to_nothing, rule
 from ..dialects import TFLITE_DIALECT
 from ..network import OMITTED, UNWRITTEN, VARIABLE
-from .subject import Subject
+from .context import RuleContext
 
 
 @rule("error")
-def missing_tensor(model: Subject, _: object) -> Iterator[Finding]:
+def missing_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """An operator's input or a subgraph's output is a tensor index that the subgraph does not have."""
     network = model.network
     # LiteRT reads no Circle file, and it loads a model that lists the mark of an omitted tensor as an output.
@@ -25,7 +25,7 @@ def missing_tensor(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def rewritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
+def rewritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """An operator writes an input, or a tensor that another has written, so the later value replaces the earlier."""
     network = model.network
     for (graph, index), refs in network.writers.items():
@@ -38,7 +38,7 @@ def rewritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
 
 
 @rule("error")
-def unwritten_tensor(model: Subject, _: object) -> Iterator[Finding]:
+def unwritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """A tensor is read although it is no input, has no data, and no earlier operator writes it. It is only a note if
     custom operators alone take the tensor, as they may use it for working memory."""
     network = model.network

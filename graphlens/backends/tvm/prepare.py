@@ -7,22 +7,26 @@ import json
 from itertools import count
 from typing import Any
 
-from ...errors import GraphLensError
+from ...errors import Advice, GraphLensError
+from ...execution.backend import RunRequest
+from ...formats.nnvm import Json
+from ...formats.source import refuse_lfs_pointer
+from ...formats.tvm.bundle import Bundle
+from ...formats.tvm.read import is_dumped
 from ...graph.network import Network
-from ...graph.records import Ref
-from ...values.capture import Request
-from ..nnvm import Json
-from ..source import refuse_lfs_pointer
-from .bundle import Bundle
-from .read import is_dumped
+from ...graph.records import TensorId
 
 
-def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
+def brief(bundle: Bundle, network: Network, request: RunRequest) -> dict[str, Any]:
     """Returns the worker's instructions. Raises GraphLensError if there is no library, or a reference dangles."""
     if bundle.library is None or is_dumped(bundle.graph):
         raise GraphLensError(
             f"{network.label}: running it needs its compiled library. Load a tvmc archive, or put the library "
-            "beside the graph under the same name (mod.json, mod.so). Or read a debug dump with read_run(folder)."
+            "beside the graph under the same name (mod.json, mod.so).",
+            Advice(
+                "Or read a debug dump with read_run(folder).",
+                "Or read a debug dump with graphlens report --values FOLDER.",
+            ),
         )
     if network.dangling:
         raise GraphLensError(
@@ -34,15 +38,15 @@ def brief(bundle: Bundle, network: Network, request: Request) -> dict[str, Any]:
         "graph": json.dumps(_with_outputs(bundle.graph, network, kept), ensure_ascii=False),
         "library": request.lend(bundle.library),
         "params": bundle.params and request.lend(bundle.params),
-        "feeds": [(network.input_positions[ref][0], record) for ref, record in request.feeds.items()],
+        "feeds": [(network.input_positions[ref][0], ref) for ref in request.fed],
         "outputs": [(ref, network.slot(ref).dtype) for ref in kept],
     }
 
 
-def _with_outputs(graph: Json, network: Network, refs: list[Ref]) -> Json:
+def _with_outputs(graph: Json, network: Network, refs: list[TensorId]) -> Json:
     """Returns a copy of the graph whose outputs are `refs`, and in which no tensor's storage is reused."""
     graph, fresh = copy.deepcopy(graph), count()
-    storage: dict[Ref, int] = {}
+    storage: dict[TensorId, int] = {}
     for node in network.nodes:
         # A __nop computes nothing: it is its input's memory under another shape.
         source = node.inputs[0].source if node.op == "__nop" else None

@@ -13,10 +13,10 @@ from typing import Any, Iterable, Tuple
 import mxnet as mx
 import numpy as np
 
+from ...execution.job import Job, Refusal
+from ...formats.runtime_errors import without_folders
 from ...graph.reach import reached
-from ...values.job import Job, Refusal
-from ...values.spool import Record, Spool
-from ..runtime_errors import without_folders
+from ...values.tensor_file import TensorFile, TensorLocation
 
 NodeEntry = Tuple[int, int]
 
@@ -27,11 +27,12 @@ _TRACE = re.compile(r"^(Traceback|Stack trace|  File |  \[bt\]).*|MXNetError: ",
 _HIDDEN = "MXNet hides this slot, which serves training; at inference it is unwritten, or not what its name says"
 
 
-def work(job: Job) -> None:
+def run(program: dict, options: None, job: Job) -> None:
+    job.brief = program
     """Reports a value or a reason for each wanted tensor. A value does not depend on which others are wanted."""
     os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"  # Otherwise bind fuses operators, and changes their values.
     brief = job.brief
-    job.runtime(f"MXNet {mx.__version__}")
+    job.identify(f"MXNet {mx.__version__}")
     if brief["numpy_shapes"]:
         mx.set_np_shape(True)
     for graph, reason in brief["skipped"]:
@@ -74,7 +75,7 @@ def _compute(job: Job, entries: set[NodeEntry]) -> dict[NodeEntry, np.ndarray]:
     heads = sorted(entry for entry in shown if entry in entries or (entry[0], 1) in shapes)
     if not heads:
         return {}
-    mx.random.seed(brief["seed"] % 2**31)
+    mx.random.seed(job.task.seed % 2**31)
     executor = _symbol(brief, needed, heads).bind(mx.cpu(), variables, aux_states=variables, grad_req="null")
     outputs = zip(heads, executor.forward(is_train=False))
     return {entry: output.asnumpy() for entry, output in outputs if entry in entries}
@@ -115,8 +116,8 @@ def _symbol(brief: dict[str, Any], indices: list[int], heads: list[NodeEntry]) -
 
 def _variable(job: Job, index: int) -> mx.nd.NDArray:
     path, weights = job.brief["weights"]
-    record, storage = weights.get(index) or (job.brief["feeds"][index], "default")
-    array = (Spool(path) if index in weights else job.spool).read(record)
+    record, storage = weights.get(index) or (job.task.feeds[job.brief["feeds"][index]], "default")
+    array = (TensorFile(path) if index in weights else job.file).read(record)
     if record["dtype"] not in _DTYPES:
         raise Refusal(f"it has no {record['dtype']}, which {job.brief['origins'][index][1]} is given.")
     dtype = _BFLOAT16 if record["dtype"] == "bfloat16" else array.dtype
@@ -124,8 +125,8 @@ def _variable(job: Job, index: int) -> mx.nd.NDArray:
     return variable if storage == "default" else variable.tostype(storage)
 
 
-def _write(job: Job, value: np.ndarray) -> Record:
-    return job.spool.write(value.view(np.uint16), "bfloat16") if value.dtype == _BFLOAT16 else job.spool.write(value)
+def _write(job: Job, value: np.ndarray) -> TensorLocation:
+    return job.file.write(value.view(np.uint16), "bfloat16") if value.dtype == _BFLOAT16 else job.file.write(value)
 
 
 def _without_failure(job: Job, wanted: list[Any], error: str) -> list[Any]:

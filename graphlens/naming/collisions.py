@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..graph.network import Network
-from ..graph.records import Ref, Side
+from ..graph.records import Side, TensorId
 from ..graph.text import listed
 from .findings import Finding, keys, rule
-from .mends import Mend, copying_by_position, name_by_position
+from .fixes import Fix, copying_by_position, name_by_position
 from .plan import Plan
-from .targets import Entry, Keying, Target
+from .targets import Entry, NameTable, Target
 
 
 @dataclass
-class Clash:
+class Collision:
     """Some tensors that one or more targets cannot tell apart, or one tensor whose name a target cannot take."""
 
     network: Network
-    refs: list[Ref]
+    refs: list[TensorId]
     entries: list[Entry]
     side: Side | None
     effects: dict[str, str] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class Clash:
         """Returns the finding whose message starts with `subject`, with a repair if the format allows one."""
         network = self.network
         of_one_node = len({node for node, _ in self.refs}) < len(self.refs) and network.names_follow_nodes
-        mend: Mend | None = partial(_separate, self)
+        mend: Fix | None = partial(_separate, self)
         if not of_one_node:
             fix = "Rename it." if self.kind == "reserved" else "Rename all but one."
         elif network.copyable and self.side == "output":
@@ -70,63 +70,65 @@ class Clash:
         return Finding(self.names[0], network.graph_of(self.refs[0]).id, self.refs, message, fix, mend)
 
 
-def clashes(network: Network, targets: Iterable[Target]) -> list[Clash]:
+def collisions(network: Network, targets: Iterable[Target]) -> list[Collision]:
     """Returns one collision for each set of tensors that some target confuses, however many targets do."""
-    found: dict[frozenset[Ref], Clash] = {}
+    found: dict[frozenset[TensorId], Collision] = {}
     for target in targets:
-        for keying in target.keyings:
-            for (_, key), entries in keying.table(network).items():
+        for name_table in target.name_tables:
+            for (_, key), entries in name_table.table(network).items():
                 refs = list(dict.fromkeys(entry.ref for entry in entries))
-                if key in keying.reserved:
+                if key in name_table.reserved:
                     effect = f"needs {key!r} for itself" if key else "refuses a tensor without a name"
                 elif len(refs) > 1:
-                    effect = describe_effect(network, keying, entries)
+                    effect = describe_effect(network, name_table, entries)
                 else:
                     continue
                 if frozenset(refs) not in found:
-                    found[frozenset(refs)] = Clash(network, refs, entries, keying.side)
+                    found[frozenset(refs)] = Collision(network, refs, entries, name_table.side)
                 found[frozenset(refs)].effects.setdefault(target.name, effect)
     return list(found.values())
 
 
-def describe_effect(network: Network, keying: Keying, entries: list[Entry]) -> str:
+def describe_effect(network: Network, name_table: NameTable, entries: list[Entry]) -> str:
     """Says what a target does when these tensors share a key: which one it finds, and which it hides."""
 
     def spoken(entry: Entry) -> str:
-        return f"{keying.side} {entry.position}" if keying.side else repr(network.key(entry.ref))
+        return f"{name_table.side} {entry.position}" if name_table.side else repr(network.key(entry.ref))
 
-    winner = keying.winner(entries)
+    winner = name_table.winner(entries)
     hidden = [entry for entry in entries if winner and entry.ref != winner.ref]
     positions = listed(entry.position for entry in hidden)
-    return keying.effect.format(
+    return name_table.effect.format(
         key=repr(entries[0].key),
         winner=spoken(winner) if winner else "",
-        hidden=f"{keying.side}{'s' * (len(hidden) > 1)} {positions}" if keying.side else listed(map(spoken, hidden)),
+        hidden=f"{name_table.side}{'s' * (len(hidden) > 1)} {positions}"
+        if name_table.side
+        else listed(map(spoken, hidden)),
     )
 
 
-def _separate(clash: Clash, plan: Plan) -> None:
+def _separate(collision: Collision, plan: Plan) -> None:
     """Plans new names for all the tensors but one.
 
     The name stays with a tensor that cannot be renamed, else with an input or output, else with the one that is spelled
     as the target spells it.
     """
-    network = clash.network
-    fixed = {entry.ref for entry in clash.entries if entry.generated}
+    network = collision.network
+    fixed = {entry.ref for entry in collision.entries if entry.generated}
 
-    def claim(ref: Ref) -> tuple[bool, ...]:
-        is_spelled_so = network.slot(ref).name == clash.entries[0].key
+    def claim(ref: TensorId) -> tuple[bool, ...]:
+        is_spelled_so = network.slot(ref).name == collision.entries[0].key
         return ref in fixed, ref in network.input_positions, ref in network.output_positions, is_spelled_so
 
-    keeper = None if clash.kind == "reserved" else max(clash.refs, key=claim)
+    keeper = None if collision.kind == "reserved" else max(collision.refs, key=claim)
     named = {keeper[0]} if keeper else set()
-    for ref in clash.refs:
+    for ref in collision.refs:
         if ref == keeper or ref in fixed:
             continue
         positions = network.output_positions.get(ref, ())
         if network.names_follow_nodes and ref[0] in named:
             copying_by_position(positions)(plan)
-        elif network.names_follow_nodes and clash.kind == "output" and ref[0] not in plan.node_names:
+        elif network.names_follow_nodes and collision.kind == "output" and ref[0] not in plan.node_names:
             plan.rename_node(ref[0], name_by_position(plan, ref, positions[0]))
         else:
             plan.rename(ref)
@@ -134,54 +136,56 @@ def _separate(clash: Clash, plan: Plan) -> None:
 
 
 @rule("warning")
-def dup_output_name(clash: Clash) -> Iterator[Finding]:
+def dup_output_name(collision: Collision) -> Iterator[Finding]:
     """Different tensors are graph outputs under one name, so a lookup by that name hides all but one."""
-    if clash.kind == "output":
-        positions = listed(entry.position for entry in clash.entries)
-        yield clash.finding(f"Outputs {positions} are all named {clash.names[0]!r}.")
+    if collision.kind == "output":
+        positions = listed(entry.position for entry in collision.entries)
+        yield collision.finding(f"Outputs {positions} are all named {collision.names[0]!r}.")
 
 
 @rule("warning")
-def dup_input(clash: Clash) -> Iterator[Finding]:
+def dup_input(collision: Collision) -> Iterator[Finding]:
     """Different graph inputs share a name, so they cannot all be set by name."""
-    if clash.kind == "input":
-        positions = listed(entry.position for entry in clash.entries)
-        yield clash.finding(f"Inputs {positions} are all named {clash.names[0]!r}.")
+    if collision.kind == "input":
+        positions = listed(entry.position for entry in collision.entries)
+        yield collision.finding(f"Inputs {positions} are all named {collision.names[0]!r}.")
 
 
 @rule("warning")
-def shared_name(clash: Clash) -> Iterator[Finding]:
+def shared_name(collision: Collision) -> Iterator[Finding]:
     """Tensors of one graph share a name. The format allows that, but the target does not."""
-    if clash.kind == "same":
-        yield clash.finding(f"{keys(clash.network, clash.refs)} are all named {clash.names[0]!r}.")
+    if collision.kind == "same":
+        yield collision.finding(f"{keys(collision.network, collision.refs)} are all named {collision.names[0]!r}.")
 
 
 @rule("warning")
-def sanitised_clash(clash: Clash) -> Iterator[Finding]:
+def sanitised_clash(collision: Collision) -> Iterator[Finding]:
     """Distinct names, such as `a/b` and `a_b`, become one when the target replaces punctuation."""
-    if clash.kind == "sanitised":
-        yield clash.finding(f"The names {listed(map(repr, clash.names))} meet once they are spelled as identifiers.")
-
-
-@rule("warning")
-def case_fold_clash(clash: Clash) -> Iterator[Finding]:
-    """Names differ only in letter case or Unicode form, which the target ignores."""
-    if clash.kind == "case":
-        yield clash.finding(f"The names {listed(map(ascii, clash.names))} differ only in case or Unicode form.")
-
-
-@rule("warning")
-def generated_name_clash(clash: Clash) -> Iterator[Finding]:
-    """A real name meets one that the target makes up for another tensor, such as `t_3` or `x_shape`."""
-    if clash.kind == "generated":
-        real, made = ([entry.ref for entry in clash.entries if entry.generated is flag] for flag in (False, True))
-        yield clash.finding(
-            f"{keys(clash.network, real)} meets a name that is generated for {keys(clash.network, made)}."
+    if collision.kind == "sanitised":
+        yield collision.finding(
+            f"The names {listed(map(repr, collision.names))} meet once they are spelled as identifiers."
         )
 
 
 @rule("warning")
-def unusable_name(clash: Clash) -> Iterator[Finding]:
+def case_fold_clash(collision: Collision) -> Iterator[Finding]:
+    """Names differ only in letter case or Unicode form, which the target ignores."""
+    if collision.kind == "case":
+        yield collision.finding(f"The names {listed(map(ascii, collision.names))} differ only in case or Unicode form.")
+
+
+@rule("warning")
+def generated_name_clash(collision: Collision) -> Iterator[Finding]:
+    """A real name meets one that the target makes up for another tensor, such as `t_3` or `x_shape`."""
+    if collision.kind == "generated":
+        real, made = ([entry.ref for entry in collision.entries if entry.generated is flag] for flag in (False, True))
+        yield collision.finding(
+            f"{keys(collision.network, real)} meets a name that is generated for {keys(collision.network, made)}."
+        )
+
+
+@rule("warning")
+def unusable_name(collision: Collision) -> Iterator[Finding]:
     """A name is empty, or is one that the target needs for itself."""
-    if clash.kind == "reserved":
-        yield clash.finding(f"The name of {keys(clash.network, clash.refs)} is {clash.names[0]!r}.")
+    if collision.kind == "reserved":
+        yield collision.finding(f"The name of {keys(collision.network, collision.refs)} is {collision.names[0]!r}.")

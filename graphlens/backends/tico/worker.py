@@ -9,8 +9,8 @@ import numpy as np
 from tico.circle.runtime import CircleReferenceRuntime, CircleRuntimeError, ExecutionMode
 from tico.circle.runtime.quantization import dequantize_array, quantize_array
 
-from ....values.job import Job
-from .results import ResultBuffer, one_line
+from ...execution.job import Job
+from ..tflite.results import ResultBuffer, one_line
 
 
 class Tracer(CircleReferenceRuntime):
@@ -31,10 +31,10 @@ class Tracer(CircleReferenceRuntime):
         # TICO has no integer kernels. It computes in float, and rounds each result to its tensor's grid.
         simulated = any(tensor.is_quantized_integer for tensor in self.program.tensors)
         if simulated:
-            job.runtime(f"TICO {version('tico')}, which simulates quantised operators in float")
+            job.identify(f"TICO {version('tico')}, which simulates quantised operators in float")
         inputs = []
         for tensor in self.input_tensors:
-            array = job.spool.read(job.brief["feeds"][tensor.index])
+            array = job.feed(job.brief["feeds"][tensor.index])
             inputs.append(dequantize_array(array, tensor) if tensor.is_quantized_integer else array)
         self.run(inputs, mode=ExecutionMode.FAKE_QUANTIZE if simulated else ExecutionMode.NATIVE)
 
@@ -60,9 +60,10 @@ class Tracer(CircleReferenceRuntime):
                 self._results.value(self._graph, index, stored)
 
 
-def work(job: Job) -> None:
+def run(program: dict, options: None, job: Job) -> None:
+    job.brief = program
     """The worker's entry point."""
-    job.runtime(f"TICO {version('tico')}")
+    job.identify(f"TICO {version('tico')}")
     results = ResultBuffer(job)
     try:
         Tracer(job, results).trace()

@@ -7,13 +7,14 @@ import shutil
 import tvm
 from tvm.contrib import graph_executor
 
-from ...values.job import Job, Refusal
+from ...execution.job import Job, Refusal
 
 
-def work(job: Job) -> None:
+def run(program: dict, options: None, job: Job) -> None:
+    job.brief = program
     """Runs the graph once and reports every wanted tensor. Any error of TVM's ends the whole run."""
     brief = job.brief
-    job.runtime(f"TVM {tvm.__version__}")
+    job.identify(f"TVM {tvm.__version__}")
     try:
         library = tvm.runtime.load_module(shutil.copy(brief["library"], "./library.so"))  # TVM goes by the extension.
         # Linked weights are found by storage id, and the private copy renumbers those.
@@ -24,7 +25,7 @@ def work(job: Job) -> None:
             with open(brief["params"], "rb") as stream:
                 executor.load_params(stream.read())
         for position, record in brief["feeds"]:
-            executor.set_input(position, job.spool.read(record))
+            executor.set_input(position, job.feed(record))
         executor.run()
     except (tvm.TVMError, RuntimeError, ValueError) as error:
         raise Refusal(str(error).strip().splitlines()[-1].strip()) from error

@@ -11,17 +11,17 @@ from tensorboard.compat.proto.meta_graph_pb2 import AssetFileDef
 from tensorboard.compat.proto.node_def_pb2 import NodeDef
 
 from ...errors import GraphLensError
+from ...execution.backend import RunRequest
+from ...formats.source import refuse_lfs_pointer
+from ...formats.tensorflow.attributes import attribute
+from ...formats.tensorflow.bundle import CHECKPOINT, INIT_SIGNATURE
+from ...formats.tensorflow.effects import VARIABLES, is_never_written, overwrites_input
+from ...formats.tensorflow.inlining import InlinedGraph, Operation
+from ...formats.tensorflow.read import ParsedGraphDef
+from ...formats.tensorflow.references import node_and_slot
+from ...formats.tensorflow.tensors import Proto
 from ...graph.reach import reached
-from ...graph.records import Ref
-from ...values.capture import Request
-from ..source import refuse_lfs_pointer
-from .attributes import attribute
-from .bundle import CHECKPOINT, INIT_SIGNATURE
-from .effects import VARIABLES, is_never_written, overwrites_input
-from .inlining import InlinedGraph, Operation
-from .read import ParsedGraphDef
-from .references import node_and_slot
-from .tensors import Proto
+from ...graph.records import TensorId
 
 _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("NextIteration", "RefNextIteration"))
 # Stale shapes and other nodes' names would stop the import, and a lowered loop would hide which node failed.
@@ -33,9 +33,9 @@ _NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave u
 class BriefWriter:
     """Decides which operations run and which tensors are fetched, and gives a reason for each tensor that is not."""
 
-    def __init__(self, parsed: ParsedGraphDef, request: Request) -> None:
+    def __init__(self, parsed: ParsedGraphDef, request: RunRequest) -> None:
         self._parsed, self._request, self._network = parsed, request, parsed.network
-        self._inlined = InlinedGraph(parsed, request.feeds)
+        self._inlined = InlinedGraph(parsed, request.fed)
         self._operations = operations = self._inlined.all
         self._followers: dict[int, list[int]] = defaultdict(list)
         for operation in operations:
@@ -64,7 +64,7 @@ class BriefWriter:
             "files": {name: self._request.lend(content) for name, content in self._parsed.bundle.files.items()},
             "setup": setup,
             "paths": paths,
-            "feeds": {operation.id: self._request.feeds[ref] for ref, operation in self._inlined.feeds.items()},
+            "feeds": {operation.id: ref for ref, operation in self._inlined.feeds.items()},
             "fetches": fetches,
             "reasons": reasons,
             "functions": list(self._parsed.functions),
@@ -114,14 +114,16 @@ class BriefWriter:
                 found |= dict.fromkeys(reached([operation.id], onward), reason)
         return found
 
-    def _fetches(self, obstacles: dict[int, str]) -> tuple[list[tuple[int, int, Ref]], list[tuple[Ref, str, bool]]]:
+    def _fetches(
+        self, obstacles: dict[int, str]
+    ) -> tuple[list[tuple[int, int, TensorId]], list[tuple[TensorId, str, bool]]]:
         """Returns the (operation, slot, tensor) triples to fetch, and the reasons for the other wanted tensors.
 
         Each reason comes with a flag that says whether TensorFlow computes the tensor there all the same.
         """
         keep, network = self._request.keep, self._network
-        fetches: list[tuple[int, int, Ref]] = []
-        reasons: list[tuple[Ref, str, bool]] = []
+        fetches: list[tuple[int, int, TensorId]] = []
+        reasons: list[tuple[TensorId, str, bool]] = []
         order = [*self._depths, *(operation.id for operation in self._operations if operation.id not in self._depths)]
         for operation in (self._operations[number] for number in order):
             obstacle = obstacles.get(operation.id)

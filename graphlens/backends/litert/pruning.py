@@ -9,7 +9,7 @@ import re
 import struct
 from typing import Any
 
-from .results import Operator
+from ..tflite.results import Operator
 
 # An OperatorCode of a custom operator that nobody registers: vtable, table and name. The table is 8 bytes in.
 _UNRESOLVED_CODE = struct.pack("<4H iIb3x I12s", 8, 12, 8, 4, 8, 8, 32, 11, b"unsupported")

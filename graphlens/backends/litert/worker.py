@@ -14,10 +14,10 @@ import ai_edge_litert
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from ....graph.reach import reached
-from ....values.job import Job, Refusal
+from ...execution.job import Job, Refusal
+from ...graph.reach import reached
+from ..tflite.results import Graph, Operator, ResultBuffer, one_line
 from .pruning import PrunedModel
-from .results import Graph, Operator, ResultBuffer, one_line
 
 Values = Dict[int, np.ndarray]
 
@@ -41,7 +41,7 @@ class SubgraphSession:
             experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         )
         # The public methods reach other subgraphs only through signature keys, which may be missing or repeated.
-        self._native = self._interpreter._interpreter
+        self._native = self._interpreter._interpreter  # noqa: SLF001
 
     def feed(self, feeds: Values) -> None:
         """Resize the inputs to these arrays, prepare the operators, and set the inputs. Keys are tensor indices."""
@@ -72,7 +72,7 @@ class Tracer:
     def run(self) -> None:
         """Run the main graph and report its values, leaving out each operator that LiteRT cannot prepare."""
         job, main = self._job, self._model.main
-        feeds = {index: job.spool.read(record) for index, record in job.brief["feeds"].items()}
+        feeds = {index: job.feed(record) for index, record in job.brief["feeds"].items()}
         while True:
             try:
                 session = SubgraphSession(self._model, main)
@@ -234,7 +234,8 @@ def _same(a: np.ndarray | None, b: np.ndarray) -> bool:
     return a is not None and np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
 
 
-def work(job: Job) -> None:
+def run(program: dict, options: None, job: Job) -> None:
+    job.brief = program
     """The worker's entry point."""
-    job.runtime(f"LiteRT {ai_edge_litert.__version__}")
+    job.identify(f"LiteRT {ai_edge_litert.__version__}")
     Tracer(job).run()

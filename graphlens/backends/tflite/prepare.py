@@ -6,15 +6,15 @@ import struct
 from typing import Any
 
 from ...errors import GraphLensError
+from ...execution.backend import RunRequest
 from ...files.content import Content
-from ...graph.operators import is_random
+from ...formats.tflite.dialects import CIRCLE_DIALECT
+from ...formats.tflite.meanings import OPS
+from ...formats.tflite.network import INTERMEDIATE, SCRATCH, UNWRITTEN, VARIABLE, TFLiteNetwork
+from ...formats.tflite.schema import ModelFile
 from ...graph.reach import reached
-from ...graph.records import Graph, Node, Ref
+from ...graph.records import Graph, Node, TensorId
 from ...graph.types import is_array_type
-from ...values.capture import Request
-from .dialects import CIRCLE_DIALECT
-from .network import INTERMEDIATE, SCRATCH, UNWRITTEN, VARIABLE, TFLiteNetwork
-from .schema import ModelFile
 
 _NEVER_WRITTEN = {
     INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
@@ -23,14 +23,14 @@ _NEVER_WRITTEN = {
 }
 
 
-def brief(network: TFLiteNetwork, request: Request) -> dict[str, Any]:
+def brief(network: TFLiteNetwork, request: RunRequest) -> dict[str, Any]:
     """What the worker needs to run the model and to report each tensor by its (node, slot).
 
     Raises GraphLensError if a tensor is missing, or if a feed would replace stored data.
     """
     if network.dangling:
         raise GraphLensError(f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} is missing.")
-    if stored := [ref for ref in request.feeds if network.nodes[ref[0]].kind == "constant"]:
+    if stored := [ref for ref in request.fed if network.nodes[ref[0]].kind == "constant"]:
         raise GraphLensError(
             f"{network.label}: input {network.key(stored[0])!r} has a stored value, which the runtime holds read-only. "
             "Leave it out."
@@ -40,7 +40,7 @@ def brief(network: TFLiteNetwork, request: Request) -> dict[str, Any]:
         "model": request.lend(_model_for_runtime(network.file)),
         "operator_codes": [tuple(code) for code in network.file.codes],
         "graphs": [_graph(network, graph, unreliable) for graph in network.graphs],
-        "feeds": {network.index(ref): record for ref, record in request.feeds.items()},
+        "feeds": {network.index(ref): ref for ref in request.fed},
         "keep": request.keep,
         "unreliable": unreliable,
     }
@@ -61,7 +61,7 @@ def _model_for_runtime(file: ModelFile) -> Content:
     return Content(bytes(data), file.content.label)
 
 
-def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[Ref, str]) -> dict[str, Any]:
+def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]) -> dict[str, Any]:
     """One subgraph, as plain data. It is "replayable" if calling it again must give the same values."""
     index = network.subgraph_indices[graph.id]
     subgraph, nodes = network.file.subgraphs[index], network.nodes_of(graph)
@@ -87,7 +87,7 @@ def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[Ref, str]) -> 
     variables = [
         network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in unreliable
     ]
-    is_impure = variables or any(operator.is_custom or is_random(operator.op) for operator in subgraph.operators)
+    is_impure = variables or any(operator.is_custom or OPS[operator.op].random for operator in subgraph.operators)
     is_sound = all(ref not in unreliable for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
     return {
         "id": graph.id,
@@ -115,7 +115,7 @@ def _is_stateful(network: TFLiteNetwork, node: Node) -> bool:
     return any(network.nodes[ref[0]].op == VARIABLE or network.slot(ref).dtype == "opaque<resource>" for ref in sources)
 
 
-def _is_readable_after_run(network: TFLiteNetwork, ref: Ref | None, unreliable: dict[Ref, str]) -> bool:
+def _is_readable_after_run(network: TFLiteNetwork, ref: TensorId | None, unreliable: dict[TensorId, str]) -> bool:
     """Whether the tensor's memory still holds, after the run, the value that its readers got."""
     return ref is not None and ref not in unreliable and network.nodes[ref[0]].op != VARIABLE
 
@@ -128,9 +128,9 @@ def _graphs_reading_unwritten(network: TFLiteNetwork) -> set[int]:
     return graphs
 
 
-def _unreliable_tensors(network: TFLiteNetwork) -> dict[Ref, str]:
+def _unreliable_tensors(network: TFLiteNetwork) -> dict[TensorId, str]:
     """The tensors whose memory will not hold their value after a run, each with the reason."""
-    unreliable: dict[Ref, str] = {}
+    unreliable: dict[TensorId, str] = {}
     unsound = _graphs_reading_unwritten(network)
     for node in network.nodes:
         reason = _NEVER_WRITTEN.get(node.op) if node.kind == "input" else None

@@ -11,9 +11,9 @@ from typing import Any, Iterable
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from ...execution.job import Job, Refusal
+from ...formats.runtime_errors import without_folders
 from ...graph.reach import reached
-from ...values.job import Job, Refusal
-from ..runtime_errors import without_folders
 from .snapshots import are_identical, is_reference, snapshot, written_references
 
 _OPERATION = re.compile(r"graphlens_(\d+)_")
@@ -24,10 +24,11 @@ _OVERWRITTEN = "its memory is overwritten during the run, by an op that updates 
 _UNCOPYABLE = "an op updates a tensor in place, and TensorFlow cannot copy this dtype to tell whether it is this one"
 
 
-def work(job: Job) -> None:
+def run(program: dict, options: None, job: Job) -> None:
+    job.brief = program
     """Reports a value or a reason for each wanted tensor. A node that fails costs only what depends on it."""
     brief = job.brief
-    job.runtime(f"TensorFlow {tf.__version__}")
+    job.identify(f"TensorFlow {tf.__version__}")
     for name, path in brief["files"].items():
         _place(path, name)
     lost: dict[int, str] = {}
@@ -127,7 +128,7 @@ def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray |
             if not reasons[place]
         }
         paths = {ops[operation].outputs[0]: os.path.abspath(path) for operation, path in brief["paths"].items()}
-        feeds = {ops[s].outputs[0]: job.spool.read(record) for s, record in brief["feeds"].items() if s in operations}
+        feeds = {ops[s].outputs[0]: job.feed(record) for s, record in brief["feeds"].items() if s in operations}
         feeds = {tensor: value.view(tensor.dtype.as_numpy_dtype) for tensor, value in feeds.items()}
         with tf.Session(config=_config()) as session:
             for operation in brief["setup"]:
@@ -165,7 +166,7 @@ def _add_snapshots(
         else:
             snapshots[place] = _guarded(copy)  # The guard is never dead, so waiting for it stops no follower.
             for follower in ops.keys() & followers[operation]:
-                ops[follower]._add_control_input(snapshots[place][0].op)  # There is no public way.
+                ops[follower]._add_control_input(snapshots[place][0].op)  # noqa: SLF001 (no public way)
     return snapshots
 
 

@@ -7,7 +7,7 @@ from typing import Any, Dict
 
 import numpy as np
 
-from ....values.job import Job
+from ...execution.job import Job
 
 Graph = Dict[str, Any]
 Operator = Dict[str, Any]
@@ -33,7 +33,7 @@ class ResultBuffer:
         if ref not in self._job.brief["keep"]:
             return
         if ("object" if array.dtype.kind in "SU" else array.dtype.name) == dtype:
-            self._values.append((graph["id"], ref, self._job.spool.write(array), context))
+            self._values.append((graph["id"], ref, self._job.file.write(array), context))
         else:
             self._job.unavailable(ref, f"the runtime gives {array.dtype.name} for it, not {dtype}")
 

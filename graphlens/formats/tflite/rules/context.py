@@ -6,21 +6,21 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Protocol
 
-from ....graph.records import Ref
+from ....graph.records import TensorId
 from ....naming.plan import Plan
 from ..network import BoundSignature, TFLiteNetwork
 
 
-class Subject(Protocol):
+class RuleContext(Protocol):
     """The part of a document that the rules read."""
 
     @property
     def network(self) -> TFLiteNetwork: ...
 
 
-def key_names(bound: BoundSignature | None) -> dict[Ref, str]:
+def key_names(bound: BoundSignature | None) -> dict[TensorId, str]:
     """Each tensor's first signature key, leaving out the keys that are repeated."""
-    names: dict[Ref, str] = {}
+    names: dict[TensorId, str] = {}
     for keys in bound.keys.values() if bound else ():
         counts = Counter(key.name for key, _, _ in keys)
         for key, ref, _ in keys:
@@ -29,7 +29,7 @@ def key_names(bound: BoundSignature | None) -> dict[Ref, str]:
     return names
 
 
-def rename_after_keys(network: TFLiteNetwork, refs: Iterable[Ref], plan: Plan) -> None:
+def rename_after_keys(network: TFLiteNetwork, refs: Iterable[TensorId], plan: Plan) -> None:
     """Give tensors of one graph their signature keys as names, where those are free, and otherwise fresh names."""
     refs = list(refs)
     if not refs:

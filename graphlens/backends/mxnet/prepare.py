@@ -5,25 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import GraphLensError
-from ...graph.records import Graph, Node, Ref, Site
-from ...values.capture import Request
-from ...values.spool import Spool
-from ..nnvm import Json
-from .operators import PARTITION, is_random
-from .read import ParsedSymbol
-from .weights import Weights
+from ...execution.backend import RunRequest
+from ...formats.mxnet.operators import PARTITION, is_random
+from ...formats.mxnet.read import ParsedSymbol
+from ...formats.mxnet.weights import Weights
+from ...formats.nnvm import Json
+from ...graph.records import Graph, Node, TensorId, UseSite
+from ...values.tensor_file import TensorFile
 
 NodeEntry = tuple[int, int]
 """A place in the flat list, and a slot."""
 
 
-def brief(parsed: ParsedSymbol, weights: Weights, request: Request) -> dict[str, Any]:
+def brief(parsed: ParsedSymbol, weights: Weights, request: RunRequest) -> dict[str, Any]:
     """Returns the worker's instructions, and writes the weights to a file for it."""
-    inlined, spool = _InlinedSymbol(parsed), Spool(request.folder / "weights.bin")
+    inlined, spool = _InlinedSymbol(parsed), TensorFile(request.folder / "weights.bin")
     stored = {
         index: (spool.write(weights.array(ref[0])), weights[ref[0]].storage)
         for ref, (index, _) in inlined.entries.items()
-        if parsed.network.nodes[ref[0]].kind == "constant" and ref not in request.feeds
+        if parsed.network.nodes[ref[0]].kind == "constant" and ref not in request.fed
     }
     return {
         "nodes": inlined.nodes,
@@ -33,9 +33,8 @@ def brief(parsed: ParsedSymbol, weights: Weights, request: Request) -> dict[str,
         "wanted": [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
         "random": [index for index, node in enumerate(inlined.nodes) if is_random(node)],
         "skipped": inlined.skipped,
-        "feeds": {inlined.entries[ref][0]: record for ref, record in request.feeds.items()},
+        "feeds": {inlined.entries[ref][0]: ref for ref in request.fed},
         "weights": (spool.path, stored),
-        "seed": request.seed,
     }
 
 
@@ -48,7 +47,7 @@ class _InlinedSymbol:
         """Producers come first."""
         self.origins: list[tuple[int, str]] = []
         """The id and title of the node that each one stands for."""
-        self.entries: dict[Ref, NodeEntry] = {}
+        self.entries: dict[TensorId, NodeEntry] = {}
         """Where each tensor is, in execution order. A partition's inputs and outputs share another tensor's entry."""
         self.skipped: list[tuple[int, str]] = []
         """The subgraphs that stay closed, and why."""
@@ -58,7 +57,7 @@ class _InlinedSymbol:
         for node in self._network.in_order(graph):
             if (node.id, 0) in self.entries:
                 continue
-            inputs = [self._entry(Site(graph.id, node.id, slot)) for slot in node.inputs]
+            inputs = [self._entry(UseSite(graph.id, node.id, slot)) for slot in node.inputs]
             if node.op == PARTITION:
                 self._add_partition(node, inputs)
             else:
@@ -69,7 +68,7 @@ class _InlinedSymbol:
             raise GraphLensError(f"{self._network.label}: cannot run, as {node.title} does not fit its subgraph.")
         self.entries |= {use.source: entry for use, entry in zip(body.inputs, inputs, strict=True) if use.source}
         self._add_graph(body)
-        self.entries |= {ref: self._entry(Site(body.id, None, ref[1])) for ref in node.refs}
+        self.entries |= {ref: self._entry(UseSite(body.id, None, ref[1])) for ref in node.refs}
 
     def _add_node(self, node: Node, inputs: list[NodeEntry]) -> None:
         self.entries |= {ref: (len(self.nodes), ref[1]) for ref in node.refs}
@@ -79,7 +78,7 @@ class _InlinedSymbol:
         for body in node.bodies:
             self.skipped.append((body, f"MXNet runs {node.title} as one step, and shows nothing inside it"))
 
-    def _entry(self, site: Site) -> NodeEntry:
+    def _entry(self, site: UseSite) -> NodeEntry:
         source = self._network.use(site).source
         if source is None or source not in self.entries:
             fault = "depends on itself" if source else "does not exist"

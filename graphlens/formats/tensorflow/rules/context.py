@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from ....graph.network import Network
-from ....graph.records import Node, Ref
+from ....graph.records import Node, TensorId
 from ....graph.text import listed
 from ....naming.plan import Plan
 from ..edit import SetControlInput
@@ -15,19 +15,19 @@ from ..read import ParsedGraphDef
 TF = ("tensorflow",)
 
 
-class Subject(Protocol):
+class RuleContext(Protocol):
     network: Network
     parsed: ParsedGraphDef
 
 
-def nodes_by_name(model: Subject) -> Iterator[tuple[int, str, list[Node]]]:
+def nodes_by_name(model: RuleContext) -> Iterator[tuple[int, str, list[Node]]]:
     """Yields (graph id, name, nodes) for each node name of each graph."""
     for graph, names in enumerate(model.parsed.namespaces):
         for name, numbers in names.nodes.items():
             yield graph, name, [model.network.nodes[number] for number in numbers]
 
 
-def refs_of(nodes: Iterable[Node]) -> list[Ref]:
+def refs_of(nodes: Iterable[Node]) -> list[TensorId]:
     return [ref for node in nodes for ref in node.refs]
 
 

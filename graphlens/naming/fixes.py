@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..graph.records import Node, Ref, Site
+from ..graph.records import Node, TensorId, UseSite
 from .plan import Plan
 
-Mend = Callable[[Plan], None]
+Fix = Callable[[Plan], None]
 
 
-def renaming(refs: Sequence[Ref]) -> Mend:
+def renaming(refs: Sequence[TensorId]) -> Fix:
     """Returns a repair that gives each of these tensors a fresh name."""
 
     def mend(plan: Plan) -> None:
@@ -20,7 +20,7 @@ def renaming(refs: Sequence[Ref]) -> Mend:
     return mend
 
 
-def renaming_nodes(nodes: Sequence[Node]) -> Mend:
+def renaming_nodes(nodes: Sequence[Node]) -> Fix:
     """Returns a repair that gives each of these nodes a fresh name."""
 
     def mend(plan: Plan) -> None:
@@ -30,7 +30,7 @@ def renaming_nodes(nodes: Sequence[Node]) -> Mend:
     return mend
 
 
-def copying(outputs: Sequence[Site], stem: str | None = None) -> Mend:
+def copying(outputs: Sequence[UseSite], stem: str | None = None) -> Fix:
     """Passes each of a graph's outputs through a node of its own, named after `stem` or else after its tensor."""
 
     def mend(plan: Plan) -> None:
@@ -40,18 +40,18 @@ def copying(outputs: Sequence[Site], stem: str | None = None) -> Mend:
     return mend
 
 
-def copying_by_position(positions: Sequence[int]) -> Mend:
+def copying_by_position(positions: Sequence[int]) -> Fix:
     """Passes each of the model's outputs at these positions through a node named `<producer>_<position>`."""
 
     def mend(plan: Plan) -> None:
         for position in positions:
-            site = Site(0, None, position)
+            site = UseSite(0, None, position)
             if site not in plan.copies and (ref := plan.source(site)):
                 plan.copy_output(site, name_by_position(plan, ref, position))
 
     return mend
 
 
-def name_by_position(plan: Plan, ref: Ref, position: int) -> str:
+def name_by_position(plan: Plan, ref: TensorId, position: int) -> str:
     """Takes a fresh node name for an output, which ends in the output's position unless that name is in use."""
     return plan.fresh(f"{plan.network.nodes[ref[0]].name or 'output'}_{position}")

@@ -7,15 +7,15 @@ from typing import Protocol
 from ....graph.network import Network
 from ..binding import Definitions
 from ..inference import Types
-from ..read import Reading
+from ..read import ParsedModel
 
 ORT = ("onnxruntime",)
 
 
-class Subject(Protocol):
+class RuleContext(Protocol):
     """The parts of an ONNX document that its rules read."""
 
     network: Network
-    reading: Reading
+    parsed: ParsedModel
     defined: Definitions
     types: Types

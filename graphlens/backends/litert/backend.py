@@ -1,0 +1,28 @@
+"""The kernel's side of LiteRT."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import Advice
+from ...execution.backend import Backend, RunRequest
+
+
+def _prepare(document: Any, request: RunRequest) -> object:
+    from ..tflite.prepare import brief
+
+    return brief(document.network, request)
+
+
+LITERT = Backend(
+    name="litert",
+    title="LiteRT",
+    formats=("tflite",),
+    prepare=_prepare,
+    worker=f"{__package__}.worker",
+    package="ai_edge_litert",
+    install=Advice.option(
+        "python",
+        "Install it with: pip install ai-edge-litert. Or pass {} the interpreter of an environment that has it.",
+    ),
+)

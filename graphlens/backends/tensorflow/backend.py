@@ -1,0 +1,29 @@
+"""The kernel's side of TensorFlow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import Advice
+from ...execution.backend import Backend, RunRequest
+
+
+def _prepare(document: Any, request: RunRequest) -> object:
+    from .prepare import BriefWriter
+
+    return BriefWriter(document.parsed, request).write()
+
+
+TENSORFLOW = Backend(
+    name="tensorflow",
+    title="TensorFlow",
+    formats=("tensorflow",),
+    prepare=_prepare,
+    worker=f"{__package__}.worker",
+    package="tensorflow",
+    install=Advice.option(
+        "python",
+        "Run: pip install tensorflow (or tensorflow-cpu, which is smaller, on x86-64 Linux and Windows). "
+        "Or pass {} the interpreter of an environment that has it.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""What the runtimes of TFLite and Circle models share."""

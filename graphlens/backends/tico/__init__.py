@@ -1,0 +1,1 @@
+"""TICO's reference runtime, which runs Circle models."""

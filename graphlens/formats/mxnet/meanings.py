@@ -1,0 +1,48 @@
+"""What MXNet's operators mean."""
+
+from ...graph.operators import OpTable
+
+OPS = OpTable(
+    {
+        "add": "elemwise_add broadcast_add broadcast_plus _Plus _plus _npi_add",
+        "mul": "elemwise_mul broadcast_mul _Mul _mul _npi_multiply",
+        "sub": "elemwise_sub broadcast_sub broadcast_minus _Minus _minus _npi_subtract",
+        "div": "elemwise_div broadcast_div _Div _div _npi_true_divide",
+        "equal": "broadcast_equal _equal",
+        "where": "_npi_where",
+        "where by rows": "where",
+        "fill": "_full",
+        "pad": "Pad pad",
+        "conv": "Convolution _sg_*_conv",
+        "transposed conv": "Deconvolution",
+        "matmul": "FullyConnected dot batch_dot _sg_*_fully_connected",
+        "recurrent": "RNN",
+        "relu": "relu",
+        "clip": "clip",
+        "tanh": "tanh",
+        "sigmoid": "sigmoid",
+        "softmax": "softmax Softmax SoftmaxOutput SoftmaxActivation",
+        "log softmax": "log_softmax",
+        "batch norm": "BatchNorm BatchNorm_v1",
+        "layer norm": "LayerNorm",
+        "identity": "_copy identity BlockGrad",
+        "dropout": "Dropout",
+        "cast": "Cast cast amp_cast",
+        "reshape": "Reshape reshape",
+        "transpose": "transpose",
+        "quantize": "_contrib_quantize _contrib_quantize_v2 _contrib_requantize",
+        "dequantize": "_contrib_dequantize",
+        "concat": "Concat concat",
+        "shape": "shape_array",
+        "other commutative": "add_n ElementWiseSum broadcast_maximum broadcast_minimum _maximum _minimum",
+        "other random": "*random* sample_* _sample_* _shuffle _npi_uniform _npi_normal _npi_bernoulli _npi_multinomial",
+        "other layer": "Embedding *matmul*",
+        "other fusible activation": "Activation",
+        "other activation": "LeakyReLU erf softsign hard_sigmoid",
+        "other summary": "*Norm* *Pooling* mean sum max min norm argm* topk LRN",
+        "other indexing": "slice squeeze take",
+        "other layout": "SliceChannel split* slice_* Flatten flatten tile expand_dims SwapAxis UpSampling gather_nd",
+        "other shape reader": "size_array",
+        "other control": "_foreach _while_loop _cond _CachedOp",
+    }
+)
