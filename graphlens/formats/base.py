@@ -19,7 +19,7 @@ from .source import Source
 
 
 class Document(Checkable, Protocol):
-    """One model file, with its faults. This is all that a format must provide; it may be `Savable` and `Editable` too."""
+    """One model file, with its faults. A format must provide only this; it may be `Savable` and `Editable` too."""
 
     facts: dict[str, str]
     """A few lines for the summary, such as the producer."""

@@ -42,7 +42,7 @@ def explore(
 ) -> Explorer:
     """Return an explorer for a model, a comparison or anything that `load` takes.
 
-    `run` gives the values to show. `runtime` and `python` name the runtime and the interpreter that the Run button uses.
+    `run` gives the values to show. `runtime` and `python` are what the Run button uses.
     """
     if isinstance(source, Comparison):
         return Explorer(wrap(Model, unwrap(source).b.model), run, python=python, runtime=runtime, comparison=source)

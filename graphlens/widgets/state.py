@@ -56,9 +56,9 @@ class ExplorerState:
         """Make the state for a model, a comparison or anything that `load` takes. Raises if `run` does not fit."""
         compared = unwrap(source).b if isinstance(source, Comparison) else None
         model = wrap(Model, compared.model) if compared else as_model(source)
-        measured = compared and compared.run
+        measured = compared.run if compared else None
         values = values_for(unwrap(model), run) or measured
-        return cls(model, values and wrap(Run, values), source if measured and values is measured else None)
+        return cls(model, wrap(Run, values) if values else None, source if measured and values is measured else None)
 
     @property
     def loaded(self) -> LoadedModel:

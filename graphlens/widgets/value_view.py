@@ -99,7 +99,7 @@ class ValueView(Panel):
             choice.item = item = min(self._at.get("item", 0), len(items) - 1)
             choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
             choice.value, choice.code = items[item], f"{choice.code}[{item}]"
-        choice.notes += filter(None, [state.values and state.values.note(ref)])
+        choice.notes += filter(None, [state.values.note(ref)] if state.values else [])
         quantization = state.network.slot(ref).quantization
         if quantization and not quantization.scale:
             choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")

@@ -8,6 +8,7 @@ from functools import partial
 
 from onnx import FunctionProto
 
+from ....errors import Advice
 from ....graph.grouping import repeats
 from ....graph.network import positions
 from ....graph.records import Graph, TensorId, UseSite
@@ -58,13 +59,17 @@ def _finding(
     model: RuleContext, graph: Graph, name: str, refs: list[TensorId], message: str, refused: bool = True
 ) -> Finding:
     network, undecided = model.network, model.network.undecided_uses(refs)
-    fix = "Give each definition a name of its own, together with the uses that mean it." if name else "Name them."
+    advice: Advice | str
     if undecided:
-        fix = asking_about(network, undecided)
+        advice = asking_about(network, undecided)
     elif all(node in model.parsed.initializers for node, _ in refs) and equal_constants(model.parsed, refs):
-        fix = "Drop the copies, which hold the same values."
-    mend = partial(_separate, model, graph, refs, undecided)
-    return Finding(name, graph.id, refs, message, fix, mend, ORT if refused else ())
+        advice = "Drop the copies, which hold the same values."
+    elif name:
+        advice = "Give each definition a name of its own, together with the uses that mean it."
+    else:
+        advice = "Name them."
+    fix = partial(_separate, model, graph, refs, undecided)
+    return Finding(name, graph.id, refs, message, advice, fix, ORT if refused else ())
 
 
 def _separate(model: RuleContext, graph: Graph, refs: list[TensorId], undecided: list[UseSite], plan: Plan) -> None:

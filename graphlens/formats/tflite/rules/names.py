@@ -34,7 +34,8 @@ def duplicate_name(model: RuleContext, _: object) -> Iterator[Finding]:
                     name, graph.id, refs,
                     f"Tensors {listed(map(network.index, refs))} of {graph.title} are all named {name!r}.",
                     "Rename all but one, after their signature keys if they have any.",
-                    partial(rename_after_keys, network, [ref for ref in refs if ref != keeper]), explains_collisions=True,
+                    partial(rename_after_keys, network, [ref for ref in refs if ref != keeper]),
+                    explains_collisions=True,
                 )  # fmt: skip
 
 
