@@ -25,7 +25,7 @@ def module(render: str, *names: str) -> str:
 @cache
 def stylesheet() -> str:
     """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
-    return f"{static('style.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
+    return f"{static('style.css', 'tensor.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
 
 def render(template: str, **values: Any) -> str:

@@ -33,8 +33,8 @@ from .problems import Problems
 from .repair_panel import RepairPanel
 from .runtime_menu import RuntimeMenu
 from .state import ERROR, ExplorerState
+from .tensor.view import ValueView
 from .toolbar import Toolbar
-from .value_view import ValueView
 
 
 def explore(

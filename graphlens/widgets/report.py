@@ -9,7 +9,6 @@ import json
 import os
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from ..api.comparison import Comparison
@@ -17,25 +16,21 @@ from ..api.run import Run
 from ..comparison.flow import Flow
 from ..diagram.drawing import Drawing
 from ..diagram.prerendered import prerender
-from ..errors import GraphLensError, ValueUnavailable
+from ..errors import ValueUnavailable
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
 from ..graph.records import TensorId
 from ..graph.text import printable, ref_text, type_text
-from ..graph.types import spread
 from ..naming.findings import Finding
-from ..values.quantization import dequantize
-from ..values.statistics import histogram, is_real, statistics
 from .assets import render, static, stylesheet
-from .grid import grid
 from .inspector import model_summary, tensor_details
 from .listing import Page, output_rows
 from .state import ERROR, ExplorerState
+from .tensor.offline import OfflineValues
 
 MAX_PICTURES = 300
 MAX_TENSORS = 20_000
 MAX_FINDINGS = 1000
-_LIVE_ONLY = dict.fromkeys(("sliders", "array", "quantization", "pair", "other", "code"), ())
 
 
 def report(
@@ -69,6 +64,7 @@ class _Page:
                 self._about.setdefault(ref, []).append(finding)
         # An operator that only reads a variable, or converts a constant, gives a weight too.
         self._weights = set() if elements else Flow(state.network, ()).fixed
+        self._values = OfflineValues(state, elements)
         self._answers = _answers(self._network)
 
     def html(self, verdict: str) -> str:
@@ -87,7 +83,7 @@ class _Page:
             "tabs": self._tabs(),
             "start": ref_text(start[0]) if start else None,
         }
-        script = static("theme.js", "panel.js", "camera.js", "canvas.js", "report.js")
+        script = static("theme.js", "panel.js", "tensor.js", "camera.js", "canvas.js", "report.js")
         tabs = render("tabs", tab="tensor", outputs=len(network.main.outputs), problems=len(self._serious))
         return render(
             "report",
@@ -127,29 +123,7 @@ class _Page:
         state = self._state
         if state.awaits_run(ref) or (self._network.nodes[ref[0]].kind != "op" and not self._elements):
             return ""
-        try:
-            held = state.run.occurrences(ref) if state.run else [state.model.constant(ref)]
-        except GraphLensError as error:
-            return render("no_value", reason=state.reason(error), can_run=False)
-        quantization = self._network.slot(ref).quantization
-        held = [dequantize(value, quantization) for value in held]
-        arrays = list(filter(is_real, spread(held)))
-        summary = statistics(arrays) if arrays and ref[0] not in self._weights else None
-        notes = [f"Over {len(held):,} occurrences."] * (len(held) > 1)
-        if quantization:
-            notes.append("Dequantised values." if quantization.scale else "Raw values, which are quantised.")
-        window = None
-        if self._elements and len(held) == 1 and isinstance(held[0], np.ndarray):
-            window = grid(held[0], {}, summary.largest if summary else 0)._replace(sliders=[])
-        return "<hr>" + render(
-            "value",
-            notes=notes,
-            counterpart=state.counterpart(ref),
-            summary=summary,
-            counts=histogram(arrays, summary) if summary else [],
-            grid=window,
-            **_LIVE_ONLY,
-        )
+        return self._values.html(ref, is_private=ref[0] in self._weights)
 
 
 def _answers(network: Network) -> dict[str, list[TensorId]]:

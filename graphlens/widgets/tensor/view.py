@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..api.facade import unwrap
-from ..errors import GraphLensError
-from ..graph.records import Quantization, TensorId
-from ..graph.text import shortened
-from ..graph.types import Value, spread
-from ..values.quantization import dequantize
-from ..values.statistics import Statistics, histogram, is_real, statistics
-from .assets import stylesheet
-from .code import Code, literal
+from ...api.facade import unwrap
+from ...errors import GraphLensError
+from ...graph.records import Quantization, TensorId
+from ...graph.text import shortened
+from ...graph.types import Value, spread
+from ...values.quantization import dequantize
+from ...values.statistics import Statistics, histogram, is_real, statistics
+from ..assets import module, stylesheet
+from ..code import Code, literal
+from ..panel import Panel
+from ..state import ExplorerState
 from .grid import Grid, Slider, grid
-from .panel import Panel
-from .state import ExplorerState
 
 _COMPARED_ROWS, _COMPARED_COLUMNS = 3, 5  # Three grids, and differences have long digits.
 
@@ -41,6 +41,7 @@ class ValueView(Panel):
     """Shows one tensor's value, with sliders for its occurrence, sequence item and axes, and the code for it."""
 
     _css = stylesheet()
+    _esm = module("renderValue", "panel.js", "tensor.js")
 
     def __init__(self, state: ExplorerState) -> None:
         super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
@@ -56,11 +57,16 @@ class ValueView(Panel):
         self._dequantized = False
         self.show(None)
 
-    def show(self, ref: TensorId | None) -> None:
-        """Show a tensor, or nothing. The sliders go back to the start unless it is the tensor already shown."""
-        if ref != self._ref:
-            self._ref, self._at = ref, {}
+    def show(self, ref: TensorId | None, position: dict[str, int] | None = None) -> None:
+        """Show a tensor, or nothing. `position` is one that was read while this tensor was shown."""
+        if ref != self._ref or position is not None:
+            self._ref, self._at = ref, dict(position or {})
         self._refresh()
+
+    @property
+    def position(self) -> dict[str, int]:
+        """Where in the tensor the view is."""
+        return dict(self._at)
 
     def show_nonfinite(self, ref: TensorId, occurrence: int) -> None:
         """Show one occurrence of a tensor, with the sliders at its first NaN or, if it has none, its first Inf."""
@@ -85,12 +91,12 @@ class ValueView(Panel):
         if self._ref is None:
             self.html = ""
         elif self._state.awaits_run(self._ref):
-            self.fill("no_value", reason=None, can_run="run" in self.actions)
+            self.fill("tensor/no_value", reason=None, can_run="run" in self.actions)
         else:
             try:
                 self._fill_in(self._ref, self._choice(self._ref))
             except GraphLensError as error:
-                self.fill("no_value", reason=self._state.reason(error), can_run=False)
+                self.fill("tensor/no_value", reason=self._state.reason(error), can_run=False)
 
     def _choice(self, ref: TensorId) -> _ShownValue:
         state, code = self._state, Code()
@@ -133,7 +139,7 @@ class ValueView(Panel):
         summary, counts = self._summary(ref, choice) if is_real(value) else (None, [])
         largest = summary.largest if summary else 0
         self.fill(
-            "value",
+            "tensor/value",
             sliders=choice.sliders,
             notes=choice.notes,
             array=array,

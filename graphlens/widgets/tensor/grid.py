@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.text import element_text, shortened
+from ...graph.text import element_text, shortened
 
 ROWS, COLUMNS = 8, 6
 

@@ -1,0 +1,5 @@
+// The panel that shows a tensor's value.
+
+function renderValue(view) {
+  return renderPanel(view);
+}
