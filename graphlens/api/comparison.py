@@ -11,9 +11,9 @@ import pandas as pd
 
 from ..backends.runtime import Python, RuntimeLike
 from ..comparison.changes import changes, output_map, unmatched
-from ..comparison.compare import compared
+from ..comparison.compare import CompareArguments, compare_models
+from ..comparison.compared_model import ComparedModel
 from ..comparison.result import ComparisonResult
-from ..comparison.side import Side
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Overlay
 from ..execution.inputs import Inputs
@@ -42,17 +42,17 @@ def compare(
     agree if |a - b| <= atol + rtol * |a|, with defaults that suit each dtype. `python` and `runtime` are each one for
     both sides, or a pair.
     """
-    runs = run or inputs is not None or runtime is not None
-    result = compared(_side(a), _side(b), inputs, runs, rtol, atol, dims, _pair(python), _pair(runtime))
+    arguments = CompareArguments(inputs, None, run, rtol, atol, dims, _pair(python), _pair(runtime))
+    result = compare_models(_side(a), _side(b), arguments)
     for doubt in result.warnings:
         warnings.warn(doubt, stacklevel=2)
     return Comparison(result)
 
 
-def _side(given: Any) -> Side:
+def _side(given: Any) -> ComparedModel:
     if isinstance(given, Run):
-        return Side(unwrap(given).model, unwrap(given))
-    return Side(unwrap(as_model(given)), None)
+        return ComparedModel(unwrap(given).model, unwrap(given))
+    return ComparedModel(unwrap(as_model(given)), None)
 
 
 def _pair(given: Any) -> tuple[Any, Any]:

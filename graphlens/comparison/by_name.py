@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from ..graph.records import SIDES, TensorId
-from .side import Side
+from .compared_model import ComparedModel
 
 Pair = tuple[TensorId, TensorId]
 
@@ -22,16 +22,16 @@ def unique_pairs(a: Iterable[tuple[Hashable, TensorId]], b: Iterable[tuple[Hasha
     return [(left.pop(), right.pop()) for left, right in holders.values() if len(left) == len(right) == 1]
 
 
-def name_pairs(a: Side, b: Side) -> list[Pair]:
+def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
     """By signature key, then by name. A weight never pairs with a result: converters do swap such names."""
 
-    def signatures(side: Side) -> Iterator[tuple[Hashable, TensorId]]:
+    def signatures(side: ComparedModel) -> Iterator[tuple[Hashable, TensorId]]:
         for direction in SIDES:
             for use in side.network.main.ports(direction):
                 if use.source and use.name:
                     yield (direction, use.signature_key or _bare(use.name)), use.source
 
-    def names(side: Side) -> Iterator[tuple[Hashable, TensorId]]:
+    def names(side: ComparedModel) -> Iterator[tuple[Hashable, TensorId]]:
         for ref in side.network.refs():
             node, name = side.node(ref), side.network.slot(ref).name
             slot = ref[1] if side.network.names_follow_nodes and name == node.name else 0  # Slots may share that name.
@@ -48,12 +48,16 @@ def name_pairs(a: Side, b: Side) -> list[Pair]:
 
 
 def leftover_pairs(
-    a: Side, b: Side, left: list[TensorId], right: list[TensorId], label: Callable[[Side, TensorId], Hashable]
+    a: ComparedModel,
+    b: ComparedModel,
+    left: list[TensorId],
+    right: list[TensorId],
+    label: Callable[[ComparedModel, TensorId], Hashable],
 ) -> list[Pair]:
     return unique_pairs(((label(a, ref), ref) for ref in left), ((label(b, ref), ref) for ref in right))
 
 
-def extent(side: Side, ref: TensorId) -> Hashable:
+def extent(side: ComparedModel, ref: TensorId) -> Hashable:
     """A shape, whatever the order of its axes."""
     shape = side.shape(ref)
     return shape and tuple(sorted(dim if isinstance(dim, int) else 1 for dim in shape))

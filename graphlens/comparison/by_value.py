@@ -12,8 +12,8 @@ import numpy as np
 from ..graph.records import TensorId
 from ..values.statistics import is_real, statistics
 from .by_name import Pair
+from .compared_model import ComparedModel
 from .difference import AGREEING, difference
-from .side import Side
 
 _NEIGHBOURS = 8
 _EVIDENCE_BITS = 20
@@ -31,7 +31,9 @@ class Profile(NamedTuple):
     """About how many independent numbers it holds."""
 
 
-def value_pairs(a: Side, b: Side, left: list[TensorId], right: list[TensorId], limit: float) -> list[Pair]:
+def value_pairs(
+    a: ComparedModel, b: ComparedModel, left: list[TensorId], right: list[TensorId], limit: float
+) -> list[Pair]:
     """Best first, with a relative error of at most `limit`, or more where a tensor is quantised."""
     ours, candidates = _profiles(a, left), []
     for size, profiles in (_profiles(b, right) if ours else {}).items():
@@ -46,7 +48,7 @@ def value_pairs(a: Side, b: Side, left: list[TensorId], right: list[TensorId], l
     return [(mine, theirs) for *_, mine, theirs in sorted(candidates)]
 
 
-def _profiles(side: Side, refs: list[TensorId]) -> dict[int, list[Profile]]:
+def _profiles(side: ComparedModel, refs: list[TensorId]) -> dict[int, list[Profile]]:
     profiles = defaultdict(list)
     for place, ref in enumerate(refs):
         values = side.values(ref)
@@ -63,7 +65,7 @@ def _profiles(side: Side, refs: list[TensorId]) -> dict[int, list[Profile]]:
     return {size: sorted(found) for size, found in profiles.items()}
 
 
-def _error(a: Side, b: Side, mine: Profile, theirs: Profile, limit: float) -> float | None:
+def _error(a: ComparedModel, b: ComparedModel, mine: Profile, theirs: Profile, limit: float) -> float | None:
     """Relative to the spread, since tensors that merely share a large offset are not alike."""
     if a.network.slot(mine.ref).quantization or b.network.slot(theirs.ref).quantization:
         limit = max(limit, AGREEING)

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ..graph.records import Node
-from .side import Side
+from .compared_model import ComparedModel
 
 SAME, ALIKE, SAME_SIZE = _LEVELS = range(3)
 """What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
@@ -20,7 +20,7 @@ class Shelf(NamedTuple):
 
 
 class Frontier:
-    def __init__(self, sides: tuple[Side, Side], across_formats: bool) -> None:
+    def __init__(self, sides: tuple[ComparedModel, ComparedModel], across_formats: bool) -> None:
         self._sides, self._across_formats = sides, across_formats
         self._filed: dict[tuple[int, int], list[Shelf]] = {}
         self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
@@ -60,7 +60,7 @@ class Frontier:
                 return list(left), list(right)
         return None
 
-    def _extent(self, side: Side, node: Node) -> Hashable:
+    def _extent(self, side: ComparedModel, node: Node) -> Hashable:
         """Within one format the readers must be alike too, or an inserted node would pass for a changed one."""
         shape = side.shape(node.refs[0])
         if shape is None or not all(isinstance(dim, int) for dim in shape):

@@ -7,13 +7,15 @@ from collections.abc import Container, Iterator
 
 from ..graph.records import TensorId
 from .by_name import Pair
+from .compared_model import ComparedModel
 from .difference import difference
-from .side import Side
 
 _MAX_FUSED = 8
 
 
-def closest_ends(a: Side, b: Side, pair: Pair, taken: tuple[Container[TensorId], Container[TensorId]]) -> Pair:
+def closest_ends(
+    a: ComparedModel, b: ComparedModel, pair: Pair, taken: tuple[Container[TensorId], Container[TensorId]]
+) -> Pair:
     """The pair itself, or one side's tensor after a bias, a scale or an activation, if that is as near in value."""
     left, right = pair
 
@@ -25,7 +27,7 @@ def closest_ends(a: Side, b: Side, pair: Pair, taken: tuple[Container[TensorId],
     return min([*reversed(later), pair], key=error) if later else pair
 
 
-def _tail(side: Side, ref: TensorId, taken: Container[TensorId]) -> Iterator[TensorId]:
+def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Iterator[TensorId]:
     for _ in range(_MAX_FUSED):
         if len(readers := side.network.consumers(ref)) != 1:
             return

@@ -15,10 +15,10 @@ from ..graph.records import Node, TensorId
 from ..graph.types import Value
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_value import value_pairs
+from .compared_model import ComparedModel
 from .difference import AGREEING, aligned, difference
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends
-from .side import Side
 
 _EQUAL, _CLOSE = 1e-4, 1e-2
 _MAX_SKIPPED = 10
@@ -29,7 +29,7 @@ _SLIGHT, _ANY = range(2)
 class Matching:
     """Tensors that count as the same share a class. Paired ones do, and so does one that is skipped as inserted."""
 
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
         self.a, self.b = self._sides = a, b
         self.loose = a.model.format.name != b.model.format.name
         self.inputs_by_position = False

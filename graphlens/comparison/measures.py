@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ..graph.records import TensorId
 from ..values.store import LEFT_OUT
 from .changes import output_map
+from .compared_model import ComparedModel
 from .difference import Difference, default_rtol, difference
 from .matching import Matching
-from .side import Side
 
 
 class Output(NamedTuple):
@@ -103,7 +103,7 @@ class Measures:
         return [at for at, use in outputs if not (at in seen or (use.source and self._has_namesake(which, use.source)))]
 
 
-def _default_rtols(side: Side, across_formats: bool) -> dict[TensorId, float]:
+def _default_rtols(side: ComparedModel, across_formats: bool) -> dict[TensorId, float]:
     """A float is no more exact than the coarsest float or quantised value that went into it."""
     rtols, carried = {}, dict[TensorId, float]()
     for node in side.flow.nodes:

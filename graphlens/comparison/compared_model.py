@@ -15,7 +15,7 @@ from ..values.run import RunValues
 from .flow import Flow
 
 
-class Side:
+class ComparedModel:
     def __init__(self, model: LoadedModel, run: RunValues[LoadedModel] | None) -> None:
         self.model, self.run, self.network = model, run, model.network
         self.nodes = self.network.all_in_order()
