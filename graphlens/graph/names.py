@@ -154,14 +154,20 @@ class Names:
         return found[0][0] if found else -1
 
     def containing(self, text: str) -> list[TensorId]:
-        """The tensors whose key, name, node name or op holds `text`, in any letter case."""
+        """The tensors whose key, name, node name, op, scope or origin holds `text`, in any letter case."""
         text = text.casefold()
         return [
             (node.id, number)
-            for node in self._network.nodes
+            for node, about in zip(self._network.nodes, self._searched, strict=True)
             for number, slot in node.outputs.items()
-            if text in f"{self.key((node.id, number))}\0{slot.name}\0{node.name}\0{node.op}".casefold()
+            if text in about or text in f"{self.key((node.id, number))}\0{slot.name}".casefold()
         ]
+
+    @cached_property
+    def _searched(self) -> list[str]:
+        """For each node, the text by which all its tensors are found."""
+        origin = self._network.origin
+        return [f"{n.name}\0{n.op}\0{'/'.join(n.scope)}\0{origin(n) or ''}".casefold() for n in self._network.nodes]
 
     def _exact(self, text: str) -> list[TensorId]:
         if "#" in text and (match := _EXACT.fullmatch(text)):

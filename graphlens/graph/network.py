@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from .names import Names
 from .operators import OpInfo, OpTable
+from .origin import Origin
 from .reach import reached
 from .records import Graph, Kind, Node, Slot, Tensor, TensorId, TensorLike, Use, UseSite
 
@@ -29,6 +30,9 @@ class Network:
         """Whether the file lists no outputs, so that the main graph's are whatever nothing reads."""
         self.dialect: list[str] = []
         """Whatever else in the file decides what its operators mean, such as versions. Only compared."""
+        self.read_origin: Callable[[Node], Origin | None] = lambda _: None
+        """Decodes what `origin` returns. A reader sets it if its format records that."""
+        self._origins: dict[int, Origin | None] = {}
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
 
@@ -51,6 +55,22 @@ class Network:
 
     def op_info(self, node: Node) -> OpInfo:
         return self._ops[node.op]
+
+    def origin(self, node: Node) -> Origin | None:
+        """The module and line of source that made a node, if the file tells."""
+        if node.id not in self._origins:
+            self._origins[node.id] = self.read_origin(node)
+        return self._origins[node.id]
+
+    @cached_property
+    def module_scopes(self) -> dict[str, tuple[str, ...]]:
+        """The scope that each module's dotted name stands for: that of its first call."""
+        scopes: dict[str, tuple[str, ...]] = {}
+        for scope, node in {node.scope: node for node in self.nodes}.items():
+            names = dict.fromkeys(module.name for module in (self.origin(node) or Origin()).modules if module.name)
+            for depth, name in enumerate(names, 1):
+                scopes.setdefault(name, scope[:depth])
+        return scopes
 
     def slot(self, ref: TensorId) -> Slot:
         return self.nodes[ref[0]].outputs[ref[1]]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .bulk import in_bulk
 from .network import Network
-from .records import Side, TensorId, Use
+from .records import Node, Side, TensorId, Use
 
 
 @in_bulk()
@@ -42,10 +42,14 @@ def tensors(network: Network, refs: Iterable[TensorId] | None = None) -> pd.Data
 
 
 def nodes(network: Network) -> pd.DataFrame:
+    def row(n: Node) -> tuple[Any, ...]:
+        origin = network.origin(n)
+        code = (origin.module, origin.module_class, origin.source and str(origin.source)) if origin else (None,) * 3
+        return n.id, n.graph, n.kind, n.op, n.name, "/".join(n.scope), n.file_index, n.attrs(), *code
+
     return frame(
-        ((n.id, n.graph, n.kind, n.op, n.name, "/".join(n.scope), n.file_index, n.attrs()) for n in network.nodes),
-        "node", node="int64", graph="int64", kind=object, op=object, name=object, scope=object, file_index="Int64",
-        attrs=object,
+        map(row, network.nodes), "node", node="int64", graph="int64", kind=object, op=object, name=object,
+        scope=object, file_index="Int64", attrs=object, module=object, module_class=object, source=object,
     )  # fmt: skip
 
 

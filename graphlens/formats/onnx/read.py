@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,15 +12,15 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorP
 from onnx.defs import OpSchema
 
 from ...graph.network import Network
+from ...graph.origin import Origin
 from ...graph.reach import reached
 from ...graph.records import Graph, Kind, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
 from .meanings import OPS
+from .origins import origin_of, torch_scope
 from .protos import Body, bodies, function_id, opsets, schema_of
 from .weights import Weights
-
-_TORCH_SCOPES = "pkg.torch.onnx.name_scopes"
 
 
 @dataclass
@@ -70,6 +69,7 @@ def read_nodes(proto: ModelProto, weights: Weights, label: str) -> ParsedModel:
     for number, body in enumerate(parsed.bodies):
         if isinstance(body.proto, FunctionProto):
             parsed.functions.setdefault(function_id(body.proto), []).append(number)
+    parsed.network.read_origin = partial(_origin, parsed.bodies, proto.producer_name)
     first_listed: list[int] = []
     for body in parsed.bodies:
         owner = body.owner and first_listed[body.owner[0]] + body.owner[1]
@@ -132,7 +132,7 @@ def _add_listed(parsed: ParsedModel, graph: Graph, proto: NodeProto, index: int)
         inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
         outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
     value = constant_of(proto) if op == "Constant" else None
-    scope = (proto.metadata_props and _torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
+    scope = (proto.metadata_props and torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
     kind: Kind = "op" if value is None else "constant"
     node = parsed.network.add_node(graph, kind, op, name, scope, index, inputs, outputs)
     if proto.attribute:
@@ -143,19 +143,13 @@ def _add_listed(parsed: ParsedModel, graph: Graph, proto: NodeProto, index: int)
     return node
 
 
+def _origin(bodies: list[Body], producer: str, node: Node) -> Origin | None:
+    return None if node.file_index is None else origin_of(bodies[node.graph].proto.node[node.file_index], producer)
+
+
 def _required(parameters: Sequence[OpSchema.FormalParameter], slot: int) -> bool:
     """An empty name means "omitted", except in a slot that cannot be omitted."""
     return slot < len(parameters) and parameters[slot].option == OpSchema.FormalParameterOption.Single
-
-
-def _torch_scope(proto: NodeProto) -> tuple[str, ...]:
-    """PyTorch lists the qualified names of the enclosing modules, and last the node's own."""
-    for entry in proto.metadata_props:
-        if entry.key == _TORCH_SCOPES:
-            modules = [name for name in re.findall("'([^']*)'", str(entry.value))[:-1] if name]
-            parts = (name.removeprefix(f"{outer}.") for outer, name in zip(["", *modules], modules, strict=False))
-            return scope_of("/".join([*parts, ""]))
-    return ()
 
 
 def _text(name: str | bytes) -> str:

@@ -1,0 +1,48 @@
+"""The module and line of source behind a node, as either of PyTorch's exporters records them."""
+
+from __future__ import annotations
+
+import re
+from itertools import accumulate
+
+from onnx import NodeProto
+
+from ...graph.origin import Module, Origin, module_scope
+from ...graph.scopes import scope_of
+from ..torch_metadata import modules, source_line
+
+_NAMES, _CLASSES, _TRACE = (f"pkg.torch.onnx.{key}" for key in ("name_scopes", "class_hierarchy", "stack_trace"))
+_QUOTED = re.compile("'([^']*)'")
+
+
+def torch_scope(proto: NodeProto) -> tuple[str, ...]:
+    """The scope that the node's modules give it, if its metadata names any."""
+    for entry in proto.metadata_props:
+        if entry.key == _NAMES:
+            return module_scope(_QUOTED.findall(str(entry.value))[:-1])
+    return ()
+
+
+def origin_of(proto: NodeProto, producer: str) -> Origin | None:
+    notes = {entry.key: str(entry.value) for entry in proto.metadata_props}
+    if names := _QUOTED.findall(notes.get(_NAMES, "")):
+        # Both lists have the enclosing modules, and last the node itself.
+        classes = _QUOTED.findall(notes.get(_CLASSES, ""))
+        if len(classes) != len(names):
+            classes = [""] * len(names)
+        stack = modules(zip(names[:-1], classes, strict=False))
+        return Origin(stack, source_line(notes.get(_TRACE, "")), names[-1], classes[-1] or None)
+    if proto.name.startswith("/") and (producer == "pytorch" or f"{proto.name}_output_0" in proto.output):
+        origin = Origin(_traced_modules(proto.name), source_line(str(proto.doc_string)))
+        return origin if str(origin) else None
+    return None
+
+
+def _traced_modules(name: str) -> tuple[Module, ...]:
+    """The TorchScript exporter names a node in the module `block.seq.1` "/block/seq/seq.1/Add"."""
+    scope = scope_of(name)
+    parts = (
+        part.removeprefix(f"{outer}.") if re.fullmatch(r"(\.\d+)+", part.removeprefix(outer)) else part
+        for outer, part in zip(("", *scope), scope, strict=False)
+    )
+    return tuple(map(Module, ("", *accumulate(parts, "{}.{}".format))))

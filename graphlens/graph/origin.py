@@ -1,0 +1,85 @@
+"""Where a node came from: the PyTorch module and the line of Python that made it."""
+
+from __future__ import annotations
+
+import tokenize
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from .scopes import MAX_SCOPE_DEPTH
+
+_LARGEST_SOURCE = 4 << 20
+
+
+class Module(NamedTuple):
+    """A module's dotted name, which is empty for the whole model, and its class without the package, if known."""
+
+    name: str
+    class_name: str | None = None
+
+
+class SourceLine(NamedTuple):
+    """A line of Python. `file` is a path on the machine that exported the model, and `code` the text recorded there."""
+
+    file: str
+    line: int
+    code: str = ""
+
+    def __str__(self) -> str:
+        return f"{PureWindowsPath(self.file).name}:{self.line}"  # A Windows path splits at either kind of slash.
+
+    def context(self, radius: int = 3) -> list[tuple[int, str]]:
+        """The numbered lines around this one.
+
+        The path comes from a model, so nothing is returned unless it leads to a Python source file here, and that
+        file still has the recorded code on this line.
+        """
+        first = max(1, self.line - radius)
+        try:
+            if not self.file.endswith(".py") or self.file.replace("\\", "/").startswith("//"):  # A network share.
+                return []
+            path = Path(self.file).resolve()
+            if path.suffix != ".py" or not path.is_file() or path.stat().st_size > _LARGEST_SOURCE:
+                return []
+            with tokenize.open(path) as file:
+                lines = dict(enumerate((text.rstrip() for text in islice(file, first - 1, self.line + radius)), first))
+        except (OSError, SyntaxError, ValueError, RuntimeError):
+            return []
+        return list(lines.items()) if self.line in lines and lines[self.line].strip().startswith(self.code) else []
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a model's file records about the code behind a node. `str` gives it in one line."""
+
+    modules: tuple[Module, ...] = ()
+    """The modules that were running, outermost first."""
+    source: SourceLine | None = None
+    """The innermost line outside torch itself, where there is one."""
+    fx_name: str | None = None
+    """The name of the node in PyTorch's graph. The ONNX exporter may make several nodes of one."""
+    fx_op: str | None = None
+    """That node's operator, such as `aten.linear.default`."""
+
+    @property
+    def module(self) -> str | None:
+        """The innermost module's dotted name."""
+        return self.modules[-1].name if self.modules else None
+
+    @property
+    def module_class(self) -> str | None:
+        return self.modules[-1].class_name if self.modules else None
+
+    def __str__(self) -> str:
+        """Such as "LayerNorm encoder.layer.7.norm2, modeling_dinov2.py:412"."""
+        module = " ".join(filter(None, (self.module_class, self.module)))
+        return ", ".join(filter(None, (module, self.source and str(self.source))))
+
+
+def module_scope(names: Iterable[str]) -> tuple[str, ...]:
+    """The scope of nested modules: `encoder` and `encoder.layer.7` give ("encoder", "layer.7")."""
+    nested = ["", *dict.fromkeys(filter(None, names))]
+    return tuple(name.removeprefix(f"{outer}.") for outer, name in pairwise(nested))[:MAX_SCOPE_DEPTH]
