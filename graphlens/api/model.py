@@ -100,7 +100,7 @@ class Model(Facade[LoadedModel]):
         return self._inner.network.tensor(self._inner.network.ref(ref))
 
     def find(self, pattern: str) -> pd.DataFrame:
-        """The rows of `tensors` whose key, name, node name or op contains this text, in any letter case."""
+        """The rows of `tensors` whose key, names, op, scope, module or source contains this text, in any case."""
         return tables.tensors(self._inner.network, self._inner.network.names.containing(pattern))
 
     def input_index(self, name: str) -> int:
