@@ -10,6 +10,9 @@ from pathlib import Path
 
 from ..errors import GraphLensError
 from ..files.atomic import write_files
+from .output import say
+
+_START = "Press Shift+Enter to open the explorer."
 
 
 def notebook_for(model: Path, params: Path | None, signature: str | None) -> Path:
@@ -18,8 +21,7 @@ def notebook_for(model: Path, params: Path | None, signature: str | None) -> Pat
     arguments = [repr(str(model.absolute())), *(f"{name}={value!r}" for name, value in options.items() if value)]
     load = f"gl.load({', '.join(arguments)})"
     sources = [
-        f"import graphlens as gl\n\nmodel = {load}\nmodel",
-        "explorer = gl.explore(model)\nexplorer",
+        f"# {_START}\nimport graphlens as gl\n\nmodel = {load}\nexplorer = gl.explore(model)\nexplorer",
         "model.check()",
     ]
     cell: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
@@ -41,6 +43,7 @@ def notebook_for(model: Path, params: Path | None, signature: str | None) -> Pat
 def open_lab(notebook: Path, arguments: list[str]) -> int:
     if not importlib.util.find_spec("jupyterlab"):
         raise GraphLensError(f"{notebook}: is ready, but JupyterLab is not installed. Run: pip install jupyterlab")
+    say(f"Opening {notebook} in JupyterLab. {_START}", error=True)
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", str(notebook.absolute()), *arguments]) as lab:
         while True:
             try:

@@ -21,6 +21,10 @@ Files = Mapping[Path, Data]
 """The files to write into one folder, by destination. The main file comes last, after those that it refers to."""
 
 
+class PathTaken(GraphLensError):
+    """A file was not written, because one of that name exists."""
+
+
 def destination(path: str | os.PathLike[str]) -> Path:
     """The path to write to, for a name that a user gave."""
     return expanded(path)
@@ -36,9 +40,9 @@ def require_free(path: Path, *, overwrite: bool) -> None:
         advice = Advice(
             "Choose another name, or pass overwrite=True.",
             "Choose another name, or pass --overwrite.",
-            "Choose another name.",
+            "Choose another name, or replace it.",
         )
-        raise GraphLensError(f"{path}: exists already.", advice)
+        raise PathTaken(f"{path}: exists already.", advice)
 
 
 def write_files(files: Files, *, overwrite: bool, verify: Callable[[Path], None] | None = None) -> None:

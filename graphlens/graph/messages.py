@@ -9,16 +9,41 @@ from .records import TensorId
 
 _QUOTED = [r"'([^']+)'", r'"([^"]+)"', r"`([^`]+)`", r"\(([^()]+)\)", r"\b(?:[Nn]ame|node):\s?([^\s,']+)"]
 _BARE = [r"^(\S+) initializer name", r"Invalid IR! (\S+) name", r"(?<!\S)(\S*[_/:.\d]\S*?)[.,;]?(?!\S)"]
+_UNNAMED = [
+    r"Node \(\) Op \((\w+)\)",
+    r"running (\w+) node\. Name:''",
+    r"Optype \((\w+)\).* in node \(\)",
+    r"for (\w+)\(\d+\) node with name ''",
+    r"\(op_type:(\w+)\)",
+]
+"""How onnxruntime and onnx's shape inference speak of a node that has no name: by its operator alone."""
 _INLINED = "_inlfunc_"
+_LONGEST = 4000
 
 
 def names_in(message: str, network: Network) -> list[TensorId]:
     """The tensors that the message mentions. Plain words count only where it quotes them, since `name` may be one."""
     for patterns in (_QUOTED, _BARE):
-        words = [word for pattern in patterns for word in re.findall(pattern, message[:4000])]
-        if refs := [ref for word in words for name in _readings(word) for ref in _named(name, network)]:
+        if refs := [ref for name in _words(patterns, message) for ref in _named(name, network)]:
             return list(dict.fromkeys(refs))
     return []
+
+
+def undefined_outputs_in(message: str, network: Network) -> list[int]:
+    """The positions of the model's outputs that the message mentions and that nothing defines."""
+    names = {message.strip(), *_words(_QUOTED, message)}
+    return [site.number for site, use in network.dangling if site.is_model_output and use.name in names]
+
+
+def unnamed_in(message: str, network: Network) -> list[TensorId]:
+    """The tensors of every node that the message may mean, if it gives only the operator of a node without a name."""
+    ops = set(_words(_UNNAMED, message))
+    return [ref for node in network.nodes if node.op in ops and not node.name for ref in node.refs] if ops else []
+
+
+def _words(patterns: list[str], message: str) -> list[str]:
+    words = (word for pattern in patterns for word in re.findall(pattern, message[:_LONGEST]))
+    return [name for word in words for name in _readings(word)]
 
 
 def _readings(word: str) -> list[str]:

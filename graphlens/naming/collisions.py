@@ -135,7 +135,7 @@ def _separate(collision: Collision, plan: Plan) -> None:
         named.add(ref[0])
 
 
-@rule("warning")
+@rule("warning", title="Outputs share a name")
 def dup_output_name(collision: Collision) -> Iterator[Finding]:
     """Different tensors are graph outputs under one name, so a lookup by that name hides all but one."""
     if collision.kind == "output":
@@ -143,7 +143,7 @@ def dup_output_name(collision: Collision) -> Iterator[Finding]:
         yield collision.finding(f"Outputs {positions} are all named {collision.names[0]!r}.")
 
 
-@rule("warning")
+@rule("warning", title="Inputs share a name")
 def dup_input(collision: Collision) -> Iterator[Finding]:
     """Different graph inputs share a name, so they cannot all be set by name."""
     if collision.kind == "input":
@@ -151,14 +151,14 @@ def dup_input(collision: Collision) -> Iterator[Finding]:
         yield collision.finding(f"Inputs {positions} are all named {collision.names[0]!r}.")
 
 
-@rule("warning")
+@rule("warning", title="Tensors share a name")
 def shared_name(collision: Collision) -> Iterator[Finding]:
     """Tensors of one graph share a name. The format allows that, but the target does not."""
     if collision.kind == "same":
         yield collision.finding(f"{keys(collision.network, collision.refs)} are all named {collision.names[0]!r}.")
 
 
-@rule("warning")
+@rule("warning", title="Names meet without their punctuation")
 def sanitised_clash(collision: Collision) -> Iterator[Finding]:
     """Distinct names, such as `a/b` and `a_b`, become one when the target replaces punctuation."""
     if collision.kind == "sanitised":
@@ -167,14 +167,14 @@ def sanitised_clash(collision: Collision) -> Iterator[Finding]:
         )
 
 
-@rule("warning")
+@rule("warning", title="Names differ only in letter case")
 def case_fold_clash(collision: Collision) -> Iterator[Finding]:
     """Names differ only in letter case or Unicode form, which the target ignores."""
     if collision.kind == "case":
         yield collision.finding(f"The names {listed(map(ascii, collision.names))} differ only in case or Unicode form.")
 
 
-@rule("warning")
+@rule("warning", title="A name meets a generated one")
 def generated_name_clash(collision: Collision) -> Iterator[Finding]:
     """A real name meets one that the target makes up for another tensor, such as `t_3` or `x_shape`."""
     if collision.kind == "generated":
@@ -184,7 +184,7 @@ def generated_name_clash(collision: Collision) -> Iterator[Finding]:
         )
 
 
-@rule("warning")
+@rule("warning", title="The target cannot use a name")
 def unusable_name(collision: Collision) -> Iterator[Finding]:
     """A name is empty, or is one that the target needs for itself."""
     if collision.kind == "reserved":

@@ -88,7 +88,7 @@ def _coreml_displaced(network: Network) -> Iterator[Entry]:
     return _displaced(network, _coreml_names(network))
 
 
-@rule("warning")
+@rule("warning", title="One of a node's outputs has no name")
 def unnamed_slots(network: Network) -> Iterator[Finding]:
     """A node has several outputs and one of them has no name, but the target names such a tensor after its node."""
     for node in network.nodes:
@@ -100,7 +100,7 @@ def unnamed_slots(network: Network) -> Iterator[Finding]:
             yield Finding("", node.graph, refs, message, "Name those outputs.", renaming(refs))
 
 
-@rule("warning")
+@rule("warning", title="The target keeps only one name")
 def one_name_kept(network: Network) -> Iterator[Finding]:
     """The model has several inputs or outputs, but the target keeps the names of only one of each."""
     inputs, kept = network.required_inputs, _loco_kept(network)

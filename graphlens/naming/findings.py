@@ -41,6 +41,8 @@ class Finding:
     explains_collisions: bool = False
     """Whether it is the cause of the repeated names among `refs`, so that targets add to it. Errors always are."""
     rule: str = ""
+    title: str = ""
+    """The kind of fault, in a few words."""
 
     def worded(self, audience: Audience) -> str:
         """The advice, as a user of Python, of the shell or of the explorer can follow it."""
@@ -49,20 +51,30 @@ class Finding:
 
 @dataclass(frozen=True)
 class Rule:
-    """A named check. Calling it yields the findings of `detect`, with their rule and severity filled in."""
+    """A named check. Calling it yields the findings of `detect`, with their rule, title and severity filled in."""
 
     name: str
+    title: str
     severity: Severity
     doc: str
     detect: Callable[..., Iterable[Finding]]
 
     def __call__(self, *subject: Any) -> Iterator[Finding]:
-        return (replace(f, rule=self.name, severity=f.severity or self.severity) for f in self.detect(*subject))
+        for finding in self.detect(*subject):
+            yield replace(finding, rule=self.name, title=self.title, severity=finding.severity or self.severity)
 
 
-def rule(severity: Severity, name: str | None = None) -> Callable[[Callable[..., Iterable[Finding]]], Rule]:
-    """Makes a rule of a function that yields findings. Its docstring is the rule's entry in docs/rules.md."""
-    return lambda detect: Rule(name or detect.__name__, severity, inspect.getdoc(detect) or "", detect)
+def rule(severity: Severity, *, title: str = "") -> Callable[[Callable[..., Iterable[Finding]]], Rule]:
+    """Makes a rule of a function that yields findings. Its docstring is the rule's entry in docs/rules.md.
+
+    `title` heads each finding on screen. The default is the function's name, in words.
+    """
+
+    def make(detect: Callable[..., Iterable[Finding]]) -> Rule:
+        name = detect.__name__
+        return Rule(name, title or name.replace("_", " ").capitalize(), severity, inspect.getdoc(detect) or "", detect)
+
+    return make
 
 
 def rules_in(*modules: Any) -> list[Rule]:

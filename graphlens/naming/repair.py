@@ -11,6 +11,7 @@ from ..graph.grouping import grouped
 from ..graph.records import TensorId
 from .check import Checkable, Observed, check
 from .findings import Finding, choosing
+from .lineage import Lineage
 from .plan import Change, Plan
 from .questions import Question
 from .targets import Target
@@ -39,6 +40,7 @@ class Outcome(NamedTuple, Generic[D]):
     document: D
     changes: list[Change]
     unresolved: list[Question]
+    lineage: Lineage
 
 
 def fix(
@@ -54,6 +56,7 @@ def fix(
         )
     changes: list[Change] = []
     questions: list[Question] = []
+    lineage = Lineage()
     asked: set[tuple[str, str]] = set()
     findings = _serious(check(document, targets, observed), also)
     name_tables = [name_table for target in targets for name_table in target.name_tables]
@@ -72,10 +75,11 @@ def fix(
             questions = plan.questions.open
         if not plan.changes:
             break
-        document = _applied(document, plan)
+        document = _applied(document, plan, lineage)
         changes += plan.changes
         findings = _serious(check(document, targets), also)
-    return Outcome(document, changes, questions + _unresolved([f for f in findings if (f.rule, f.name) not in asked]))
+    questions += _unresolved([f for f in findings if (f.rule, f.name) not in asked])
+    return Outcome(document, changes, questions, lineage)
 
 
 def rename(
@@ -106,12 +110,13 @@ def rename(
             plan.rename_node(node, name)
     _require_free(plan, set(document.reserved_names()))
     before = _serious(check(document, targets))
-    renamed = _applied(document, plan) if plan.changes else document
+    lineage = Lineage()
+    renamed = _applied(document, plan, lineage) if plan.changes else document
     after = _serious(check(renamed, targets))
     known = {(finding.rule, ref) for finding in before for ref in finding.refs}
     if new := [f for f in after if f.refs and not any((f.rule, ref) in known for ref in f.refs)]:
         raise GraphLensError(f"{network.label}: the new names would collide. {new[0].message}")
-    return Outcome(renamed, plan.changes, _unresolved(after))
+    return Outcome(renamed, plan.changes, _unresolved(after), lineage)
 
 
 def _is_name(name: object) -> bool:
@@ -135,9 +140,9 @@ def _require_free(plan: Plan, reserved: set[str]) -> None:
                 raise GraphLensError(f"{network.label}: the name {name!r} is taken by {holder}. Choose another.")
 
 
-def _applied(document: D, plan: Plan) -> D:
+def _applied(document: D, plan: Plan, lineage: Lineage) -> D:
     edited = document.edited(plan)
-    verify_wiring(plan, edited.network)
+    lineage.add(plan, verify_wiring(plan, edited.network))
     return edited
 
 

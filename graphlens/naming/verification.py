@@ -8,10 +8,11 @@ from ..graph.records import Side, TensorId, Use, UseSite
 from .plan import Plan
 
 
-def verify_wiring(plan: Plan, edited: Network) -> None:
+def verify_wiring(plan: Plan, edited: Network) -> dict[TensorId, TensorId]:
     """Raise GraphLensError unless `edited` has the nodes and edges of the plan's network, with just the plan's edits.
 
     Names are not compared, only positions: writers keep the order of nodes, so those that stay correspond one to one.
+    Returns the id in `edited` of each tensor that stays.
     """
     network, copy_names = plan.network, set(plan.copies.values())
     gone = {ref[0] for ref, twin in plan.merged.items() if ref[0] != twin[0]}
@@ -63,3 +64,4 @@ def verify_wiring(plan: Plan, edited: Network) -> None:
                 compare(UseSite(before.id, None, position), use)
         inputs = [before.inputs[at].source for at in plan.ports(before, "input")]
         require(inputs == [use.source and old_ref[use.source] for use in now.inputs], f"the inputs of {before.title}")
+    return {old: new for new, old in old_ref.items()}

@@ -14,7 +14,7 @@ from .targets import TARGETS
 _ALL = tuple(target.name for target in TARGETS)
 
 
-@rule("warning")
+@rule("warning", title="An output's suffix is its position, not its slot")
 def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
     """In an output name `node:k`, k is the position among the outputs and not the node's slot. That is a warning
     where the node has another tensor in slot k, and otherwise a note."""
@@ -45,7 +45,7 @@ def suffix_is_position(model: Checkable, _: object) -> Iterator[Finding]:
         yield Finding(network.slot(refs[0]).name, 0, refs, message, fix, severity="note")
 
 
-@rule("note")
+@rule("note", title="One tensor is returned several times")
 def repeated_output(model: Checkable, _: object) -> Iterator[Finding]:
     """One tensor is returned at several positions."""
     network = model.network
@@ -58,7 +58,7 @@ def repeated_output(model: Checkable, _: object) -> Iterator[Finding]:
             yield Finding(name, 0, [ref], message, "The repeat does no harm.")
 
 
-@rule("error")
+@rule("error", title="Something is used but not defined")
 def dangling_reference(model: Checkable, _: object) -> Iterator[Finding]:
     """An input or an output refers to a node or a slot that does not exist."""
     return references_to_nothing(model.network, "TVM reads another tensor, or crashes.", _ALL)

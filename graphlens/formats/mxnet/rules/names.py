@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..document import MxnetDocument
 
 
-@rule("warning")
+@rule("warning", title="Operators share a name")
 def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """Operators of one graph share a name, as when a Gluon block is called twice, and so do their outputs. MXNet
     raises when asked for one, and `dedup_subgraph` merges them. It is a note where MXNet never lists two alike."""
@@ -37,7 +37,7 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
             )  # fmt: skip
 
 
-@rule("warning")
+@rule("warning", title="An output's derived name is taken")
 def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """An output is named after its operator, as in `split_output0`, and a variable or the output of an operator with
     another name is called the same."""
@@ -52,7 +52,7 @@ def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
             yield Finding(name, 0, refs, message, "Rename the operator.", mend, explains_collisions=True)
 
 
-@rule("warning")
+@rule("warning", title="One tensor is returned several times")
 def output_listed_twice(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """One tensor is returned at several positions. MXNet raises on its name, although all hold the same value."""
     network = model.network
@@ -66,7 +66,7 @@ def output_listed_twice(model: MxnetDocument, _: object) -> Iterator[Finding]:
             yield Finding(name, 0, [ref], message, "Return each repeat through a copy with a name of its own.", mend)
 
 
-@rule("error")
+@rule("error", title="Something is used but not defined")
 def dangling_reference(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """An input or an output refers to a node or a slot that does not exist."""
     effect = "MXNet refuses the symbol, reads another tensor, or crashes."

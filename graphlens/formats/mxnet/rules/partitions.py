@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..document import MxnetDocument
 
 
-@rule("warning")
+@rule("warning", title="A partition takes one tensor several times")
 def subgraph_repeated_input(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """A partition takes one tensor several times, once for each use, and its backend sees unrelated inputs."""
     network = model.network
@@ -34,7 +34,7 @@ def subgraph_repeated_input(model: MxnetDocument, _: object) -> Iterator[Finding
             yield Finding(outer.name, node.graph, refs, message, "Keep the first, and rewire the others' users.", mend)
 
 
-@rule("warning")
+@rule("warning", title="A partition returns one tensor several times")
 def subgraph_repeated_output(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """A partition returns one tensor in several slots, once for each user, and MXNet copies it under new names."""
     for node, body in _partitions(model):
@@ -51,7 +51,7 @@ def subgraph_repeated_output(model: MxnetDocument, _: object) -> Iterator[Findin
             )  # fmt: skip
 
 
-@rule("note")
+@rule("note", title="A partition's inputs were merged")
 def subgraph_deduplicated(model: MxnetDocument, _: object) -> Iterator[Finding]:
     """One input of a partition serves several uses. If `dedup_subgraph` did that, it went by name, and may have merged
     different tensors. The partitioned file cannot tell: check the symbol from before."""

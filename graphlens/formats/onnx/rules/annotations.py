@@ -73,7 +73,7 @@ def _redeclare(output: Annotation, type: Type, plan: Plan) -> None:
     plan.patch(edit, f"declare output {output.place}", output.graph, output.ref, old, new)
 
 
-@rule("error")
+@rule("error", title="A tensor is annotated several times")
 def dup_value_info(model: RuleContext, _: object) -> Iterator[Finding]:
     """One tensor has several annotations. Tools read only the last."""
     for graph, body in zip(model.network.graphs, model.parsed.bodies, strict=True):
@@ -87,7 +87,7 @@ def dup_value_info(model: RuleContext, _: object) -> Iterator[Finding]:
                 yield Finding(name, graph.id, refs, message, fix, mend)
 
 
-@rule("warning")
+@rule("warning", title="An annotation is out of date")
 def stale_value_info(model: RuleContext, observed: Observed | None) -> Iterator[Finding]:
     """An annotation outlived what it described. It is an error if inference contradicts it, a warning if only a run
     does, and a note if its tensor is gone."""
@@ -134,7 +134,7 @@ def _contradiction(model: RuleContext, annotation: Annotation, actual: Type, see
     yield Finding(info.name, graph, [ref], message, fix, mend, ORT if refused else (), "error" if certain else None)
 
 
-@rule("warning")
+@rule("warning", title="One symbol stands for different sizes")
 def dim_param_clash(model: RuleContext, observed: Observed | None) -> Iterator[Finding]:
     """Axes that share a symbol have different sizes. Only a run shows this."""
     if observed is None:

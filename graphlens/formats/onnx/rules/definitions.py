@@ -94,7 +94,7 @@ def _separate(model: RuleContext, graph: Graph, refs: list[TensorId], undecided:
             plan.rename(ref)
 
 
-@rule("error")
+@rule("error", title="Several nodes define one name")
 def non_ssa(model: RuleContext, _: object) -> Iterator[Finding]:
     """Several node outputs define one name. A use means the latest earlier definition; where one is overwritten
     before anything reads it, the use is undecided."""
@@ -102,7 +102,7 @@ def non_ssa(model: RuleContext, _: object) -> Iterator[Finding]:
         yield _redefinition(model, graph, name, refs, f"{keys(model.network, refs)} all define {name!r}.")
 
 
-@rule("error")
+@rule("error", title="A node reuses an input's or a weight's name")
 def redefined_source(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node output reuses the name of an input or an initializer."""
     for graph, name, refs in _repeats(model, "source"):
@@ -111,7 +111,7 @@ def redefined_source(model: RuleContext, _: object) -> Iterator[Finding]:
         yield _redefinition(model, graph, name, refs, f"{definers} defines {name!r} again, after {source.title}.")
 
 
-@rule("error")
+@rule("error", title="Outputs share a name")
 def dup_output_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Different tensors are graph outputs under one name. Declared types may tell which is which; order does not."""
     for graph, name, refs in _repeats(model, "outputs"):
@@ -121,7 +121,7 @@ def dup_output_name(model: RuleContext, _: object) -> Iterator[Finding]:
         yield _redefinition(model, graph, name, refs, context)
 
 
-@rule("error")
+@rule("error", title="Inputs share a name")
 def dup_input(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two graph inputs or function parameters share a name."""
     for graph, name, refs in _repeats(model, "inputs"):
@@ -143,7 +143,7 @@ def _drop_inputs(ref: TensorId, places: tuple[int, ...], plan: Plan) -> None:
         plan.patch(Drop(0, "input", at), f"drop repeated input {at}", 0, ref, plan.name(ref))
 
 
-@rule("error")
+@rule("error", title="Weights share a name")
 def dup_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two initializers of one graph share a name. Equal ones are merged; between different ones, types or the user
     must decide."""
@@ -155,7 +155,7 @@ def dup_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
         yield _finding(model, graph, name, refs, message, refused=graph.id > 0)
 
 
-@rule("error")
+@rule("error", title="A name is missing")
 def empty_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A graph, an input, an initializer or a required output has no name. An omitted optional slot is no fault."""
     for graph, body in zip(model.network.graphs, model.parsed.bodies, strict=True):
@@ -177,7 +177,7 @@ def _name_graph(graph: Graph, plan: Plan) -> None:
     plan.patch(edit, "name graph", graph.id, None, "", graph.role)
 
 
-@rule("error")
+@rule("error", title="Nodes share a name")
 def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two nodes of one graph or function share a name. The checker misses this."""
     named = (node for node in model.network.nodes if node.name and node.file_index is not None)
@@ -192,7 +192,7 @@ def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-@rule("error")
+@rule("error", title="Functions share a name")
 def dup_function(model: RuleContext, _: object) -> Iterator[Finding]:
     """Two local functions share their domain, name and overload."""
     network, parsed = model.network, model.parsed

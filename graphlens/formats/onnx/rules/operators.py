@@ -37,7 +37,7 @@ class _Attribute(NamedTuple):
     required: bool
 
 
-@rule("error")
+@rule("error", title="An operator is not in the model's opset")
 def not_in_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node does not fit the model's opset: the operator is newer or was removed, or it has other attributes or
     another number of inputs or outputs there. A tool probably wrote it for another opset. It is a warning if no opset
@@ -108,7 +108,7 @@ def _attributes(schema: OpSchema) -> dict[str, _Attribute]:
     return {name: _Attribute(int(attribute.type), attribute.required) for name, attribute in attributes.items()}
 
 
-@rule("warning")
+@rule("warning", title="A function's opset differs from the model's")
 def function_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     """A local function imports another opset than the model, and one of its operators changed between the two.
     onnxruntime reads the function with the model's opset, so it may compute something else than the function says."""
@@ -136,7 +136,7 @@ def function_opset(model: RuleContext, _: object) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-@rule("note")
+@rule("note", title="A function is named like an operator")
 def function_named_like_operator(model: RuleContext, _: object) -> Iterator[Finding]:
     """A local function is in a domain whose operators onnxruntime implements itself. Where it has an operator of that
     name, it runs that and ignores the function. Some exporters intend this, and add the function for other runtimes."""

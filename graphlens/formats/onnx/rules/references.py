@@ -25,7 +25,7 @@ def _root(network: Network, graph: int) -> int:
     return [scope for scope, _ in scopes(network, network.graphs[graph], None)][-1]
 
 
-@rule("error")
+@rule("error", title="Something is used but not defined")
 def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name is used but not defined, as when a rename missed a place. The repair offers the values that nothing
     reads and whose types fit; it always asks, since the missing producer may have been deleted."""
@@ -68,7 +68,7 @@ def _reconnect(model: RuleContext, name: str, sites: list[UseSite], message: str
                 plan.rename(ref, name)
 
 
-@rule("error")
+@rule("error", title="A subgraph returns an outer value")
 def outer_value_returned(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph lists an outer value as its output, with no node between."""
     network, returned = model.network, defaultdict(list)
@@ -83,7 +83,7 @@ def outer_value_returned(model: RuleContext, _: object) -> Iterator[Finding]:
         yield Finding(network.slot(ref).name, sites[0].graph, [ref], message, fix, copying(sites), ORT)
 
 
-@rule("note")
+@rule("note", title="One tensor is returned several times")
 def repeated_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """One tensor fills several output positions. That is harmless in the main graph and in a Loop, a warning in an
     If branch or a Scan, and an error in a function or a SequenceMap."""
@@ -109,7 +109,7 @@ def repeated_output(model: RuleContext, _: object) -> Iterator[Finding]:
                 )  # fmt: skip
 
 
-@rule("note")
+@rule("note", title="An input is also an output")
 def input_is_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input is passed straight to an output. That is harmless in the main graph, and a warning in a function or
     a Scan."""
@@ -135,7 +135,7 @@ def input_is_output(model: RuleContext, _: object) -> Iterator[Finding]:
                 )  # fmt: skip
 
 
-@rule("note")
+@rule("note", title="A name looks like another tensor's slot")
 def slot_like_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name looks like `node:slot`, but that slot of that node is another tensor."""
     network = model.network
@@ -148,7 +148,7 @@ def slot_like_name(model: RuleContext, _: object) -> Iterator[Finding]:
             yield Finding(name, 0, [*refs, *others], message, "Use the keys, or choose another name with rename().")
 
 
-@rule("note")
+@rule("note", title="Nodes are out of order")
 def unsorted_nodes(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node comes before one that it reads. No name is at fault, but the checker's message is the same as for a
     dangling reference. It is an error if the nodes form a cycle, or are in a subgraph or a function."""

@@ -48,14 +48,14 @@ def _finding(model: RuleContext, outer: TensorId, inner: list[TensorId], how: st
     return Finding(name, graph.id, [outer, *inner], message, fix, renaming(renamed), ORT if refused else ())
 
 
-@rule("error")
+@rule("error", title="A subgraph redefines an outer name")
 def shadow_node_output(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node in a subgraph defines a name that is visible from outside."""
     for outer, inner in _shadowed(model, "node"):
         yield _finding(model, outer, inner, ". onnxruntime refuses the model, as not in SSA form or not acyclic.", True)
 
 
-@rule("error")
+@rule("error", title="A subgraph's input has an outer name")
 def shadow_input(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's input has an outer name. The specification forbids it, and the checker misses it. The inputs
     of a BeamSearch, GreedySearch or Sampling subgraph are exempt, since onnxruntime prescribes their names."""
@@ -65,14 +65,14 @@ def shadow_input(model: RuleContext, _: object) -> Iterator[Finding]:
             yield _finding(model, outer, free, ". onnxruntime uses the inner one, and hides the outer.")
 
 
-@rule("error")
+@rule("error", title="A subgraph's weight has an outer name")
 def shadow_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's initializer has an outer name. The specification forbids it, and the checker misses it."""
     for outer, inner in _shadowed(model, "constant"):
         yield _finding(model, outer, inner, ". onnxruntime runs it, but may silently use the wrong one.")
 
 
-@rule("warning")
+@rule("warning", title="A subgraph's name is used again outside")
 def late_outer_reuse(model: RuleContext, _: object) -> Iterator[Finding]:
     """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
     subgraph. Any tool that reorders nodes can turn this into shadowing."""

@@ -48,7 +48,7 @@ def _separate(parsed: ParsedGraphDef, nodes: list[Node], sites: list[UseSite], p
             plan.rename_node(node.id, plan.fresh(made_legal(name)))
 
 
-@rule("error")
+@rule("error", title="Nodes share a name")
 def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Several nodes of one graph or function share a name. Nodes may come in any order, so a use of that name is
     undecided, unless only one of them has the slot."""
@@ -58,7 +58,7 @@ def dup_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
             yield naming_finding(model, nodes, context, "Node is not unique")
 
 
-@rule("error")
+@rule("error", title="A node's name is not allowed")
 def illegal_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A node's name is empty, or has a character that TensorFlow does not allow there."""
     for graph, name, nodes in nodes_by_name(model):
@@ -67,7 +67,7 @@ def illegal_node_name(model: RuleContext, _: object) -> Iterator[Finding]:
             yield naming_finding(model, nodes, context, "Node name contains invalid characters")
 
 
-@rule("error")
+@rule("error", title="Functions share a name")
 def dup_function(model: RuleContext, _: object) -> Iterator[Finding]:
     """Different functions in the library share a name."""
     functions = model.parsed.functions
@@ -79,7 +79,7 @@ def dup_function(model: RuleContext, _: object) -> Iterator[Finding]:
             yield Finding(name, graphs[0], [], message, "Export the model again.", refused_by=TF)
 
 
-@rule("note")
+@rule("note", title="Names differ only in letter case")
 def case_only_names(model: RuleContext, _: object) -> Iterator[Finding]:
     """Node names differ only in letter case. TensorFlow imports them as they are, but its Python API would have
     given the later one a suffix, so code that builds the graph anew gets other names."""
@@ -93,7 +93,7 @@ def case_only_names(model: RuleContext, _: object) -> Iterator[Finding]:
         yield Finding(nodes[0].name, graph, refs_of(nodes), message, fix, renaming_nodes(nodes[1:]))
 
 
-@rule("note")
+@rule("note", title="A node's outputs are unknown")
 def unknown_outputs(model: RuleContext, _: object) -> Iterator[Finding]:
     """Neither the file nor TensorFlow's list of ops says which outputs a node has, as with a custom op. It shows
     those that have a declared shape or are read, so it may have more, and in a function their order is a guess."""

@@ -22,7 +22,7 @@ _CHOOSE = choosing("Choose what was meant,")
 _MAX_CANDIDATES = 50
 
 
-@rule("error")
+@rule("error", title="A node and a tensor are mixed up")
 def op_or_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """`op` names a node and `op:0` its first tensor, and one stands where the other belongs: a node is named `op:0`,
     or a control input is `^op:0`. It is a warning where a signature names `op`."""
@@ -98,7 +98,7 @@ def _reconnect(sites: list[UseSite], nodes: list[Node], plan: Plan) -> None:
                 plan.bind(site, ref)
 
 
-@rule("error")
+@rule("error", title="An input names a missing slot")
 def missing_slot(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input names a node that exists, but an output that the node does not have."""
     network = model.network
@@ -112,7 +112,7 @@ def missing_slot(model: RuleContext, _: object) -> Iterator[Finding]:
             yield Finding(name, graph, refs, message, _CHOOSE, partial(_reconnect, sites, nodes), refused_by)
 
 
-@rule("error")
+@rule("error", title="Something is used but not defined")
 def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
     """An input, a control input or a colocation names a node that does not exist, as when a rename missed a place.
     The repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""

@@ -19,7 +19,7 @@ def _by_name(network: TFLiteNetwork, graph: Graph) -> dict[str, list[TensorId]]:
     return grouped(refs, lambda ref: network.slot(ref).name)
 
 
-@rule("warning")
+@rule("warning", title="Tensors share a name")
 def duplicate_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """Tensors of one subgraph share a name. The runtimes go by index, but a search by name finds only one of them."""
     network = model.network
@@ -39,7 +39,7 @@ def duplicate_name(model: RuleContext, _: object) -> Iterator[Finding]:
                 )  # fmt: skip
 
 
-@rule("warning")
+@rule("warning", title="A name is missing")
 def empty_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A tensor's name is empty or absent, so only its index finds it. An absent name crashes ONE's onert."""
     network = model.network
@@ -53,7 +53,7 @@ def empty_name(model: RuleContext, _: object) -> Iterator[Finding]:
             )  # fmt: skip
 
 
-@rule("warning")
+@rule("warning", title="A name is not UTF-8")
 def undecodable_name(model: RuleContext, _: object) -> Iterator[Finding]:
     """A name is not UTF-8. LiteRT's `get_tensor_details` omits the tensor, and `get_output_details` raises if it is
     an output."""

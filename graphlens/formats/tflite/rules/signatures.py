@@ -22,7 +22,7 @@ from .context import RuleContext, key_names, rename_after_keys
 _NUMBERED = re.compile("(.+):([0-9]{1,9})", re.DOTALL)
 
 
-@rule("warning")
+@rule("warning", title="A signature repeats a key")
 def duplicate_signature_key(model: RuleContext, _: object) -> Iterator[Finding]:
     """A signature gives one key to different inputs, or to different outputs. LiteRT silently keeps the last."""
     network = model.network
@@ -46,7 +46,7 @@ def _rekey(bound: BoundSignature, side: Side, entries: list[BoundKey], plan: Pla
         plan.patch(SignatureRename(key, name), f"rename {side} key", bound.graph, ref, key.name, name)
 
 
-@rule("warning")
+@rule("warning", title="Signatures share a name")
 def duplicate_signature(model: RuleContext, _: object) -> Iterator[Finding]:
     """Signatures share a name. LiteRT's Python runner then takes the first one's subgraph and the last one's keys."""
     signatures = model.network.signatures
@@ -63,7 +63,7 @@ def _rename_signatures(signatures: list[BoundSignature], taken: list[str], plan:
         plan.patch(SignatureRename(signature, name), "rename signature", graph, None, signature.name, name)
 
 
-@rule("note")
+@rule("note", title="A signature's order differs from the graph's")
 def signature_order(model: RuleContext, _: object) -> Iterator[Finding]:
     """The position of an input or output, its place in the signature, the `:N` in its name and its producer's slot
     do not agree. TensorFlow's converter writes such files as a matter of course, but code that goes by position gets

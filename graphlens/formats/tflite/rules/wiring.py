@@ -11,7 +11,7 @@ from ..network import OMITTED, UNWRITTEN, VARIABLE
 from .context import RuleContext
 
 
-@rule("error")
+@rule("error", title="A tensor index does not exist")
 def missing_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """An operator's input or a subgraph's output is a tensor index that the subgraph does not have."""
     network = model.network
@@ -24,7 +24,7 @@ def missing_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     return references_to_nothing(network, "", ())
 
 
-@rule("error")
+@rule("error", title="A tensor is written several times")
 def rewritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """An operator writes an input, or a tensor that another has written, so the later value replaces the earlier."""
     network = model.network
@@ -37,7 +37,7 @@ def rewritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
             yield Finding(network.slot(refs[0]).name, graph, refs, message, EXPORT_AGAIN)
 
 
-@rule("error")
+@rule("error", title="A tensor is read but never written")
 def unwritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
     """A tensor is read although it is no input, has no data, and no earlier operator writes it. It is only a note if
     custom operators alone take the tensor, as they may use it for working memory."""

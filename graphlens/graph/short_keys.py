@@ -1,0 +1,67 @@
+"""Short forms of tensors' keys that still tell them apart."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from .grouping import grouped
+from .network import Network
+from .records import TensorId
+from .text import shortened
+
+WIDTH = 36
+_LONGEST = 200
+_PART = re.compile(r"[^/.]+(?:\.\d+)*[/.]*|[/.]+")
+"""A step of a path or of a dotted name, with its number and its separator, such as `layer.3/`."""
+
+
+class ShortKeys:
+    """Gives each tensor of a model one label, the same in every list."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._holders: dict[str, dict[str, set[str]]] = {}
+
+    def __getitem__(self, ref: TensorId) -> str:
+        """Return the key, less the steps that are not needed to tell it from all the others.
+
+        It has about `WIDTH` characters, or more if the tensor could otherwise be taken for another.
+        """
+        key = self._network.key(ref)
+        if len(key) <= WIDTH:
+            return shortened(key, _LONGEST)
+        *scopes, last = parts = _PART.findall(key)
+        holders, rivals = self._holders_of(last), set(self._by_last_part[last]) - {key}
+        kept = {len(scopes)}
+        while rivals:
+            left = {at: rivals & holders[part] for at, part in enumerate(scopes) if at not in kept}
+            best = min(left, key=lambda at: (len(left[at]), -at), default=None)
+            if best is None or left[best] == rivals:
+                return shortened(key, _LONGEST)
+            kept.add(best)
+            rivals = left[best]
+        for at in reversed(range(len(scopes))):
+            if len(_joined(parts, kept | {at})) > WIDTH:
+                break
+            kept.add(at)
+        return shortened(_joined(parts, kept), _LONGEST)
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[str]]:
+        return grouped(map(self._network.key, self._network.refs()), lambda key: _PART.findall(key)[-1])
+
+    def _holders_of(self, last: str) -> dict[str, set[str]]:
+        """Among the keys that end in `last`, return those that have each part."""
+        if last not in self._holders:
+            holders = self._holders[last] = {}
+            for key in self._by_last_part[last]:
+                for part in _PART.findall(key):
+                    holders.setdefault(part, set()).add(key)
+        return self._holders[last]
+
+
+def _joined(parts: list[str], kept: set[int]) -> str:
+    """Join the kept parts, with an ellipsis for each run of others."""
+    gap = "\u2026/" if any(part.endswith("/") for part in parts) else "\u2026"
+    return "".join(part if at in kept else gap if at + 1 in kept else "" for at, part in enumerate(parts))
