@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from .diagram import summary
 from .diagram.drawing import Drawing
 from .errors import GraphLensError, ValueUnavailable
 from .execution.capture import RunArguments, capture
+from .execution.inputs import as_array
 from .execution.pool import WorkerPool
 from .execution.progress import Progress
 from .formats import registry
@@ -25,6 +27,8 @@ from .naming.check import check
 from .naming.findings import Finding
 from .naming.targets import Target
 from .values.fingerprint import Fingerprint, fingerprint, mismatch
+from .values.quantization import Encoding
+from .values.recorded import store_named
 from .values.run import RunValues
 
 
@@ -62,7 +66,10 @@ class LoadedModel:
         engine = engine_for(self.format, self.network.label, runtime, python)
         return RunValues(self, capture(self.document, engine, self.workers, arguments, progress))
 
-    def read_run(self, path: str | os.PathLike[str]) -> RunValues[LoadedModel]:
+    def read_run(self, path: str | os.PathLike[str] | Mapping[Any, Any]) -> RunValues[LoadedModel]:
+        if isinstance(path, Mapping):
+            arrays = ((name, as_array(value)) for name, value in path.items())
+            return RunValues(self, store_named(arrays, self.network, None))
         return RunValues(self, read_values(self.format, self.document, Source(path), self.fingerprint))
 
     def fingerprint(self) -> Fingerprint:
@@ -118,6 +125,10 @@ class LoadedModel:
     def findings(self) -> list[Finding]:
         """What `check` finds without a target or a run."""
         return check(self.document, self.targets(None))
+
+    @cached_property
+    def encodings(self) -> Mapping[TensorId, Encoding]:
+        return self.format.encodings(self.network)
 
     @cached_property
     def drawing(self) -> Drawing:

@@ -137,8 +137,11 @@ class Model(Facade[LoadedModel]):
         """
         return Run(self._inner.run(RunArguments(inputs, seed, dims, only, memory, disk, overrides), runtime, python))
 
-    def read_run(self, path: str | os.PathLike[str]) -> Run:
-        """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz whose names are tensors."""
+    def read_run(self, path: str | os.PathLike[str] | Mapping[Any, Any]) -> Run:
+        """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz or a dict whose keys are tensors.
+
+        The run's `notes` name the keys that are no tensor's, and the values that have another type than declared.
+        """
         return Run(self._inner.read_run(path))
 
     def draw(

@@ -9,10 +9,12 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..files.atomic import Files
 from ..files.content import Content
-from ..graph.records import TensorId
+from ..graph.network import Network
+from ..graph.records import Node, TensorId
 from ..graph.types import Value
 from ..naming.check import Checkable
 from ..naming.targets import Target
+from ..values.quantization import Encoding
 from ..values.recorded import Recording
 from ..values.run import RunValues
 from .source import Source
@@ -56,3 +58,7 @@ class Format:
     """Cuts out of a document the part between some outputs and some inputs."""
     checkpoint: Callable[[Any], Mapping[str, Content]] = lambda _: {}
     """A document's files that decide a run's values although no constant comes from them, by name."""
+    encodings: Callable[[Network], Mapping[TensorId, Encoding]] = lambda _: {}
+    """The quantised tensors whose scales are tensors of the graph. Others have theirs in `Slot.quantization`."""
+    attribute_defaults: Callable[[Any, Node], dict[str, Any]] = lambda *_: {}
+    """What each attribute of a document's node means if it is left out."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..errors import GraphLensError
 from ..values.archive import read_saved
 from ..values.fingerprint import Fingerprint
-from ..values.recorded import npz_arrays, store_recording
+from ..values.recorded import npz_arrays, store_named, store_recording
 from ..values.store import Store
 from .base import Document, Format
 from .damage import reading
@@ -22,7 +22,7 @@ def read_values(format: Format, document: Document, source: Source, fingerprint:
         if recording is None and source.content and source.head.startswith(b"PK"):
             if saved := read_saved(source.content, network, fingerprint):
                 return saved
-            recording = ((network.ref(name), array) for name, array in npz_arrays(source.content))
+            return store_named(npz_arrays(source.content), network, source.label)
         if recording is None:
             raise GraphLensError(f"{source.label}: is not a saved run, an .npz or a debug dump of {network.label}.")
         return store_recording(recording, network, source.label)

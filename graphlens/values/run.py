@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from ..errors import GraphLensError, ValueUnavailable
 from ..graph.network import Network
-from ..graph.records import Graph, Shape, TensorId, Type
+from ..graph.records import Graph, Quantization, Shape, TensorId, Type
 from ..graph.text import counted, listed, printable, shape_text
 from ..graph.types import Value, is_array_type, spread
 from .fingerprint import Fingerprint
-from .quantization import dequantize
+from .quantization import Encoding, real_values, resolved
 from .statistics import STATISTICS, Statistics, statistics
 from .store import GIVE_INPUTS, LEFT_OUT, Store
 
@@ -21,6 +22,9 @@ class HasConstants(Protocol):
     """What a run needs of its model."""
 
     network: Network
+
+    @property
+    def encodings(self) -> Mapping[TensorId, Encoding]: ...
 
     def constant(self, ref: TensorId) -> Value: ...
 
@@ -70,13 +74,18 @@ class RunValues(Generic[M]):
         return [self.occurrence(ref, index) for index in range(self.count(ref))]
 
     def dequantized(self, ref: TensorId) -> Value:
-        quantization = self.network.slot(ref).quantization
-        if quantization and not quantization.scale:
-            raise ValueUnavailable(
-                f"{self.network.label}: {self.network.key(ref)!r} is not quantised by one scale per tensor or per "
-                "channel, so only its raw value is known."
-            )
-        return dequantize(self.value(ref), quantization)
+        """The real numbers that the tensor's only value stands for. Raises ValueUnavailable if they are not known."""
+        self.value(ref)
+        return real_values(self.network, self.model.encodings, ref, self.occurrences)[0]
+
+    def quantization(self, ref: TensorId) -> Quantization | None:
+        """The tensor's scale and zero point, from the file or from this run. With no `scale`, they are not known."""
+        if (encoding := self.model.encodings.get(ref)) is None:
+            return self.network.slot(ref).quantization
+        try:
+            return resolved(encoding, len(self.type(ref)[1] or ()), self.value)
+        except ValueUnavailable:
+            return Quantization((), ())
 
     def reason(self, ref: TensorId) -> str:
         """Why a tensor has no value."""

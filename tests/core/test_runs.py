@@ -120,6 +120,15 @@ def test_an_npz_that_does_not_fit(model, tmp_path, arrays, message):
         model.read_run(tmp_path / "values.npz")
 
 
+def test_a_dict_s_unknown_keys_and_wrong_shapes_are_named_and_the_rest_is_read(model):
+    run = model.read_run({"x": floats([1, 2]), "y": floats(1, 2, 3), "z": floats(1)})
+    same(run["x"], floats([1, 2]))
+    same(run["y"], floats(1, 2, 3))
+    assert "float32 [3] for 'y'" in run.notes[0] and "'z'" in run.notes[1]
+    with pytest.raises(gl.ValueUnavailable, match="recorded as int8"):
+        model.read_run({"y": np.int8([[1, 2]])})["y"]
+
+
 def test_temporary_files_go_with_the_run(model, scratch):
     run = model.run()
     assert [path.name for path in scratch.glob("*/*")] == ["values.bin"]

@@ -7,12 +7,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from ...graph.records import TensorId
+from ...graph.records import Node, TensorId
 from ...naming.targets import NameTable, Target, ports
 from ...values.run import RunValues
 from ..base import Document, Format
 from ..source import Source
 from ..wire import fields
+from .quantization import encodings
 
 _GRAPH_FIELD = 7
 _NUMBER_FIELDS = (1, 5)  # ir_version and model_version. The others before the graph are strings.
@@ -51,6 +52,12 @@ def _extract(document: Any, outputs: list[TensorId], inputs: list[TensorId], run
     return document.part(outputs, inputs, run)
 
 
+def _attribute_defaults(document: Any, node: Node) -> dict[str, Any]:
+    from .defaults import attribute_defaults
+
+    return attribute_defaults(document.parsed, node)
+
+
 _ONNXRUNTIME = Target(
     "onnxruntime",
     "ONNX Runtime: finds inputs and outputs by name, and refuses most repeated names.",
@@ -62,5 +69,13 @@ _ONNXRUNTIME = Target(
 )
 
 ONNX = Format(
-    "onnx", "ONNX", ".onnx", lambda source: encoding(source) is not None, _read, (_ONNXRUNTIME,), extract=_extract
+    "onnx",
+    "ONNX",
+    ".onnx",
+    lambda source: encoding(source) is not None,
+    _read,
+    (_ONNXRUNTIME,),
+    extract=_extract,
+    encodings=encodings,
+    attribute_defaults=_attribute_defaults,
 )
