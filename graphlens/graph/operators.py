@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from . import macs
+from .macs import MacRule
+
 Family = Literal["arithmetic", "layer", "activation", "summary", "layout", "control"]
 
 
@@ -33,6 +36,8 @@ class OpInfo:
     """It turns -inf into a finite result, as softmax does."""
     places_mask: bool = False
     """It can put a given constant, such as -inf, into a tensor."""
+    macs: MacRule | None = None
+    """Counts its multiply-accumulates, if it is a convolution, a matrix product, attention or a recurrent layer."""
 
 
 _ELEMENTWISE = OpInfo(fusible=True, keeps_shapes=True)
@@ -50,11 +55,11 @@ MEANINGS: dict[str, OpInfo] = {
     "where by rows": OpInfo(places_mask=True),
     "fill": OpInfo("layout", keeps_shapes=True, places_mask=True),
     "pad": OpInfo("layout", places_mask=True),
-    "conv": OpInfo("layer"),
-    "transposed conv": OpInfo("layer"),
-    "matmul": OpInfo("layer"),
-    "recurrent": OpInfo("layer"),
-    "attention": OpInfo("layer", absorbs_mask=True),
+    "conv": OpInfo("layer", macs=macs.conv()),
+    "transposed conv": OpInfo("layer", macs=macs.transposed_conv()),
+    "matmul": OpInfo("layer", macs=macs.matmul()),
+    "recurrent": OpInfo("layer", macs=macs.unknown),
+    "attention": OpInfo("layer", absorbs_mask=True, macs=macs.attention),
     "relu": _ACTIVATION,
     "clip": _ACTIVATION,
     "tanh": _ACTIVATION,
@@ -79,6 +84,7 @@ MEANINGS: dict[str, OpInfo] = {
     "other commutative": OpInfo(commutative=True),
     "other random": OpInfo(random=True),
     "other layer": OpInfo("layer"),
+    "other product": OpInfo("layer", macs=macs.unknown),
     "other activation": OpInfo("activation"),
     "other fusible activation": _ACTIVATION,
     "other summary": OpInfo("summary"),
@@ -94,16 +100,22 @@ class OpTable:
     """A format's operators: for each key of `MEANINGS`, their names, separated by spaces.
 
     A name may hold `*` for any text. A name in full wins over those, and among them the first that fits does.
+    `macs` has the rules of operators, named in the same way, for which their meaning's own rule is wrong.
     """
 
-    def __init__(self, names: Mapping[str, str] | None = None) -> None:
+    def __init__(self, names: Mapping[str, str] | None = None, macs: Mapping[str, MacRule] | None = None) -> None:
         listed = [(op, meaning) for meaning, ops in (names or {}).items() for op in ops.split()]
-        self._known = {op: _info(op, meaning) for op, meaning in listed if "*" not in op}
+        self._meanings = {op: meaning for op, meaning in listed if "*" not in op}
         self._patterns = [(op, meaning) for op, meaning in listed if "*" in op]
+        self._rules = [(op, rule) for ops, rule in (macs or {}).items() for op in ops.split()]
+        self._known: dict[str, OpInfo] = {}
 
     def __getitem__(self, op: str) -> OpInfo:
         if op not in self._known:
-            self._known[op] = _info(op, next((m for pattern, m in self._patterns if fnmatchcase(op, pattern)), None))
+            fitting = (meaning for pattern, meaning in self._patterns if fnmatchcase(op, pattern))
+            info = _info(op, self._meanings.get(op) or next(fitting, None))
+            rule = next((rule for pattern, rule in self._rules if fnmatchcase(op, pattern)), info.macs)
+            self._known[op] = replace(info, macs=rule)
         return self._known[op]
 
 

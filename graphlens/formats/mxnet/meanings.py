@@ -1,5 +1,6 @@
 """What MXNet's operators mean."""
 
+from ...graph import macs
 from ...graph.operators import OpTable
 
 OPS = OpTable(
@@ -44,5 +45,9 @@ OPS = OpTable(
         "other layout": "SliceChannel split* slice_* Flatten flatten tile expand_dims SwapAxis UpSampling gather_nd",
         "other shape reader": "size_array",
         "other control": "_foreach _while_loop _cond _CachedOp",
-    }
+    },
+    macs={
+        "FullyConnected _sg_*_fully_connected": macs.dense,
+        "*matmul*": macs.unknown,
+    },
 )

@@ -1,6 +1,19 @@
 """What ONNX's and onnxruntime's operators mean."""
 
+import math
+
+from ...graph import macs
 from ...graph.operators import OpTable
+
+
+def _attention(node: macs.Operands) -> int:
+    """Output 1, where there is one, has the keys with those of the cache. Input 1 may be a projection's weights."""
+    output, second = node.output(), node.input(1) if node.has(1) else ()
+    keys = node.output(1)[-2] if node.gives(1) else second[1] if len(second) == 5 else None
+    if len(second) == 2:
+        return math.prod(output[:-1]) * math.prod(second) + 2 * math.prod(output) * (keys or output[1])
+    return (math.prod(node.input(0) if second else output) + math.prod(output)) * (keys or (second or output)[-2])
+
 
 OPS = OpTable(
     {
@@ -48,5 +61,14 @@ OPS = OpTable(
         "SpaceToDepth ConcatFromSequence",
         "other shape reader": "Size",
         "other control": "If Loop Scan SequenceMap",
-    }
+    },
+    macs={
+        "QLinearConv": macs.conv(weight=3),
+        "NhwcConv NhwcFusedConv": macs.conv(channels=-1),
+        "DeformConv": macs.conv(),
+        "LSTM GRU RNN DynamicQuantizeLSTM": macs.recurrent(1, 2),
+        "Einsum": macs.einsum,
+        "Attention QAttention MultiHeadAttention GroupQueryAttention": _attention,
+        "*Attention": macs.unknown,
+    },
 )

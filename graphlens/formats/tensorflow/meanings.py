@@ -1,5 +1,6 @@
 """What TensorFlow's operators mean."""
 
+from ...graph import macs
 from ...graph.operators import OpTable
 
 OPS = OpTable(
@@ -45,5 +46,10 @@ OPS = OpTable(
         "other layout": "Split* StridedSlice Gather* *Scatter* MirrorPad Tile ExpandDims Pack Unpack Resize*",
         "other shape reader": "ShapeN Size Rank",
         "other control": "If While Case Stateless[ICW]* Switch Merge Enter Exit NextIteration *PartitionedCall",
-    }
+    },
+    macs={
+        "Conv Conv2D Conv3D DepthwiseConv2dNative": macs.conv(channels=-1),
+        "Conv2DBackpropInput Conv3DBackpropInputV2": macs.transposed_conv(data=2, channels=-1),
+        "Einsum": macs.einsum,
+    },
 )

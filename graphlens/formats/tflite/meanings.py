@@ -1,5 +1,6 @@
 """What TFLite's and Circle's operators mean."""
 
+from ...graph import macs
 from ...graph.operators import OpTable
 
 OPS = OpTable(
@@ -44,5 +45,14 @@ OPS = OpTable(
         "FAKE_QUANT *_TO_SPACE* SPACE_TO_*",
         "other shape reader": "RANK",
         "other control": "IF WHILE CALL CALL_ONCE",
-    }
+    },
+    macs={
+        "CONV_2D CONV_3D DEPTHWISE_CONV_2D": macs.conv(channels=-1),
+        "TRANSPOSE_CONV CONV_3D_TRANSPOSE": macs.transposed_conv(data=2, channels=-1),
+        "Convolution2DTransposeBias": macs.transposed_conv(channels=-1),
+        "FULLY_CONNECTED": macs.dense,
+        "UNIDIRECTIONAL_SEQUENCE_LSTM": macs.recurrent(*range(1, 9), 16),
+        "RNN UNIDIRECTIONAL_SEQUENCE_RNN": macs.recurrent(1, 2),
+        "ATTENTION SVDF": macs.unknown,
+    },
 )
