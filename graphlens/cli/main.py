@@ -268,7 +268,7 @@ def report(
     if values:
         result = loaded.read_run(values)
         if inputs:
-            say(f"{inputs}: not used, since --values gives the run.", error=True)
+            say(f"{inputs[0]}: not used, since --values gives the run.", error=True)
     elif with_run or inputs or runtime:
         result = loaded.run(options.arrays(inputs), python=python_b, dims=options.sizes(dim), runtime=runtime_b)
     subject: gl.Model | gl.Comparison = loaded

@@ -10,8 +10,7 @@ import typer
 from ..backends.runtime import Runtime
 from ..errors import GraphLensError
 from ..files.atomic import destination, require_free
-from ..files.content import Content
-from ..values.recorded import npz_arrays
+from ..formats.array_files import read_inputs
 from .output import Style
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file, archive or folder.")]
@@ -23,7 +22,8 @@ MaybeOut = Annotated[Path | None, typer.Option("--output", "-o", help="The file 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 Styled = Annotated[Style, typer.Option("--format", "-f", help="How to print the table.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-InputFile = Annotated[Path | None, typer.Option("--inputs", help="An .npz of inputs by name. Others are generated.")]
+_INPUTS = "An .npz by name, an .npy, an ONNX .pb or a folder of input_N.pb. Repeatable. Other inputs are generated."
+InputFile = Annotated[list[str] | None, typer.Option("--inputs", metavar="[NAME=]FILE", help=_INPUTS)]
 Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="SYMBOL=SIZE", help="The size of a symbolic axis.")]
 Python = Annotated[str | None, typer.Option(help="The interpreter of the environment that has the runtime.")]
 Pythons = Annotated[list[str] | None, typer.Option(help="The runtime's interpreter. Give it twice for a and b.")]
@@ -32,7 +32,9 @@ RuntimeSpec = Annotated[str | None, typer.Option("--runtime", metavar="NAME[:OPT
 RuntimeSpecs = Annotated[
     list[str] | None, typer.Option("--runtime", metavar="NAME[:OPTIONS]", help=f"{_RUNTIME} Give it twice for a and b.")
 ]
-Overrides = Annotated[Path | None, typer.Option(help="An .npz of values that tensors' readers get instead.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option(metavar="[NAME=]FILE", help="Values that tensors' readers get instead, as --inputs.")
+]
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
@@ -45,8 +47,9 @@ def sizes(dims: list[str] | None) -> dict[str, Any]:
     return {symbol: int(size) if size.isdecimal() else size for symbol, size in assignments(dims, "--dim").items()}
 
 
-def arrays(path: Path | None) -> dict[str, Any] | None:
-    return dict(npz_arrays(Content.of_file(path))) if path else None
+def arrays(files: list[str] | None) -> Any:
+    """The arrays in these files: by name, or in order if none has a name."""
+    return read_inputs(files) if files else None
 
 
 def for_both(given: list[str] | None) -> tuple[str | None, str | None]:

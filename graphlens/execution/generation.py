@@ -20,7 +20,7 @@ from .sizes import default_size, input_symbols, resolved_sizes
 MAX_GENERATED_ELEMENTS = 1 << 28
 # Zeros in a mask or a length switch most of a model off.
 _ALL_ONES = re.compile("mask|length", re.IGNORECASE)
-_GIVE_IT = Advice("Pass it to run().", shell="Pass it with --inputs.")
+_GIVE_IT = Advice("Pass it to run().", shell="Pass it with --inputs.", screen="Choose a file for it under Inputs.")
 
 
 def generated_inputs(

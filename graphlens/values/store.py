@@ -15,7 +15,7 @@ LEFT_OUT = "it was left out by only="
 GIVE_INPUTS = Advice(
     "Pass real inputs, or other sizes with dims=.",
     shell="Pass real ones with --inputs, or other sizes with --dim.",
-    screen="Give real inputs, or other sizes: model.run(inputs, dims=...).",
+    screen="Give real inputs, or other sizes, under Inputs.",
 )
 
 
