@@ -180,3 +180,24 @@ def test_lab_opens_a_notebook_that_loads_the_model(tmp_path):
     namespace = {}
     exec(nbformat.read(tmp_path / "it's é-1.ipynb", 4).cells[0].source, namespace)
     assert namespace["model"].path == model and (tmp_path / "it's é.ipynb").read_text() == "someone's work"
+
+
+def test_a_runtime_with_options_and_overrides(cli):
+    onnx.save(parse("g (float[2] x) => (float[2] y) { t = Neg(x) y = Abs(t) }"), "m.onnx")
+    np.savez("t.npz", t=floats(-3, 4))
+    assert (
+        cli(
+            "run", "m.onnx", "--runtime", "onnxruntime:optimize=all,threads=1", "--overrides", "t.npz", "-o", "r.glrun"
+        )[0]
+        == 0
+    )
+    run = gl.load("m.onnx").read_run("r.glrun")
+    same(run["y"], floats(3, 4))
+    assert "optimize='all', threads=1" in run.runtime and [tensor.key for tensor in run.overridden] == ["t"]
+    code, out, _ = cli(
+        "compare", "m.onnx", "m.onnx", "--run", "--runtime", "onnxruntime", "--runtime", "onnx-reference"
+    )
+    assert code == 0 and "reference" in out
+    code, _, error = cli("run", "m.onnx", "--runtime", "onnxruntime:optimise=all")
+    assert code == 2 and "no option 'optimise'" in error
+    assert "openvino" in cli("runtimes")[1]

@@ -10,10 +10,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 os.environ["GRAPHLENS_DOWNLOAD"] = "1"
 
-import in_browser
-import in_process
-
-BENCHMARKS = [*in_process.BENCHMARKS, *in_browser.BENCHMARKS]
+MODULES = sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+BENCHMARKS = [each for module in MODULES for each in getattr(importlib.import_module(module), "BENCHMARKS", ())]
 
 versions = ", ".join(
     f"{name} {importlib.metadata.version(name)}"

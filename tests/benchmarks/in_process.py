@@ -103,6 +103,32 @@ onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, input
     yield "Every value of minilm (128 tokens), from the file, against onnxruntime in process", ours[0], peer[0], "s", 3
 
 
+def warm_runs(folder):
+    path = hub_model("minilm")
+    samples = """rng = np.random.default_rng(0)
+ones = np.ones((1, 128), np.int64)
+samples = [{"input_ids": rng.integers(1000, 20000, (1, 128)), "attention_mask": ones, "token_type_ids": 0 * ones} for _ in range(30)]"""
+    direct = f"""
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+session = onnxruntime.InferenceSession({path!r}, options)
+for sample in samples: session.run(None, sample)"""
+    work = f"model = gl.load({path!r})\nfor sample in samples: model.run(sample, only='last_hidden_state')['last_hidden_state']"
+    ours, peer, second = side_by_side(
+        (f"{READY}\n{samples}", work),
+        (f"import numpy as np, onnxruntime\n{samples}", direct),
+        (f"{READY}\nwarm.run()", "warm.run(seed=1)['weights']"),
+    )
+    yield (
+        "30 samples through minilm, outputs only, from the file, against onnxruntime in process",
+        ours[0],
+        peer[0],
+        "s",
+        2,
+    )
+    yield "A second run of a small model, against 50 ms", second[0] * 1000, 50, "ms", 1
+
+
 def budget(folder):
     def worker_peak(width):
         """Of a chain of 64 operators under a budget of 256 MiB."""
@@ -116,7 +142,7 @@ def budget(folder):
                     peak = max(
                         peak,
                         int(status.split("VmHWM:")[1].split()[0]) / 1024
-                        if "graphlens.values.job" in " ".join(worker.cmdline())
+                        if "graphlens.execution.serve" in " ".join(worker.cmdline())
                         else 0,
                     )
                 except (OSError, IndexError, psutil.Error):
@@ -186,4 +212,4 @@ def comparing(folder):
     yield "Matching 50,000 nodes with no name in common, against 5,000", large[0], small[0], "s", 15
 
 
-BENCHMARKS = [importing, loading, scaling, running, budget, comparing]
+BENCHMARKS = [importing, loading, scaling, running, warm_runs, budget, comparing]

@@ -285,3 +285,54 @@ def test_an_operator_that_is_prepared_only_during_the_run_loses_only_its_own_res
     same(run["where"], np.argwhere(floats(1, 0, 3)))
     same(run["neg"], -floats(1, 0, 3))
     assert list(run.failures.op) == ["LOGICAL_AND"] and "bad" not in run
+
+
+def transposed_convolution_with_bias():
+    """MediaPipe's operator, which only XNNPACK has, with float16 weights. Returns the model, x, relu(x) and y."""
+    x, weights, bias = (
+        np.random.default_rng(0).normal(size=s).astype(np.float32) for s in [(1, 3, 3, 2), (1, 2, 2, 2), 1]
+    )
+    weights = weights.astype(np.float16)
+    tensors = [
+        tensor("x", x.shape), tensor("halves", weights.shape, "FLOAT16", weights.tobytes()), tensor("weights", weights.shape),
+        tensor("bias", [1], data=bias.tobytes()), tensor("relu", x.shape), tensor("y", [1, 6, 6, 1]), tensor("out", [1, 6, 6, 1]),
+    ]  # fmt: skip
+    operators = [
+        ("DEQUANTIZE", [1], [2]),
+        ("RELU", [0], [4]),
+        ("Convolution2DTransposeBias", [4, 2, 3], [5]),
+        ("ABS", [5], [6]),
+    ]
+    model = circle.Model.ModelT.InitFromPackedBuf(build(tensors, operators, [0], [6]))
+    model.subgraphs[0].operators[2].customOptions = list(np.array([1, 2, 2], np.int32).tobytes())  # SAME, and strides.
+    y = np.einsum("nhwc,oijc->nhiwjo", x.clip(0), weights.astype(np.float32)).reshape(1, 6, 6, 1) + bias
+    return gl.load(packed(model)), x, x.clip(0), y
+
+
+def test_a_model_that_only_xnnpack_runs_is_run_with_it_and_says_so():
+    model, x, relu, y = transposed_convolution_with_bias()
+    run = model.run([x])
+    assert "XNNPACK" in run.runtime and "XNNPACK" in run.notes[0] and run.failures.empty
+    for key, expected in {"relu": relu, "y": y, "out": abs(y)}.items():
+        np.testing.assert_allclose(run[key], expected, atol=1e-5)
+    with pytest.raises(
+        gl.ValueUnavailable, match="XNNPACK unpacks"
+    ):  # LiteRT would give what its memory happens to hold.
+        run["weights"]
+    without = model.run([x], runtime=gl.Runtime("litert", delegate="none"))
+    assert len(without.failures) == 1 and np.array_equal(without["relu"], relu)
+
+
+@pytest.mark.parametrize(
+    "path", [folder / "model.tflite" for folder in TFLITE_CASES], ids=lambda path: path.parent.name
+)
+def test_with_xnnpack_the_outputs_are_those_of_the_bare_interpreter(path):
+    model = gl.load(path)
+    run = model.run(runtime=gl.Runtime("litert", delegate="xnnpack"))
+    bare = require_litert().Interpreter(model_content=path.read_bytes())
+    bare.allocate_tensors()
+    for key in model.inputs.key:
+        bare.set_tensor(model.tensor(key).flat_index, run[key])
+    bare.invoke()
+    for key in model.outputs.key:
+        same(run[key], bare.get_tensor(model.tensor(key).flat_index))

@@ -6,12 +6,13 @@ from typing import Any
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
+from .options import Options
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from ..tflite.prepare import brief
+    from ..tflite.prepare import prepare
 
-    return brief(document.network, request)
+    return prepare(document.network, request)
 
 
 LITERT = Backend(
@@ -25,4 +26,6 @@ LITERT = Backend(
         "python",
         "Install it with: pip install ai-edge-litert. Or pass {} the interpreter of an environment that has it.",
     ),
+    options=Options,
+    presets=(("XNNPACK", {"delegate": "xnnpack"}),),
 )

@@ -1,6 +1,6 @@
 """A copy of a model without the operators that LiteRT cannot prepare, so that the others can still run.
 
-The worker has no flatbuffer reader. The brief gives it the file offsets of the few lists that change.
+The worker has no flatbuffer reader. The program gives it the file offsets of the few lists that change.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import re
 import struct
 from typing import Any
 
-from ..tflite.results import Operator
+from ..tflite.program import Operator, Program
 
 # An OperatorCode of a custom operator that nobody registers: vtable, table and name. The table is 8 bytes in.
 _UNRESOLVED_CODE = struct.pack("<4H iIb3x I12s", 8, 12, 8, 4, 8, 8, 32, 11, b"unsupported")
@@ -18,13 +18,13 @@ _UNRESOLVED_CODE = struct.pack("<4H iIb3x I12s", 8, 12, 8, 4, 8, 8, 32, 11, b"un
 class PrunedModel:
     """The model that LiteRT gets. It is the user's file until the first change, and then a copy in memory.
 
-    Tensor indices never change. `main` is the brief's main graph, with the operators and outputs that remain.
+    Tensor indices never change. `main` is the program's main graph, with what remains of it.
     """
 
-    def __init__(self, brief: dict[str, Any]) -> None:
-        self._path, self._codes = brief["model"], list(brief["operator_codes"])
+    def __init__(self, program: Program) -> None:
+        self._path, self._codes = program.model, list(program.operator_codes)
         self._data: bytearray | None = None
-        self.main = dict(brief["graphs"][0])
+        self.main = program.graphs[0]
         self.unsupported: dict[int, str] = {}
         """LiteRT's complaint about each operator code that it lacks, by the code's index."""
 
@@ -54,18 +54,19 @@ class PrunedModel:
         removed: list[Operator] = []
         lost: set[int] = set()
         is_state_lost = False
-        for operator in self.main["operators"]:
-            if operator is failed or lost.intersection(operator["inputs"]) or (is_state_lost and operator["stateful"]):
+        for operator in self.main.operators:
+            if operator is failed or lost.intersection(operator.inputs) or (is_state_lost and operator.is_stateful):
                 removed.append(operator)
-                lost.update(index for index in operator["outputs"] if index >= 0)
-                is_state_lost = is_state_lost or operator["stateful"]
+                lost.update(index for index in operator.outputs if index >= 0)
+                is_state_lost = is_state_lost or operator.is_stateful
             else:
                 kept.append(operator)
-        outputs = [index for index in self.main["outputs"] if index not in lost]
-        self.main.update(operators=kept, outputs=outputs)
-        at = self.main["operators_at"]
-        self._write_list(at, [operator["table_at"] - (at + 4 * place) for place, operator in enumerate(kept)])
-        self._write_list(self.main["outputs_at"], outputs)
+        outputs = [index for index in self.main.outputs if index not in lost]
+        variables = [index for index in self.main.variables if all(index not in each.inputs for each in removed)]
+        self.main = self.main._replace(operators=kept, outputs=outputs, variables=variables)
+        at = self.main.operators_at
+        self._write_list(at, [operator.table_at - (at + 4 * place) for place, operator in enumerate(kept)])
+        self._write_list(self.main.outputs_at, outputs)
         return removed
 
     def _write_list(self, at: int, items: list[int]) -> None:

@@ -8,18 +8,20 @@ themselves, step by step, and their values count if that leads to the results th
 from __future__ import annotations
 
 import re
-from typing import Dict, Iterator
+from contextlib import suppress
+from typing import Iterator
 
 import ai_edge_litert
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from ...execution.job import Job, Refusal
 from ...graph.reach import reached
-from ..tflite.results import Graph, Operator, ResultBuffer, one_line
+from ..tflite.program import Operator, Program, Subgraph
+from ..tflite.results import ResultBuffer, one_line
+from . import xnnpack
+from .options import Options
 from .pruning import PrunedModel
-
-Values = Dict[int, np.ndarray]
+from .session import SubgraphSession, Values
 
 _MAX_CALLS = 2000
 _FAILURE = re.compile(r"Node number (\d+) \(.*?\) failed to (\w+)\.?")
@@ -29,55 +31,25 @@ class ReplayError(Exception):
     """The calls that an operator made to its subgraphs cannot be made again. The message says why."""
 
 
-class SubgraphSession:
-    """One subgraph, in an interpreter of its own: preparing a control operator rewires the subgraphs that it calls."""
-
-    def __init__(self, model: PrunedModel, graph: Graph) -> None:
-        self._index = graph["index"]
-        # Otherwise tensors share memory, and XNNPACK replaces operators with its own.
-        self._interpreter = Interpreter(
-            **model.source(),
-            experimental_preserve_all_tensors=True,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-        )
-        # The public methods reach other subgraphs only through signature keys, which may be missing or repeated.
-        self._native = self._interpreter._interpreter  # noqa: SLF001
-
-    def feed(self, feeds: Values) -> None:
-        """Resize the inputs to these arrays, prepare the operators, and set the inputs. Keys are tensor indices."""
-        for index, array in feeds.items():
-            self._native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, self._index)
-        self._native.AllocateTensors(self._index)
-        for index, array in feeds.items():
-            self._native.SetTensor(index, _as_litert_input(array), self._index)
-
-    def invoke(self) -> None:
-        self._native.Invoke(self._index)
-
-    def read(self, index: int) -> np.ndarray:
-        return np.asarray(self._interpreter.get_tensor(index, self._index))
-
-
 class Tracer:
     """Runs the main graph once, and then replays the bodies of its control operators to get their values."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._graphs = job, job.brief["graphs"]
-        self._results = ResultBuffer(job)
-        self._model = PrunedModel(job.brief)
+    def __init__(self, program: Program, job: Job) -> None:
+        self._job, self._graphs, self._keep = job, program.graphs, program.keep
+        self._results = ResultBuffer(program, job)
+        self._model = PrunedModel(program)
         self._sessions: dict[int, SubgraphSession] = {}
         self._active = {0}
         self._calls = 0
 
-    def run(self) -> None:
+    def run(self, feeds: Values) -> None:
         """Run the main graph and report its values, leaving out each operator that LiteRT cannot prepare."""
-        job, main = self._job, self._model.main
-        feeds = {index: job.feed(record) for index, record in job.brief["feeds"].items()}
         while True:
+            main = self._model.main
             try:
                 session = SubgraphSession(self._model, main)
                 session.feed(feeds)
-                initial = list(self._current_values(session, main, main["variables"]))
+                initial = list(self._current_values(session, main, main.variables))
                 done = self._invoke(session, main)
                 break
             except (RuntimeError, ValueError) as error:
@@ -86,34 +58,33 @@ class Tracer:
         for index, array in initial:
             self._results.value(main, index, array, "before the run")
         self._collect(session, main, done, "")
-        self._read(session, main, main["variables"], "after the run")
+        self._read(session, main, main.variables, "after the run")
         self._results.send()
         for graph in self._graphs[1:]:
-            job.skipped(graph["id"], "this run did not enter its subgraph")
+            self._job.skipped(graph.id, "this run did not enter its subgraph")
 
     def _leave_out(self, error: Exception) -> None:
         """Remove the operator that failed to prepare, with all that depends on it. Refuse any other error."""
         main, number = self._model.main, _failed_operator(error, "prepare")
-        is_recursive = any(0 in self._called_by(graph["id"]) for graph in self._graphs)
+        is_recursive = any(0 in self._called_by(graph.id) for graph in self._graphs)
         if number is None or is_recursive:  # A call of the pruned graph would give other values.
             raise Refusal(f"{one_line(error)}.") from error
-        failed = main["operators"][number]
-        bodies = reached(failed["bodies"], self._called_by)
-        operators = [failed, *(inner for body in sorted(bodies) for inner in self._graphs[body]["operators"])]
-        complaint = next(filter(None, (self._model.unsupported.get(each["code"]) for each in operators)), None)
+        failed = main.operators[number]
+        bodies = reached(failed.bodies, self._called_by)
+        operators = [failed, *(inner for body in sorted(bodies) for inner in self._graphs[body].operators)]
+        complaint = next(filter(None, (self._model.unsupported.get(each.code) for each in operators)), None)
         # LiteRT counts the operators of the pruned graph, so its number may not be the file's.
         message = complaint or one_line(_FAILURE.sub("", str(error))) or "it fails to prepare"
-        reason = f"LiteRT cannot run {failed['title']}: {message}"
-        self._job.failed(failed["node"], message)
+        reason = f"LiteRT cannot run {failed.title}: {message}"
+        self._job.failed(failed.node, message)
         for operator in self._model.remove(failed):
-            unwritten = [index for index in main["variables"] if index in operator["inputs"]]
-            main["variables"] = [index for index in main["variables"] if index not in unwritten]
-            for index in (*operator["results"], *unwritten):
+            unwritten = [index for index in main.variables if index in operator.inputs]
+            for index in (*operator.results, *unwritten):
                 self._results.unavailable(main, index, reason)
-            for body in operator["bodies"]:
+            for body in operator.bodies:
                 self._results.discard_graph(body, reason)
 
-    def _invoke(self, session: SubgraphSession, main: Graph) -> list[Operator]:
+    def _invoke(self, session: SubgraphSession, main: Subgraph) -> list[Operator]:
         """Run the graph, and return the operators that ran to their end."""
         try:
             session.invoke()
@@ -121,65 +92,65 @@ class Tracer:
             number = _failed_operator(error, "invoke")
             if number is None:  # An operator that follows a dynamic shape is prepared only now.
                 raise
-            failed = main["operators"][number]
-            reason = f"the run stopped at {failed['title']}: {one_line(error)}"
-            self._job.failed(failed["node"], one_line(error))
+            failed = main.operators[number]
+            reason = f"the run stopped at {failed.title}: {one_line(error)}"
+            self._job.failed(failed.node, one_line(error))
             self._job.skipped(0, reason)
-            for body in failed["bodies"]:
+            for body in failed.bodies:
                 self._results.discard_graph(body, reason)
-            return main["operators"][:number]
-        return main["operators"]
+            return main.operators[:number]
+        return main.operators
 
     def _current_values(
-        self, session: SubgraphSession, graph: Graph, indices: list[int]
+        self, session: SubgraphSession, graph: Subgraph, indices: list[int]
     ) -> Iterator[tuple[int, np.ndarray]]:
         """The index and present value of those tensors that the run keeps and LiteRT gives."""
         for index in indices:
-            if index in graph["tensors"] and graph["tensors"][index][0] in self._job.brief["keep"]:
+            if index in graph.tensors and graph.tensors[index][0] in self._keep:
                 try:
                     yield index, session.read(index)
                 except ValueError as error:
                     self._results.unavailable(graph, index, f"LiteRT does not give it ({one_line(error)})")
 
-    def _read(self, session: SubgraphSession, graph: Graph, indices: list[int], context: str) -> None:
+    def _read(self, session: SubgraphSession, graph: Subgraph, indices: list[int], context: str) -> None:
         for index, array in self._current_values(session, graph, indices):
             self._results.value(graph, index, array, context)
 
-    def _collect(self, session: SubgraphSession, graph: Graph, operators: list[Operator], context: str) -> None:
+    def _collect(self, session: SubgraphSession, graph: Subgraph, operators: list[Operator], context: str) -> None:
         """Store the results of operators that have run, and the values inside their bodies."""
         for operator in operators:
-            if not operator["bodies"]:
-                self._read(session, graph, operator["results"], context)
+            if not operator.bodies:
+                self._read(session, graph, operator.results, context)
                 continue
             # A control operator need not write the results that nothing reads.
-            used = {*graph["outputs"], *(index for other in graph["operators"] for index in other["inputs"])}
-            written = [index for index in operator["results"] if index in used]
+            used = {*graph.outputs, *(index for other in graph.operators for index in other.inputs)}
+            written = [index for index in operator.results if index in used]
             try:
-                replayed = dict(zip(operator["outputs"], self._replay(session, operator, context)))
+                replayed = dict(zip(operator.outputs, self._replay(session, operator, context)))
                 if not all(_same(replayed.get(index), session.read(index)) for index in written):
                     raise ReplayError("running it step by step gives another result")
             except (ReplayError, RuntimeError, ValueError) as error:
-                reason = f"LiteRT keeps only the last call that {operator['title']} made, and {one_line(error)}"
-                for body in operator["bodies"]:
+                reason = f"LiteRT keeps only the last call that {operator.title} made, and {one_line(error)}"
+                for body in operator.bodies:
                     self._results.discard_graph(body, reason)
-                for index in set(operator["outputs"]) - used:
+                for index in set(operator.outputs) - used:
                     self._results.unavailable(graph, index, "nothing reads it, so LiteRT need not write it")
                 self._read(session, graph, written, context)
             else:
-                for index in operator["results"]:
+                for index in operator.results:
                     self._results.value(graph, index, replayed[index], context)
 
     def _replay(self, session: SubgraphSession, operator: Operator, context: str) -> list[np.ndarray]:
         """Make the calls of an IF or WHILE again, and return its results. Raises ReplayError if it cannot."""
-        if operator["op"] not in ("IF", "WHILE"):
+        if operator.op not in ("IF", "WHILE"):
             raise ReplayError("only IF and WHILE can be run step by step")
-        if not all(self._graphs[body]["replayable"] for body in reached(operator["bodies"], self._called_by)):
+        if not all(self._graphs[body].is_replayable for body in reached(operator.bodies, self._called_by)):
             raise ReplayError("a body with state, variant tensors, random or custom operators cannot be run again")
-        if not operator["arguments_readable"]:
+        if not operator.has_readable_arguments:
             raise ReplayError("its arguments are not known")
-        state = [session.read(index) for index in operator["inputs"]]
-        first, second = operator["bodies"]
-        if operator["op"] == "IF":
+        state = [session.read(index) for index in operator.inputs]
+        first, second = operator.bodies
+        if operator.op == "IF":
             return self._call(first if state[0].item() else second, state[1:], context)
         iteration = 0
         while True:
@@ -189,7 +160,7 @@ class Tracer:
             state, iteration = self._call(second, state, step), iteration + 1
 
     def _called_by(self, body: int) -> list[int]:
-        return [inner for operator in self._graphs[body]["operators"] for inner in operator["bodies"]]
+        return [inner for operator in self._graphs[body].operators for inner in operator.bodies]
 
     def _call(self, body: int, arguments: list[np.ndarray], context: str) -> list[np.ndarray]:
         """Run one body on these arguments, store its values, and return its outputs."""
@@ -201,15 +172,15 @@ class Tracer:
             raise ReplayError("it calls itself")
         if body not in self._sessions:
             self._sessions[body] = SubgraphSession(self._model, graph)
-        session, feeds = self._sessions[body], dict(zip(graph["inputs"], arguments))
+        session, feeds = self._sessions[body], dict(zip(graph.inputs, arguments))
         session.feed(feeds)
         session.invoke()
         for index, array in feeds.items():
             self._results.value(graph, index, array, context)
         self._active.add(body)
-        self._collect(session, graph, graph["operators"], context)
+        self._collect(session, graph, graph.operators, context)
         self._active.remove(body)
-        return [session.read(index) for index in graph["outputs"]]
+        return [session.read(index) for index in graph.outputs]
 
 
 def _failed_operator(error: Exception, stage: str) -> int | None:
@@ -218,24 +189,30 @@ def _failed_operator(error: Exception, stage: str) -> int | None:
     return int(failures[-1][0]) if failures and failures[-1][1] == stage else None
 
 
-def _as_litert_input(array: np.ndarray) -> np.ndarray:
-    """The array in the form that LiteRT reads correctly.
-
-    LiteRT 2.4 takes a scalar's raw memory for its string, so that memory must hold just the string's bytes.
-    """
-    if array.dtype != object or array.ndim:
-        return array
-    item = array.item()
-    data = item.encode() if isinstance(item, str) else item
-    return np.ndarray((), f"S{len(data)}", data)
-
-
 def _same(a: np.ndarray | None, b: np.ndarray) -> bool:
     return a is not None and np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
 
 
-def run(program: dict, options: None, job: Job) -> None:
-    job.brief = program
+def run(program: Program, options: Options, job: Job) -> None:
     """The worker's entry point."""
-    job.identify(f"LiteRT {ai_edge_litert.__version__}")
-    Tracer(job).run()
+    name = f"LiteRT {ai_edge_litert.__version__}"
+    job.identify(name)
+    feeds = {index: job.feed(tensor) for index, tensor in program.feeds.items()}
+    if options.delegate == "xnnpack":
+        xnnpack.report(program, job, feeds, xnnpack.executed(program, feeds))
+    elif options.delegate == "auto" and (delegated := _only_with_xnnpack(program, feeds)):
+        job.identify(f"{name} with XNNPACK")
+        job.note("LiteRT's own kernels cannot run this model, so it ran with the XNNPACK delegate.")
+        xnnpack.report(program, job, feeds, delegated)
+    else:
+        Tracer(program, job).run(feeds)
+
+
+def _only_with_xnnpack(program: Program, feeds: Values) -> SubgraphSession | None:
+    """The model after a run with XNNPACK, if that works and LiteRT's own kernels cannot be prepared."""
+    with suppress(RuntimeError, ValueError):
+        SubgraphSession(PrunedModel(program), program.graphs[0], keeps_all=False).feed(feeds)
+        return None
+    with suppress(Refusal):
+        return xnnpack.executed(program, feeds)
+    return None

@@ -9,9 +9,9 @@ from ...execution.backend import Backend, RunRequest
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from .prepare import brief
+    from .prepare import prepare
 
-    return brief(document.parsed, document.weights, request)
+    return prepare(document.parsed, document.weights, request)
 
 
 MXNET = Backend(

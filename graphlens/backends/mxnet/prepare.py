@@ -1,8 +1,6 @@
-"""The worker's brief: one flat list of nodes, since MXNet cannot run a saved partition."""
+"""Describes a run for the MXNet worker."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from ...errors import GraphLensError
 from ...execution.backend import RunRequest
@@ -12,30 +10,29 @@ from ...formats.mxnet.weights import Weights
 from ...formats.nnvm import Json
 from ...graph.records import Graph, Node, TensorId, UseSite
 from ...values.tensor_file import TensorFile
-
-NodeEntry = tuple[int, int]
-"""A place in the flat list, and a slot."""
+from .program import NodeEntry, Program
 
 
-def brief(parsed: ParsedSymbol, weights: Weights, request: RunRequest) -> dict[str, Any]:
-    """Returns the worker's instructions, and writes the weights to a file for it."""
-    inlined, spool = _InlinedSymbol(parsed), TensorFile(request.folder / "weights.bin")
+def prepare(parsed: ParsedSymbol, weights: Weights, request: RunRequest) -> Program:
+    """Returns the worker's program, and writes the weights to a file for it."""
+    inlined, file = _InlinedSymbol(parsed), TensorFile(request.folder / "weights.bin")
     stored = {
-        index: (spool.write(weights.array(ref[0])), weights[ref[0]].storage)
+        index: (file.write(weights.array(ref[0])), weights[ref[0]].storage)
         for ref, (index, _) in inlined.entries.items()
         if parsed.network.nodes[ref[0]].kind == "constant" and ref not in request.fed
     }
-    return {
-        "nodes": inlined.nodes,
-        "origins": inlined.origins,
-        "attrs": parsed.graphs[0].get("attrs", {}),
-        "numpy_shapes": parsed.numpy_shapes,
-        "wanted": [(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
-        "random": [index for index, node in enumerate(inlined.nodes) if is_random(node)],
-        "skipped": inlined.skipped,
-        "feeds": {inlined.entries[ref][0]: ref for ref in request.fed},
-        "weights": (spool.path, stored),
-    }
+    return Program(
+        nodes=inlined.nodes,
+        origins=inlined.origins,
+        attrs=parsed.graphs[0].get("attrs", {}),
+        numpy_shapes=parsed.numpy_shapes,
+        wanted=[(ref, entry) for ref, entry in inlined.entries.items() if ref in request.keep],
+        random=[index for index, node in enumerate(inlined.nodes) if is_random(node)],
+        skipped=inlined.skipped,
+        feeds={inlined.entries[ref][0]: ref for ref in request.fed},
+        weights_file=str(file.path),
+        weights=stored,
+    )
 
 
 class _InlinedSymbol:

@@ -12,6 +12,8 @@ import numpy as np
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Failed, Report
+from ...execution.second_execution import note_second_execution as note_second_execution
+from ...execution.second_execution import relative_error, withhold_inner_tensors
 from .interpreter import fed_values
 from .parts import Session
 from .program import Program
@@ -38,17 +40,15 @@ def run_whole(
     outputs = {program.keep[p.wire].tensor: v for p, v in zip(program.main.outputs, results) if p.wire in program.keep}
     inner = [kept.tensor for kept in program.keep.values() if kept.tensor not in outputs]
     reports: list[Report] = []
-    gap, reason = None, "asking the runtime for inner tensors changes the model's outputs, so they are not this run's"
+    gap, refusal = None, None
     try:
         if inner:
             gap = max(_gap(a, b, job) for a, b in zip(results, inspect(job.reporting_to(reports.append))))
     except Refusal as error:
-        gap, reason = np.inf, f"the runtime does not give inner tensors ({error})"
+        gap, refusal = np.inf, error
     if gap is not None and gap > tolerance:
         reports, gap = [], None
-        job.note(f"Only the outputs have values: {reason}.")
-        for tensor in inner:
-            job.unavailable(tensor, reason)
+        withhold_inner_tensors(job, inner, refusal)
     for report in reports:
         if isinstance(report, Computed) and report.tensor in outputs:  # Here, so that the order is kept.
             job.stored(report.tensor, outputs.pop(report.tensor).store(job.file))
@@ -59,31 +59,9 @@ def run_whole(
     return gap
 
 
-def note_second_execution(job: Job, gap: float | None) -> None:
-    """For inner tensors that come from the model without its fusions."""
-    if gap is not None:
-        within = f"within {gap:.1g} of these" if gap else "the same"
-        job.note(f"Inner tensors come from a second execution that keeps them all. Its outputs were {within}.")
-
-
 def _gap(first: Value, second: Held, job: Job) -> float:
     if isinstance(second, bytes):  # The output is a constant.
         return 0.0
     if not isinstance(second, Value) or first.dtype != second.dtype:
         return np.inf
-    return _relative_error(first.read(job.file), second.read(job.file))
-
-
-def _relative_error(a: object, b: object) -> float:
-    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        return max(map(_relative_error, a, b), default=0.0)
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return 0.0 if type(a) is type(b) and not isinstance(a, list) and a == b else np.inf
-    if a.shape != b.shape or a.dtype.kind != "f":
-        return 0.0 if np.array_equal(a, b) else np.inf
-    finite = np.isfinite(a) & np.isfinite(b)
-    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return np.inf
-    x, y = a[finite].astype(np.float64), b[finite].astype(np.float64)
-    difference = float(np.linalg.norm(x - y))
-    return difference and difference / float(max(np.linalg.norm(x), np.linalg.norm(y)))
+    return relative_error(first.read(job.file), second.read(job.file))

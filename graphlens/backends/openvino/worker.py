@@ -15,11 +15,12 @@ sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
 from ...execution.job import Job, Refusal  # noqa: E402
+from ...execution.second_execution import note_second_execution  # noqa: E402
 from ..onnx.interpreter import Interpreter  # noqa: E402
 from ..onnx.parts import Session  # noqa: E402
 from ..onnx.program import Program  # noqa: E402
 from ..onnx.values import Value  # noqa: E402
-from ..onnx.whole import note_second_execution, run_whole  # noqa: E402
+from ..onnx.whole import run_whole  # noqa: E402
 from .options import Options  # noqa: E402
 
 _TOLERANCES = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}

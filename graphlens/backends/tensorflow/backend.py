@@ -9,9 +9,9 @@ from ...execution.backend import Backend, RunRequest
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from .prepare import BriefWriter
+    from .prepare import RunPlanner
 
-    return BriefWriter(document.parsed, request).write()
+    return RunPlanner(document.parsed, request).program()
 
 
 TENSORFLOW = Backend(

@@ -1,10 +1,9 @@
-"""The worker's brief: which operations of the private copy run, which tensors to fetch, and why not the others."""
+"""The worker's program: which operations of the private copy run, which tensors to fetch, and why not the others."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 from tensorboard.compat.proto.meta_graph_pb2 import AssetFileDef
@@ -21,7 +20,7 @@ from ...formats.tensorflow.read import ParsedGraphDef
 from ...formats.tensorflow.references import node_and_slot
 from ...formats.tensorflow.tensors import Proto
 from ...graph.reach import reached
-from ...graph.records import TensorId
+from .program import Fetch, PlannedOperation, Program, Unfetched
 
 _ENTERS, _EXITS, _BACK_EDGES = (("Enter", "RefEnter"), ("Exit", "RefExit"), ("NextIteration", "RefNextIteration"))
 # Stale shapes and other nodes' names would stop the import, and a lowered loop would hide which node failed.
@@ -30,7 +29,7 @@ _IN_LOOP = "it lies inside a lowered loop, from which TensorFlow fetches nothing
 _NEVER_WRITTEN = "it is scratch space for training, which TensorFlow may leave uninitialised at inference"
 
 
-class BriefWriter:
+class RunPlanner:
     """Decides which operations run and which tensors are fetched, and gives a reason for each tensor that is not."""
 
     def __init__(self, parsed: ParsedGraphDef, request: RunRequest) -> None:
@@ -47,8 +46,7 @@ class BriefWriter:
             outputs = [operation for operation in outputs if not overwrites_input(operation.node.op)]
         self._essential = self._ancestors(operation.id for operation in outputs)
 
-    def write(self) -> dict[str, Any]:
-        """Returns the instructions for the worker, in plain Python types."""
+    def program(self) -> Program:
         for content in self._parsed.bundle.files.values():
             refuse_lfs_pointer(content)
         setup, paths = self._setup()
@@ -58,17 +56,17 @@ class BriefWriter:
         called = sorted({body for operation in used for body in operations[operation].calls})
         functions = {self._network.graphs[body].name: self._parsed.functions[body] for body in called}
         shell = GraphDef(versions=self._parsed.bundle.graph.versions, library={"function": functions.values()})
-        return {
-            "shell": shell.SerializeToString(),
-            "operations": {operation: self._described(operations[operation]) for operation in sorted(used)},
-            "files": {name: self._request.lend(content) for name, content in self._parsed.bundle.files.items()},
-            "setup": setup,
-            "paths": paths,
-            "feeds": {operation.id: ref for ref, operation in self._inlined.feeds.items()},
-            "fetches": fetches,
-            "reasons": reasons,
-            "functions": list(self._parsed.functions),
-        }
+        return Program(
+            shell=shell.SerializeToString(),
+            operations={operation: self._described(operations[operation]) for operation in sorted(used)},
+            files={name: self._request.lend(content) for name, content in self._parsed.bundle.files.items()},
+            setup=setup,
+            paths=paths,
+            feeds={operation.id: ref for ref, operation in self._inlined.feeds.items()},
+            fetches=fetches,
+            unfetched=reasons,
+            functions=list(self._parsed.functions),
+        )
 
     def _ancestors(self, operations: Iterable[int]) -> set[int]:
         return reached(operations, lambda operation: self._operations[operation].needs)
@@ -114,16 +112,11 @@ class BriefWriter:
                 found |= dict.fromkeys(reached([operation.id], onward), reason)
         return found
 
-    def _fetches(
-        self, obstacles: dict[int, str]
-    ) -> tuple[list[tuple[int, int, TensorId]], list[tuple[TensorId, str, bool]]]:
-        """Returns the (operation, slot, tensor) triples to fetch, and the reasons for the other wanted tensors.
-
-        Each reason comes with a flag that says whether TensorFlow computes the tensor there all the same.
-        """
+    def _fetches(self, obstacles: dict[int, str]) -> tuple[list[Fetch], list[Unfetched]]:
+        """Returns what to fetch, and the reasons for the other wanted tensors."""
         keep, network = self._request.keep, self._network
-        fetches: list[tuple[int, int, TensorId]] = []
-        reasons: list[tuple[TensorId, str, bool]] = []
+        fetches: list[Fetch] = []
+        reasons: list[Unfetched] = []
         order = [*self._depths, *(operation.id for operation in self._operations if operation.id not in self._depths)]
         for operation in (self._operations[number] for number in order):
             obstacle = obstacles.get(operation.id)
@@ -132,20 +125,20 @@ class BriefWriter:
                 if ref not in keep:
                     continue
                 if obstacle:
-                    reasons.append((ref, obstacle, happens))
+                    reasons.append(Unfetched(ref, obstacle, happens))
                 elif is_never_written(operation.proto, slot):
-                    reasons.append((ref, _NEVER_WRITTEN, True))
+                    reasons.append(Unfetched(ref, _NEVER_WRITTEN, True))
                 elif not self._depths[operation.id]:
-                    fetches.append((operation.id, slot, ref))
+                    fetches.append(Fetch(operation.id, slot, ref))
                 elif probe := self._loop_probe(operation, slot):
-                    fetches.append((probe.id, 0, ref))
+                    fetches.append(Fetch(probe.id, 0, ref))
                 else:
-                    reasons.append((ref, _IN_LOOP, True))
+                    reasons.append(Unfetched(ref, _IN_LOOP, True))
             inside = (
                 obstacle or f"it lies inside {operation.node.title}, whose inner values TensorFlow does not give out"
             )
             refs = (ref for body in operation.calls for ref in network.refs(network.graphs[body]))
-            reasons += [(ref, inside, happens) for ref in refs if ref in keep]
+            reasons += [Unfetched(ref, inside, happens) for ref in refs if ref in keep]
         return fetches, reasons
 
     def _loop_probe(self, operation: Operation, slot: int) -> Operation | None:
@@ -210,18 +203,18 @@ class BriefWriter:
             )
         return self._inlined.main[nodes[0]].id
 
-    def _described(self, operation: Operation) -> dict[str, Any]:
+    def _described(self, operation: Operation) -> PlannedOperation:
         attrs: Proto = {name: value for name, value in operation.proto.attr.items() if name not in _DROPPED_ATTRIBUTES}
         inner = (node.op for body in operation.calls for node in self._network.nodes_of(self._network.graphs[body]))
         ops = {operation.proto.op, *inner}
-        return {
-            "proto": NodeDef(op=operation.proto.op, attr=attrs).SerializeToString(),
-            "inputs": operation.inputs,
-            "control_inputs": operation.control_inputs,
-            "ops": ops,
-            "overwrites": any(map(overwrites_input, ops)),
-            "node": operation.node.id,
-            "name": operation.node.name,
-            "title": operation.node.title,
-            "context": operation.context,
-        }
+        return PlannedOperation(
+            proto=NodeDef(op=operation.proto.op, attr=attrs).SerializeToString(),
+            inputs=operation.inputs,
+            control_inputs=operation.control_inputs,
+            ops=ops,
+            overwrites=any(map(overwrites_input, ops)),
+            node=operation.node.id,
+            name=operation.node.name,
+            title=operation.node.title,
+            context=operation.context,
+        )

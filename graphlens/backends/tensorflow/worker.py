@@ -14,6 +14,7 @@ import tensorflow.compat.v1 as tf
 from ...execution.job import Job, Refusal
 from ...formats.runtime_errors import without_folders
 from ...graph.reach import reached
+from .program import Fetch, Program, Unfetched
 from .snapshots import are_identical, is_reference, snapshot, written_references
 
 _OPERATION = re.compile(r"graphlens_(\d+)_")
@@ -24,35 +25,32 @@ _OVERWRITTEN = "its memory is overwritten during the run, by an op that updates 
 _UNCOPYABLE = "an op updates a tensor in place, and TensorFlow cannot copy this dtype to tell whether it is this one"
 
 
-def run(program: dict, options: None, job: Job) -> None:
-    job.brief = program
+def run(program: Program, options: None, job: Job) -> None:
     """Reports a value or a reason for each wanted tensor. A node that fails costs only what depends on it."""
-    brief = job.brief
     job.identify(f"TensorFlow {tf.__version__}")
-    for name, path in brief["files"].items():
+    for name, path in program.files.items():
         _place(path, name)
     lost: dict[int, str] = {}
     while True:  # A failure ends the whole execution, so it starts afresh without that node and what follows it.
-        fetches = [fetch for fetch in brief["fetches"] if fetch[0] not in lost]
+        fetches = [fetch for fetch in program.fetches if fetch.operation not in lost]
         try:
-            results = _execute(job, fetches)
+            results = _execute(program, job, fetches)
             break
         except (tf.errors.OpError, ValueError, TypeError) as error:
-            _drop_failed(job, without_folders(getattr(error, "message", str(error))), lost)
-    reasons = [(ref, lost[operation], True) for operation, _, ref in brief["fetches"] if operation in lost] + brief[
-        "reasons"
-    ]
+            _drop_failed(program, job, without_folders(getattr(error, "message", str(error))), lost)
+    reasons = [Unfetched(ref, lost[operation], True) for operation, _, ref in program.fetches if operation in lost]
+    reasons += program.unfetched
     computed = set()
     for (operation, _, ref), result in zip(fetches, results):
         if isinstance(result, str):
-            reasons.append((ref, result, False))
+            reasons.append(Unfetched(ref, result, False))
         else:
-            job.value(ref, result, context=brief["operations"][operation]["context"])
+            job.value(ref, result, context=program.operations[operation].context)
             computed.add(ref)
-    for ref, reason, happens in sorted(reasons, key=lambda entry: not entry[2]):
+    for ref, reason, happens in sorted(reasons, key=lambda entry: not entry.is_computed):
         if happens or ref not in computed:
             job.unavailable(ref, reason)
-    for graph in brief["functions"]:
+    for graph in program.functions:
         job.skipped(graph, "nothing calls its function")
 
 
@@ -68,33 +66,33 @@ def _name(operation: int) -> str:
     return f"graphlens_{operation}_"
 
 
-def _needs(brief: dict[str, Any]) -> dict[int, list[int]]:
+def _needs(program: Program) -> dict[int, list[int]]:
     return {
-        number: [source for source, _ in operation["inputs"]] + operation["control_inputs"]
-        for number, operation in brief["operations"].items()
+        number: [source for source, _ in operation.inputs] + operation.control_inputs
+        for number, operation in program.operations.items()
     }
 
 
-def _followers(brief: dict[str, Any]) -> dict[int, list[int]]:
+def _followers(program: Program) -> dict[int, list[int]]:
     followers = defaultdict(list)
-    for operation, needs in _needs(brief).items():
+    for operation, needs in _needs(program).items():
         for need in needs:
             followers[need].append(operation)
     return followers
 
 
-def _descendants(brief: dict[str, Any], operations: Iterable[int]) -> set[int]:
-    return reached(operations, _followers(brief).__getitem__)
+def _descendants(program: Program, operations: Iterable[int]) -> set[int]:
+    return reached(operations, _followers(program).__getitem__)
 
 
-def _import(brief: dict[str, Any], operations: set[int]) -> None:
-    graph = tf.GraphDef.FromString(brief["shell"])
+def _import(program: Program, operations: set[int]) -> None:
+    graph = tf.GraphDef.FromString(program.shell)
     for number in sorted(operations):
-        operation, node = brief["operations"][number], graph.node.add()
-        node.MergeFromString(operation["proto"])
+        operation, node = program.operations[number], graph.node.add()
+        node.MergeFromString(operation.proto)
         node.name = _name(number)
-        node.input.extend(f"{_name(source)}:{slot}" for source, slot in operation["inputs"])
-        node.input.extend(f"^{_name(source)}" for source in dict.fromkeys(operation["control_inputs"]))
+        node.input.extend(f"{_name(source)}:{slot}" for source, slot in operation.inputs)
+        node.input.extend(f"^{_name(source)}" for source in dict.fromkeys(operation.control_inputs))
     tf.import_graph_def(graph, name="")
 
 
@@ -106,32 +104,31 @@ def _config() -> tf.ConfigProto:
     return config
 
 
-def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray | str]:
+def _execute(program: Program, job: Job, fetches: list[Fetch]) -> list[np.ndarray | str]:
     """For each fetch its value, or the reason why it has none."""
-    brief = job.brief
-    needs = _needs(brief).__getitem__
+    needs = _needs(program).__getitem__
     computing = reached((operation for operation, _, _ in fetches), needs)
-    operations = computing | reached([*brief["setup"], *brief["paths"]], needs)
+    operations = computing | reached([*program.setup, *program.paths], needs)
     switched = _descendants(
-        brief,
-        (operation for operation in operations if brief["operations"][operation]["ops"] & {"Switch", "RefSwitch"}),
+        program,
+        (operation for operation in operations if program.operations[operation].ops & {"Switch", "RefSwitch"}),
     )
     with tf.Graph().as_default() as graph:
-        _import(brief, operations)
+        _import(program, operations)
         ops = {operation: graph.get_operation_by_name(_name(operation)) for operation in operations}
         reasons = [_why_unfetchable(ops[operation], slot) for operation, slot, _ in fetches]
-        writers = [ops[operation] for operation in computing if brief["operations"][operation]["overwrites"]]
-        snapshots = _add_snapshots(brief, fetches, ops, writers, reasons) if writers else {}
+        writers = [ops[operation] for operation in computing if program.operations[operation].overwrites]
+        snapshots = _add_snapshots(program, fetches, ops, writers, reasons) if writers else {}
         wanted = {
             place: _guarded(ops[operation].outputs[slot]) if operation in switched else [ops[operation].outputs[slot]]
             for place, (operation, slot, _) in enumerate(fetches)
             if not reasons[place]
         }
-        paths = {ops[operation].outputs[0]: os.path.abspath(path) for operation, path in brief["paths"].items()}
-        feeds = {ops[s].outputs[0]: job.feed(record) for s, record in brief["feeds"].items() if s in operations}
+        paths = {ops[operation].outputs[0]: os.path.abspath(path) for operation, path in program.paths.items()}
+        feeds = {ops[s].outputs[0]: job.feed(tensor) for s, tensor in program.feeds.items() if s in operations}
         feeds = {tensor: value.view(tensor.dtype.as_numpy_dtype) for tensor, value in feeds.items()}
         with tf.Session(config=_config()) as session:
-            for operation in brief["setup"]:
+            for operation in program.setup:
                 session.run(ops[operation], paths)
             values, copies = session.run([wanted, snapshots], {**paths, **feeds})
     results = [reason or _plain(*values[place]) for place, reason in enumerate(reasons)]
@@ -143,8 +140,8 @@ def _execute(job: Job, fetches: list[tuple[int, int, Any]]) -> list[np.ndarray |
 
 
 def _add_snapshots(
-    brief: dict[str, Any],
-    fetches: list[tuple[int, int, Any]],
+    program: Program,
+    fetches: list[Fetch],
     ops: dict[int, tf.Operation],
     writers: list[tf.Operation],
     reasons: list[str | None],
@@ -153,7 +150,7 @@ def _add_snapshots(
 
     A tensor that cannot be checked in this way gets its reason in `reasons`.
     """
-    written, followers = written_references(writers, writers[0].graph), _followers(brief)
+    written, followers = written_references(writers, writers[0].graph), _followers(program)
     snapshots = {}
     for place, (operation, slot, _) in enumerate(fetches):
         if reasons[place]:
@@ -196,25 +193,24 @@ def _plain(value: Any, is_dead: int = 0) -> np.ndarray | str:
     return array[array.dtype.names[0]] if array.dtype.names else array  # Quantised types are records of one field.
 
 
-def _drop_failed(job: Job, message: str, lost: dict[int, str]) -> None:
+def _drop_failed(program: Program, job: Job, message: str, lost: dict[int, str]) -> None:
     """Adds the operations that an error names, and their descendants, to `lost`. Raises Refusal if it names none."""
-    operations = job.brief["operations"]
+    operations = program.operations
     unknown, blamed = _UNKNOWN_OP.search(message), _BLAMED.search(message) or _OPERATION.search(message)
     if unknown:
-        culprits = [number for number, operation in operations.items() if unknown[1] in operation["ops"]]
+        culprits = [number for number, operation in operations.items() if unknown[1] in operation.ops]
         message = f"this TensorFlow has no op {unknown[1]!r}"
     else:
         culprits = [int(blamed[1])] if blamed else []
-        message = _OPERATION.sub(
-            lambda match: operations.get(int(match[1]), {}).get("name", match[0]), _without_traces(message)
-        )
+        names = {number: operation.name for number, operation in operations.items()}
+        message = _OPERATION.sub(lambda match: names.get(int(match[1]), match[0]), _without_traces(message))
     culprits = [operation for operation in culprits if operation in operations and operation not in lost]
-    if not culprits or not _descendants(job.brief, culprits).isdisjoint([*job.brief["setup"], *job.brief["paths"]]):
+    if not culprits or not _descendants(program, culprits).isdisjoint([*program.setup, *program.paths]):
         raise Refusal(message)
     for culprit in culprits:
-        job.failed(operations[culprit]["node"], message)
-        for operation in _descendants(job.brief, [culprit]):
-            lost.setdefault(operation, f"{operations[culprit]['title']} failed: {message}")
+        job.failed(operations[culprit].node, message)
+        for operation in _descendants(program, [culprit]):
+            lost.setdefault(operation, f"{operations[culprit].title} failed: {message}")
 
 
 def _without_traces(message: str) -> str:

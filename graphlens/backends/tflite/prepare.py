@@ -1,9 +1,8 @@
-"""Describes a run for the LiteRT or TICO worker. Both runtimes address tensors by index, so names do not matter."""
+"""Describes a run for the LiteRT or TICO worker."""
 
 from __future__ import annotations
 
 import struct
-from typing import Any
 
 from ...errors import GraphLensError
 from ...execution.backend import RunRequest
@@ -15,6 +14,7 @@ from ...formats.tflite.schema import ModelFile
 from ...graph.reach import reached
 from ...graph.records import Graph, Node, TensorId
 from ...graph.types import is_array_type
+from .program import Operator, Program, Subgraph
 
 _NEVER_WRITTEN = {
     INTERMEDIATE: "it only carries quantisation parameters for its operator, and is never written",
@@ -23,7 +23,7 @@ _NEVER_WRITTEN = {
 }
 
 
-def brief(network: TFLiteNetwork, request: RunRequest) -> dict[str, Any]:
+def prepare(network: TFLiteNetwork, request: RunRequest) -> Program:
     """What the worker needs to run the model and to report each tensor by its (node, slot).
 
     Raises GraphLensError if a tensor is missing, or if a feed would replace stored data.
@@ -36,14 +36,14 @@ def brief(network: TFLiteNetwork, request: RunRequest) -> dict[str, Any]:
             "Leave it out."
         )
     unreliable = _unreliable_tensors(network)
-    return {
-        "model": request.lend(_model_for_runtime(network.file)),
-        "operator_codes": [tuple(code) for code in network.file.codes],
-        "graphs": [_graph(network, graph, unreliable) for graph in network.graphs],
-        "feeds": {network.index(ref): ref for ref in request.fed},
-        "keep": request.keep,
-        "unreliable": unreliable,
-    }
+    return Program(
+        model=request.lend(_model_for_runtime(network.file)),
+        operator_codes=[(code.pointer, code.name, code.number, code.version) for code in network.file.codes],
+        graphs=[_graph(network, graph, unreliable) for graph in network.graphs],
+        feeds={network.index(ref): ref for ref in request.fed},
+        keep=request.keep,
+        unreliable=unreliable,
+    )
 
 
 def _model_for_runtime(file: ModelFile) -> Content:
@@ -61,27 +61,31 @@ def _model_for_runtime(file: ModelFile) -> Content:
     return Content(bytes(data), file.content.label)
 
 
-def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]) -> dict[str, Any]:
-    """One subgraph, as plain data. It is "replayable" if calling it again must give the same values."""
+def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]) -> Subgraph:
     index = network.subgraph_indices[graph.id]
     subgraph, nodes = network.file.subgraphs[index], network.nodes_of(graph)
     refs = [ref for node in nodes if node.kind != "constant" for ref in node.refs]
+    varying = {node.id for node in nodes if node.kind == "input"}
+    for node in nodes:  # The file has them in execution order.
+        if any(use.source and use.source[0] in varying for use in node.inputs.values()):
+            varying.add(node.id)
     operators = [
-        {
-            "node": node.id,
-            "op": node.op,
-            "title": node.title,
-            "code": operator.code,
-            "table_at": operator.position,
-            "stateful": _is_stateful(network, node),
-            "inputs": operator.inputs,
-            "outputs": operator.outputs,
-            "results": [network.index(ref) for ref in node.refs if ref not in unreliable],
-            "bodies": node.bodies,
-            "arguments_readable": all(
+        Operator(
+            node=node.id,
+            op=node.op,
+            title=node.title,
+            code=operator.code,
+            table_at=operator.position,
+            is_stateful=_is_stateful(network, node),
+            is_constant=node.id not in varying,
+            inputs=operator.inputs,
+            outputs=operator.outputs,
+            results=[network.index(ref) for ref in node.refs if ref not in unreliable],
+            bodies=node.bodies,
+            has_readable_arguments=all(
                 _is_readable_after_run(network, use.source, unreliable) for use in node.inputs.values()
             ),
-        }
+        )
         for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
     ]
     variables = [
@@ -89,18 +93,18 @@ def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]
     ]
     is_impure = variables or any(operator.is_custom or OPS[operator.op].random for operator in subgraph.operators)
     is_sound = all(ref not in unreliable for ref in refs if network.nodes[ref[0]].op not in _NEVER_WRITTEN)
-    return {
-        "id": graph.id,
-        "index": index,
-        "inputs": subgraph.ports["input"],
-        "outputs": subgraph.ports["output"],
-        "operators": operators,
-        "operators_at": subgraph.operators_at,
-        "outputs_at": subgraph.outputs_at,
-        "tensors": {network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in unreliable},
-        "variables": variables,
-        "replayable": is_sound and not is_impure,
-    }
+    return Subgraph(
+        id=graph.id,
+        number=index,
+        inputs=subgraph.ports["input"],
+        outputs=subgraph.ports["output"],
+        operators=operators,
+        operators_at=subgraph.operators_at,
+        outputs_at=subgraph.outputs_at,
+        tensors={network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in unreliable},
+        variables=variables,
+        is_replayable=is_sound and not is_impure,
+    )
 
 
 def _is_stateful(network: TFLiteNetwork, node: Node) -> bool:

@@ -9,9 +9,9 @@ from ...execution.backend import Backend, RunRequest
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from ..tflite.prepare import brief
+    from ..tflite.prepare import prepare
 
-    return brief(document.network, request)
+    return prepare(document.network, request)
 
 
 TICO = Backend(

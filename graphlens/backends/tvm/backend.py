@@ -9,9 +9,9 @@ from ...execution.backend import Backend, RunRequest
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from .prepare import brief
+    from .prepare import prepare
 
-    return brief(document.bundle, document.network, request)
+    return prepare(document.bundle, document.network, request)
 
 
 TVM = Backend(

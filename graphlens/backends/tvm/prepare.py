@@ -1,11 +1,10 @@
-"""The worker's brief: a copy of the graph whose outputs are the tensors to keep."""
+"""The worker's program: a copy of the graph whose outputs are the tensors to keep."""
 
 from __future__ import annotations
 
 import copy
 import json
 from itertools import count
-from typing import Any
 
 from ...errors import Advice, GraphLensError
 from ...execution.backend import RunRequest
@@ -15,10 +14,11 @@ from ...formats.tvm.bundle import Bundle
 from ...formats.tvm.read import is_dumped
 from ...graph.network import Network
 from ...graph.records import TensorId
+from .program import Program
 
 
-def brief(bundle: Bundle, network: Network, request: RunRequest) -> dict[str, Any]:
-    """Returns the worker's instructions. Raises GraphLensError if there is no library, or a reference dangles."""
+def prepare(bundle: Bundle, network: Network, request: RunRequest) -> Program:
+    """Raises GraphLensError if there is no library, or a reference dangles."""
     if bundle.library is None or is_dumped(bundle.graph):
         raise GraphLensError(
             f"{network.label}: running it needs its compiled library. Load a tvmc archive, or put the library "
@@ -34,13 +34,13 @@ def brief(bundle: Bundle, network: Network, request: RunRequest) -> dict[str, An
         )
     refuse_lfs_pointer(bundle.library)
     kept = sorted(request.keep)
-    return {
-        "graph": json.dumps(_with_outputs(bundle.graph, network, kept), ensure_ascii=False),
-        "library": request.lend(bundle.library),
-        "params": bundle.params and request.lend(bundle.params),
-        "feeds": [(network.input_positions[ref][0], ref) for ref in request.fed],
-        "outputs": [(ref, network.slot(ref).dtype) for ref in kept],
-    }
+    return Program(
+        graph=json.dumps(_with_outputs(bundle.graph, network, kept), ensure_ascii=False),
+        library=request.lend(bundle.library),
+        params=request.lend(bundle.params) if bundle.params else None,
+        feeds=[(network.input_positions[ref][0], ref) for ref in request.fed],
+        outputs=[(ref, network.slot(ref).dtype) for ref in kept],
+    )
 
 
 def _with_outputs(graph: Json, network: Network, refs: list[TensorId]) -> Json:

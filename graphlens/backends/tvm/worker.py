@@ -8,28 +8,27 @@ import tvm
 from tvm.contrib import graph_executor
 
 from ...execution.job import Job, Refusal
+from .program import Program
 
 
-def run(program: dict, options: None, job: Job) -> None:
-    job.brief = program
+def run(program: Program, options: None, job: Job) -> None:
     """Runs the graph once and reports every wanted tensor. Any error of TVM's ends the whole run."""
-    brief = job.brief
     job.identify(f"TVM {tvm.__version__}")
     try:
-        library = tvm.runtime.load_module(shutil.copy(brief["library"], "./library.so"))  # TVM goes by the extension.
+        library = tvm.runtime.load_module(shutil.copy(program.library, "./library.so"))  # TVM goes by the extension.
         # Linked weights are found by storage id, and the private copy renumbers those.
         if _has_function(library, "_lookup_linked_param"):
             raise Refusal("its weights are linked into the library. Build it without link-params.")
-        executor = graph_executor.create(brief["graph"], library, tvm.cpu())
-        if brief["params"]:
-            with open(brief["params"], "rb") as stream:
+        executor = graph_executor.create(program.graph, library, tvm.cpu())
+        if program.params:
+            with open(program.params, "rb") as stream:
                 executor.load_params(stream.read())
-        for position, record in brief["feeds"]:
-            executor.set_input(position, job.feed(record))
+        for position, tensor in program.feeds:
+            executor.set_input(position, job.feed(tensor))
         executor.run()
     except (tvm.TVMError, RuntimeError, ValueError) as error:
         raise Refusal(str(error).strip().splitlines()[-1].strip()) from error
-    for position, (ref, dtype) in enumerate(brief["outputs"]):
+    for position, (ref, dtype) in enumerate(program.outputs):
         job.value(ref, executor.get_output(position).numpy(), dtype)
 
 
