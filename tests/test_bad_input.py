@@ -310,10 +310,10 @@ def test_a_full_disk_gets_a_message_and_leaves_nothing(tmp_path):
     code = """
 import resource, signal, tempfile, onnx, graphlens as gl
 tempfile.tempdir = "."
-model = gl.load(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]> g (float[200000] x) => (y) { y = Neg(x) }'))
-run = model.run()
+proto = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]> g (float[200000] x) => (y) { y = Neg(x) }')
+run = gl.load(proto).run()
 resource.setrlimit(resource.RLIMIT_FSIZE, (1_200_000, 1_200_000))
-for attempt in (model.run, lambda: run.save("saved")):
+for attempt in (gl.load(proto).run, lambda: run.save("saved")):
     try:
         attempt()
     except gl.GraphLensError as error:

@@ -61,7 +61,9 @@ def fix(
     findings = _serious(check(document, targets, observed), also)
     name_tables = [name_table for target in targets for name_table in target.name_tables]
     for number in range(_MAX_PASSES):
-        spelled = (entry.key for name_table in name_tables for entry in name_table.entries(document.network))
+        spelled = {entry.key for name_table in name_tables for entry in name_table.entries(document.network)}
+        # An output's own name is a tensor's, which the plan avoids anyway, or TVM's `node:position`, which no node has.
+        spelled -= {use.name for use in document.network.main.outputs}
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
         for finding in findings:
             before = len(plan.questions.open)

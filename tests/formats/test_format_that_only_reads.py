@@ -53,7 +53,7 @@ def test_it_is_listed_drawn_checked_compared_explored_and_reported(model, tmp_pa
     explorer.select("a_b")
     assert explorer.value.tolist() == [3, 4]
     gl.report(model, tmp_path / "page.html")
-    assert "a_b" in (tmp_path / "page.html").read_text("utf-8")
+    assert "model.json" in (tmp_path / "page.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

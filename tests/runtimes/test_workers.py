@@ -72,7 +72,7 @@ def test_a_worker_that_died_between_runs_is_replaced(workers):
     model.run()
     for worker in workers():
         worker.kill()
-        assert until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)  # noqa: B023
+        os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)  # Until all its threads are gone.
     same(model.run([floats(1, 2, 3, 4)])["t1"], -floats(1, 2, 3, 4))
 
 
