@@ -17,7 +17,7 @@ FUNCTIONS = [
     "compare(a, b, *, inputs=None, run=False, rtol=None, atol=None, dims=None, python=None, runtime=None)",
     "example(name=None)",
     "explore(source, run=None, *, python=None, runtime=None)",
-    "load(source, *, params=None, format=None, signature=None)",
+    "load(source, *, params=None, format=None, signature=None, inputs=None)",
     "report(source, path, *, run=None, elements=False, overwrite=False)",
     "runtimes()",
     "targets()",
@@ -129,4 +129,4 @@ def test_no_instance_has_a_public_attribute_by_accident():
 def test_importing_and_reading_load_no_framework():
     code = "import sys, graphlens as gl; assert 'pandas' not in sys.modules; gl.example('seven_outputs').check(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"onnx", "onnxruntime", "tensorboard", "ipywidgets"} & set(loaded)
+    assert not {"onnx", "onnxruntime", "tensorboard", "ipywidgets", "torch"} & set(loaded)

@@ -18,7 +18,7 @@ from ..errors import GraphLensError
 from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
 from ..formats import registry, saving
-from ..formats.source import Source
+from ..formats.source import Source, is_module
 from ..graph import tables
 from ..graph.records import Side, Tensor, TensorLike
 from ..graph.text import counted, printable
@@ -30,17 +30,21 @@ from .facade import Facade, wrap
 from .run import Run, values_for
 
 
-def load(source: Any, *, params: Any = None, format: str | None = None, signature: str | None = None) -> Model:
+def load(
+    source: Any, *, params: Any = None, format: str | None = None, signature: str | None = None, inputs: Any = None
+) -> Model:
     """Open a model from a path, bytes, a binary file, a graph as a dict, or a framework's own object.
 
     The content decides the format. `params` names a weights file, where it is not the conventional one beside the
-    model; `signature` picks the main graph where a file has several. No code from the model is run.
+    model; `signature` picks the main graph where a file has several. No code from a file is run. A PyTorch module
+    is exported with `inputs`, a list or dict of its arguments, which a run also takes if it is given no others.
     """
-    return Model(LoadedModel.read(Source(source, params, signature), format))
+    return Model(LoadedModel.read(Source(source, params, signature, inputs), format))
 
 
-def as_model(source: Any) -> Model:
-    return source if isinstance(source, Model) else load(source)
+def as_model(source: Any, inputs: Any = None) -> Model:
+    """The source, loaded unless it is a Model. `inputs` serve only to export a PyTorch module."""
+    return source if isinstance(source, Model) else load(source, inputs=inputs if is_module(source) else None)
 
 
 def targets() -> pd.DataFrame:

@@ -7,6 +7,7 @@ from .onnxruntime.backend import ONNXRUNTIME
 from .openvino.backend import OPENVINO
 from .tensorflow.backend import TENSORFLOW
 from .tico.backend import TICO
+from .torch.backend import TORCH
 from .tvm.backend import TVM
 
 BACKENDS = {
@@ -20,5 +21,6 @@ BACKENDS = {
         TENSORFLOW,
         TVM,
         MXNET,
+        TORCH,
     )
 }

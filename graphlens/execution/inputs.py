@@ -18,7 +18,7 @@ Inputs = Mapping[Any, Any] | Sequence[Any] | None
 
 def given_inputs(network: Network, inputs: Inputs) -> dict[TensorId, Value]:
     """The user's inputs by tensor. Raises if one is unknown, given twice, or of the wrong dtype or shape."""
-    required = network.required_inputs
+    required, inputs = network.required_inputs, network.flatten_inputs(inputs)
     if inputs is None:
         return {}
     if isinstance(inputs, Mapping):

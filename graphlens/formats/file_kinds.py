@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from .pytorch.archive import LOAD_THE_MODULE, describe_other_archive
 from .source import Source
 
 _EXPORT = "which graphlens does not read. Export it to ONNX"
@@ -17,7 +18,7 @@ _SIGNS = {
     rb'.{8}\{\s*"[^"]*"\s*:\s*\{': "holds safetensors weights, but no graph. Export the model to ONNX",
     rb"\x93NUMPY|PK\x03\x04.{26}[^\0]{0,300}\.npy": "holds numpy arrays, but no graph. Open values with model.read_run",
     rb"PK\x03\x04.{26}values\.bin": "is a saved run. Load its model, then call model.read_run",
-    rb"PK\x03\x04.{0,400}(data\.pkl|archive_format)|\x80[\x02-\x05]": f"is a PyTorch file or a pickle, {_EXPORT}",
+    rb"\x80[\x02-\x05]": f"is a pickle, such as an old PyTorch checkpoint, which is never opened. {LOAD_THE_MODULE}",
     rb"\x89HDF|PK\x03\x04.{26}metadata\.json": "is a Keras or HDF5 file. Export it as a SavedModel, TFLite or ONNX",
     rb"PK\x03\x04": f"is a zip archive. {_UNPACK}",
     rb".{257}ustar": f"is a tar archive. {_UNPACK}",
@@ -43,6 +44,8 @@ def describe_unreadable(source: Source) -> str | None:
         return "is not a kind of object that graphlens reads. Save the model, and pass its path"
     if not source.content.size:
         return "is empty. Export or download it again"
+    if source.head.startswith(b"PK") and (archive := describe_other_archive(source.content)):
+        return archive
     known = (text for sign, text in _SIGNS.items() if re.match(sign, source.head, re.DOTALL))
     return next(known, None) or _other_text(source.opening[:_QUOTED])
 

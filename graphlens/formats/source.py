@@ -23,16 +23,16 @@ class SeveralWeights(GraphLensError):
 
 
 class Source:
-    """A path, bytes, an open file or a live object, with the `params` and `signature` that came with it.
+    """A path, bytes, an open file or a live object, with the `params`, `signature` and `inputs` given with it.
 
     Exactly one of `content`, `folder` and `live` is set. A Git LFS pointer raises GraphLensError.
     """
 
-    def __init__(self, given: Any, params: Any = None, signature: str | None = None) -> None:
+    def __init__(self, given: Any, params: Any = None, signature: str | None = None, inputs: Any = None) -> None:
         self.params = None if params is None else _content(params, "<params>")
         if params is not None and self.params is None:
             raise TypeError(f"params is a path, bytes or a binary file, not {type(params).__name__}.")
-        self.signature = signature
+        self.signature, self.inputs = signature, inputs
         self.path = expanded(given).absolute() if isinstance(given, str | os.PathLike) else None
         if self.path is None and isinstance(name := getattr(given, "name", None), str) and os.path.isfile(name):
             self.path = Path(name).absolute()  # An open file: its weights may lie beside it.
@@ -40,6 +40,8 @@ class Source:
         self.content = None if self.folder else _content(given, "<bytes>")
         self.live = None if self.folder or self.content else given
         self.label = self.content.label if self.content else _label(given)
+        if inputs is not None and not is_module(given):
+            raise GraphLensError(f"{self.label}: only a PyTorch module is loaded with inputs. Pass them to run().")
         for content in filter(None, (self.content, self.params)):
             refuse_lfs_pointer(content)
 
@@ -69,7 +71,7 @@ class Source:
 
     def is_instance(self, package: str, *classes: str) -> bool:
         """Whether `live` is of one of a package's classes, without importing the package."""
-        return any(c.__module__.split(".")[0] == package and c.__name__ in classes for c in type(self.live).__mro__)
+        return _is_instance(self.live, package, *classes)
 
     def refuse_params(self, format: str) -> None:
         if self.params:
@@ -78,6 +80,15 @@ class Source:
     def refuse_signature(self) -> None:
         if self.signature is not None:
             raise GraphLensError(f"{self.label}: has no signatures.", LEAVE_SIGNATURE_OUT)
+
+
+def is_module(given: Any) -> bool:
+    """Whether it is a PyTorch module, which has a graph only once it is called with some inputs."""
+    return _is_instance(given, "torch", "Module")
+
+
+def _is_instance(given: Any, package: str, *classes: str) -> bool:
+    return any(c.__module__.split(".")[0] == package and c.__name__ in classes for c in type(given).__mro__)
 
 
 def refuse_lfs_pointer(content: Content) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ..graph.origin import Module, SourceLine
 
+NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"  # Marks the nodes that torch's own passes add.
 _PYTHON_FRAME = re.compile(r'^ *File "([^"\n]+)", line (\d{1,9}), in .*(?:\n +(?!File ")(\S.*))?', re.MULTILINE)
 _SCRIPT_FRAME = re.compile(r"^(.+)\((\d{1,9})\): \S+$", re.MULTILINE)
 _INSIDE_TORCH = re.compile(
@@ -25,4 +26,4 @@ def source_line(trace: str) -> SourceLine | None:
 
 def modules(stack: Iterable[tuple[str, str]]) -> tuple[Module, ...]:
     """Modules from pairs of a dotted name and a qualified class name."""
-    return tuple(Module(name, qualified.rpartition(".")[2] or None) for name, qualified in stack)
+    return tuple(Module(name, qualified.rpartition(".")[2] or None) for name, qualified in stack if name != NO_MODULE)

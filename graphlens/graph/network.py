@@ -32,6 +32,8 @@ class Network:
         """Whatever else in the file decides what its operators mean, such as versions. Only compared."""
         self.read_origin: Callable[[Node], Origin | None] = lambda _: None
         """Decodes what `origin` returns. A reader sets it if its format records that."""
+        self.flatten_inputs: Callable[[Any], Any] = lambda inputs: inputs
+        """From a run's inputs as a user may give them, to a flat dict or list. PyTorch's may be nested."""
         self._origins: dict[int, Origin | None] = {}
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []

@@ -25,6 +25,8 @@ def encoding(source: Source) -> str | None:
     """onnx's name for the form that the model is in."""
     if source.is_instance("onnx", "ModelProto") or type(source.live).__module__ == "onnx_ml_pb2":
         return "protobuf"
+    if source.is_instance("torch", "ONNXProgram"):
+        return "protobuf"
     if isinstance(source.json.get("graph"), dict):
         return "json"
     if _TEXTPROTO.match(source.opening):

@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from ...graph.origin import Module, Origin, module_scope
 from ...graph.scopes import scope_of
-from ..torch_metadata import modules, source_line
+from ..torch_metadata import NO_MODULE, modules, source_line
 
 _NAMES, _CLASSES, _TRACE = (f"pkg.torch.onnx.{key}" for key in ("name_scopes", "class_hierarchy", "stack_trace"))
 _QUOTED = re.compile("'([^']*)'")
@@ -19,7 +19,7 @@ def torch_scope(proto: NodeProto) -> tuple[str, ...]:
     """The scope that the node's modules give it, if its metadata names any."""
     for entry in proto.metadata_props:
         if entry.key == _NAMES:
-            return module_scope(_QUOTED.findall(str(entry.value))[:-1])
+            return module_scope(name for name in _QUOTED.findall(str(entry.value))[:-1] if name != NO_MODULE)
     return ()
 
 

@@ -1,0 +1,17 @@
+"""PyTorch's entry in the list of formats."""
+
+from collections.abc import Mapping
+
+from ..base import Format
+from ..source import Source
+from .archive import is_archive
+from .document import open_document
+
+
+def _recognises(source: Source) -> bool:
+    if isinstance(source.live, Mapping):  # A state dict, which is refused by its name.
+        return any(hasattr(value, "detach") for value in source.live.values())
+    return source.is_instance("torch", "Module", "ExportedProgram") or is_archive(source.head)
+
+
+PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, open_document, ())

@@ -1,0 +1,101 @@
+"""What PyTorch's operators mean."""
+
+import math
+from itertools import count, takewhile
+
+from ...graph import macs
+from ...graph.operators import OpInfo, OpTable
+
+
+def base_name(op: str) -> str:
+    """`aten.add_.Tensor` is an `add_`."""
+    return op.split(".")[1] if "." in op else op
+
+
+def is_in_place(op: str) -> bool:
+    """Whether it writes to its first argument, by torch's naming: `add_`, or `__iand__` for `&=`."""
+    name = base_name(op)
+    return op.startswith("aten.") and (name.startswith("__i") if name.endswith("__") else name.endswith("_"))
+
+
+def may_alias(op: str) -> bool:
+    """Whether its results can share memory with its first argument."""
+    return base_name(op) in _ALIASING or is_in_place(op)
+
+
+class _ByBaseName(OpTable):
+    """An operator's overloads and its in-place form all mean the same."""
+
+    def __getitem__(self, op: str) -> OpInfo:
+        return super().__getitem__(base_name(op).strip("_"))
+
+
+def _recurrent(node: macs.Operands) -> int:
+    """Each step takes every weight matrix. The other inputs are biases and initial states, of other ranks."""
+    shapes = map(node.input, takewhile(node.has, count(1)))
+    if node.attribute("batch_first") is None:  # A packed sequence, whose second input holds the batch sizes.
+        return macs.unknown(node)
+    return math.prod(node.input(0)[:-1]) * sum(math.prod(shape) for shape in shapes if len(shape) == 2)
+
+
+_ALIASING = (  # noqa: SIM905
+    "adjoint alias alpha_dropout as_strided atleast_1d atleast_2d atleast_3d broadcast_to chunk conj contiguous "
+    "detach diagonal dropout dsplit expand expand_as feature_dropout flatten hsplit imag mH moveaxis movedim mT "
+    "narrow numpy_T permute positive ravel real reshape reshape_as select slice split split_with_sizes squeeze "
+    "swapaxes swapdims t tensor_split to transpose type_as unbind unflatten unfold unsqueeze view view_as "
+    "view_as_complex view_as_real vsplit _unsafe_view "
+).split()
+
+OPS = _ByBaseName(
+    {
+        "add": "add",
+        "mul": "mul",
+        "sub": "sub",
+        "div": "div",
+        "equal": "eq",
+        "where": "where masked_fill",
+        "fill": "full full_like new_full fill scalar_tensor",
+        "pad": "pad constant_pad_nd",
+        "conv": "conv1d conv2d conv3d convolution",
+        "transposed conv": "conv_transpose*",
+        "matmul": "linear matmul mm bmm addmm baddbmm",
+        "recurrent": "lstm gru rnn_tanh rnn_relu",
+        "attention": "scaled_dot_product*attention*",
+        "relu": "relu",
+        "clip": "clamp clip hardtanh relu6",
+        "tanh": "tanh",
+        "sigmoid": "sigmoid",
+        "softmax": "softmax safe_softmax",
+        "log softmax": "log_softmax",
+        "log sum exp": "logsumexp cross_entropy_loss",
+        "batch norm": "batch_norm native_batch_norm*",
+        "layer norm": "layer_norm native_layer_norm",
+        "max pool": "max_pool*",
+        "average pool": "avg_pool*",
+        "identity": "alias clone contiguous detach lift_fresh_copy",
+        "dropout": "dropout feature_dropout",
+        "cast": "to to_copy type_as",
+        "reshape": "view view_as unsafe_view reshape reshape_as flatten unflatten",
+        "transpose": "transpose permute t numpy_T mT movedim",
+        "quantize": "quantize_per_*",
+        "dequantize": "dequantize_per_*",
+        "concat": "cat concat",
+        "shape": "sym_size",
+        "other commutative": "maximum minimum and or xor logical_and logical_or bitwise_and bitwise_or",
+        "other random": "rand* bernoulli multinomial normal uniform exponential poisson native_dropout",
+        "other layer": "einsum embedding embedding_bag bilinear",
+        "other activation": "gelu silu elu selu celu erf leaky_relu prelu hardsigmoid hardswish mish softplus glu",
+        "other summary": "*_norm *pool* sum mean var std amax amin max min argmax argmin topk",
+        "other indexing": "slice select squeeze unsqueeze",
+        "other layout": "split* chunk unbind stack expand* repeat* index* gather *scatter* upsample* copy Mutated",
+        "other shape reader": "sym_numel sym_stride",
+        "other control": "cond while_loop scan map_impl wrap_with_autocast",
+    },
+    macs={
+        "addmm baddbmm": macs.matmul(left=1),
+        "convolution": lambda node: (macs.transposed_conv() if node.attribute("transposed") else macs.conv())(node),
+        "einsum": macs.einsum,
+        "lstm gru rnn_tanh rnn_relu": _recurrent,
+        "bilinear": macs.unknown,
+    },
+)
