@@ -83,7 +83,17 @@ class _Page:
             "tabs": self._tabs(),
             "start": ref_text(start[0]) if start else None,
         }
-        script = static("theme.js", "panel.js", "tensor.js", "camera.js", "canvas.js", "report.js")
+        script = static(
+            "theme.js",
+            "panel.js",
+            "picture.js",
+            "heatmap.js",
+            "plot.js",
+            "tensor.js",
+            "camera.js",
+            "canvas.js",
+            "report.js",
+        )
         tabs = render("tabs", tab="tensor", outputs=len(network.main.outputs), problems=len(self._serious))
         return render(
             "report",

@@ -1,83 +1,108 @@
-"""The window of an array that is on screen."""
+"""The numbers around the cursor, with as many digits as tell them apart and as many columns as fit."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...graph.text import element_text, shortened
+from ...graph.text import shortened
+from .layers import Layer
+from .position import Index
 
-ROWS, COLUMNS = 8, 6
-
-
-class Slider(NamedTuple):
-    """A slider from 0 to `last`. The browser reports it by `name`, and `reading` is the text beside it."""
-
-    name: str
-    label: str
-    value: int
-    last: int
-    reading: str
+_ROWS, _COMPARED_ROWS, _MOST_COLUMNS = 8, 3, 8
+_CHARACTERS = 42
+"""What fits into a row of the narrowest panel."""
 
 
-class GridCell(NamedTuple):
-    """One element of an array, as it is shown."""
+class Cell(NamedTuple):
+    """One element as it is shown. `tint` is from -1 to 1, or NaN for a value that is not finite."""
 
+    at: Index
     text: str
-    tooltip: str
+    exact: str
     tint: float
-    """From -1 to 1, or NaN for a value that is not finite."""
 
 
 class Grid(NamedTuple):
-    """The visible elements by row, the indices that label rows and columns, and the sliders that move the window."""
+    """Some elements of a layer by row, with the places that label the rows and, unless a vector wraps, the columns."""
 
-    sliders: list[Slider]
+    label: str
     columns: range | None
-    rows: list[tuple[int | None, list[GridCell]]]
+    rows: list[tuple[int | None, list[Cell]]]
+
+    @property
+    def size(self) -> int:
+        return sum(len(cells) for _, cells in self.rows)
 
 
-def grid(
-    array: np.ndarray,
-    at: dict[str, int],
-    largest: float,
-    *,
-    rows: int = ROWS,
-    columns: int = COLUMNS,
-    minus: np.ndarray | None = None,
-) -> Grid:
-    """Return a window of an array. The last two axes are its rows and columns, and a vector wraps into rows.
+def grids(layers: Sequence[Layer], axes: Index, cursor: Index) -> list[Grid]:
+    """Return the page of each layer that has the cursor. `axes` are rows and columns, one that wraps, or none."""
+    shape, height = layers[0].shape, _ROWS if len(layers) == 1 else _COMPARED_ROWS
 
-    `at` has each slider's position by name, and `largest` is the magnitude that gets the strongest tint. With `minus`,
-    the cells show the difference from that array.
-    """
-    spans = [1] * (array.ndim - 2) + ([rows, columns] if array.ndim > 1 else [rows * columns] * array.ndim)
-    windows, sliders = [], []
-    for axis, (size, span) in enumerate(zip(array.shape, spans, strict=True)):
-        last = max(size - span, 0)
-        start = min(max(at.get(str(axis), 0), 0), last)
-        windows.append(window := range(start, min(start + span, size)))
-        if last:
-            reading = f"{start}" if span == 1 else f"{start}:{window.stop}"
-            sliders.append(Slider(str(axis), f"axis {axis}", start, last, f"{reading} of {size:,}"))
+    def page(axis: int, length: int) -> range:
+        start = cursor[axis] // length * length
+        return range(start, min(start + length, shape[axis]))
 
-    def cell(*index: int) -> GridCell:
-        value = array[index] if minus is None else float(array[index]) - float(minus[index])
-        tint = 0.0
-        if array.dtype.kind not in "OSUc":
-            tint = math.nan if not math.isfinite(value) else float(value) / largest if largest > 0 else 0.0
-        # An ml_dtypes scalar prints too few digits.
-        exact = value.item() if isinstance(value, np.generic) and not isinstance(value, np.number) else value
-        return GridCell(element_text(value), f"{list(index)} = {shortened(str(exact), 300)}", tint)
+    def index(*places: int) -> Index:
+        moved = dict(zip(axes, places, strict=True))
+        return tuple(moved.get(axis, at) for axis, at in enumerate(cursor))
 
-    if array.size == 0:
-        return Grid([], None, [])
-    if array.ndim == 0:
-        return Grid([], None, [(None, [cell()])])
-    if array.ndim == 1:
-        lines = [windows[0][start : start + columns] for start in range(0, len(windows[0]), columns)]
-        return Grid(sliders, None, [(line[0], [cell(index) for index in line]) for line in lines])
-    outer = [window[0] for window in windows[:-2]]
-    return Grid(sliders, windows[-1], [(r, [cell(*outer, r, c) for c in windows[-1]]) for r in windows[-2]])
+    for width in range(_MOST_COLUMNS, 0, -1):
+        columns = page(axes[1], width) if len(axes) == 2 else None
+        lines: dict[int | None, list[Index]] = {None: [cursor]}
+        if columns:
+            lines = {row: [index(row, column) for column in columns] for row in page(axes[0], height)}
+        elif axes:
+            span = page(axes[0], height * width)
+            lines = {row: [index(at) for at in range(row, min(row + width, span.stop))] for row in span[::width]}
+        indices = [each for line in lines.values() for each in line]
+        values = [np.atleast_1d(layer[tuple(np.array(indices).T)]) for layer in layers]
+        digits = _digits_for(np.concatenate(values[:2]))  # a and b together, so that they differ in print too.
+        texts = [spelled(part, None if layer.digits else digits) for layer, part in zip(layers, values, strict=True)]
+        longest = max(len(text) for part in texts for text in part)
+        if (longest + 1.5) * min(width, shape[axes[-1]] if axes else 1) <= _CHARACTERS:
+            break
+    result = []
+    for layer, part, words in zip(layers, values, texts, strict=True):
+        exacts = [exact(value, layer.digits) for value in part]
+        cells = dict(zip(indices, map(Cell, indices, words, exacts, _tints(part)), strict=True))
+        result.append(Grid(layer.label, columns, [(row, [cells[at] for at in line]) for row, line in lines.items()]))
+    return result
+
+
+def exact(value: Any, digits: int | None = None) -> str:
+    """Return the shortest text that identifies an element in its dtype, or else `digits` significant ones."""
+    if isinstance(value, str | bytes):
+        return shortened(repr(value.item() if isinstance(value, np.generic) else value), 300)
+    return str(float(f"{value:.{digits}g}")) if digits else str(value)
+
+
+def spelled(values: np.ndarray, digits: int | None = None) -> list[str]:
+    """Return a text for each element. Floats get `digits`, or by default the fewest that keep unequal ones apart."""
+    if values.dtype.kind not in "fc":
+        return list(map(exact, values))
+    digits = digits or _digits_for(values)
+    return [_rounded(value, digits) for value in values]
+
+
+def _digits_for(values: np.ndarray) -> int:
+    if values.dtype.kind not in "fc":
+        return 0
+    distinct = np.unique(values[np.isfinite(values)])
+    return next((n for n in range(4, 17) if len({_rounded(value, n) for value in distinct}) == len(distinct)), 17)
+
+
+def _rounded(value: Any, digits: int) -> str:
+    whole = len(f"{abs(value):.0f}") if abs(value) < 1e9 else 0  # 12345 is shorter than 1.235e+04.
+    return f"{value.item():.{max(digits, whole)}g}"
+
+
+def _tints(values: np.ndarray) -> list[float]:
+    if values.dtype.kind not in "biuf":
+        return [0.0] * len(values)
+    numbers = values.astype(np.float64).tolist()
+    largest = max((abs(number) for number in numbers if math.isfinite(number)), default=0) or 1
+    return [number / largest if math.isfinite(number) else math.nan for number in numbers]

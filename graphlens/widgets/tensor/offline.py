@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import numpy as np
+import math
 
 from ...errors import GraphLensError
 from ...graph.records import TensorId
@@ -11,16 +11,25 @@ from ...values.quantization import dequantize
 from ...values.statistics import histogram, is_real, statistics
 from ..assets import render
 from ..state import ExplorerState
-from .grid import grid
+from .controls import axis_names
+from .layout import layout_at, long_axes
+from .markup import FEW_ELEMENTS, described, figures, numbers
+from .picture import FULL_WIDTH, MOST_COMPARED_TILES, draw
+from .position import Position
+from .shown import ShownValue, quantization_of
 
-_LIVE_ONLY = dict.fromkeys(("sliders", "array", "quantization", "pair", "other", "code"), ())
+_CELLS = 2_000_000
+"""About how many cells all pictures of a report have together."""
+_NARROWEST = 16
 
 
 class OfflineValues:
-    """Renders the values of one report. Single elements stay out unless `elements`."""
+    """Renders the values of one report. Pictures and single elements stay out unless `elements`."""
 
     def __init__(self, state: ExplorerState, elements: bool) -> None:
-        self._state, self._network, self._elements = state, state.network, elements
+        self._state, self._elements = state, elements
+        count = sum(not state.awaits_run(ref) for ref in state.network.refs())
+        self._width = min(max(math.isqrt(_CELLS // max(count, 1)), _NARROWEST), FULL_WIDTH)
 
     def html(self, ref: TensorId, is_private: bool) -> str:
         """Return the HTML of a tensor's value. A private one, such as a weight, gets no statistics either."""
@@ -28,23 +37,38 @@ class OfflineValues:
         try:
             held = state.run.occurrences(ref) if state.run else [state.model.constant(ref)]
         except GraphLensError as error:
-            return render("tensor/no_value", reason=state.reason(error), can_run=False)
-        quantization = self._network.slot(ref).quantization
-        held = [dequantize(value, quantization) for value in held]
-        arrays = list(filter(is_real, spread(held)))
+            return render("tensor/no_value", reason=state.reason(error), can_run=False, has_form=False)
+        quantization = quantization_of(state, ref)
+        arrays = list(filter(is_real, spread(dequantize(value, quantization) for value in held)))
         summary = statistics(arrays) if arrays and not is_private else None
-        notes = [f"Over {len(held):,} occurrences."] * (len(held) > 1)
+        notes = [f"Statistics are over {len(held):,} occurrences."] * (len(held) > 1)
+        notes += filter(None, [state.values.note(ref) if state.values else ""])
         if quantization:
             notes.append("Dequantised values." if quantization.scale else "Raw values, which are quantised.")
-        window = None
-        if self._elements and len(held) == 1 and isinstance(held[0], np.ndarray):
-            window = grid(held[0], {}, summary.largest if summary else 0)._replace(sliders=[])
         return "<hr>" + render(
-            "tensor/value",
+            "tensor/offline",
             notes=notes,
             counterpart=state.counterpart(ref),
-            summary=summary,
+            figures=figures(summary),
             counts=histogram(arrays, summary) if summary else [],
-            grid=window,
-            **_LIVE_ONLY,
+            elements=self._elements_html(ShownValue(state, ref, 0, 0, True)) if self._elements else "",
+        )
+
+    def _elements_html(self, shown: ShownValue) -> str:
+        """Return the picture that the explorer would start with, and the numbers around its cursor."""
+        shape = shown.layers[0].shape if shown.layers else ()
+        at = Position().carried_to(shape, shown.start)
+        most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(self._width**2 // 200, 4), 64)
+        layout = layout_at(at, most_tiles, shown.is_compared) if shown.drawn else None
+        return render(
+            "tensor/offline_elements",
+            shown=shown,
+            at=at,
+            picture=layout and draw(shown.drawn, layout, at.index, width=self._width),
+            names=axis_names(self._state.network.slot(shown.ref), shape),
+            sliced=[axis for axis in long_axes(shape) if layout and axis not in layout.axes],
+            grids=numbers(shown, layout, at.index),
+            size=math.prod(shape),
+            few=FEW_ELEMENTS,
+            other=described(shown.value),
         )

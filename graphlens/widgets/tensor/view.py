@@ -1,201 +1,209 @@
-"""One tensor's value: statistics, a histogram and a window of its elements. The array stays in the kernel."""
+"""The panel that shows one tensor's value. The array stays in the kernel."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import traitlets
 
-from ...api.facade import unwrap
 from ...errors import GraphLensError
-from ...graph.records import Quantization, TensorId
-from ...graph.text import shortened
-from ...graph.types import Value, spread
-from ...values.quantization import dequantize
-from ...values.statistics import Statistics, histogram, is_real, statistics
+from ...graph.records import TensorId
+from ...graph.types import Value
 from ..assets import module, stylesheet
-from ..code import Code, literal
 from ..panel import Panel
 from ..state import ExplorerState
-from .grid import Grid, Slider, grid
-
-_COMPARED_ROWS, _COMPARED_COLUMNS = 3, 5  # Three grids, and differences have long digits.
-
-
-@dataclass
-class _ShownValue:
-    """The one of a tensor's values that the sliders pick, and the Python that gives it."""
-
-    value: Value
-    code: str
-    occurrence: int = 0
-    item: int | None = None
-    is_dequantized: bool = False
-    sliders: list[Slider] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+from .controls import axis_names, jumps, sliders
+from .layout import ROLES, Layout, can_zoom_in, kinds_for, layout_at, long_axes
+from .markup import FEW_ELEMENTS, described, figures, numbers, reading
+from .picture import MOST_COMPARED_TILES, MOST_TILES, Picture, draw
+from .position import Index, Position, parse_index
+from .shown import ShownValue, contexts_of, nonfinite_item
 
 
 class ValueView(Panel):
-    """Shows one tensor's value, with sliders for its occurrence, sequence item and axes, and the code for it."""
+    """Shows a tensor as a picture and as numbers, around a cursor that follows the user from tensor to tensor."""
 
     _css = stylesheet()
-    _esm = module("renderValue", "panel.js", "tensor.js")
+    _esm = module("renderValue", "panel.js", "picture.js", "heatmap.js", "plot.js", "tensor.js")
+    picture = traitlets.Unicode().tag(sync=True)
+    """The picture's elements. They are apart from the HTML, so that moving the cursor does not send them again."""
 
     def __init__(self, state: ExplorerState) -> None:
-        super().__init__("value", slide=self._slide, dequantize=self._toggle_dequantized)
+        super().__init__(
+            "value",
+            slide=self._slide,
+            point=self._point,
+            cell=lambda index: self._move(index=parse_index(index, self._at.shape)),
+            go=self._go,
+            jump=self._jump,
+            draw=self._set_kind,
+            axis=self._set_axis,
+            zoom=lambda by: self._move(zoom=max(self._at.zoom + int(by), 0), centre=self._at.index),
+            toggle=self._toggle,
+        )
+        self._state = state
+        self._wanted = Position()  # Where the user last went. A tensor that has no such place leaves it as it is.
+        self._switched_on: set[str] = set()
         self.load(state)
 
     def load(self, state: ExplorerState) -> None:
         """Switch to another model or run, with no tensor shown."""
+        if state.model is not self._state.model:
+            self._wanted = Position()
         self._state = state
-        self._ref: TensorId | None = None
-        self._at: dict[str, int] = {}
-        self._summaries: dict[tuple[Any, ...], tuple[Statistics, list[int]]] = {}
-        self._last: tuple[TensorId | None, int, Value] = (None, 0, None)
-        self._dequantized = False
         self.show(None)
 
-    def show(self, ref: TensorId | None, position: dict[str, int] | None = None) -> None:
-        """Show a tensor, or nothing. `position` is one that was read while this tensor was shown."""
-        if ref != self._ref or position is not None:
-            self._ref, self._at = ref, dict(position or {})
+    def show(self, ref: TensorId | None, position: Position | None = None) -> None:
+        """Show a tensor, or nothing. Without a `position`, it keeps the iteration, head and axes where they apply."""
+        self._wanted = position or self._wanted
+        if ref is None or ref != self._ref:
+            self._shown: ShownValue | None = None
+            self._drawn: tuple[Any, Picture] | None = None
+        self._ref: TensorId | None = ref
         self._refresh()
-
-    @property
-    def position(self) -> dict[str, int]:
-        """Where in the tensor the view is."""
-        return dict(self._at)
 
     def show_nonfinite(self, ref: TensorId, occurrence: int) -> None:
-        """Show one occurrence of a tensor, with the sliders at its first NaN or, if it has none, its first Inf."""
-        self._ref, self._at = ref, {"occurrence": occurrence} | _nonfinite_position(self._state.value(ref, occurrence))
-        self._refresh()
+        """Show one occurrence of a tensor, at its first NaN or, if it has none, its first Inf."""
+        context = "".join(contexts_of(self._state, ref)[occurrence : occurrence + 1])
+        self.show(ref, Position(occurrence, context, nonfinite_item(self._state.value(ref, occurrence))))
+        self._jump("nonfinite")
+
+    @property
+    def position(self) -> Position:
+        """Where in the tensor the view is. Setting it goes back there."""
+        return self._at
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        self.show(self._ref, position)
 
     @property
     def value(self) -> Value:
         """The raw value of the tensor shown. In a loop or a function, it is the chosen occurrence."""
-        return None if self._ref is None else self._state.value(self._ref, self._at.get("occurrence", 0))
+        return None if self._ref is None else self._state.value(self._ref, self._shown.occurrence if self._shown else 0)
+
+    def _move(self, **changes: Any) -> None:
+        self.show(self._ref, replace(self._at, **changes))
 
     def _slide(self, setting: str) -> None:
-        name, _, place = setting.partition("=")
-        self._at[name] = max(int(place), 0)
+        name, _, text = setting.partition("=")
+        place, at = max(int(text), 0), self._at
+        if name == "item":
+            self._move(item=place)
+        elif name == "occurrence" and self._shown:
+            place = min(place, len(self._shown.contexts) - 1)
+            self._move(occurrence=place, context=self._shown.contexts[place])
+        elif (axis := int(name)) < len(at.shape):
+            index = (*at.index[:axis], min(place, at.shape[axis] - 1), *at.index[axis + 1 :])
+            self._move(index=index, centre=index)
+
+    def _point(self, text: str) -> None:
+        self._open(parse_index(text, self._at.shape), centre=self._at.centre)
+
+    def _go(self, text: str) -> None:
+        try:
+            index = parse_index(text, self._at.shape)
+        except GraphLensError as error:
+            self._refresh(str(error))
+        else:
+            self._open(index, centre=index)
+
+    def _jump(self, target: str) -> None:
+        if self._shown and (index := self._shown.find(target)) is not None:
+            self._open(index, centre=index)
+
+    def _open(self, index: Index, centre: Index) -> None:
+        """Put the cursor on an element. Among small multiples, that enlarges the one that has it."""
+        if (layout := self._layout) and layout.kind == "tiles":
+            self._move(index=index, centre=centre, kind="map", axes=layout.axes[1:])
+        else:
+            self._move(index=index, centre=centre)
+
+    def _set_kind(self, kind: str) -> None:
+        axes = self._layout.axes[-2:] if self._layout and kind == "map" else ()
+        self._move(kind=kind, axes=axes, zoom=0)
+
+    def _set_axis(self, setting: str) -> None:
+        """Give a role to an axis. If that had another role, the two change places."""
+        if layout := self._layout:
+            role, axis = map(int, setting.split("="))
+            swapped = {layout.axes[role]: axis, axis: layout.axes[role]}
+            self._move(kind=layout.kind, axes=tuple(swapped.get(each, each) for each in layout.axes), zoom=0)
+
+    def _toggle(self, name: str) -> None:
+        self._switched_on ^= {name}
         self._refresh()
 
-    def _toggle_dequantized(self, _: str) -> None:
-        self._dequantized = not self._dequantized
-        self._refresh()
+    @property
+    def _layout(self) -> Layout | None:
+        if not (shown := self._shown) or not shown.drawn:
+            return None
+        return layout_at(self._at, MOST_COMPARED_TILES if shown.is_compared else MOST_TILES, shown.is_compared)
 
-    def _refresh(self) -> None:
-        if self._ref is None:
-            self.html = ""
-        elif self._state.awaits_run(self._ref):
-            self.fill("tensor/no_value", reason=None, can_run="run" in self.actions)
+    def _refresh(self, message: str = "") -> None:
+        self._at, ref = self._wanted, self._ref
+        if ref is None:
+            self.html = self.picture = ""
+        elif self._state.awaits_run(ref):
+            self._show_no_value(None)
         else:
             try:
-                self._fill_in(self._ref, self._choice(self._ref))
+                self._fill_in(self._arrive(ref), message)
             except GraphLensError as error:
-                self.fill("tensor/no_value", reason=self._state.reason(error), can_run=False)
+                self._show_no_value(self._state.reason(error))
 
-    def _choice(self, ref: TensorId) -> _ShownValue:
-        state, code = self._state, Code()
-        choice = self._occurrence(ref, code)
-        if isinstance(items := choice.value, list) and items:
-            choice.item = item = min(self._at.get("item", 0), len(items) - 1)
-            choice.sliders.append(Slider("item", "item", item, len(items) - 1, f"{item} of {len(items):,}"))
-            choice.value, choice.code = items[item], f"{choice.code}[{item}]"
-        choice.notes += filter(None, [state.values.note(ref)] if state.values else [])
-        quantization = state.network.slot(ref).quantization
-        if quantization and not quantization.scale:
-            choice.notes.append("Raw values: it is not quantised by one scale per tensor or per channel.")
-        elif quantization and (self._dequantized or state.comparison):
-            choice.value, choice.is_dequantized = dequantize(choice.value, quantization), True
-            choice.notes.append("Dequantised here. The explorer's .value stays raw.")
-            if state.run and not choice.sliders:
-                choice.code = f"{code.expression(state.run)}.dequantized({literal(state.network.key(ref))})"
-            else:
-                choice.code = _dequantizing_code(choice.code, quantization)
-        choice.code = code.text(choice.code)
-        return choice
+    def _show_no_value(self, reason: str | None) -> None:
+        self.picture = ""
+        self.fill("tensor/no_value", reason=reason, can_run="run" in self.actions, has_form="inputs" in self.actions)
 
-    def _occurrence(self, ref: TensorId, code: Code) -> _ShownValue:
-        run, values, key = self._state.run, self._state.values, literal(self._state.network.key(ref))
-        recorded = values.store.values.get(ref, []) if values else []
-        at = min(self._at.get("occurrence", 0), max(len(recorded) - 1, 0))
-        if self._last[:2] != (ref, at):
-            self._last = (ref, at, self._state.value(ref, at))
-        value, missing = self._last[2], values.store.reasons.get(ref) if values and recorded else None
-        source = code.expression(run or self._state.model)
-        if len(recorded) < 2 and not missing:
-            return _ShownValue(value, f"{source}[{key}]" if run else f"{source}.constant({key})")
-        slider = Slider("occurrence", "occurrence", at, len(recorded) - 1, f"{at} of {len(recorded):,}")
-        notes = filter(None, [recorded[at].context, missing and f"Another time it has no value: {missing}."])
-        return _ShownValue(value, f"{source}.occurrences({key})[{at}]", at, sliders=[slider], notes=list(notes))
+    def _arrive(self, ref: TensorId) -> ShownValue:
+        """Read the value that is nearest to the wanted position, and set the position within it."""
+        wanted, shown = self._wanted, self._shown
+        occurrence = wanted.occurrence_among(contexts_of(self._state, ref))
+        request = occurrence, wanted.item, "dequantize" in self._switched_on
+        if shown is None or shown.request != request:
+            self._shown = None  # If this one cannot be read, the last one must not pass for it.
+            self._shown = shown = ShownValue(self._state, ref, *request)
+        if shown.context:
+            self._at = replace(self._at, occurrence=occurrence, context=shown.context)
+        if shown.layers:
+            self._at = self._at.carried_to(shown.layers[0].shape, shown.start)
+            if not wanted.index and any(self._at.index):  # The first NaN or difference is worth following.
+                self._wanted = self._at
+        return shown
 
-    def _fill_in(self, ref: TensorId, choice: _ShownValue) -> None:
-        value, quantization = choice.value, self._state.network.slot(ref).quantization
-        array = value if isinstance(value, np.ndarray) else None
-        summary, counts = self._summary(ref, choice) if is_real(value) else (None, [])
-        largest = summary.largest if summary else 0
+    def _draw(self, shown: ShownValue, layout: Layout) -> Picture:
+        fixed = [at for axis, at in enumerate(self._at.index) if axis not in layout.axes and layout.kind != "ranges"]
+        key = shown, layout, fixed, (magnified := "magnify" in self._switched_on)
+        if self._drawn is None or self._drawn[0] != key:
+            self._drawn = key, draw(shown.drawn, layout, self._at.index, magnified=magnified)
+        return self._drawn[1]
+
+    def _fill_in(self, shown: ShownValue, message: str) -> None:
+        at, layout, on = self._at, self._layout, self._switched_on
+        picture = self._draw(shown, layout) if layout else None
+        has_choice = shown.array is not None and picture and shown.array.size > FEW_ELEMENTS
+        grids = numbers(shown, layout, at.index) if "numbers" in on or not has_choice else []
+        self.picture = picture.data if picture else ""
         self.fill(
             "tensor/value",
-            sliders=choice.sliders,
-            notes=choice.notes,
-            array=array,
-            quantization=quantization if quantization and quantization.scale else None,
-            dequantized=choice.is_dequantized,
-            counterpart=self._state.counterpart(ref),
-            summary=summary,
-            counts=counts,
-            pair=self._side_by_side(ref, choice, largest),
-            grid=None if array is None else grid(array, self._at, largest),
-            other=_described(value) if array is None else "",
-            code=choice.code,
+            shown=shown,
+            at=at,
+            on=on,
+            counterpart=self._state.counterpart(shown.ref),
+            picture=picture,
+            kinds=kinds_for(at.shape),
+            roles=ROLES,
+            long_axes=long_axes(at.shape),
+            names=(names := axis_names(self._state.network.slot(shown.ref), at.shape)),
+            can_zoom_in=layout and can_zoom_in(layout),
+            sliders=sliders(shown, at, layout, names, grids),
+            jumps=jumps(shown),
+            reading=reading(shown, at.index),
+            figures=figures(shown.summary),
+            has_choice=has_choice,
+            grids=grids,
+            other=described(shown.value),
+            message=message,
         )
-
-    def _side_by_side(self, ref: TensorId, choice: _ShownValue, largest: float) -> dict[str, Grid]:
-        """Return the same window of this value, of the other model's and of their difference, or no grids."""
-        comparison, counterpart, value = self._state.comparison, self._state.counterpart(ref), choice.value
-        is_placed = not (choice.occurrence and choice.item is not None)  # Earlier sequences may have any length.
-        if not (comparison and counterpart and counterpart.measured and is_placed and is_real(value)):
-            return {}
-        other = unwrap(comparison).matching.value_in_a(ref, choice.item or choice.occurrence, like=value)
-        if not is_real(other):
-            return {}
-        window = partial(grid, at=self._at, rows=_COMPARED_ROWS, columns=_COMPARED_COLUMNS)
-        return {
-            "b": window(value, largest=largest),
-            "a": window(other, largest=largest),
-            "b - a": window(value, largest=counterpart.measured.max_abs, minus=other),
-        }
-
-    def _summary(self, ref: TensorId, choice: _ShownValue) -> tuple[Statistics, list[int]]:
-        if (identity := (ref, choice.occurrence, choice.item, choice.is_dequantized)) not in self._summaries:
-            summary = statistics(choice.value)
-            self._summaries[identity] = summary, histogram(choice.value, summary)
-        return self._summaries[identity]
-
-
-def _nonfinite_position(value: Value) -> dict[str, int]:
-    """Return the slider positions that bring the first NaN into view, or else the first +inf or -inf."""
-    for matches in (np.isnan, lambda array: array == np.inf, np.isinf):
-        for item, array in enumerate(spread([value])):
-            if is_real(array) and (found := matches(array)).any():
-                index = np.unravel_index(found.argmax(), array.shape)
-                return {"item": item} | {str(axis): int(at) for axis, at in enumerate(index)}
-    return {}
-
-
-def _dequantizing_code(raw: str, quantization: Quantization) -> str:
-    """Wrap the code for a raw value in the formula. Scales per channel are too many to spell out, so it says so."""
-    if len(quantization.scale) > 1:
-        return f"{raw}  # raw integers, before each channel's scale"
-    zero_point = int(next(iter(quantization.zero_point), 0))
-    return f'(({raw}.astype("float64") - {zero_point}) * {float(quantization.scale[0])!r}).astype("float32")'
-
-
-def _described(value: list | dict | None) -> str:
-    if isinstance(value, dict):
-        return shortened(repr(value), 600)
-    return "An empty optional." if value is None else "An empty sequence."
