@@ -99,7 +99,7 @@ def _results(side: ComparedModel, place: Place) -> dict[Hashable, list[TensorId]
 def _after_folding(program: ComparedModel, ref: TensorId, is_exported: Callable[[Node], bool]) -> TensorId | None:
     """The tensor that the export computes in `ref`'s place, or None if that cannot be told.
 
-    Exporters fold a batch norm into the convolution before it, and may merge any other node that they leave no trace of.
+    Exporters fold a batch norm into the convolution before it, and may merge what else they leave no trace of.
     """
     network = program.network
     readers = [network.nodes[reader] for reader in network.consumers(ref)]
@@ -108,4 +108,4 @@ def _after_folding(program: ComparedModel, ref: TensorId, is_exported: Callable[
     meaning = network.op_info(reader).meaning
     if meaning == "batch norm" and network.op_info(program.node(ref)).family == "layer":
         return reader.refs[0]
-    return ref if meaning in _DROPPED else None
+    return ref if meaning in _DROPPED or network.op_info(reader).family == "layer" else None

@@ -83,7 +83,7 @@ def open_document(source: Source, encoding: str) -> OnnxDocument:
 def _whole_proto(source: Source, encoding: str) -> onnx.ModelProto:
     if isinstance(source.live, onnx.ModelProto):
         return source.live
-    if source.is_instance("torch", "ONNXProgram"):
+    if source.live and source.is_instance("torch", "ONNXProgram"):
         return source.live.model_proto
     if encoding == "protobuf":
         raise GraphLensError(f"{source.label}: is not an ONNX model. Pass a file, its bytes or an onnx.ModelProto.")
