@@ -18,9 +18,13 @@ class Advice:
     screen: str | None = None
 
     @classmethod
-    def option(cls, name: str, template: str) -> Advice:
-        """Advice about a keyword argument that the command line has as an option too. `{}` stands for it."""
-        return cls(template.format(f"{name}="), shell=template.format(f"--{name}"))
+    def option(cls, name: str, template: str, screen: str | None = None) -> Advice:
+        """Advice about a keyword argument that the command line has as an option too. `{}` stands for it.
+
+        `screen` is what to click instead. Without one, the explorer says where the argument goes.
+        """
+        in_cell = template.format(f"{name}= (in the cell that opens this explorer)")
+        return cls(template.format(f"{name}="), template.format(f"--{name}"), screen or in_cell)
 
     @classmethod
     def of(cls, advice: Advice | str) -> Advice:

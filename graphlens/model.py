@@ -11,7 +11,7 @@ from typing import Any
 from .backends.runtime import Python, RuntimeLike, engine_for
 from .diagram import summary
 from .diagram.drawing import Drawing
-from .errors import GraphLensError, ValueUnavailable
+from .errors import Advice, GraphLensError, ValueUnavailable
 from .execution.capture import RunArguments, capture
 from .execution.inputs import as_array
 from .execution.pool import WorkerPool
@@ -51,8 +51,11 @@ class LoadedModel:
     def constant(self, ref: TensorId) -> Value:
         if self.network.nodes[ref[0]].kind != "constant":
             raise ValueUnavailable(
-                f"{self.network.label}: {self.network.key(ref)!r} has no stored value. Get it from model.run() or, "
-                "if it is a weight, load the model with its weights file."
+                f"{self.network.label}: {self.network.key(ref)!r} has no stored value.",
+                Advice(
+                    "Get it from model.run() or, if it is a weight, load the model with its weights file.",
+                    screen="Press Run or, if it is a weight, open the model with its weights file.",
+                ),
             )
         return self.document.constant(ref)
 
@@ -148,4 +151,5 @@ class RepairedModel:
 
     def __init__(self, original: LoadedModel, outcome: repair.Outcome[Any]) -> None:
         self.changes, self.unresolved = outcome.changes, outcome.unresolved
+        self.lineage = outcome.lineage
         self.model = LoadedModel(original.format, outcome.document) if outcome.changes else original

@@ -14,7 +14,7 @@ from ..backends.runtime import Python, RuntimeLike
 from ..diagram import summary
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Heat, Overlay
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
 from ..formats import registry, saving
@@ -260,8 +260,11 @@ class Repair(Facade[RepairedModel]):
         """Write the new model, unless an error is unresolved."""
         if errors := [question for question in self._inner.unresolved if question.severity == "error"]:
             raise GraphLensError(
-                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved. {errors[0].explained()} "
-                "See repair.unresolved, and pass fix() your choices."
+                f"{path}: not saved, with {counted(len(errors), 'error')} unresolved.",
+                Advice(
+                    f"{errors[0].explained()} See repair.unresolved, and pass fix() your choices.",
+                    screen=f"{errors[0].message} Press Preview repair under Problems, and answer its questions.",
+                ),
             )
         self.model.save(path, overwrite=overwrite)
 

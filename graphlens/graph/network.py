@@ -13,6 +13,7 @@ from .operators import OpInfo, OpTable
 from .origin import Origin
 from .reach import reached
 from .records import Graph, Kind, Node, Slot, Tensor, TensorId, TensorLike, Use, UseSite
+from .short_keys import ShortKeys
 
 
 class Network:
@@ -122,6 +123,10 @@ class Network:
     @cached_property
     def names(self) -> Names:
         return Names(self)
+
+    @cached_property
+    def short_keys(self) -> ShortKeys:
+        return ShortKeys(self)
 
     def ref(self, tensor: TensorLike) -> TensorId:
         return self.names.resolve(tensor)

@@ -12,7 +12,7 @@ _TERM = re.compile(r"""(?<!\S)(["'`])(.+?)\1(?!\S)|(\S+)""")
 
 
 class Search:
-    """Matches tensors by key, name, node name and operator, in any letter case."""
+    """Matches tensors by key, name, node name, operator, module, class and source line, in any letter case."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -53,6 +53,8 @@ class Search:
 
     def _text(self, node: Node, ref: TensorId) -> str:
         words = [self._network.key(ref), node.outputs[ref[1]].name, node.name, node.op]
+        if origin := self._network.origin(node):
+            words.append(str(origin))
         return "\0".join(dict.fromkeys(words)).casefold()
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .grouping import grouped
-from .network import Network
 from .records import TensorId
 from .text import shortened
+
+if TYPE_CHECKING:
+    from .network import Network
 
 WIDTH = 36
 _LONGEST = 200

@@ -8,24 +8,28 @@ from typing import Any
 
 import jinja2
 
+from ..diagram.labels import type_label
 from ..diagram.palette import dark_rules
 from ..graph import text
 
+_STATIC = files(__package__) / "static"
+
 
 def static(*names: str) -> str:
-    """Return these static files joined into one text. A widget's module is sent as a string, so it cannot import."""
-    return "\n".join((files(__package__) / "static" / name).read_text("utf-8") for name in names)
+    """Return these static files joined into one text."""
+    return "\n".join((_STATIC / name).read_text("utf-8") for name in names)
 
 
-def module(render: str, *names: str) -> str:
-    """Return a widget's ES module, made of the named scripts. The JavaScript function `render` draws its view."""
-    return f"{static('theme.js', *names)}\nexport default {{ render: {render} }};"
+def script() -> str:
+    """Return the JavaScript of all components. A widget's module is sent as one string, so it cannot import."""
+    names = sorted(file.name for file in _STATIC.iterdir() if file.name.endswith(".js"))
+    return static(*(name for name in names if name != "report.js"))
 
 
 @cache
 def stylesheet() -> str:
     """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
-    return f"{static('style.css', 'tensor.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
+    return f"{static('style.css', 'layout.css', 'tensor.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
 
 def render(template: str, **values: Any) -> str:
@@ -50,4 +54,4 @@ _TEMPLATES.filters |= {
     "listed": text.listed,
     "ref": text.ref_text,
 }
-_TEMPLATES.globals["type_text"] = text.type_text
+_TEMPLATES.globals |= {"type_text": text.type_text, "type_label": type_label}

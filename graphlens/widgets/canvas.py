@@ -14,34 +14,25 @@ from ..diagram.view import View
 from ..graph.records import TensorId
 from ..graph.text import parse_ref, ref_text
 from ..hierarchy.tree import Group
-from .assets import module, stylesheet
 from .panel import Component
 
 
 class Canvas(Component):
     """The interactive diagram. It holds the current view, and sends the browser a new SVG when that changes.
 
-    `on_pick` gets each tensor that the user clicks, and `on_change` is called after the view or the selection changes.
+    `on_pick` gets each tensor that the user clicks.
     """
 
-    _esm = module("renderCanvas", "camera.js", "canvas.js")
-    _css = stylesheet()
     svg = traitlets.Unicode().tag(sync=True)
     selected = traitlets.Unicode().tag(sync=True)
     framing = traitlets.Int().tag(sync=True)
     """Changes when the picture is a different one, and not the same with a group opened or closed."""
 
-    def __init__(
-        self,
-        model: Model,
-        overlay: Overlay | None = None,
-        on_pick: Callable[[TensorId], None] | None = None,
-        on_change: Callable[[], None] = lambda: None,
-    ) -> None:
-        pick = on_pick or self.select
-        super().__init__("canvas", pick=lambda ref: pick(parse_ref(ref)), toggle=lambda group: self.toggle(int(group)))
-        self._on_change = on_change
-        self.load(model, overlay or Overlay())
+    def __init__(self, model: Model, overlay: Overlay, on_pick: Callable[[TensorId], None]) -> None:
+        super().__init__(
+            "canvas", pick=lambda ref: on_pick(parse_ref(ref)), toggle=lambda group: self.toggle(int(group))
+        )
+        self.load(model, overlay)
 
     def load(self, model: Model, overlay: Overlay) -> None:
         """Show the overview of a model, with nothing selected."""
@@ -50,8 +41,7 @@ class Canvas(Component):
         self.current_group: Group = self.view.root
         """The group that the breadcrumb ends at."""
         self.simplified = False
-        with self.hold_sync():
-            self.svg, self.selected, self.framing = self.picture.diagram.svg, "", self.framing + 1
+        self.svg, self.selected, self.framing = self.picture.diagram.svg, "", self.framing + 1
 
     @property
     def view(self) -> View:
@@ -63,16 +53,24 @@ class Canvas(Component):
 
     def select(self, ref: TensorId | None) -> None:
         """Highlight a tensor, or none, and open whatever groups hide it."""
-        with self.hold_sync():
-            if ref and not self.picture.scene.shows(ref):
-                self._show(self._drawing.reveal(self.view, ref))
-            self.selected = ref_text(ref) if ref else ""
+        self.mark(ref)
+        if ref and not self.picture.scene.shows(ref):
+            self._show(self._drawing.reveal(self.view, ref))
         if ref and not self.view.near:
             shown = [
                 group for group in self.view.tree.group_of.get(ref[0], self.current_group).path if self._is_open(group)
             ]
             self.current_group = shown[-1] if shown else self.view.root
-        self._on_change()
+
+    def mark(self, ref: TensorId | None) -> None:
+        """Highlight a tensor, or none, wherever the present view shows it."""
+        self.selected = ref_text(ref) if ref else ""
+
+    def restore(self, view: View, current_group: Group) -> None:
+        """Show a view that was shown before."""
+        if view != self.view:
+            self._show(view, reframe=True)
+        self.current_group = current_group
 
     def toggle(self, number: int) -> None:
         """Open the group with this id, or close it if it is open."""
@@ -80,23 +78,19 @@ class Canvas(Component):
         closing = group in self.view.opened
         self._show(self.view.close(group) if closing else self.view.enter(group))
         self.current_group = group.parent if closing and group.parent else group
-        self._on_change()
 
     def go_to(self, number: int) -> None:
         """Show only the group with this id."""
         self.current_group = self.view.tree.groups[number]
         self._show(View.overview(self.view.tree, self.current_group), reframe=True)
-        self._on_change()
 
     def show_near(self, refs: list[TensorId], radius: int) -> None:
         """Show only the nodes within `radius` steps of these tensors."""
         self._show(self._drawing.around(self.view.tree, refs, radius), reframe=True)
-        self._on_change()
 
     def show_shapes(self, shapes: bool) -> None:
         """Show or hide the nodes that only compute shapes and constants."""
         self._show(self._drawing.with_shapes(self.view, shapes), reframe=True)
-        self._on_change()
 
     def set_overlay(self, overlay: Overlay) -> None:
         """Draw the same view again with other types, flags or colours."""
@@ -104,9 +98,8 @@ class Canvas(Component):
         self._show(self.view)
 
     def close(self) -> None:
-        """Close the widget, and drop the overlay, which refers to a run."""
+        """Drop the overlay, which refers to a run."""
         self._overlay = Overlay()
-        super().close()
 
     def _is_open(self, group: Group) -> bool:
         return group is self.view.root or group in self.view.opened
@@ -117,6 +110,5 @@ class Canvas(Component):
         self.simplified = self.view is not view
         if not self._is_open(self.current_group):
             self.current_group = self.view.root
-        with self.hold_sync():
-            self.svg = self.picture.diagram.svg
-            self.framing += reframe or self.view.root is not before.root or self.view.near != before.near
+        self.svg = self.picture.diagram.svg
+        self.framing += reframe or self.view.root is not before.root or self.view.near != before.near

@@ -1,19 +1,63 @@
-"""The HTML of the Tensor tab, which the explorer and the report share."""
+"""The descriptions of a tensor and of the model, which the explorer and the report share."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..graph.records import TensorId
+from ..graph.text import parse_ref
 from ..naming.findings import Finding
 from .assets import render
+from .panel import Panel
 from .state import ExplorerState
+
+if TYPE_CHECKING:
+    from .controller import Controller
 
 
 def model_summary(state: ExplorerState) -> str:
-    """Return the HTML that describes the model while no tensor is selected."""
-    return render("model_summary", lines=state.loaded.summary())
+    """Return the HTML that describes the model and, if there is one, its run."""
+    store = state.values.store if state.values else None
+    return render("model_summary", lines=state.loaded.summary(), network=state.network, store=store)
 
 
-def tensor_details(state: ExplorerState, ref: TensorId, findings: list[Finding]) -> str:
-    """Return the HTML for a tensor: its type, indices, producer and readers, and the `findings` about it."""
-    about = {"type": state.type(ref), "flat_index": state.loaded.format.flat_index, "findings": findings}
-    return render("inspector", network=state.network, ref=ref, **about)
+def tensor_details(state: ExplorerState, ref: TensorId, findings: list[Finding], *, is_live: bool = False) -> str:
+    """Return the HTML for a tensor: its type, indices, origin, producer and readers, and the `findings` about it.
+
+    Only if it `is_live`, in the explorer, does it offer to rename the tensor or quote source files of this machine.
+    """
+    origin = state.network.origin(state.network.nodes[ref[0]])
+    return render(
+        "inspector",
+        network=state.network,
+        ref=ref,
+        type=state.type(ref),
+        flat_index=state.loaded.format.flat_index,
+        findings=findings,
+        origin=origin,
+        context=origin.source.context() if is_live and origin and origin.source else [],
+        is_overridden=bool(state.values and ref in state.values.store.overridden),
+        can_rename=is_live and state.loaded.is_editable,
+    )
+
+
+class Inspector(Panel):
+    """Describes the selected tensor, under every tab that shows one."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(
+            "inspector",
+            pick=lambda ref: controller.select(parse_ref(ref)),
+            tab=controller.open_tab,
+            rename=lambda _: controller.repairs.ask_for_name(),
+        )
+        self._controller = controller
+
+    def draw(self) -> None:
+        controller, ref = self._controller, self._controller.selected
+        if ref is None or not controller.tab.shows_tensor:
+            self.html = ""
+            return
+        is_listed = controller.tab.kind == "problems"
+        findings = [] if is_listed else [finding for finding in controller.problems if ref in finding.refs]
+        self.html = tensor_details(controller.state, ref, findings, is_live=True)

@@ -2,47 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import anywidget
 import traitlets
 
 from ..errors import GraphLensError
-from .assets import module, render
+from .assets import render
 
 
-class Component(anywidget.AnyWidget):
-    """A widget whose browser side sends `{action, value}`, which calls the function of that name in `actions`.
+class Component(traitlets.HasTraits):
+    """One part of the explorer. A `Host` shows it, and sends the browser its traits that are tagged `sync`.
 
-    Style sheets are global to the page, so only the components that can stand alone carry one.
+    The browser answers with an action's name and a text, which calls the function of that name in `actions`. `kind`
+    is unique within a host, and gives the component's element the class `gl-<kind>`.
     """
 
     error = traitlets.Unicode().tag(sync=True)
-    revision = traitlets.Int().tag(sync=True)
-    """Changes with the model. Node ids mean other tensors then, so a click on what was shown before is dropped."""
+    """Why the last action failed. It is shown in the component, until the next action anywhere."""
 
     def __init__(self, kind: str, **actions: Callable[[str], object]) -> None:
         super().__init__()
-        self.add_class(f"gl-{kind}")
-        self.actions = actions
-        self.guard: Callable[[], AbstractContextManager[None]] = self._showing_errors
-        """Wraps each action. An exception in a message handler would otherwise go to a log that nobody reads."""
-        self.on_msg(self._receive)
+        self.kind, self.actions = kind, actions
+        self.guard: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Wraps each action."""
 
-    def _receive(self, _: Any, message: dict[str, Any], __: Any) -> None:
+    def act(self, action: str, value: str = "") -> None:
+        """Do what the user asked for. An error is shown, since it would otherwise go to a log that nobody reads."""
         with self.guard():
-            if message.get("revision", self.revision) == self.revision:
-                self.actions[message["action"]](str(message.get("value", "")))
+            try:
+                self.actions[action](value)
+            except Exception as error:
+                self.show_error(action, error)
 
-    @contextmanager
-    def _showing_errors(self) -> Iterator[None]:
+    def show_error(self, action: str, error: Exception) -> None:
+        """Tell the user why an action failed."""
+        self.error = error_text(error)
+
+    def clear_message(self) -> None:
+        """Take away what was said about the last action."""
         self.error = ""
-        try:
-            yield
-        except Exception as error:
-            self.error = error_text(error)
 
 
 class Panel(Component):
@@ -51,7 +51,6 @@ class Panel(Component):
     Its elements name their actions in the attributes data-click, data-input, data-change and data-enter.
     """
 
-    _esm = module("renderPanel", "panel.js")
     html = traitlets.Unicode().tag(sync=True)
 
     def fill(self, template: str, **values: Any) -> None:

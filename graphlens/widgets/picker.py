@@ -2,52 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..graph.messages import names_in
-from ..graph.network import Network
+from ..graph.messages import names_in, undefined_outputs_in, unnamed_in
 from ..graph.records import TensorId
+from ..graph.search import Search
 from ..graph.text import parse_ref
-from .assets import stylesheet
 from .panel import Panel
+from .tabs.listing import TableTab
+from .tabs.problems import ProblemsTab
+
+if TYPE_CHECKING:
+    from .controller import Controller
 
 _SHOWN = 30
 
 
+class _Results(NamedTuple):
+    """What a text leads to. `findings` are places in the list of problems."""
+
+    heading: str = ""
+    refs: tuple[TensorId, ...] = ()
+    findings: tuple[int, ...] = ()
+    is_by_words: bool = False
+
+
 class Picker(Panel):
-    """Finds tensors by name, by part of a name or operator, or by a pasted error message that mentions them."""
+    """Finds tensors by name, by a few words, or by a pasted error message that mentions them."""
 
-    _css = stylesheet()
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(
+            "picker",
+            search=self._list,
+            submit=self._submit,
+            pick=lambda ref: self._pick(parse_ref(ref)),
+            finding=lambda number: self._open_finding(int(number)),
+            table=lambda _: self._open_table(),
+        )
+        self._controller = controller
+        self.load()
 
-    def __init__(self, network: Network, on_pick: Callable[[TensorId], None]) -> None:
-        super().__init__("picker", search=self.search, submit=self.submit, pick=lambda ref: self._pick(parse_ref(ref)))
-        self.network, self._on_pick = network, on_pick
-        self.search("")
+    def load(self) -> None:
+        """Search the controller's present model from here on."""
+        self._network = self._controller.state.network
+        self.search = Search(self._network)
+        self._list("")
 
-    def search(self, text: str) -> None:
-        """List the tensors that match the text. An empty text closes the list."""
-        exact, refs, heading = self.network.names.find(text), self._matches(text), ""
-        if len(exact) > 1:
-            heading = f"{len(exact):,} tensors answer to this name. Choose one."
-        elif text and not refs:
-            refs = names_in(text, self.network)
-            heading = "Named in this message:" if refs else "Nothing matches."
-        self.fill("picker", network=self.network, refs=refs[:_SHOWN], more=max(len(refs) - _SHOWN, 0), heading=heading)
+    def _list(self, text: str) -> None:
+        """List what the text leads to. An empty text closes the list."""
+        self._query, results = text, self._results(text)
+        findings = [(number, self._controller.findings[number]) for number in results.findings]
+        self.fill("picker", state=self._controller.state, results=results, findings=findings, shown=_SHOWN)
 
-    def submit(self, text: str) -> None:
-        """Pick the tensor that matches the text if there is exactly one, and otherwise list the matches."""
-        refs = self.network.names.find(text) or self._matches(text) or names_in(text, self.network)
-        if len(refs) == 1:
+    def _submit(self, text: str) -> None:
+        """Go to what the text leads to if there is nothing to choose among, and otherwise list it."""
+        results = self._results(text)
+        refs = self.search.exact(text) or results.refs
+        if len(refs) == 1 and not results.findings:
             self._pick(refs[0])
+        elif len(results.findings) == 1 and not refs:
+            self._open_finding(results.findings[0])
         else:
-            self.search(text)
+            self._list(text)
 
-    def _matches(self, text: str) -> list[TensorId]:
-        """Return the exact answers first, then operators' outputs, then inputs and constants."""
-        names, nodes = self.network.names, self.network.nodes
-        holding = names.containing(text.strip()) if text.strip() else []
-        return list(dict.fromkeys([*names.find(text), *sorted(holding, key=lambda ref: nodes[ref[0]].kind != "op")]))
+    def _results(self, text: str) -> _Results:
+        if not text.strip() and not self.search.exact(text):
+            return _Results()
+        network = self._network
+        undefined = {network.main.outputs[at].name for at in undefined_outputs_in(text, network)}
+        findings = (
+            tuple(at for at, f in enumerate(self._controller.findings) if f.name in undefined) if undefined else ()
+        )
+        if refs := self.search.ranked(text):
+            exact = len(self.search.exact(text))
+            heading = f"{exact:,} tensors answer to this name. Choose one." if exact > 1 else ""
+            return _Results(heading, tuple(refs), findings, is_by_words=True)
+        if refs := unnamed_in(text, network):
+            return _Results("This message is about a node without a name, of this kind:", tuple(refs), findings)
+        refs = names_in(text, network)
+        return _Results("Named in this message:" if refs or findings else "Nothing matches.", tuple(refs), findings)
 
     def _pick(self, ref: TensorId) -> None:
-        self.search("")
-        self._on_pick(ref)
+        self._list("")
+        self._controller.select(ref)
+
+    def _open_finding(self, number: int) -> None:
+        self._list("")
+        self._controller.tab = tab = self._controller.tab_of(ProblemsTab)
+        tab.open(number)
+
+    def _open_table(self) -> None:
+        self._controller.tab = tab = self._controller.tab_of(TableTab)
+        tab.filter(self._query)
+        self._list("")

@@ -22,10 +22,12 @@ from ..graph.network import Network
 from ..graph.records import TensorId
 from ..graph.text import printable, ref_text, type_text
 from ..naming.findings import Finding
-from .assets import render, static, stylesheet
+from .assets import render, script, static, stylesheet
 from .inspector import model_summary, tensor_details
-from .listing import Page, output_rows
+from .paging import Page
 from .state import ERROR, ExplorerState
+from .tabs.base import Heading
+from .tabs.listing import output_rows
 from .tensor.offline import OfflineValues
 
 MAX_PICTURES = 300
@@ -83,18 +85,9 @@ class _Page:
             "tabs": self._tabs(),
             "start": ref_text(start[0]) if start else None,
         }
-        script = static(
-            "theme.js",
-            "panel.js",
-            "picture.js",
-            "heatmap.js",
-            "plot.js",
-            "tensor.js",
-            "camera.js",
-            "canvas.js",
-            "report.js",
-        )
-        tabs = render("tabs", tab="tensor", outputs=len(network.main.outputs), problems=len(self._serious))
+        code = f"{script()}\n{static('report.js')}"
+        counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
+        tabs = render("tabs", tabs=[Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="tensor")
         return render(
             "report",
             title=printable(network.label),
@@ -102,8 +95,8 @@ class _Page:
             is_cut=not views.is_complete or len(refs) > MAX_TENSORS,
             tabs=Markup(tabs),
             style=Markup(stylesheet()),
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            script=Markup(code),
+            script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
             data=base64.b64encode(gzip.compress(json.dumps(data).encode(), mtime=0)).decode(),
         )
 
@@ -111,8 +104,8 @@ class _Page:
         network, findings, rows = self._network, self._findings, output_rows(self._network)
         page = Page.of(rows, 0, len(rows) or 1)
         return {
-            "tensor": model_summary(self._state),
-            "outputs": render("outputs", page=page, network=network, types=self._state.type, selected=None),
+            "model": model_summary(self._state),
+            "outputs": render("outputs", page=page, state=self._state, order=None, selected=None),
             "problems": render(
                 "report_findings", network=network, findings=findings[:MAX_FINDINGS], total=len(findings)
             ),

@@ -15,12 +15,15 @@ from ..diagram.overlay import Heat, Overlay
 from ..errors import GraphLensError, ValueUnavailable
 from ..graph.network import Network
 from ..graph.records import TensorId, Type
+from ..graph.text import listed
 from ..graph.types import Value
 from ..model import LoadedModel
+from ..naming.converters import CONVERTERS
 from ..naming.findings import Finding
 from ..values.nonfinite import first_nonfinite, unchecked
 from ..values.run import RunValues
 from ..values.statistics import STATISTICS
+from ..values.store import GIVE_INPUTS
 
 ERROR = "error"
 """The colouring by relative error. The others are named after their statistic."""
@@ -77,6 +80,11 @@ class ExplorerState:
         """The names of the numbers by which the diagram can be coloured."""
         return [ERROR, *STATISTICS] if self.comparison else list(STATISTICS)
 
+    @property
+    def targets(self) -> list[str]:
+        """The names of the runtimes and converters that the model's names can be checked against."""
+        return [target.name for target in (*self.loaded.format.targets, *CONVERTERS)]
+
     def type(self, ref: TensorId) -> Type:
         """Return the dtype and shape that the run saw, or else the declared ones."""
         return unwrap(self.run).type(ref) if self.run else self.network.slot(ref).type
@@ -126,6 +134,15 @@ class ExplorerState:
         if gaps:
             return Fault(None, f"The values that this run has show no NaN or Inf, other than as a mask.\n{gaps}")
         return Fault(None, "No operator gives NaN or Inf, other than as a mask.")
+
+    def failure(self) -> Fault | None:
+        """Return the first node that failed in the run and the runtime's message, or None if none did."""
+        if not (self.values and (failures := self.values.store.failures)):
+            return None
+        failed = listed((self.network.nodes[node].title for node in failures), 3)
+        hint = f" The inputs were generated. {GIVE_INPUTS.worded('screen')}" * bool(self.values.store.generated)
+        text = f"{failed} failed; the values before that are there. {next(iter(failures.values()))}.{hint}"
+        return Fault(next(iter(self.network.first_refs(failures)), None), text)
 
     def reason(self, error: GraphLensError) -> str:
         """Return an error's message without the model's name, which the page shows already."""

@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import graphlens as gl
+from components import part
 from needs import hub_model
 from samples import DATA, elements, floats, function, onnx_fixture, parse, words
 
@@ -181,8 +182,8 @@ def test_warnings_about_inputs_and_chance():
 def test_exploring_a_comparison_starts_at_the_culprit():
     text = "g (float[2] x) => (float[2] y) <float k = {%d}> { t = Mul(x, k) y = Neg(t) }"
     explorer = gl.explore(gl.compare(parse(text % 2), parse(text % 5), inputs=[floats(1, 10)]))
-    assert explorer.selection.key == "t" and "relative error" in explorer._canvas.svg
-    assert all(f"= {value}" in explorer._value_view.html for value in (50.0, 20.0, 30.0))
+    assert explorer.selection.key == "t" and "relative error" in part(explorer, "canvas").svg
+    assert all(f"= {value}" in part(explorer, "value").html for value in (50.0, 20.0, 30.0))
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,14 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import graphlens as gl
-from components import cells, click, code_of, evaluate
-from graphlens.widgets.canvas import Canvas
-from graphlens.widgets.picker import Picker
-from graphlens.widgets.state import ExplorerState
-from graphlens.widgets.tensor.view import ValueView
+from components import click, code_of, evaluate, part
 from lab import until
 from needs import environment, unavailable
 from samples import DATA, chain, elements, floats, parse, run_directly, words
 
 
 def sent(explorer):
-    return len(json.dumps([part.get_state() for part in explorer._components]))
+    return len(json.dumps({name: value for name, value in explorer.get_state().items() if name[0] != "_"}))
 
 
 def test_what_is_sent_does_not_grow_with_the_model_or_the_tensor():
@@ -29,10 +25,10 @@ def test_what_is_sent_does_not_grow_with_the_model_or_the_tensor():
     for count, width in [(3000, 10_000), (20_000, 1_000_000)]:
         model = gl.load(chain(count, width=width))
         explorer = gl.explore(model, model.run(only=["t1"]))
-        explorer._tabs.actions["tab"]("table")
-        explorer._picker.search("t")
+        click(part(explorer, "tabs"), "tab table")
+        click(part(explorer, "picker"), "search t")
         explorer.select("t1")
-        assert "gl-stats" in explorer._value_view.html
+        assert "gl-stats" in part(explorer, "value").html
         sizes.append(sent(explorer))
     assert sizes[1] < 1.5 * sizes[0]
 
@@ -48,42 +44,23 @@ def test_a_value_without_a_run():
     with pytest.raises(gl.AmbiguousName):
         explorer.select("gate")
     assert explorer.selection.key == "y"
-    assert "<svg" in explorer._repr_mimebundle_()["image/svg+xml"]
-
-
-def test_no_part_overwrites_what_a_reloaded_page_restores_it_from():
-    explorer = gl.explore(gl.example("attention"))
-    for part in explorer._components:
-        own = {name: value for name, value in part.get_state().items() if name.startswith(("_model_", "_view_"))}
-        assert own == {name: part.trait_defaults(name) for name in own}
-
-
-def test_the_parts_work_alone():
-    model = gl.example("attention")
-    view, canvas = ValueView(ExplorerState(model)), Canvas(model)
-    Picker(model._inner.network, view.show).submit("scale")
-    assert cells(view) == ["2"]
-    canvas._receive(None, {"action": "pick", "value": "3:0"}, None)
-    assert canvas.selected == "3:0"
-    canvas._receive(None, {"action": "toggle", "value": "99"}, None)
-    assert canvas.error
+    assert "<svg" in explorer._repr_mimebundle_()[0]["image/svg+xml"]
 
 
 def test_a_click_on_the_model_from_before_a_repair_picks_nothing():
     explorer = gl.explore(gl.example("broken"))
-    click = {"action": "pick", "value": "3:0", "revision": explorer._canvas.revision}
-    for action in ("preview", "apply"):  # It drops a node, so the later ones get other ids.
-        explorer._repair_panel.actions[action]("")
-    explorer._canvas._receive(None, click, None)
+    message = {"kind": "canvas", "action": "pick", "value": "3:0", "revision": explorer.revision}
+    click(part(explorer, "repair"), "preview", "apply")  # It drops a node, so the later ones get other ids.
+    explorer._receive(None, message, None)
     assert explorer.selection is None
-    explorer._canvas._receive(None, click | {"revision": explorer._canvas.revision}, None)
+    explorer._receive(None, message | {"revision": explorer.revision}, None)
     assert explorer.selection.node == 3
 
 
 def test_a_folded_group_carries_the_badge_of_a_collision_inside():
     proto = chain(200, lambda i: f"s{i // 20}/n{i}")
     proto.graph.node[71].name = proto.graph.node[70].name
-    groups = map(words, elements(gl.explore(proto)._canvas.picture.diagram, "group"))
+    groups = map(words, elements(part(gl.explore(proto), "canvas").picture.diagram, "group"))
     assert [text.split()[0] for text in groups if "! 2 with a name problem" in text] == ["s3"]
 
 
@@ -99,9 +76,9 @@ def test_the_run_button_reaches_other_runtimes(path, runtime):
     if not runtime and not importlib.util.find_spec("ai_edge_litert"):
         unavailable("LiteRT is not installed")
     explorer = gl.explore(DATA / path, python=runtime and environment(runtime))
-    explorer._toolbar.actions["run"]("")
-    until(lambda: explorer.run or explorer._notice.html, 120)
-    assert explorer.run and explorer.model.outputs.key[0] in explorer.run, explorer._notice.html
+    click(part(explorer, "toolbar"), "run")
+    until(lambda: explorer.run or part(explorer, "notice").html, 120)
+    assert explorer.run and explorer.model.outputs.key[0] in explorer.run, part(explorer, "notice").html
 
 
 @pytest.mark.parametrize(
@@ -121,8 +98,8 @@ def test_first_nan_prefers_one_that_reaches_an_output(body, first, reaches):
     assert np.isnan(run_directly(proto, [floats(-1, 1)])[0]).any() == reaches
     model = gl.load(proto)
     explorer = gl.explore(model, model.run([floats(-1, 1)]))
-    click(explorer._toolbar, "fault")
-    assert explorer.selection.key == first and ("reaches no output" not in explorer._notice.html) == reaches
+    click(part(explorer, "toolbar"), "fault")
+    assert explorer.selection.key == first and ("reaches no output" not in part(explorer, "notice").html) == reaches
 
 
 @pytest.mark.parametrize(
@@ -132,8 +109,8 @@ def test_first_nan_prefers_one_that_reaches_an_output(body, first, reaches):
 def test_first_nan_says_what_it_did_not_check(index, only, said):
     model = gl.load(parse("g (float[2] x, int64 i) => (float y) { a = Abs(x) b = Gather(a, i) y = Sqrt(b) }"))
     explorer = gl.explore(model, model.run([floats(1, 2), index], only=only))
-    click(explorer._toolbar, "fault")
-    assert re.findall("No operator gives|Not checked: 2 tensors", explorer._notice.html) == [said]
+    click(part(explorer, "toolbar"), "fault")
+    assert re.findall("No operator gives|Not checked: 2 tensors", part(explorer, "notice").html) == [said]
 
 
 def test_shown_code_gives_its_own_explorers_value_with_no_variables():
@@ -142,7 +119,7 @@ def test_shown_code_gives_its_own_explorers_value_with_no_variables():
     explorers = [gl.explore(parse(texts[0]), runs[0]), gl.explore(gl.compare(*runs))]
     for explorer in explorers:
         explorer.select("y")
-    assert [evaluate(code_of(explorer._value_view)).tolist() for explorer in explorers] == [[-2], [2]]
+    assert [evaluate(code_of(part(explorer, "value"))).tolist() for explorer in explorers] == [[-2], [2]]
 
 
 def test_shown_code_follows_the_notebooks_variables(monkeypatch, tmp_path):
@@ -152,18 +129,19 @@ def test_shown_code_follows_the_notebooks_variables(monkeypatch, tmp_path):
     shell.run_cell("import graphlens as lens; mine = model.run([[2.0]]); first = lens.explore(model, mine)")
     first = shell.user_ns["first"]
     first.select("y")
-    assert code_of(first._value_view) == 'mine["y"]'
+    assert code_of(part(first, "value")) == 'mine["y"]'
     shell.run_cell("mine = model.run([[5.0]])")
-    assert shell.ev(code_of(first._value_view)).tolist() == [-2]
+    assert shell.ev(code_of(part(first, "value"))).tolist() == [-2]
 
 
 def test_the_code_for_a_repair_writes_the_file_that_save_did(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     explorer, _ = gl.explore(gl.example("broken").path), gl.explore(gl.example("attention"))
-    panel = explorer._repair_panel
-    click(explorer._tabs, "tab problems")
+    panel = part(explorer, "repair")
+    click(part(explorer, "tabs"), "tab problems")
     click(panel, "preview", "choose 0=0", "apply")
     explorer.select("y")
+    click(part(explorer, "inspector"), "rename")
     click(panel, "type name=result", "rename", "apply", "save")
     saved = tmp_path / "broken.fixed.onnx"
     assert run_directly(saved, [floats(-3, -1, 1, 2)], ["result"])[0].shape == (4,)
@@ -177,10 +155,11 @@ def test_blank_names_are_refused(monkeypatch, tmp_path, blank):
     monkeypatch.chdir(tmp_path)
     explorer = gl.explore(chain(2))
     explorer.select("t1")
-    click(explorer._repair_panel, f"type name={blank.removesuffix('.onnx')}", "rename")
-    assert "cannot be blank" in explorer._notice.html
-    click(explorer._repair_panel, "type name=u", "rename", "apply", f"type path={blank}", "save")
-    assert "Type a name for the file" in explorer._notice.html and not list(tmp_path.iterdir())
+    click(part(explorer, "inspector"), "rename")
+    click(part(explorer, "repair"), f"type name={blank.removesuffix('.onnx')}", "rename")
+    assert "cannot be blank" in part(explorer, "repair").html
+    click(part(explorer, "repair"), "type name=u", "rename", "apply", f"type path={blank}", "save")
+    assert "Type a name for the file" in part(explorer, "repair").html and not list(tmp_path.iterdir())
 
 
 def test_a_closed_explorer_leaves_no_values_on_disk():
@@ -188,9 +167,9 @@ def test_a_closed_explorer_leaves_no_values_on_disk():
     explorer = gl.explore(model, model.run())
     folder = explorer.run._inner.store.folder
     explorer.select("x")
-    code = code_of(explorer._value_view)
-    click(explorer._tabs, "tab problems")
-    click(explorer._repair_panel, "preview", "apply", "undo", "preview", "apply")
+    code = code_of(part(explorer, "value"))
+    click(part(explorer, "tabs"), "tab problems")
+    click(part(explorer, "repair"), "preview", "apply", "undo", "preview", "apply")
     assert folder.exists()
     explorer.close()
     gc.collect()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import graphlens as gl
-from components import cells, click, code_of, evaluate
+from components import cells, click, code_of, evaluate, part
 from graphlens.widgets.tensor.grid import spelled
 from graphlens.widgets.tensor.layers import Layer
 from samples import DATA, floats, parse, same
@@ -19,7 +19,7 @@ def test_occurrences_and_sequence_items_are_sliders():
     )
     explorer = gl.explore(model, model.run([3, floats(1)]))
     explorer.select("pair")
-    view = explorer._value_view
+    view = part(explorer, "value")
     view.actions["slide"]("occurrence=2")
     view.actions["slide"]("item=1")
     assert cells(view) == ["8"] and "iteration 2" in view.html and "occurrences(&#34;pair&#34;)[2][1]" in view.html
@@ -56,9 +56,11 @@ def test_first_nan_shows_the_iteration_and_the_element():
     with np.errstate(invalid="ignore"):
         expected = np.sqrt(x - 4)
     for _ in range(2):  # The second time, the tensor is selected already.
-        click(explorer._toolbar, "fault")
-        view = explorer._value_view
-        assert "iteration 3" in explorer._notice.html and "iteration 3" in view.html and "<b>nan</b>" in view.html
+        click(part(explorer, "toolbar"), "fault")
+        view = part(explorer, "value")
+        assert (
+            "iteration 3" in part(explorer, "notice").html and "iteration 3" in view.html and "<b>nan</b>" in view.html
+        )
         for value in (seen[0], explorer.value, evaluate(code_of(view))):
             np.testing.assert_allclose(value, expected, rtol=1e-6)
         click(view, "slide occurrence=0", "slide 0=0")
@@ -69,7 +71,7 @@ def test_dequantised_values_agree_with_the_code_and_the_raw_value_is_called_raw(
     np.savez(tmp_path / "v.npz", **{"PartitionedCall:0": raw})
     explorer = gl.explore(model, model.read_run(tmp_path / "v.npz"))
     explorer.select("PartitionedCall:0")
-    click(view := explorer._value_view, "toggle dequantize")
+    click(view := part(explorer, "value"), "toggle dequantize")
     assert cells(view) == ["0", "0.25", "0.75"] and ".value stays raw" in view.html  # (q + 128) / 256
     same(evaluate(code_of(view)), floats(0, 0.25, 0.75)[None])
     same(explorer.value, raw)
@@ -81,7 +83,7 @@ def test_the_code_for_a_dequantised_weight_gives_what_is_shown_or_says_raw():
     weights = [
         ref for ref in network.refs() if network.slot(ref).quantization and network.nodes[ref[0]].kind == "constant"
     ]
-    click(view := explorer._value_view, "toggle dequantize")
+    click(view := part(explorer, "value"), "toggle dequantize")
     assert weights
     for ref in weights:
         explorer.select(ref)

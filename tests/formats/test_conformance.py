@@ -8,6 +8,7 @@ import pytest
 import graphlens as gl
 import needs
 import symbols
+from components import part
 from graphlens.api.facade import unwrap
 from graphlens.execution.pool import WorkerPool
 from samples import MODELS, case_id, slot_keys
@@ -83,7 +84,7 @@ def test_tensors_can_be_drawn_and_explored(path):
     assert slot_keys(model.draw()) <= set(keys)
     for key in {keys[0], keys[len(keys) // 2], keys[-1]}:
         explorer.select(key)
-        assert explorer.selection.key == key and key in slot_keys(explorer._canvas.picture.diagram)
+        assert explorer.selection.key == key and key in slot_keys(part(explorer, "canvas").picture.diagram)
 
 
 @every_model

@@ -4,6 +4,11 @@ import html
 import re
 
 
+def part(explorer, kind):
+    """A component by its kind, such as "value", "canvas", "notice" or the name of a tab."""
+    return explorer._components[kind]
+
+
 def cells(view):
     return re.findall(r'<td title="\[.*?>(.*?)</td>', view.html)
 
@@ -12,7 +17,7 @@ def click(component, *actions):
     """Each action is a name, or a name and a value after a space."""
     for action in actions:
         name, _, value = action.partition(" ")
-        component._receive(None, {"action": name, "value": value}, None)
+        component.act(name, value)
 
 
 def code_of(component):

@@ -1,6 +1,7 @@
 // The diagram. It highlights at once, and asks Python for whatever needs the model.
 
 const DRAG_THRESHOLD = 4;
+const DOUBLE_CLICK_MS = 500;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const HELP = "Drag to pan. Click, then scroll to zoom. Arrow keys and Enter pick.";
 
@@ -21,6 +22,7 @@ function renderCanvas({ model, el }) {
   let shown = {};
   let toggled = null;
   let cursor = null;
+  let firstClick = null;
 
   function highlight(ref) {
     all(".selected").forEach((element) => element.classList.remove("selected"));
@@ -28,6 +30,7 @@ function renderCanvas({ model, el }) {
     status.textContent = titleOf(slotOf(ref)) ?? HELP;
   }
 
+  // Returns true if it opened or closed a group.
   function activate(target) {
     const element = target.closest("[data-ref], [data-group]");
     if (!element) return;
@@ -36,7 +39,8 @@ function renderCanvas({ model, el }) {
       // A cluster closes by its heading only: a click that just misses a slot must not fold the layer away.
       if (element.matches(".cluster") && target.matches("path, polygon")) return;
       toggled = { group, at: camera.locate(element) };
-      return send("toggle", group);
+      send("toggle", group);
+      return true;
     }
     highlight(ref);
     // If the kernel is busy, what the side panel shows belongs to the tensor picked before.
@@ -137,8 +141,10 @@ function renderCanvas({ model, el }) {
     camera.pan(clientX - press.x, clientY - press.y);
     press = { x: clientX, y: clientY, dragged: true };
   });
-  frame.addEventListener("pointerup", () => {
-    if (press && !press.dragged) activate(press.target);
+  frame.addEventListener("pointerup", ({ clientX: x, clientY: y, timeStamp }) => {
+    // The second click of a double click would undo the first, or hit whatever the new picture has there.
+    const isSecond = firstClick && timeStamp - firstClick.timeStamp < DOUBLE_CLICK_MS && Math.hypot(x - firstClick.x, y - firstClick.y) < DRAG_THRESHOLD;
+    if (press && !press.dragged && !isSecond) firstClick = activate(press.target) ? { x, y, timeStamp } : null;
     press = null;
   });
   frame.addEventListener("pointerleave", () => ([engaged, press] = [false, null]));
@@ -162,12 +168,18 @@ function renderCanvas({ model, el }) {
   });
 
   for (const name of ["svg", "selected", "framing"]) model.on(`change:${name}`, update);
-  const resized = new ResizeObserver(update);
+  // A frame that grows or shrinks a lot, as for the full window, is fitted anew. A notice must not move the picture.
+  let fitted = null;
+  const resized = new ResizeObserver(() => {
+    const { clientWidth: width, clientHeight: height } = frame;
+    if (!width) return;
+    if (!fitted || Math.abs(width - fitted.width) > 40 || Math.abs(height - fitted.height) > 140) {
+      fitted = { width, height };
+      shown = { ...shown, framing: null };
+    }
+    update();
+  });
   resized.observe(frame);
   showError(model, el);
-  const release = attach(el);
-  return () => {
-    resized.disconnect();
-    release();
-  };
+  return () => resized.disconnect();
 }

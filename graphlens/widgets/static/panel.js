@@ -13,6 +13,7 @@ function morph(current, wanted) {
     if (!old) return current.append(node);
     if (old.nodeName !== node.nodeName || old.type !== node.type) return old.replaceWith(node);
     if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = node.nodeValue);
+    if (old.matches("details") && old.dataset.key === node.dataset.key) node.open = old.open;
     for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
     for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     const chosen = node.value;
@@ -42,12 +43,17 @@ function renderPanel({ model, el }) {
   const send = (action, control) => {
     flush();
     // The action must use the text in this view's box, even if another view was typed in since.
-    const box = control.closest(".gl-row")?.querySelector("input[type=text]");
-    if (box) model.send(message(box.dataset.input, box));
+    for (const box of control.closest(".gl-row")?.querySelectorAll("input[type=text][data-input]") ?? []) {
+      model.send(message(box.dataset.input, box));
+    }
     model.send(message(action, control));
   };
 
+  // A list of results that a pick has closed comes back with the box.
+  const reopen = (box) => box.matches("[data-reopen]") && box.value && !el.querySelector("[role=listbox]") && send(box.dataset.input, box);
+
   el.addEventListener("click", ({ target }) => {
+    reopen(target);
     const control = target.closest("[data-click]");
     if (control) send(control.dataset.click, control);
     if (control?.role === "option") el.querySelector("input").focus();
@@ -69,7 +75,7 @@ function renderPanel({ model, el }) {
   el.addEventListener("keydown", (event) => {
     const { target, key } = event;
     if (key === "Enter" && target.dataset.enter) send(target.dataset.enter, target);
-    if (key === "Escape") target.blur();
+    if (key === "ArrowDown") reopen(target);
     const stops = [...el.querySelectorAll("input[type=search], [role=option]")];
     const step = { ArrowDown: 1, ArrowUp: -1 }[key];
     if (step && stops.includes(target)) {
@@ -80,8 +86,16 @@ function renderPanel({ model, el }) {
   // Safari gives a clicked button no focus, so the list would close before the click lands.
   el.addEventListener("mousedown", (event) => event.target.closest("[role=listbox]") && event.preventDefault());
 
-  model.on("change:html", show);
+  // What an action brings up, such as a message or a box to type in, must not lie out of view.
+  const revealed = () => [...el.querySelectorAll("[data-reveal]")];
+  model.on("change:html", () => {
+    const before = revealed().map(({ dataset }) => dataset.reveal);
+    show();
+    const added = revealed().findLast(({ dataset }) => !before.includes(dataset.reveal));
+    added?.scrollIntoView({ block: "nearest" });
+    added?.querySelector("[data-focus]")?.focus();
+    added?.querySelector("[data-focus]")?.select();
+  });
   show();
   showError(model, el);
-  return attach(el);
 }

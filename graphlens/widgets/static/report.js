@@ -29,9 +29,9 @@ function mount(render, el, state) {
 
 const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null });
 const setList = mount(renderPanel, $("#list"), { html: "" });
-const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.tensor });
+const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.model });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
-[".gl-toolbar", ".gl-tabs"].forEach((part) => attach($(part)));
+followTheme($(".gl-explorer"));
 
 function option({ ref, key, about }) {
   const parts = [make("span", { className: "gl-name" }, {}, key), make("span", { className: "gl-muted" }, {}, about)];

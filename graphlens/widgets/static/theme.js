@@ -1,19 +1,18 @@
-// What every part needs from its host page. Returns a function that undoes it.
-function attach(el) {
-  el.classList.add("gl-component", "tex2jax_ignore", "mathjax_ignore");
-  el.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab takes the keys for its own commands.
+// Keeps the explorer light or dark with its page. Returns a function that stops this.
+function followTheme(el) {
+  el.classList.add("tex2jax_ignore", "mathjax_ignore"); // Or MathJax reads the dollar signs in names.
 
   // Front ends announce their theme in many ways, but all of them paint a background.
   const update = () => {
     let dark = false;
-    for (let at = el.closest(".gl-explorer")?.parentElement ?? el.parentElement; at; at = at.parentElement ?? at.getRootNode().host) {
+    for (let at = el.parentElement; at; at = at.parentElement ?? at.getRootNode().host) {
       const [red, green, blue, alpha = 1] = getComputedStyle(at).backgroundColor.match(/[\d.]+/g)?.map(Number) ?? [0, 0, 0, 0];
       if (alpha > 0.5) {
         dark = red + green + blue < 384;
         break;
       }
     }
-    for (const themed of [el, el.closest(".gl-explorer")]) themed?.classList.toggle("gl-dark", dark);
+    el.classList.toggle("gl-dark", dark);
   };
   // A theme's style sheet loads a moment after the page names it.
   const changed = new MutationObserver(() => [0, 300, 1500].forEach((delay) => setTimeout(update, delay)));
@@ -27,6 +26,8 @@ function showError(model, el) {
   const banner = Object.assign(document.createElement("div"), { className: "gl-banner gl-error", role: "alert" });
   model.on("change:error", () => {
     banner.textContent = model.get("error") ?? "";
-    banner.textContent ? el.prepend(banner) : banner.remove();
+    if (!banner.textContent) return banner.remove();
+    el.prepend(banner);
+    banner.scrollIntoView({ block: "nearest" });
   });
 }

@@ -18,7 +18,6 @@ from ...formats.array_files import read_arrays
 from ...graph.records import Shape, TensorId
 from ...graph.text import parse_ref
 from ...graph.types import Value
-from ..assets import module
 from ..panel import Panel
 from ..state import ExplorerState
 
@@ -33,8 +32,6 @@ class _Given(NamedTuple):
 
 class InputsForm(Panel):
     """Takes sizes for symbolic axes, a seed and files, and yields them as `arguments()`. It is empty until opened."""
-
-    _esm = module("renderInputs", "panel.js", "inputs.js")
 
     def __init__(self, run: Callable[[str], object]) -> None:
         """`run` is called by the form's Run button."""

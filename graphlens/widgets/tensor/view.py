@@ -10,7 +10,6 @@ import traitlets
 from ...errors import GraphLensError
 from ...graph.records import TensorId
 from ...graph.types import Value
-from ..assets import module, stylesheet
 from ..panel import Panel
 from ..state import ExplorerState
 from .controls import axis_names, jumps, sliders
@@ -24,8 +23,6 @@ from .shown import ShownValue, contexts_of, nonfinite_item
 class ValueView(Panel):
     """Shows a tensor as a picture and as numbers, around a cursor that follows the user from tensor to tensor."""
 
-    _css = stylesheet()
-    _esm = module("renderValue", "panel.js", "picture.js", "heatmap.js", "plot.js", "tensor.js")
     picture = traitlets.Unicode().tag(sync=True)
     """The picture's elements. They are apart from the HTML, so that moving the cursor does not send them again."""
 

@@ -1,0 +1,225 @@
+"""Previewing, applying, undoing and saving repairs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...api.facade import unwrap
+from ...api.model import Model
+from ...errors import GraphLensError
+from ...files.atomic import PathTaken
+from ...files.paths import expanded
+from ...graph.records import TensorId
+from ...naming.plan import Question
+from ..code import literal
+from ..paging import Page
+from ..panel import Panel, error_text
+from ..state import ExplorerState
+from .renaming import TargetCheck, output_names
+from .steps import RepairStep, script
+
+if TYPE_CHECKING:
+    from ..controller import Controller
+
+_PAGE_SIZE = 8
+_TEXT_SUFFIXES = {".json", ".onnxjson", ".onnxtext", ".onnxtxt", ".pbtxt", ".prototxt", ".textproto", ".txtpb"}
+
+
+class _Applied(NamedTuple):
+    """A repair that was applied, and the state that Undo goes back to."""
+
+    step: RepairStep
+    before: ExplorerState
+
+
+@dataclass
+class _Draft:
+    """The repair that is being put together, which Cancel drops."""
+
+    preview: RepairStep | None = None
+    naming: TensorId | None = None
+    """The tensor whose new name is being typed."""
+    renamed: list[TensorId] = field(default_factory=list)
+    checked: TargetCheck | None = None
+    """What the target makes of the names of `renamed`."""
+    questions: list[Question] = field(default_factory=list)
+    choices: dict[str, str] = field(default_factory=dict)
+    also: list[str] = field(default_factory=list)
+    page: int = 0
+
+
+class _Message(NamedTuple):
+    """What became of an action. It stands beside that action's control."""
+
+    action: str
+    text: str
+    is_error: bool = True
+    offers_replace: bool = False
+
+
+class RepairPanel(Panel):
+    """The controls that repair and rename, under whichever tab is open, with the Python that does the same."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(
+            "repair",
+            preview=self._start_fix,
+            choose=self._choose,
+            page=self._turn,
+            type=self._note_text,
+            rename=lambda _: self._rename_selected(),
+            pattern=lambda _: self._rename_outputs(),
+            target=controller.set_target,
+            cancel=lambda _: self._cancel(),
+            apply=lambda _: self._apply(),
+            undo=lambda _: self._undo(),
+            save=lambda _: self._save(overwrite=False),
+            replace=self._replace,
+        )
+        self._controller = controller
+        self._applied: list[_Applied] = []
+        self._texts = {"name": "", "find": "", "replacement": "", "path": _default_file_name(controller.state.model)}
+        self._message: _Message | None = None
+        self._saving = ""
+        self._draft = _Draft()
+
+    def ask_for_name(self) -> None:
+        """Show the box for the selected tensor's new name, in place of any preview."""
+        self._cancel()
+        self._draft.naming = ref = self._controller.selected
+        self._texts["name"] = self._controller.state.network.slot(ref).name if ref else ""
+
+    def preview_again(self, *, keep_choices: bool) -> None:
+        """Bring the open preview, if any, up to date with the run and the target."""
+        if self._draft.preview and self._draft.preview.method == "fix":
+            self._draft.choices = self._draft.choices if keep_choices else {}
+            self._draft.preview = None  # If the repair fails, the outdated one must not stay on offer.
+            self._preview_fix()
+        elif self._draft.preview:
+            self._check_names(self._draft.preview)
+
+    def close(self) -> None:
+        """Drop the preview and the undo history, with the runs in them."""
+        self._applied = []
+        self._cancel()
+
+    def show_error(self, action: str, error: Exception) -> None:
+        text = error_text(error).removeprefix(f"{self._controller.state.network.label}: ")
+        self._message = _Message(action, text, offers_replace=isinstance(error, PathTaken))
+
+    def clear_message(self) -> None:
+        super().clear_message()
+        self._message = None
+
+    def draw(self) -> None:
+        controller, state, preview = self._controller, self._controller.state, self._draft.preview
+        if self._draft.naming != controller.selected:
+            self._draft.naming = None
+        if not state.loaded.is_editable:
+            self.html = ""
+            return
+        original = self._applied[0].before.model if self._applied else state.model
+        steps = [*(applied.step for applied in self._applied), *filter(None, [preview])]
+        self.fill(
+            "repair",
+            state=state,
+            tab=controller.tab.kind,
+            findings=controller.findings,
+            target=controller.target,
+            outcome=preview and unwrap(preview.repair),
+            checked=self._draft.checked,
+            page=Page.of(list(enumerate(self._draft.questions)), self._draft.page, _PAGE_SIZE),
+            choices=self._draft.choices,
+            naming=self._draft.naming,
+            applied=len(self._applied),
+            texts=self._texts,
+            message=self._message,
+            code=script(original, steps, "" if preview else self._saving) if steps else "",
+        )
+
+    def _cancel(self) -> None:
+        self._draft = _Draft()
+
+    def _turn(self, page: str) -> None:
+        self._draft.page = int(page)
+
+    def _note_text(self, setting: str) -> None:
+        box, _, text = setting.partition("=")
+        self._texts[box] = text
+
+    def _start_fix(self, note_rule: str) -> None:
+        self._cancel()
+        self._draft.also = [note_rule] if note_rule else []
+        self._preview_fix()
+
+    def _preview_fix(self) -> None:
+        controller, draft = self._controller, self._draft
+        draft.preview = RepairStep.fixing(controller.state, controller.target, draft.choices, draft.also)
+        if not draft.choices:
+            draft.questions = [question for question in unwrap(draft.preview.repair).unresolved if question.candidates]
+
+    def _choose(self, setting: str) -> None:
+        number, candidate = map(int, setting.split("="))
+        question = self._draft.questions[number]
+        self._draft.choices[question.id] = question.candidates[candidate]
+        self._preview_fix()
+
+    def _rename_selected(self) -> None:
+        if self._draft.naming is None:
+            return
+        if not self._texts["name"].strip():
+            raise GraphLensError("Type a new name. A name cannot be blank.")
+        self._preview_names({self._draft.naming: self._texts["name"]})
+
+    def _rename_outputs(self) -> None:
+        network = self._controller.state.network
+        self._preview_names(output_names(network, self._texts["find"], self._texts["replacement"]))
+
+    def _preview_names(self, names: dict[TensorId, str]) -> None:
+        step = RepairStep.renaming(self._controller.state, names)
+        self._cancel()
+        self._draft.preview, self._draft.renamed = step, [new for ref in names if (new := step.successor(ref))]
+        self._check_names(step)
+
+    def _check_names(self, step: RepairStep) -> None:
+        self._draft.checked = TargetCheck.of(unwrap(step.repair).model, self._controller.target, self._draft.renamed)
+
+    def _apply(self) -> None:
+        controller, step = self._controller, self._draft.preview
+        if step and unwrap(step.repair).changes:
+            self._applied.append(_Applied(step, controller.state))
+            self._switch(step.applied_to(controller.state), step.successor(controller.selected))
+
+    def _undo(self) -> None:
+        if self._applied:
+            (step, before), selected = self._applied.pop(), self._controller.selected
+            same = (ref for ref in before.network.refs() if step.successor(ref) == selected)
+            self._switch(before, next(same, None) if selected else None)
+
+    def _switch(self, state: ExplorerState, selected: TensorId | None) -> None:
+        self._cancel()
+        self._saving = ""
+        self._controller.switch(state, selected)
+
+    def _replace(self, path: str) -> None:
+        """Overwrite the file that the user was asked about, and no other whose name was typed since."""
+        self._save(overwrite=path == self._texts["path"])
+
+    def _save(self, *, overwrite: bool) -> None:
+        path = self._texts["path"].strip()
+        if not Path(path).name.rsplit(".", 1)[0].strip():
+            raise GraphLensError(
+                f"Type a name for the file, such as {_default_file_name(self._controller.state.model)}."
+            )
+        self._applied[-1].step.repair.save(path, overwrite=overwrite)
+        self._saving = literal(path) + ", overwrite=True" * overwrite
+        self._message = _Message("save", f"Saved as {expanded(path).absolute()}", is_error=False)
+
+
+def _default_file_name(model: Model) -> str:
+    """Suggest a file name in the format's usual encoding, since runtimes do not load the text encodings."""
+    path = model.path if model.path and model.path.is_file() else Path("model")
+    suffix = unwrap(model).format.suffix if path.suffix.lower() in {"", *_TEXT_SUFFIXES} else path.suffix
+    return f"{path.stem}.fixed{suffix}"

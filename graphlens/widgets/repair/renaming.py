@@ -1,0 +1,72 @@
+"""New names for all outputs at once, and what a target makes of new names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...errors import GraphLensError
+from ...graph.network import Network
+from ...graph.records import TensorId
+from ...model import LoadedModel
+from ...naming.findings import Finding
+
+_FIELD = re.compile(r"\{(name|position|\d)\}")
+
+
+def output_names(network: Network, find: str, replacement: str) -> dict[TensorId, str]:
+    """Return the new name of each output that changes. Raises GraphLensError if none does, or for a bad pattern.
+
+    Each match of the regular expression `find`, or else the whole name, becomes `replacement`. In that, `{name}` is
+    the old name, `{position}` the output's position and `{1}` the first group of the match.
+    """
+    try:
+        pattern = re.compile(find or r"(?s)\A.*\Z")
+    except re.error as error:
+        raise GraphLensError(f"{find!r} is not a regular expression: {error}.") from None
+    if groups := [field for field in _FIELD.findall(replacement) if field.isdigit() and int(field) > pattern.groups]:
+        raise GraphLensError(f"There is no group {{{groups[0]}}}. Put a part of the text to find in parentheses.")
+    names: dict[TensorId, str] = {}
+    for position, use in enumerate(network.main.outputs):
+        name = _replaced(pattern, replacement, use.name, position)
+        if name == use.name:
+            continue
+        if use.source is None:
+            raise GraphLensError(f"Output {position}, {use.name!r}, has no certain source. Repair it under Problems.")
+        if names.setdefault(use.source, name) != name:
+            raise GraphLensError(f"{use.name!r} is returned several times, and one tensor cannot have two names.")
+    if not names:
+        raise GraphLensError("That changes no output's name.")
+    return names
+
+
+def _replaced(pattern: re.Pattern[str], replacement: str, name: str, position: int) -> str:
+    def filled(match: re.Match[str]) -> str:
+        fields = {"name": name, "position": str(position)}
+        return _FIELD.sub(
+            lambda field: fields[field[1]] if field[1] in fields else match[int(field[1])] or "", replacement
+        )
+
+    return pattern.sub(filled, name)
+
+
+class TargetCheck(NamedTuple):
+    """What a target makes of some tensors' names."""
+
+    findings: list[Finding]
+    """The errors and warnings that involve one of them."""
+    spellings: dict[str, str]
+    """The target's own spelling of each name that it changes."""
+
+    @classmethod
+    def of(cls, model: LoadedModel, target: str | None, refs: Collection[TensorId]) -> TargetCheck:
+        """Check against the named target, besides the format's own runtimes."""
+        network, wanted = model.network, set(refs)
+        findings = [f for f in model.check(target, None) if f.severity != "note" and wanted.intersection(f.refs)]
+        tables = model.target(target).name_tables if target else ()
+        spellings: dict[str, str] = {}
+        for entry in (entry for table in tables for entry in table.entries(network) if entry.ref in wanted):
+            if not entry.generated and entry.key != (name := network.slot(entry.ref).name):
+                spellings.setdefault(name, entry.key)
+        return cls(findings, spellings)

@@ -1,0 +1,64 @@
+// The explorer's frame. It lays out the components, and gives each its own share of the one widget model.
+
+function renderExplorer({ model, el }) {
+  el.innerHTML = `
+    <div class="gl-explorer" tabindex="-1" data-lm-suppress-shortcuts="true">
+      <div class="gl-header"><div class="gl-component gl-window"><button aria-label="Full window" title="Fill the window (Esc leaves)" aria-pressed="false">
+        <svg viewBox="0 0 12 12" width="12" height="12" fill="none" stroke="currentColor" stroke-width="1.4"><path d="M1 4.5V1h3.5M7.5 1H11v3.5M11 7.5V11H7.5M4.5 11H1V7.5"/></svg>
+      </button></div></div>
+      <div class="gl-notices"></div>
+      <div class="gl-body">
+        <div class="gl-main"></div>
+        <div class="gl-side"><div class="gl-strip"></div><div class="gl-details"></div></div>
+      </div>
+      <div class="gl-footer"></div>
+    </div>`;
+  el.classList.add("gl-host");
+  const root = el.firstElementChild;
+  const windowButton = root.querySelector(".gl-window button");
+  const renderers = { canvas: renderCanvas, value: renderValue, inputs: renderInputs };
+  const releases = [followTheme(root)];
+
+  const shareOf = (kind) => ({
+    get: (name) => model.get(name === "revision" ? name : `${kind}_${name}`),
+    on(event, listener) {
+      const name = event.replace(":", `:${kind}_`);
+      model.on(name, listener);
+      releases.push(() => model.off(name, listener));
+    },
+    send: (message) => model.send({ ...message, kind }),
+  });
+  for (const [region, kinds] of Object.entries(model.get("regions"))) {
+    const parts = kinds.map((kind) => Object.assign(document.createElement("div"), { className: `gl-component gl-${kind}` }));
+    root.querySelector(`.gl-${region}`).prepend(...parts);
+    parts.forEach((part, at) => releases.push((renderers[kinds[at]] ?? renderPanel)({ model: shareOf(kinds[at]), el: part })));
+  }
+
+  // A popover lies above the page however its cell is clipped or transformed. In a frame, as in VS Code and Colab, it
+  // would only fill that frame, so there the explorer takes the screen, if the frame may.
+  const isFramed = window.top !== window;
+  windowButton.hidden = isFramed ? !document.fullscreenEnabled : !root.showPopover;
+  function fillWindow(fill) {
+    if (isFramed) return void (fill ? root.requestFullscreen() : document.exitFullscreen());
+    root.popover = fill ? "manual" : null;
+    if (fill) root.showPopover();
+    windowButton.setAttribute("aria-pressed", fill);
+  }
+  const isFull = () => windowButton.getAttribute("aria-pressed") === "true";
+  root.addEventListener("fullscreenchange", () => windowButton.setAttribute("aria-pressed", root.matches(":fullscreen")));
+  windowButton.addEventListener("click", () => fillWindow(!isFull()));
+
+  root.addEventListener("keydown", (event) => {
+    const { key, altKey, target } = event;
+    const isTyping = target.matches("input, select");
+    const steps = altKey && !isTyping && { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (steps) shareOf("history").send({ action: "travel", value: steps, revision: model.get("revision") });
+    else if (key === "/" && !isTyping) root.querySelector(".gl-picker input").focus();
+    else if (key === "Escape" && isTyping) root.focus({ preventScroll: true });
+    else if (key === "Escape" && isFull()) fillWindow(false);
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  });
+  return () => releases.forEach((release) => release?.());
+}

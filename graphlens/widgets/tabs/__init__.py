@@ -1,0 +1,8 @@
+"""The tabs of the side panel. To add one, subclass `base.Tab` and list it here."""
+
+from .base import Tab
+from .listing import OutputsTab, TableTab
+from .problems import ProblemsTab
+from .summary import ModelTab, TensorTab
+
+TABS: tuple[type[Tab], ...] = (TensorTab, ModelTab, OutputsTab, ProblemsTab, TableTab)
