@@ -36,7 +36,8 @@ def render(source: str, format: str, time_limit: float) -> bytes:
         result = subprocess.run(command, input=source.encode(), capture_output=True, timeout=time_limit, check=False)
     except subprocess.TimeoutExpired:
         raise LayoutTimeout(
-            f"Graphviz did not finish in {time_limit:g} s.", Advice.option("focus", "Draw a smaller part, with {}.")
+            f"Graphviz did not finish in {time_limit:g} s.",
+            Advice.option("focus", "Draw a smaller part, with {}.", "Close some groups, or press Focus."),
         ) from None
     if result.returncode or not result.stdout:
         complaint = result.stderr.decode(errors="replace").strip().splitlines()[-3:]

@@ -27,7 +27,11 @@ from .progress import Progress, progress_bar
 DEFAULT_MEMORY = 1 << 30
 DEFAULT_LOOP_DISK = 1 << 30
 
-_KEEP_LESS = Advice.option("only", "Try smaller inputs, keep fewer tensors with {}, or point TMPDIR at a larger disk.")
+_KEEP_LESS = Advice.option(
+    "only",
+    "Try smaller inputs, keep fewer tensors with {}, or point TMPDIR at a larger disk.",
+    "Choose smaller sizes under Inputs, or free some disk space.",
+)
 
 
 class HasNetwork(Protocol):

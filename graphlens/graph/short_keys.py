@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -37,15 +38,12 @@ class ShortKeys:
         *scopes, last = parts = _PART.findall(key)
         holders, rivals = self._holders_of(last), set(self._by_last_part[last]) - {key}
         kept = {len(scopes)}
-        while rivals:
-            left = {at: rivals & holders[part] for at, part in enumerate(scopes) if at not in kept}
-            best = min(left, key=lambda at: (len(left[at]), -at), default=None)
-            if best is None or left[best] == rivals:
-                return shortened(key, _LONGEST)
-            kept.add(best)
+        while left := {at: fewer for at, part in enumerate(scopes) if (fewer := rivals & holders[part]) != rivals}:
+            kept.add(best := min(left, key=lambda at: (len(left[at]), -at)))
             rivals = left[best]
+        # The rivals that remain have all of this key's parts and more, so only the parts' being adjacent rules them out.
         for at in reversed(range(len(scopes))):
-            if len(_joined(parts, kept | {at})) > WIDTH:
+            if len(_joined(parts, kept | {at})) > WIDTH and not any(_fits(parts, kept, rival) for rival in rivals):
                 break
             kept.add(at)
         return shortened(_joined(parts, kept), _LONGEST)
@@ -62,6 +60,12 @@ class ShortKeys:
                 for part in _PART.findall(key):
                     holders.setdefault(part, set()).add(key)
         return self._holders[last]
+
+
+def _fits(parts: list[str], kept: set[int], key: str) -> bool:
+    """Return whether a key could be the one that has these kept parts, with anything in the gaps."""
+    pattern = (part.replace("[", "[[]") if at in kept else "*" for at, part in enumerate(parts))
+    return fnmatch.fnmatchcase(key, "".join(pattern))
 
 
 def _joined(parts: list[str], kept: set[int]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..errors import GraphLensError
+from ..errors import Advice, GraphLensError
 from ..graph.network import Network
 from ..graph.records import Side, TensorId, Use, UseSite
 from .plan import Plan
@@ -25,7 +25,8 @@ def verify_wiring(plan: Plan, edited: Network) -> dict[TensorId, TensorId]:
         if not holds:
             raise GraphLensError(
                 f"{network.label}: this edit would change {what}, so it was not made. If a new name is already in "
-                "use or awaited somewhere, choose another, or run fix() first."
+                "use or awaited somewhere, choose another, or",
+                Advice("run fix() first.", "run graphlens fix first.", "repair the model under Problems first."),
             )
 
     require(len(olds) == len(news) and len(graphs) == len(edited.graphs), "which nodes there are")

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from ..diagram.labels import type_label
 from ..diagram.palette import dark_rules
@@ -37,6 +38,11 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(f"{template}.html").render(values).strip()
 
 
+def _breakable(name: str) -> Markup:
+    """Return a name as HTML that wraps after its slashes, and not in the middle of a word."""
+    return Markup("/<wbr>").join(name.split("/"))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -48,6 +54,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {
     "printable": text.printable,
     "shortened": text.shortened,
+    "breakable": _breakable,
     "ending": text.ending,
     "number": text.element_text,
     "counted": text.counted,

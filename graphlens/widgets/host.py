@@ -43,6 +43,9 @@ class Host(anywidget.AnyWidget):
             self.layout.close()
         super().close()
 
+    def __del__(self) -> None:
+        """Do not close, as ipywidgets would. An open widget is dropped only at exit, when nothing can be drawn."""
+
     def _mirror(self, name: str, change: Any) -> None:
         setattr(self, name, change["new"])
 

@@ -23,12 +23,36 @@ SETTINGS = {
 }
 
 
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def stop(process):
+    """End a process, and those that it started."""
+    started = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    process.wait(30)
+    for child in psutil.wait_procs(started, 5)[1]:
+        child.kill()
+
+
+def write_notebook(path, *cells):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, path)
+
+
 class Server:
     def __init__(self, folder, module="jupyterlab", arguments=("--LabApp.expose_app_in_browser=True",)):
         self.folder, self.token = folder, secrets.token_hex(8)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         for name, values in SETTINGS.items():
             path = folder / "settings" / f"{name}.jupyterlab-settings"
@@ -65,19 +89,13 @@ class Server:
             return json.loads(response.read() or "null")
 
     def stop(self):
-        started = psutil.Process(self.process.pid).children(recursive=True)
-        self.process.terminate()
-        self.process.wait(30)
-        for process in psutil.wait_procs(started, 5)[1]:
-            process.kill()
+        stop(self.process)
 
 
 class Notebook:
     def __init__(self, server, page, cells, route="lab/workspaces/{name}/tree/{name}.ipynb"):
         self.page, name = page, secrets.token_hex(4)
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(notebook, server.folder / f"{name}.ipynb")
+        write_notebook(server.folder / f"{name}.ipynb", *cells)
         page.goto(f"{server.url}/{route.format(name=name)}?token={server.token}")
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'", timeout=90_000

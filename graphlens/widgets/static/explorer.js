@@ -37,6 +37,7 @@ function renderExplorer({ model, el }) {
   // A popover lies above the page however its cell is clipped or transformed. In a frame, as in VS Code and Colab, it
   // would only fill that frame, so there the explorer takes the screen, if the frame may.
   const isFramed = window.top !== window;
+  el.classList.toggle("gl-framed", isFramed);
   windowButton.hidden = isFramed ? !document.fullscreenEnabled : !root.showPopover;
   function fillWindow(fill) {
     if (isFramed) return void (fill ? root.requestFullscreen() : document.exitFullscreen());
