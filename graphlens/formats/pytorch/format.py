@@ -6,6 +6,7 @@ from ..base import Format
 from ..source import Source
 from .archive import is_archive
 from .document import open_document
+from .targets import TORCH_ONNX
 
 
 def _recognises(source: Source) -> bool:
@@ -14,4 +15,4 @@ def _recognises(source: Source) -> bool:
     return source.is_instance("torch", "Module", "ExportedProgram") or is_archive(source.head)
 
 
-PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, open_document, ())
+PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, open_document, (TORCH_ONNX,))
