@@ -168,7 +168,7 @@ def mutated(data, chance):
 def use(model):
     for table in ("tensors", "nodes", "edges", "inputs", "outputs", "graphs"):
         getattr(model, table)
-    repr(model.fix())
+    repr(model.fix() if model._inner.is_editable else model.check())
     model._repr_html_()
     for node in model._inner.network.nodes:
         if node.kind == "constant" and node.outputs:

@@ -12,7 +12,15 @@ from ..graph.text import listed
 from ..model import LoadedModel
 
 _FOLDER = Path(__file__).parent
-_NAMES = ("attention", "broken", "duplicate_subgraph_outputs", "lost_names", "seven_outputs", "shuffled_outputs")
+_NAMES = (
+    "attention",
+    "broken",
+    "duplicate_subgraph_outputs",
+    "lost_names",
+    "seven_outputs",
+    "shuffled_outputs",
+    "torch_encoder",
+)
 
 
 @overload

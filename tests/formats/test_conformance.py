@@ -40,6 +40,10 @@ def settled(model):
     ).model
 
 
+def is_read_only(path):
+    return path.is_dir() or path.suffix == ".pt2"
+
+
 def wiring(model):
     return model.edges[["node", "slot", "consumer", "input_slot"]].fillna(-1).values.tolist()
 
@@ -94,7 +98,7 @@ def test_a_repair_leaves_only_what_it_lists_and_a_second_changes_nothing(path, t
     try:
         repair = model.fix(target)
     except gl.GraphLensError as error:
-        assert path.is_dir() and "SavedModel" in str(error)
+        assert ("SavedModel" if path.is_dir() else "does not edit") in str(error) and is_read_only(path)
         return
     left = repair.model.check(target).query("severity != 'note'")
     assert set(left.rule) == set(repair.unresolved.rule)
@@ -104,8 +108,8 @@ def test_a_repair_leaves_only_what_it_lists_and_a_second_changes_nothing(path, t
 @every_model
 def test_a_renamed_model_is_saved_with_the_same_wiring_and_weights(path, tmp_path):
     model = gl.load(path)
-    if path.is_dir():
-        with pytest.raises(gl.GraphLensError, match="SavedModel"):
+    if is_read_only(path):
+        with pytest.raises(gl.GraphLensError, match=r"SavedModel|does not edit"):
             model.rename({(0, 0): "renamed"})
         return
     model = settled(model)
@@ -126,6 +130,8 @@ def test_a_run_gives_each_tensor_a_value_of_its_type_or_a_reason(path, workers):
         with pytest.raises(gl.GraphLensError, match="compiled library"):
             model.run()
         return
+    if model.format == "pytorch":
+        needs.package("torch")
     python = needs.environment(ENVIRONMENTS[model.format]) if model.format in ENVIRONMENTS else None
     run = model.run(symbols.feeds(path.parent.name, model) if model.format == "mxnet" else None, python=python)
     assert all(key and key in run for key in model.outputs.key) != (case_id(path) in WITHOUT_AN_OUTPUT)

@@ -43,13 +43,18 @@ def environment(name):
     return python if os.path.exists(python) else unavailable(f"there is no {name} environment; run .ci/runtimes")
 
 
+def package(name):
+    """An optional package of the main environment, imported."""
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return unavailable(f"{name} is not installed")
+
+
 def openvino():
     """The module, without its converter, which sends usage statistics when it is imported."""
     sys.modules.setdefault("openvino.tools.ovc", None)
-    try:
-        return importlib.import_module("openvino")
-    except ImportError:
-        return unavailable("openvino is not installed")
+    return package("openvino")
 
 
 def openvino_outputs(model, feeds):

@@ -35,7 +35,8 @@ def page():
     sections = {(*COLLISION_RULES, *(rule for target in TARGETS.values() for rule in target.rules)): ["any target"]}
     for name, format in FORMATS.items():
         sample = next(path for path in MODELS if case_id(path).startswith(f"{name}/"))
-        sections.setdefault(tuple(gl.load(sample)._inner.document.rules), []).append(format.title)
+        if rules := tuple(gl.load(sample)._inner.document.rules):
+            sections.setdefault(rules, []).append(format.title)
     for rules, titles in sections.items():
         assert all(rule.doc for rule in rules), f"a rule for {titles[0]} has no docstring"
         lines += ["", f"## Rules for {' and '.join(titles)}", "", "| Rule | Usual severity | Finds |", "|---|---|---|"]

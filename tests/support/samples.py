@@ -1,6 +1,8 @@
 """The recorded fixtures, and short ways to write and run a model."""
 
+import io
 import json
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,6 +21,7 @@ _MODEL_FILES = (
     "tflite/*/*.tflite",
     "circle/*/*.circle",
     "tensorflow/*/model*",
+    "pytorch/*/model.pt2",
 )
 MODELS = sorted(path for pattern in _MODEL_FILES for path in DATA.glob(pattern))
 
@@ -39,6 +42,17 @@ def recorded(name, prefix):
     """The arrays of an ONNX fixture: prefix "in" or "out", or "alt0_out" for a reading of an ambiguous one."""
     with np.load(DATA / "onnx" / f"{name}.npz") as arrays:
         return [arrays[f"{prefix}_{i}"] for i in range(sum(key.startswith(f"{prefix}_") for key in arrays))]
+
+
+def edited_archive(path, edit):
+    """The bytes of a .pt2 file after `edit` has changed its members, which it gets by name, with JSON parsed."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    edit(members := {name: json.loads(data) if name.endswith(".json") else data for name, data in members.items()})
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, data in members.items():
+            archive.writestr(f"model/{name}", data if isinstance(data, bytes) else json.dumps(data))
+    return buffer.getvalue()
 
 
 def parse(text, opset=18, ir=10):

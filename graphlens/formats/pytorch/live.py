@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import io
+import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ def exported(module: Any, inputs: Any, label: str) -> tuple[Any, list[Any]]:
     positional = tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
     args, kwargs = pytree.tree_map(_own_tensor, ((), dict(inputs)) if isinstance(inputs, Mapping) else (positional, {}))
     try:
-        with torch.no_grad():
+        with torch.no_grad(), _quietly():
             program = torch.export.export(module, args, kwargs, strict=False)
     except Exception as error:  # The module's own code runs here, and may raise anything.
         raise GraphLensError(f"{label}: torch.export cannot export it: {_reason(error)}") from error
@@ -42,10 +45,22 @@ def save(program: Any, path: Path, label: str) -> None:
     except (NotImplementedError, TypeError):  # A namedtuple, for example. Only the labels of the outputs are lost.
         program._module_call_graph = []  # noqa: SLF001
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _quietly():
             torch.export.save(program, path)
     except Exception as error:
         raise GraphLensError(f"{label}: torch.export cannot save its program: {_reason(error)}") from error
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """torch logs its doubts, and prints the partial graph of an export that fails."""
+    disabled = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(disabled)
 
 
 def _own_tensor(value: Any) -> Any:
