@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..graph.records import TensorId
 from ..hierarchy.tree import Group
-from .overlay import Heat
+from .overlay import Heat, Mark
 
 LinkStyle = Literal["data", "undecided", "captured", "control"]
 
@@ -28,9 +28,9 @@ class Cell:
 
 @dataclass(eq=False)
 class Row:
-    """A line in a card: something that the node reads without an edge, or a body that it holds."""
+    """A line in a card: something that the node reads without an edge, a body that it holds, or a part of a group."""
 
-    kind: Literal["weight", "stub", "fault", "body", "note"]
+    kind: Literal["weight", "stub", "fault", "body", "part", "note"]
     text: str
     detail: str = ""
     ref: TensorId | None = None
@@ -60,6 +60,19 @@ class Card:
     cells: list[Cell] = field(default_factory=list)
     flagged: int = 0
     heat: float | None = None
+    size: str = ""
+    """How much a folded group holds."""
+    figures: list[str] = field(default_factory=list)
+    """What it costs."""
+    remark: str = ""
+    """Which members of a repeat differ."""
+    tint: int | None = None
+    """The colour step of its cost, which replaces the colour of its category."""
+    marks: dict[Mark, int] = field(default_factory=dict)
+    is_alone: bool = False
+    """Whether it is a folded group with no other beside it. All such cards are equally wide."""
+    is_flat: bool = False
+    """Whether its cells stand beside its title, and not below."""
 
     @property
     def refs(self) -> list[TensorId]:
@@ -79,6 +92,13 @@ class Link:
     style: LinkStyle = "data"
 
 
+class Legend(NamedTuple):
+    """What the colours mean: a text for each colour step."""
+
+    title: str
+    steps: list[tuple[int, str]]
+
+
 @dataclass(eq=False)
 class Scene:
     """Everything that one picture shows, before layout."""
@@ -89,6 +109,7 @@ class Scene:
     heat: Heat | None = None
     narrow: bool = False
     """Whether so many cards stand side by side that each should trade width for height."""
+    legend: Legend | None = None
 
     def shows(self, ref: TensorId) -> bool:
         """Return whether the tensor has a cell or a weight row in this picture."""

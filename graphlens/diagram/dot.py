@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import math
 from collections import defaultdict
 
 import graphviz
@@ -12,8 +11,9 @@ from ..graph.records import TensorId
 from ..graph.text import element_text, printable, shortened
 from ..hierarchy.tree import Group
 from . import palette
-from .cards import Card, Cell, Link, Row, Scene
-from .overlay import Heat
+from .cards import Card, Cell, Legend, Link, Row, Scene
+from .labels import SEPARATOR
+from .overlay import MARK_SIGNS
 
 SceneItem = Card | Cell | Row | Link | Group
 
@@ -26,6 +26,7 @@ _LINK_LOOK = {
     "captured": {"arrowhead": "onormal"},
     "control": {"style": "dotted", "arrowhead": "onormal"},
 }
+_MAX_SHARED_WIDTH = 560
 _QUICK = {"nslimit": "1", "nslimit1": "1", "mclimit": "0.1", "splines": "line"}
 
 
@@ -37,8 +38,11 @@ class Dot:
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
         self._heat, self._narrow = scene.heat, scene.narrow
+        self._width = min(_MAX_SHARED_WIDTH, max((_width(card) for card in scene.cards if card.is_alone), default=0))
         self.parts: dict[str, SceneItem] = {}
-        look = {"pad": "0.2", "ranksep": "0.32", "nodesep": "0.28", "fontname": FONT, "newrank": "true"}
+        # Operators need room for edges to find their ports, which folded groups do not have.
+        gap = "0.32" if any(card.operands for card in scene.cards) else "0.22"
+        look = {"pad": "0.1", "ranksep": gap, "nodesep": "0.22", "fontname": FONT, "newrank": "true"}
         self.graph = graphviz.Digraph(
             graph_attr=look | (_QUICK if quick else {}),
             node_attr={"shape": "plain", "fontname": FONT, "fontsize": "10"},
@@ -55,8 +59,8 @@ class Dot:
         self._fill(self.graph, scene.root, 0)
         for link in scene.links:
             self._edge(link)
-        if scene.heat:
-            self.graph.attr(label=_legend(scene.heat), labelloc="t")
+        if scene.legend:
+            self.graph.attr(label=_legend(scene.legend), labelloc="t")
 
     def _id(self, part: SceneItem) -> str:
         self.parts[name := f"p{len(self.parts)}"] = part
@@ -67,7 +71,7 @@ class Dot:
             if isinstance(item, Card):
                 graph.node(item.id, self._card(item), id=self._id(item))
                 continue
-            look = {"style": "rounded,filled", "fillcolor": palette.CLUSTER_FILLS[depth % 2], "margin": "10"}
+            look = {"style": "rounded,filled", "fillcolor": palette.CLUSTER_FILLS[depth % 2], "margin": "7"}
             label = f"<{_text(f'[-] {shortened(item.label, 40)}', palette.MUTED, 10, bold=True)}>"
             look |= {"color": palette.CLUSTER_BORDER, "label": label, "labeljust": "l", "labelloc": "t"}
             cluster = graphviz.Digraph(f"cluster_{item.id}", graph_attr=look | {"id": self._id(item)})
@@ -76,6 +80,7 @@ class Dot:
 
     def _card(self, card: Card) -> str:
         text_colour, border, fill = palette.CATEGORIES[card.category]
+        fill = fill if card.tint is None else palette.HEAT[card.tint]
         rows = []
         if card.operands:
             ports = "".join(
@@ -83,33 +88,61 @@ class Dot:
                 for n in card.operands
             )
             rows.append(_line(_table(f"<tr>{ports}</tr>")))
-        title, subtitle = (
-            _text(card.title or "(no name)", text_colour, 12, bold=True),
-            _text(card.subtitle, palette.MUTED, 9),
-        )
-        if self._narrow and not card.cells:
-            rows += [_pair(title, "", 2), _pair(subtitle, "", 2)]
-        else:
-            rows.append(_pair(title, subtitle, 3))
+        rows += self._heading(card, text_colour)
+        if card.marks:
+            counts = {mark: f"{count:,} " * bool(card.group) for mark, count in card.marks.items()}
+            marks = (_text(f"{MARK_SIGNS[m]} {counts[m]}{m}", palette.MARKS[m], 9, bold=True) for m in card.marks)
+            rows.append(_pair(_gap(3).join(marks), ""))
         if card.flagged:
             rows.append(_pair(_text(f"! {card.flagged:,} with a name problem", palette.ALERT, 9, bold=True), ""))
         if card.heat is not None and self._heat:
             worst = _text(f"worst inside: {element_text(card.heat, 3)}", palette.TEXT, 9)
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
         rows += [self._row(row, text_colour, fill) for row in card.rows]
-        if card.cells:
-            stacked = self._narrow or len(card.cells) > 1
-            cells = "".join(f"<td>{self._cell(cell, text_colour, stacked)}</td>" for cell in card.cells)
-            rows.append(_line(_table(f"<tr>{cells}</tr>", spacing=2)))
+        rows += [] if card.is_flat else self._footing(card, text_colour)
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
-        return f"<{_table(''.join(rows), look, border=2 if card.group else 1, spacing=1)}>"
+        thickness = 2 if card.category == "repeat" or card.marks else 1
+        return f"<{_table(''.join(rows), look, border=thickness, spacing=0 if card.group or card.is_flat else 1)}>"
+
+    def _heading(self, card: Card, text_colour: str) -> list[str]:
+        """Return the rows above a card's own rows. A flat card has everything else in this one line."""
+        title = _text(card.title or "(no name)", text_colour, 12 if card.category != "source" else 11, bold=True)
+        subtitle = _text(card.subtitle, palette.MUTED, 9)
+        size = _text(f"{card.size} [+]", palette.MUTED, 9) if card.group else ""
+        if card.is_flat:
+            left, right = (_gap(3).join(filter(None, texts)) for texts in ([title, subtitle], [_figures(card), size]))
+            return [self._beside(card, left, right, text_colour)]
+        if self._narrow and (card.group or not card.cells):
+            return [_pair(text, "", 2) for text in (title, subtitle, size) if text]
+        width = f'width="{self._width}"' * card.is_alone
+        return [_pair(title + _gap(3) + subtitle, size, 2, width) if card.group else _pair(title, subtitle, 3)]
+
+    def _footing(self, card: Card, text_colour: str) -> list[str]:
+        """Return the rows with a card's costs and cells, which a folded group has side by side."""
+        figures = _figures(card)
+        if card.group and not self._narrow:
+            return [self._beside(card, figures, "", text_colour)] if figures or card.cells else []
+        cells = self._cells(card, text_colour)
+        return [_pair(figures, "")] * bool(figures) + [_line(cells)] * bool(cells)
+
+    def _beside(self, card: Card, left: str, right: str, text_colour: str) -> str:
+        """Return a row with two texts and then the card's cells. The texts take up the width that is to spare."""
+        cells, width = self._cells(card, text_colour), (self._width - _cells_width(card)) * card.is_alone
+        texts = _table(_pair(left, right, 2 if cells else 3))
+        return _line(_table(f'<tr><td width="{max(width, 1)}">{texts}</td>{cells and f"<td>{cells}</td>"}</tr>'))
+
+    def _cells(self, card: Card, text_colour: str) -> str:
+        stacked = self._narrow or len(card.cells) > 1
+        cells = "".join(f"<td>{self._cell(cell, text_colour, stacked)}</td>" for cell in card.cells)
+        return cells and _table(f"<tr>{cells}</tr>", spacing=2)
 
     def _row(self, row: Row, text_colour: str, fill: str) -> str:
         colour = palette.ALERT if row.flagged else _ROW_COLOURS.get(row.kind, text_colour)
-        text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.kind == "body")
+        text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.group is not None)
+        text = _gap(3) * (row.kind == "part") + text
         # Without a fill of its own, a click between the row's texts would reach the card behind it.
         link = f'id="{self._id(row)}" href="#" bgcolor="{fill}"' if row.ref or row.group else ""
-        return _pair(text, _text(row.detail, colour, 9), attributes=link)
+        return _pair(text, _text(row.detail, palette.MUTED if row.kind == "part" else colour, 9), attributes=link)
 
     def _cell(self, cell: Cell, text_colour: str, stacked: bool) -> str:
         fill = palette.HEAT[self._heat.step(cell.heat)] if self._heat and cell.heat is not None else palette.CELL
@@ -122,16 +155,19 @@ class Dot:
             head.append(_text(f"{cell.more:,} more", text_colour, 10))
         else:
             head += [_text(cell.number, text_colour, 10, bold=True), _text(cell.name, palette.TEXT, 10)]
+        head = list(filter(None, head))
         tail = [_text(cell.type, palette.MUTED, 9)] if cell.type else []
         tail += [_text(element_text(cell.heat, 3), palette.TEXT, 9, bold=True)] if cell.heat is not None else []
         tail += [_text(note, palette.STUB, 9) for note in cell.notes]
-        lines = [head, tail] if tail and (stacked or len(tail) > 1) else [head + tail]
+        lines = [head, tail] if head and tail and (stacked or len(tail) > 1) else [head + tail]
         inner = "".join(_line(_gap(1) + _gap(3).join(line) + _gap(2)) for line in lines)
-        return _table(inner, look, border=1, spacing=2, padding=1)
+        return _table(inner, look, border=1, spacing=2 if cell.number else 0, padding=1 if cell.number else 2)
 
     def _edge(self, link: Link) -> None:
         tail, head = link.tail.id, link.head.id
-        if link.ref:
+        # An edge from the middle of a card is straighter, and is clear enough unless it has to tell cells apart.
+        is_whole = link.tail.is_flat or (link.tail.group and (link.head.group or len(link.tail.cells) < 2))
+        if link.ref and not is_whole:
             shown = any(cell.ref == link.ref and not cell.more for cell in link.tail.cells)
             tail += f":{_port(link.ref) if shown else 'more'}:s"
         if link.operand in link.head.operands:
@@ -174,9 +210,24 @@ def _pair(left: str, right: str, padding: int = 1, attributes: str = "") -> str:
     return _line(_table(f"<tr>{ends}</tr>", attributes, padding=padding))
 
 
-def _legend(heat: Heat) -> str:
-    steps = [(0, f"below {element_text(heat.bounds[0], 2)}" if heat.bounds[0] < math.inf else "0")]
-    steps += [(heat.step(bound), f"from {element_text(bound, 2)}") for bound in heat.bounds]
-    cells = "".join(f'<td bgcolor="{palette.HEAT[step]}">{_text(text, palette.TEXT, 9)}</td>' for step, text in steps)
-    title = f"<td>{_text(heat.title, palette.TEXT, 10, bold=True)}</td>"
+def _width(card: Card) -> int:
+    """Estimate the width of a folded group's card, in points, from the average widths of letters."""
+    heading = 6.6 * len(card.title) + 4.8 * len(card.subtitle + card.size) + 48
+    footing = 5.2 * len(SEPARATOR.join(card.figures)) + 5 * len(card.remark) + _cells_width(card) + 40
+    return int(heading + footing - 10 if card.is_flat else max(heading, footing))
+
+
+def _cells_width(card: Card) -> int:
+    return int(sum(4.7 * len(cell.type or "99 more") + 5.2 * len(cell.name) + 20 for cell in card.cells))
+
+
+def _figures(card: Card) -> str:
+    texts = _text(SEPARATOR.join(card.figures), palette.TEXT, 10), _text(card.remark, palette.STUB, 9, bold=True)
+    return _gap(3).join(filter(None, texts))
+
+
+def _legend(legend: Legend) -> str:
+    steps = ((palette.HEAT[step], _text(text, palette.TEXT, 9)) for step, text in legend.steps)
+    cells = "".join(f'<td bgcolor="{fill}">{text}</td>' for fill, text in steps)
+    title = f"<td>{_text(legend.title, palette.TEXT, 10, bold=True)}</td>"
     return f"<{_table(f'<tr>{title}{cells}</tr>', spacing=2, padding=3)}>"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,7 +14,11 @@ from ..graph.network import Network
 from ..graph.records import TensorId, TensorLike
 from ..graph.text import listed
 from ..graph.types import Value
-from ..hierarchy.tree import MAX_CHILDREN, Group, GroupTree
+from ..hierarchy.costs import Costs
+from ..hierarchy.group import Group
+from ..hierarchy.nesting import MAX_CHILDREN
+from ..hierarchy.table import GroupTable
+from ..hierarchy.tree import GroupTree
 from . import layout
 from .cards import Scene
 from .diagram import Diagram
@@ -23,6 +27,9 @@ from .overlay import Overlay
 from .scene import SceneBuilder
 from .svg import annotated
 from .view import View
+
+COSTS_UNASKED = 30_000
+"""A picture of a model with more nodes than this shows costs only if its overlay has them."""
 
 
 class Picture(NamedTuple):
@@ -47,14 +54,23 @@ class Drawing:
             shapes = sum(node.kind == "op" for node in self._network.nodes) <= MAX_CHILDREN
         return self._tree(bool(shapes))
 
+    @cached_property
+    def costs(self) -> Costs:
+        """The costs that follow from the file alone."""
+        return Costs(self._network, self.tree(False).inlined)
+
+    @cached_property
+    def table(self) -> GroupTable:
+        return GroupTable(self.tree(False))
+
     def view(self, focus: TensorLike | None, radius: int, expand: Any, shapes: bool | None) -> View:
         """Return the view that the arguments of `Model.draw` ask for. Raises GraphLensError for bad ones."""
         tree = self.tree(shapes)
         if not isinstance(radius, Integral) or radius < 0:
             raise GraphLensError(f"{self._network.label}: radius is a whole number from 0 up, not {radius!r}.")
-        if focus is not None:
-            return self.around(tree, [self._network.ref(focus)], radius)
-        view = View.overview(tree)
+        view = View.overview(tree) if focus is None else self._focused(tree, focus, radius)
+        if view.near:
+            return view
         if expand is None or isinstance(expand, bool):
             return view.unfold(view.root) if expand else view
         is_ref = isinstance(expand, tuple) and all(isinstance(number, Integral) for number in expand)
@@ -76,11 +92,27 @@ class Drawing:
         tree = self.tree(shapes)
         if tree is view.tree:
             return view
-        same_scope = {(group.graph, group.scope): group for group in tree.groups if group.kind != "segment"}
+        same_scope = {(group.graph, group.scope): group for group in tree.groups if group.kind in ("graph", "scope")}
         switched = View(tree, same_scope.get((view.root.graph, view.root.scope), tree.root))
         for group in view.opened:
             switched = switched.open(same_scope.get((group.graph, group.scope), switched.root))
         return replace(switched, pinned=view.pinned)
+
+    def scene(self, view: View, overlay: Overlay) -> Scene:
+        """Return what the picture of a view shows, without laying it out."""
+        if overlay.costs is None and (overlay.measure or len(self._network.nodes) <= COSTS_UNASKED):
+            overlay = replace(overlay, costs=self.costs)
+        return SceneBuilder(view, self._constant, overlay).build()
+
+    def pictures(self, scenes: Mapping[View, Scene], overlay: Overlay) -> list[Picture]:
+        """Lay out the scenes of many views in one process or, if that takes too long, each as `picture` does."""
+        dots = [Dot(scene) for scene in scenes.values()]
+        try:
+            svgs = layout.render_svgs([dot.graph.source for dot in dots], layout.TIME_LIMIT * (1 + len(dots) / 10))
+        except layout.LayoutTimeout:
+            return [self.picture(view, overlay) for view in scenes]
+        diagrams = (Diagram(d.graph, annotated(svg, d.parts, self._network)) for d, svg in zip(dots, svgs, strict=True))
+        return [Picture(view, scenes[view], diagram) for view, diagram in zip(scenes, diagrams, strict=True)]
 
     def picture(self, view: View, overlay: Overlay) -> Picture:
         """Lay out a view. A layout that takes too long is stopped, and tried again with a coarser view.
@@ -89,7 +121,7 @@ class Drawing:
         """
         quick = False
         while True:
-            scene = SceneBuilder(view, self._constant, overlay).build()
+            scene = self.scene(view, overlay)
             dot = Dot(scene, quick=quick)
             try:
                 svg = layout.render(dot.graph.source, "svg", layout.TIME_LIMIT)
@@ -109,6 +141,24 @@ class Drawing:
 
         return self.tree(True) if any(map(hidden, refs)) else tree
 
+    def _focused(self, tree: GroupTree, focus: TensorLike, radius: int) -> View:
+        """Return the view of a tensor's neighbourhood or, if no tensor has that name, of a group."""
+        if isinstance(focus, str) and not self._network.names.find(focus):
+            if groups := self._groups(tree, focus):
+                return View.overview(tree, groups[0])
+            if refs := self._in_scope(focus):
+                return self.around(tree, refs, 0)
+        return self.around(tree, [self._network.ref(focus)], radius)
+
+    def _in_scope(self, name: str) -> list[TensorId]:
+        """Return tensors for the operators of a scope, which may be too small to be a group."""
+        scope = self._scope(name)
+        nodes = (node for node in self._network.nodes if scope and node.scope[: len(scope)] == scope)
+        return self._network.first_refs(node.id for node in nodes if node.kind == "op")
+
+    def _scope(self, name: str) -> tuple[str, ...]:
+        return self._network.module_scopes.get(name) or tuple(filter(None, name.split("/")))
+
     def _groups(self, tree: GroupTree, item: Any) -> list[Group]:
         if isinstance(item, Integral):
             if not 0 <= int(item) < len(tree.graphs):
@@ -116,14 +166,18 @@ class Drawing:
             return [tree.graphs[int(item)]]
         if not isinstance(item, str):
             return []
-        scope = tuple(filter(None, item.split("/")))
+        scope = self._scope(item)
         found = (g for g in tree.groups if g.kind == "scope" and scope and g.scope[: len(scope)] == scope)
         bodies = (g for g in tree.graphs if item in (g.label, self._network.graphs[g.graph].name))
         outermost = {group.graph: group for group in reversed(list(found))}
-        return [*outermost.values(), *bodies]
+        named = [*outermost.values(), *bodies] or [g for g in tree.groups if g.kind != "scope" and g.label == item][:1]
+        in_table = None if named or tree.shapes else self.table.group_named(item)
+        return [in_table] if in_table else named
 
     def _tensor(self, tree: GroupTree, item: Any) -> TensorId:
         with suppress(UnknownName):
             return self._network.ref(item)
+        if isinstance(item, str) and (refs := self._in_scope(item)):
+            return refs[0]
         scopes = listed(repr("/".join(group.scope)) for group in tree.groups if group.kind == "scope") or "none"
         raise UnknownName(f"{self._network.label}: {item!r} is no scope, graph or tensor. Its scopes are: {scopes}.")

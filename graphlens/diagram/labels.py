@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ..errors import GraphLensError
+from ..graph.grouping import repeats
 from ..graph.network import Network
 from ..graph.records import Shape, TensorId
-from ..graph.text import element_text, ending, shortened
+from ..graph.scopes import common_scope
+from ..graph.text import element_text, ending, printable, shortened
 from ..graph.types import Value
+from ..hierarchy.costs import Costs, Measure
 
 NAME_WIDTH = 28
+SEPARATOR = " \u00b7 "
+MEASURE_TITLES: dict[Measure, str] = {"parameters": "parameters", "macs": "MACs", "memory": "memory", "time": "time"}
 _SMALL = 6
+_SYMBOL_WIDTH = 8
+_PART = re.compile("[^/]+")
+_SYMBOL = re.compile(r"[A-Za-z_]\w*")
 _SHORT_DTYPES = {
     "bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c", "object": "str", "sequence": "seq",
 }  # fmt: skip
@@ -34,13 +42,55 @@ def name_label(name: str, scope: tuple[str, ...]) -> str:
     return ending(_KERNEL_PREFIX.sub("", name), NAME_WIDTH) or "(no name)"
 
 
+def told_apart(labels: Mapping[TensorId, str], names: Mapping[TensorId, str]) -> dict[TensorId, str]:
+    """Return the labels, where those that are equal though their names differ start with the parts that differ."""
+    found = dict(labels)
+    for label, refs in repeats(labels, labels.__getitem__).items():
+        parts = {ref: _PART.findall(names[ref]) for ref in refs}
+        shared = set.intersection(*map(set, parts.values()))
+        for ref in refs if len({names[ref] for ref in refs}) > 1 else ():
+            own = ending("/".join(part for part in parts[ref] if part not in shared), NAME_WIDTH)
+            found[ref] = f"{own}/../{label.removeprefix('../')}" if own and len(parts[ref]) > 1 else label
+    for refs in repeats(found, found.__getitem__).values():
+        start = max(0, len(common_scope([tuple(names[ref]) for ref in refs])) - NAME_WIDTH // 3)
+        for ref in refs if len({names[ref] for ref in refs}) > 1 else ():
+            found[ref] = printable(f"{'..' * bool(start)}{names[ref][start : start + NAME_WIDTH]}")
+            found[ref] += ".." * (len(names[ref]) > start + NAME_WIDTH)
+    return found
+
+
+def cost_label(measure: Measure, value: float) -> str:
+    """Return a cost with its unit, such as "10.6 M params" or "1.25 ms"."""
+    if measure == "time":
+        return f"{value:.3g} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"
+    power = min(4, sum(value >= 999.5 * 1000**step for step in range(4)))
+    number, prefix = f"{value / 1000**power:.3g}", ["", "k", "M", "G", "T"][power]
+    if measure == "memory":
+        return f"{number} {prefix}B"
+    return " ".join(filter(None, [number, prefix, "MACs" if measure == "macs" else "params"]))
+
+
+def cost_labels(costs: Costs, nodes: list[int]) -> list[str]:
+    """Return the parameters and MACs of these nodes, each unless it is zero or unknown."""
+    measures: tuple[Measure, ...] = ("parameters", "macs")
+    return [cost_label(measure, value) for measure in measures if (value := costs.total(measure, nodes))]
+
+
 def type_label(dtype: str | None, shape: Shape | None) -> str:
     """Return a compact type, such as `f32[1,16]`."""
     text = re.sub("|".join(_SHORT_DTYPES), lambda match: _SHORT_DTYPES[match[0]], dtype or "")
     if shape is None:
         return text or "?"
-    dims = ("?" if dim is None else dim[:5] + ".." if isinstance(dim, str) and len(dim) > 7 else dim for dim in shape)
-    return shortened(f"{text}[{','.join(map(str, dims))}]", 40)
+    dims = ("?" if dim is None else _SYMBOL.sub(_short_symbol, str(dim)).replace(" ", "") for dim in shape)
+    return shortened(f"{text}[{','.join(dims)}]", 44)
+
+
+def _short_symbol(match: re.Match[str]) -> str:
+    """Shorten `batch_size` to `batch`, and `past_sequence_length` to `past_seq`."""
+    symbol = match[0]
+    if len(symbol) > _SYMBOL_WIDTH:
+        symbol = re.sub("(?<=.)_(size|length|len|dim)$", "", symbol).replace("sequence", "seq")
+    return shortened(symbol, _SYMBOL_WIDTH + 4)
 
 
 def value_label(network: Network, constant: Callable[[TensorId], Value], ref: TensorId) -> str:

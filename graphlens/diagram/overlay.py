@@ -1,15 +1,20 @@
-"""What is known about tensors beyond the file: shapes from a run, problems, and a number to colour by."""
+"""What is known about tensors beyond the file: shapes from a run, problems, costs, and a number to colour by."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 from ..graph.records import TensorId, Type
+from ..hierarchy.costs import Costs, Measure
 
 Types = Callable[[TensorId], Type]
+
+Mark = Literal["added", "removed", "rewired", "changed"]
+MARK_SIGNS: dict[Mark, str] = {"added": "+", "removed": "\u2212", "rewired": "\u2194", "changed": "~"}
 
 HEAT_STEPS = 5
 
@@ -38,8 +43,15 @@ class Heat:
 
 @dataclass(frozen=True)
 class Overlay:
-    """What a picture adds to the file's facts: types from a run, tensors with a naming problem, and colours."""
+    """What a picture adds to the file's facts: types from a run, problems, costs, colours and marks."""
 
     types: Types | None = None
     flagged: Collection[TensorId] = ()
+    """The tensors that have a naming problem."""
     heat: Heat | None = None
+    costs: Costs | None = None
+    """What groups show. Without it they show the file's own costs, unless the model is too large to wait for them."""
+    measure: Measure | None = None
+    """The cost whose share colours each box."""
+    marks: Mapping[int, Mark] = field(default_factory=dict)
+    """How nodes differ from those of another model. A folded group counts the marks inside it."""

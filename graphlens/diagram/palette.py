@@ -40,6 +40,7 @@ HEAT = (
     _colour("#ffb680", "#763c16"),
     _colour("#ff8f85", "#8f2222"),
 )
+MARKS = {"added": _colour("#17702f", "#7ee29a"), "removed": ALERT, "rewired": STUB, "changed": STUB}
 CATEGORIES = {
     "source": _category("#364152 #8f9aac #edf0f5", "#d3d9e4 #6c778b #2a2f3a"),
     "layer": _category("#1b4fc9 #7ba0ec #e6effe", "#9dbdff #4a6fb8 #1b2a48"),
@@ -48,7 +49,8 @@ CATEGORIES = {
     "layout": _category("#7428bd #b48ae0 #f4edfd", "#d2b0fa #8059b0 #30223f"),
     "arithmetic": _category("#0c6f68 #62b0a7 #e1f6f2", "#7fdccf #3a8880 #15332f"),
     "control": _category("#a81d5f #e086b0 #fdebf3", "#fba6cd #a8507a #3d1d2c"),
-    "group": _category("#352f9e #4d47b8 #eaecff", "#bfc2ff #8589ec #25264d"),
+    "group": _category("#352f9e #7d79d6 #eef0ff", "#bfc2ff #7478d6 #222345"),
+    "repeat": _category("#2a2488 #4d47b8 #dcdfff", "#d0d2ff #9094f2 #2d2f63"),
 }
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..graph.records import TensorId
 from ..graph.text import printable
+from .cards import Scene
 from .drawing import Drawing
 from .overlay import Overlay
 from .view import View
@@ -32,21 +33,27 @@ def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable
     A `featured` tensor that none of them shows gets an extra picture of its neighbourhood.
     """
     tree = drawing.tree()
-    pictures: dict[int, dict[str, Any]] = {}
-    shown_in: dict[TensorId, int] = {}
+    views: dict[int, View] = {}
+    scenes: dict[View, Scene] = {}
     pending = deque([tree.root])
-    while pending and len(pictures) < limit:
-        if (group := pending.popleft()).id in pictures:
+    while pending and len(views) < limit:
+        if (group := pending.popleft()).id in views:
             continue
-        view, scene, diagram = drawing.picture(View.overview(tree, group), overlay)
-        path = (outer for outer in group.path if outer.id in pictures or outer is group)
-        pictures[group.id] = {"svg": diagram.svg, "crumbs": [(outer.id, printable(outer.label)) for outer in path]}
-        for card in scene.cards:
-            shown_in |= dict.fromkeys(card.refs, group.id)
+        view = views[group.id] = View.overview(tree, group)
+        scenes[view] = drawing.scene(view, overlay)
+        for card in scenes[view].cards:
             inner = (card.group, *(row.group for row in card.rows))
             pending += [folded for folded in inner if folded and folded not in view.opened]
-    for number, ref in enumerate(islice((ref for ref in featured if ref not in shown_in), _MAX_EXTRA), 1):
-        svg = drawing.picture(drawing.around(tree, [ref], _RADIUS), overlay).diagram.svg
-        pictures[-number] = {"svg": svg, "crumbs": [*pictures[tree.root.id]["crumbs"], (-number, "neighbourhood")]}
-        shown_in[ref] = -number
-    return PrerenderedViews(pictures, shown_in, not pending)
+    pictures: dict[int, dict[str, Any]] = {}
+    shown_in: dict[TensorId, int] = {}
+    for view, (_, scene, diagram) in zip(scenes, drawing.pictures(scenes, overlay), strict=True):
+        crumbs = [(outer.id, printable(outer.label)) for outer in view.root.path if outer.id in views]
+        pictures[view.root.id] = {"svg": diagram.svg, "crumbs": crumbs}
+        shown_in |= {ref: view.root.id for card in scene.cards for ref in card.refs}
+    unseen = islice((ref for ref in dict.fromkeys(featured) if ref not in shown_in), _MAX_EXTRA)
+    near = {ref: drawing.around(tree, [ref], _RADIUS) for ref in unseen}
+    extra = drawing.pictures({view: drawing.scene(view, overlay) for view in near.values()}, overlay)
+    for number, (ref, picture) in enumerate(zip(near, extra, strict=True), 1):
+        crumbs = [*pictures[tree.root.id]["crumbs"], (-number, "neighbourhood")]
+        pictures[-number], shown_in[ref] = {"svg": picture.diagram.svg, "crumbs": crumbs}, -number
+    return PrerenderedViews(pictures, shown_in, all(group.id in views for group in pending))

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import cache
 
+from ..graph.grouping import grouped
 from ..graph.network import positions
+from ..graph.reach import reached
 from ..graph.records import Graph, Node, TensorId, Use
-from ..graph.text import counted, listed, shortened
+from ..graph.text import counted, element_text, listed, shortened
 from ..graph.types import Value
-from ..hierarchy.tree import Group
+from ..hierarchy.group import Box, Group
 from . import labels
-from .cards import Card, Cell, Link, LinkStyle, Row, Scene
-from .overlay import Overlay
-from .stubs import split_long_links, widest_rank
-from .view import Box, View
+from .cards import Card, Cell, Legend, Link, LinkStyle, Row, Scene
+from .group_cards import colour_by, group_card, part_rows
+from .overlay import MARK_SIGNS, Heat, Overlay
+from .stubs import layout_rows, split_long_links
+from .view import View
 
 _MAX_SLOTS = 16
-_MAX_GROUP_SLOTS = 3
+_MAX_GROUP_SLOTS = 2
 _MAX_ROWS = 8
 _MAX_OUTPUT_BOXES = 24
 _MAX_OPERAND_PORTS = 16
 _SIDE_BY_SIDE = 5
+_ROWS_ON_A_SCREEN = 9
+_LINES_PER_ROW = 4
 
 
 class SceneBuilder:
@@ -30,11 +37,14 @@ class SceneBuilder:
     def __init__(self, view: View, constant: Callable[[TensorId], Value], overlay: Overlay) -> None:
         self._view, self._constant, self._overlay = view, constant, overlay
         self._tree, self._network = view.tree, view.tree.network
-        self._positions = cache(lambda graph: positions(self._network.graphs[graph].outputs))
+        self._positions = cache(lambda graph, side: positions(self._network.graphs[graph].ports(side)))
         self._cards: dict[Box, Card] = {}
         self._results: list[Card] = []
         self._links: list[Link] = []
         self._outputs: dict[str, dict[TensorId, None]] = {}
+        self._bundled: set[TensorId] = set()
+        self._named: list[tuple[TensorId, Row | Card, str]] = []
+        """The stubs and outputs that speak of a tensor, each with the words before its label."""
 
     def build(self) -> Scene:
         """Make a card for each box of the view, link the cards, and replace long links by stubs."""
@@ -50,13 +60,67 @@ class SceneBuilder:
         for graph in dict.fromkeys(item.graph for item in shown):
             self._add_results(self._network.graphs[graph])
         cards = [*self._cards.values(), *self._results]
-        self._links, long = split_long_links(cards, self._links)
+        self._links, long = split_long_links(cards, _merged(self._links))
         for link in long:
             self._stub(link.ref, link.head, link.operand)
         for card in self._cards.values():
             self._finish(card)
-        narrow = widest_rank(cards, self._links) > _SIDE_BY_SIDE
-        return Scene(self._view.root, cards, self._links, self._overlay.heat, narrow)
+        self._label(cards)
+        rows = layout_rows(cards, self._links)
+        width = max(map(len, rows), default=0)
+        self._fit(rows, width)
+        return Scene(self._view.root, cards, self._links, self._overlay.heat, width > _SIDE_BY_SIDE, self._colour())
+
+    def _fit(self, rows: list[list[Card]], width: int) -> None:
+        """Flatten the groups of a tall picture. In a short one, use the spare room to list their parts."""
+        groups = [card for card in self._cards.values() if card.group and card.group.kind != "bundle"]
+        for row in rows:
+            if len(beside := [card for card in row if card in groups]) == 1:
+                beside[0].is_alone = True
+        height = len(rows) + len(self._view.opened) // 2
+        if height > _ROWS_ON_A_SCREEN and width <= 3:
+            for card in groups:
+                card.is_flat = not card.rows and len(card.cells) < 2
+        elif (costs := self._overlay.costs) and not self._overlay.measure and width <= _SIDE_BY_SIDE:
+            parts = {card: part_rows(self._tree, card.group, costs) for card in groups if card.group and height < 8}
+            if sum(map(len, parts.values())) <= (_ROWS_ON_A_SCREEN - height) * _LINES_PER_ROW:
+                for card, listed_parts in parts.items():
+                    card.rows += listed_parts
+
+    def _colour(self) -> Legend | None:
+        overlay = self._overlay
+        if overlay.measure and overlay.costs:
+            nodes = {
+                card: self._nodes(box) for box, card in self._cards.items() if card.size or card.category != "source"
+            }
+            return colour_by(overlay.measure, overlay.costs, nodes)
+        return _heat_legend(overlay.heat) if overlay.heat else None
+
+    def _label(self, cards: list[Card]) -> None:
+        """Give each tensor its one label in this picture. A group's cell needs one only if something refers to it."""
+        network, cells = (
+            self._network,
+            {cell.ref: (card, cell) for card in cards for cell in card.cells if not cell.more},
+        )
+        referred = {ref for ref, holder, _ in self._named if isinstance(holder, Row)}
+        found = {ref: labels.name_label(network.slot(ref).name, ()) for ref, _, _ in self._named}
+        for ref, (card, _) in cells.items():
+            scope = card.group.scope if card.group else self._scope(card)
+            found[ref] = labels.name_label(network.slot(ref).name, scope)
+        # A cluster tells its cells from those of another, but a stub has only its words.
+        wanted = {found[ref] for ref in referred}
+        places = {ref: found[ref] in wanted or (ref in cells and cells[ref][0].within) for ref in found}
+        for alike in grouped(places, places.__getitem__).values():
+            names = {ref: network.key(ref) if ref in referred else network.slot(ref).name for ref in alike}
+            found |= labels.told_apart({ref: found[ref] for ref in alike}, names)
+        for ref, (card, cell) in cells.items():
+            is_plain = card.group and not (cell.flagged or cell.notes or ref in referred or ref == self._view.pinned)
+            cell.name = "" if is_plain else found[ref]
+        for ref, holder, words in self._named:
+            if isinstance(holder, Row):
+                holder.text = words + found[ref]
+            else:
+                holder.subtitle = found[ref]
 
     def _node_card(self, number: int, within: Group | None) -> Card:
         network, node = self._network, self._network.nodes[number]
@@ -67,30 +131,50 @@ class SceneBuilder:
             name = labels.name_label(node.name, self._scope(card))
             says_more = node.name and name != card.title and not (card.ref and network.slot(card.ref).name == node.name)
             card.subtitle = name if says_more else ""
-        elif held := positions(network.graphs[node.graph].inputs).get((number, 0)):
+        elif held := self._positions(node.graph, "input").get((number, 0)):
+            card.is_flat = True
             card.title = f"{'Argument' if node.graph else 'Input'} {listed(held, 3)}"
         if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":
             card.subtitle = f"{card.subtitle} #{number}".strip()
+        self._count_marks(card, self._nodes(number))
         self._outputs[card.id] = dict.fromkeys(node.refs)
         return card
 
     def _group_card(self, group: Group, within: Group | None) -> Card:
-        contents, overlay = self._tree.contents(group), self._overlay
-        title = shortened(group.label, labels.NAME_WIDTH + 8)
-        card = Card(f"g{group.id}", "group", title, f"{counted(contents.ops.total(), 'op')} [+]", within, group=group)
-        card.tooltip = f"Open {'/'.join(group.scope) if group.kind == 'scope' else group.label}"
-        common = ", ".join(f"{count:,} {labels.op_label(op)}" for op, count in contents.ops.most_common(3))
-        card.rows.append(Row("note", shortened(common, 48)))
-        card.flagged = sum(self._inside(group, ref) for ref in overlay.flagged)
-        if overlay.heat:
-            inside = (value for ref, value in overlay.heat.values.items() if self._inside(group, ref))
-            card.heat = max(inside, key=abs, default=None)
-        self._outputs[card.id] = dict.fromkeys(contents.outputs)
+        overlay, card = self._overlay, group_card(self._tree, group, within, self._overlay.costs)
+        inside = set(self._tensors_in(group)) if overlay.flagged or overlay.heat else set()
+        card.flagged = sum(ref in overlay.flagged for ref in inside)
+        if heat := overlay.heat:
+            card.heat = max((heat.values[ref] for ref in inside if ref in heat.values), key=abs, default=None)
+        self._count_marks(card, self._tree.nodes(group))
+        self._outputs[card.id] = {} if group.kind == "bundle" else dict.fromkeys(self._tree.contents(group).outputs)
         return card
 
-    def _inside(self, group: Group, ref: TensorId) -> bool:
-        nodes = self._network.consumers(ref) if ref[0] in self._tree.inlined else ref[:1]
-        return any(self._tree.holds(group, node) for node in nodes)
+    def _tensors_in(self, group: Group) -> Iterator[TensorId]:
+        """Yield the tensors that a group's nodes make, and the inlined ones that they read."""
+        for node in map(self._network.nodes.__getitem__, self._tree.nodes(group)):
+            yield from node.refs
+            yield from (
+                use.source for use in node.inputs.values() if use.source and use.source[0] in self._tree.inlined
+            )
+
+    def _count_marks(self, card: Card, nodes: list[int]) -> None:
+        """Count the marks of these nodes, and of the inlined ones behind them."""
+        if marks := self._overlay.marks:
+            network, inlined = self._network, self._tree.inlined
+            shown = reached(
+                nodes, lambda node: (ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in inlined)
+            )
+            counts = Counter(marks[node] for node in shown if node in marks)
+            card.marks = {mark: counts[mark] for mark in MARK_SIGNS if counts[mark]}
+
+    def _nodes(self, box: Box) -> list[int]:
+        """Return the nodes that a box stands for, with those of the subgraphs that are folded into it."""
+        if isinstance(box, Group):
+            return self._tree.nodes(box)
+        bodies = (self._tree.graphs[body] for body in self._network.nodes[box].bodies)
+        closed = (body for body in bodies if body.caller == box and (self._view.near or body not in self._view.opened))
+        return [box, *(node for body in closed for node in self._tree.nodes(body))]
 
     def _wire_node(self, node: Node, card: Card) -> None:
         numbered = len(node.inputs) > 1 and not self._network.op_info(node).commutative
@@ -101,7 +185,7 @@ class SceneBuilder:
         for body in bodies:
             detail = f"{counted(self._tree.contents(body).ops.total(), 'op')} [{'+' if body in closed else '-'}]"
             row = Row("body", shortened(body.label, labels.NAME_WIDTH), detail, group=body)
-            row.flagged = body in closed and any(self._inside(body, ref) for ref in self._overlay.flagged)
+            row.flagged = body in closed and any(ref in self._overlay.flagged for ref in self._tensors_in(body))
             card.rows.append(row)
         captured = (use for body in closed for use in self._tree.contents(body).inputs)
         for ref in sorted({ref for use in captured for ref in use.possible_sources}):
@@ -132,13 +216,14 @@ class SceneBuilder:
         if (tail := self._card_of(ref[0])) is None:
             self._stub(ref, head, operand, "maybe from" if style == "undecided" else "from")
         elif tail is not head:
-            self._outputs[tail.id][ref] = None
+            if not (tail.group and tail.group.kind == "bundle"):
+                self._outputs[tail.id][ref] = None
             self._links.append(Link(tail, head, ref, operand, style))
 
     def _stub(self, ref: TensorId | None, card: Card, operand: int | None, word: str = "from") -> None:
         assert ref
-        name = labels.name_label(self._network.key(ref), self._scope(card))
-        card.rows.append(Row("stub", f"{_numbered(operand)}{word} {name}", ref=ref))
+        card.rows.append(row := Row("stub", "", ref=ref))
+        self._named.append((ref, row, f"{_numbered(operand)}{word} "))
 
     def _weight_row(self, ref: TensorId, card: Card, operand: int | None) -> Row:
         network, kind = self._network, self._tree.inlined[ref[0]]
@@ -158,24 +243,46 @@ class SceneBuilder:
         whole = not self._view.near and (group is self._view.root or group in self._view.opened)
         caller = self._cards.get(group.caller) if whole and group.caller is not None else None
         within = group if whole else None
+        bundles = self._tree.output_bundles if not (graph.id or self._view.near) else []
+        bundle_of = {position: bundle for bundle in bundles for position in bundle.positions}
+        folded: dict[Group, Card] = {}
         for position, use in enumerate(graph.outputs):
-            if len(self._results) == _MAX_OUTPUT_BOXES:
-                return
+            bundle = bundle_of.get(position)
             in_view = group not in self._cards and any(self._card_of(node) for node, _ in use.possible_sources)
-            if not (whole or in_view):
+            if not (whole or in_view or bundle is self._view.root):
                 continue
-            title = f"{'Result' if graph.id else 'Output'} {position}"
-            name = labels.name_label(use.signature_key or use.name, ())
-            card = Card(f"r{graph.id}_{position}", "source", title, name, within, use.name, ref=use.source)
-            self._results.append(card)
-            self._connect(use, card, None)
-            if caller:
-                self._links.append(Link(card, caller, None, style="control"))
+            if bundle and use.source and bundle not in (self._view.root, *self._view.opened):
+                if bundle not in folded:
+                    folded[bundle] = group_card(self._tree, bundle, within, None)
+                self._bundled.add(use.source)
+                folded[bundle].flagged += use.source in self._overlay.flagged
+                if tail := self._card_of(use.source[0]):
+                    self._links.append(Link(tail, folded[bundle], use.source))
+            elif len(self._results) < _MAX_OUTPUT_BOXES:
+                card = self._result_card(graph, position, bundle if whole and bundle else within)
+                if caller:
+                    self._links.append(Link(card, caller, None, style="control"))
+        self._results += folded.values()
+
+    def _result_card(self, graph: Graph, position: int, within: Group | None) -> Card:
+        use, title = graph.outputs[position], f"{'Result' if graph.id else 'Output'} {position}"
+        name = labels.name_label(use.signature_key or use.name, ())
+        card = Card(f"r{graph.id}_{position}", "source", title, name, within, use.name, ref=use.source)
+        self._results.append(card)
+        self._connect(use, card, None)
+        card.is_flat = not card.rows
+        if use.source and not use.signature_key and use.name == self._network.slot(use.source).name:
+            self._named.append((use.source, card, ""))
+        return card
 
     def _finish(self, card: Card) -> None:
         """Add the cells and ports, now that the links are known, and cut what is too long."""
         pinned, refs = self._view.pinned, list(self._outputs[card.id])
         limit = _MAX_GROUP_SLOTS if card.group else _MAX_SLOTS
+        if card.group:
+            linked = {link.ref for link in self._links if link.tail is card and not link.head.id.startswith("g")}
+            refs = [ref for ref in refs if ref not in self._bundled or ref in linked or ref == pinned]
+            refs.sort(key=lambda ref: ref not in linked)
         start = refs.index(pinned) // limit * limit if pinned in refs else 0
         card.cells = [self._cell(ref, card) for ref in refs[start : start + limit]]
         if rest := refs[start + limit :] + refs[:start]:
@@ -188,12 +295,13 @@ class SceneBuilder:
 
     def _cell(self, ref: TensorId, card: Card) -> Cell:
         network, overlay = self._network, self._overlay
-        name = labels.name_label(network.slot(ref).name, card.group.scope if card.group else self._scope(card))
-        cell = Cell(ref, str(ref[1]), name, self._type(ref), flagged=ref in overlay.flagged)
+        cell = Cell(
+            ref, "" if card.group or card.is_flat else str(ref[1]), "", self._type(ref), flagged=ref in overlay.flagged
+        )
         cell.heat = overlay.heat.values.get(ref) if overlay.heat else None
-        heads = {link.head.id for link in self._links if link.ref == ref}
+        heads = {link.head.id for link in self._links if link.ref == ref or (card.group and link.tail is card)}
         graph = network.graph_of(ref)
-        returned = [at for at in self._positions(graph.id).get(ref, ()) if f"r{graph.id}_{at}" not in heads]
+        returned = [at for at in self._positions(graph.id, "output").get(ref, ()) if f"r{graph.id}_{at}" not in heads]
         if returned:
             cell.notes.append(f"output {listed(returned, 3)}")
         readers = (self._card_of(node) for node in network.consumers(ref) if node not in self._tree.inlined)
@@ -217,6 +325,18 @@ class SceneBuilder:
 
     def _type(self, ref: TensorId) -> str:
         return labels.type_label(*(self._overlay.types(ref) if self._overlay.types else self._network.slot(ref).type))
+
+
+def _merged(links: list[Link]) -> list[Link]:
+    """Return the links, with only one of each style into a folded group from any one card."""
+    return [
+        same[0] for same in grouped(links, lambda it: (it.tail, it.head, it.style) if it.head.group else it).values()
+    ]
+
+
+def _heat_legend(heat: Heat) -> Legend:
+    steps = [(0, f"below {element_text(heat.bounds[0], 2)}" if heat.bounds[0] < math.inf else "0")]
+    return Legend(heat.title, steps + [(heat.step(bound), f"from {element_text(bound, 2)}") for bound in heat.bounds])
 
 
 def _numbered(operand: int | None) -> str:

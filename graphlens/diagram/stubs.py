@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from ..graph.grouping import grouped
 from .cards import Card, Link
 
 _MAX_RANKS = 8
 _MAX_SHARED = 3
 _MAX_LINKS_INTO_A_CARD = 32
-_MAX_LINKS_BETWEEN_GROUPS = 3
-_SMALL_PICTURE = 9
+_SMALL_PICTURE = 14
 
 
 def split_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], list[Link]]:
@@ -23,24 +23,20 @@ def split_long_links(cards: list[Card], links: list[Link]) -> tuple[list[Link], 
     skipping = Counter(link.ref for link in links if span(link) > 1)
     nearest: dict[object, Link] = {}
     into: Counter[Card] = Counter()
-    between: Counter[tuple[Card, Card]] = Counter()
     stubs = set()
     for link in sorted(links, key=span):
         is_first = nearest.setdefault(link.ref, link) is link
         into[link.head] += 1
-        between[link.tail, link.head] += 1
         long = span(link) > _MAX_RANKS or (span(link) > 1 and skipping[link.ref] > _MAX_SHARED and not is_first)
-        crowded = into[link.head] > _MAX_LINKS_INTO_A_CARD or (
-            link.head.group and between[link.tail, link.head] > _MAX_LINKS_BETWEEN_GROUPS
-        )
+        crowded = into[link.head] > _MAX_LINKS_INTO_A_CARD
         if link.style in ("data", "captured") and (crowded or (long and len(cards) > _SMALL_PICTURE)):
             stubs.add(link)
     return [link for link in links if link not in stubs], [link for link in links if link in stubs]
 
 
-def widest_rank(cards: list[Card], links: list[Link]) -> int:
-    """Estimate how many cards stand side by side in the widest row of the layout."""
-    return max(Counter(_ranks(cards, links).values()).values(), default=0)
+def layout_rows(cards: list[Card], links: list[Link]) -> list[list[Card]]:
+    """Estimate which cards stand side by side in the layout."""
+    return list(grouped(cards, _ranks(cards, links).__getitem__).values())
 
 
 def _ranks(cards: list[Card], links: list[Link]) -> dict[Card, int]:

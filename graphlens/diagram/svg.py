@@ -26,7 +26,7 @@ def annotated(svg: bytes, parts: dict[str, SceneItem], network: Network) -> str:
         if element.tag != "text":
             element.text = None
         else:
-            element.set("font-category", f"{FONT},Helvetica,sans-serif")
+            element.set("font-family", f"{FONT},Helvetica,sans-serif")
     for element in list(root.iter("g")):
         unlinked = [inner for child in element for inner in (child if child.tag == "a" else [child])]
         element[:] = [child for child in unlinked if child.tag != "title"]
@@ -54,7 +54,7 @@ def _mark(element: Element, part: SceneItem, network: Network) -> None:
         case Cell(more=more, ref=ref):
             picks("more" if more else "slot flagged" if part.flagged else "slot", ref, with_key=not more)
         case Row(group=Group() as group):
-            toggles("body", group, f"Open or close {group.label}")
+            toggles("body", group, f"{'Open' if part.kind == 'part' else 'Open or close'} {group.label}")
         case Row(ref=ref) if ref:
             picks("slot weight" if part.kind == "weight" else "stub", ref)
         case Link(ref=ref) if ref:
@@ -66,12 +66,15 @@ def _mark(element: Element, part: SceneItem, network: Network) -> None:
                 )
         case Card(group=Group() as group):
             toggles("group", group, part.tooltip)
+            element.set("data-kind", group.kind)
         case Card(ref=ref):
             if ref:
                 picks("node" if part.cells else "node result", ref, with_key=False)
             _tooltip(element, printable(part.tooltip))
         case Group():
             toggles("cluster", part, f"Close {part.label}")
+    if isinstance(part, Card) and part.marks:
+        element.set("data-marks", " ".join(part.marks))
 
 
 def _tooltip(element: Element, text: str) -> None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from ..graph.records import TensorId
-from ..hierarchy.tree import OPENED_WHOLE, Group, GroupTree
+from ..hierarchy.group import Box, Group
+from ..hierarchy.nesting import OPENED_WHOLE
+from ..hierarchy.tree import GroupTree
 
 MAX_BOXES = 160
 """Leaves room for the boxes of graph outputs, so that a picture has about 200 at most."""
 
-_OVERVIEW_BOXES = 24
-
-Box = Group | int
+_OVERVIEW_BOXES = 12
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,15 @@ class View:
         view = cls(tree, root or tree.root)
         return view.enter(view.root)
 
-    def unfold(self, group: Group, *, unused_too: bool = True) -> View:
-        """Open what lies within an open group, level by level, as far as the budget allows."""
+    def unfold(self, group: Group, *, everything: bool = True) -> View:
+        """Open what lies within an open group, level by level, as far as the budget allows.
+
+        Bundles, and what leads to no output, open only with `everything`.
+        """
         view = self
-        while closed := [g for g in view._closed() if group in g.path and (unused_too or not g.is_unused)]:
+        while closed := [
+            g for g in view._closed() if group in g.path and (everything or (not g.is_unused and g.kind != "bundle"))
+        ]:
             wider = replace(view, opened=(*view.opened, *closed))
             if wider.size > MAX_BOXES:
                 break
@@ -47,15 +52,19 @@ class View:
         return view
 
     def enter(self, group: Group) -> View:
-        """Open a small group whole. In a large one, also open what holds most of it, while the picture stays simple."""
+        """Open a small group whole. In a large one, also open what holds most of it, while the picture stays simple.
+
+        A repeat stays folded, unless it is all that its group holds.
+        """
         view = self.open(group)
         size = len(group.span) - sum(len(inner.span) for inner in self._inner(group) if inner.is_unused)
         if size <= OPENED_WHOLE:
-            return view.unfold(group, unused_too=False)
+            return view.unfold(group, everything=False)
         budget, pending = min(view.size + _OVERVIEW_BOXES - len(group.children), MAX_BOXES), [group]
         while pending:
             for inner in self._inner(pending.pop()):
-                if len(inner.span) > size / 2 and not inner.is_unused:
+                is_folded_well = inner.is_unused or (inner.members and group.children != [inner])
+                if len(inner.span) > 0.7 * size and not is_folded_well:
                     wider = replace(view, opened=(*view.opened, inner))
                     # Folded, a group that holds nearly everything would leave nothing to see.
                     if wider.size <= (MAX_BOXES if len(inner.span) > 0.9 * size else budget):

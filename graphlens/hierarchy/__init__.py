@@ -1,1 +1,1 @@
-"""A model's nodes as a tree of groups: its graphs, its scopes, and segments of long node lists."""
+"""A model's nodes as a tree of groups: its graphs, scopes and repeated blocks, and what each of them costs."""

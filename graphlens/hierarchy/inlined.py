@@ -25,7 +25,7 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
         end for node in controlled for end in node.control_inputs if not _reads_a_handle(network, network.nodes[end])
     }
     eligible = consumed - needed
-    inlined = {node.id: "constant" for node in network.nodes if node.id in eligible and _is_weight(node)}
+    inlined = {node.id: "constant" for node in network.nodes if node.id in eligible and is_weight(node)}
     if not arithmetic or not any(node.kind == "input" for node in network.nodes):
         return inlined
     for graph in network.graphs:
@@ -36,7 +36,7 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
             kinds = {inlined.get(use.source[0]) if use.source else None for use in node.inputs.values()}
             if op.reads_shape:
                 inlined[node.id] = "shape"
-            elif None in kinds or op.random:
+            elif None in kinds or op.random or op.macs:
                 continue
             elif "shape" not in kinds:
                 inlined[node.id] = "derived"
@@ -45,7 +45,7 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
     return inlined
 
 
-def _is_weight(node: Node) -> bool:
+def is_weight(node: Node) -> bool:
     """Return whether the node is a constant or the handle of a variable."""
     if node.kind == "constant" or node.inputs:
         return node.kind == "constant"

@@ -10,21 +10,29 @@ from ..graph.network import Network
 from ..graph.records import TensorId
 
 _MAX_SEGMENTS = 12
+_SHARED_BY = 3
 _SEGMENT_LENGTH = 24
 
 
 def flow_order(network: Network, ordered: list[int]) -> list[int]:
     """Reorder topologically sorted nodes so that each branch stays together, which file order does not ensure.
 
-    The walk is depth first from the results, and takes the deepest input first.
+    The walk is depth first from the results, and takes the deepest input first. What is read all over, such as an
+    attention mask, comes before the rest, so that it does not fall into the first layer that needs it.
     """
     depth: dict[int, int] = {}
     producers: dict[int, list[int]] = {}
     for node in ordered:
         producers[node] = [ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in depth]
         depth[node] = 1 + max((depth[producer] for producer in producers[node]), default=0)
-    read = {producer for found in producers.values() for producer in found}
-    pending = [(node, False) for node in sorted(depth.keys() - read, key=lambda node: (depth[node], -node))]
+    readers: dict[int, list[int]] = {}
+    for node, found in producers.items():
+        for producer in found:
+            readers.setdefault(producer, []).append(depth[node])
+    reach = max(depth.values(), default=0) / 3
+    shared = [node for node, at in readers.items() if len(at) >= _SHARED_BY and max(at) - min(at) > reach]
+    results = sorted(depth.keys() - readers.keys(), key=lambda node: (depth[node], -node))
+    pending = [(node, False) for node in [*results, *sorted(shared, key=lambda node: (-depth[node], -node))]]
     order, seen = [], set()
     while pending:
         node, finished = pending.pop()
@@ -37,8 +45,11 @@ def flow_order(network: Network, ordered: list[int]) -> list[int]:
     return order
 
 
-def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
-    """Split items, each a list of nodes, into segments of about equal length, where fewest tensors cross."""
+def crossing(network: Network, items: Sequence[Sequence[int]], *, shared: bool = True) -> list[int]:
+    """Count the tensors that cross a cut before each item, which is a list of nodes, and after the last.
+
+    Without `shared`, those that pass more than half of the items are left out.
+    """
     place = {node: index for index, nodes in enumerate(items) for node in nodes}
     last_read: dict[TensorId, int] = {}
     for node, index in place.items():
@@ -47,9 +58,15 @@ def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[sli
                 last_read[ref] = index
     change = [0] * (len(items) + 1)
     for (node, _), index in last_read.items():
-        change[place[node] + 1] += 1
-        change[index + 1] -= 1
-    live = list(accumulate(change))
+        if shared or index - place[node] <= len(items) / 2:
+            change[place[node] + 1] += 1
+            change[index + 1] -= 1
+    return list(accumulate(change))
+
+
+def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
+    """Split items, each a list of nodes, into segments of about equal length, where fewest tensors cross."""
+    live = crossing(network, items)
     count = min(_MAX_SEGMENTS, math.ceil(len(items) / _SEGMENT_LENGTH))
     length = len(items) / count
 

@@ -79,7 +79,7 @@ def test_operand_order_weights_and_small_constants():
     diagram = gl.load(
         parse("g (float[2] a, float[2] b) => (float[2] y) <float[2] k = {1.5, 2}> { d = Sub(b, a) y = Div(k, d) }")
     ).draw()
-    assert {("n1:o1_0:s", "n3:i0:n"), ("n0:o0_0:s", "n3:i1:n")} <= set(edges(diagram))
+    assert {("n1", "n3:i0:n"), ("n0", "n3:i1:n")} <= set(edges(diagram))
     assert [(row.get("data-key"), words(row)) for row in elements(diagram, "weight")] == [("k", "0: k = [1.5, 2]")]
 
 
@@ -147,7 +147,7 @@ def test_a_node_with_hundreds_of_slots():
 def test_minilm_folds_by_scope_and_sets_shape_arithmetic_aside():
     model = gl.load(hub_model("minilm"))
     titles = [words(group).split()[0] for group in elements(model.draw(), "group")]
-    assert {"embeddings", *(f"layer.{i}" for i in range(6))} <= set(titles)
+    assert {"embeddings", "layer"} <= set(titles) and "layer \u00d7 6" in model.draw().svg
     layer, shape = "encoder/layer.2", "/encoder/layer.2/attention/self/Shape_output_0"
     opened = model.draw(expand=layer)
     assert "/encoder/layer.2/attention/self/Softmax_output_0" in slot_keys(opened)
@@ -161,7 +161,7 @@ def test_minilm_folds_by_scope_and_sets_shape_arithmetic_aside():
 def test_runs_are_labelled_by_what_they_hold():
     diagram = gl.load(Path(onnx.__file__).parent / "backend/test/data/light/light_densenet121.onnx").draw()
     labels = [words(group) for group in elements(diagram, "group")]
-    assert len(labels) <= 12 and all("conv" in label and "BatchNormalization" in label for label in labels)
+    assert len(labels) <= 12 and all("conv" in label and " Conv " in label for label in labels)
 
 
 def test_a_layout_that_runs_long_gives_way_to_a_coarser_view(monkeypatch):

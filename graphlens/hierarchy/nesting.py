@@ -1,0 +1,174 @@
+"""Nesting the nodes of one graph in groups: by scope, then by what repeats, and last in segments."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import groupby
+
+from ..graph.network import Network
+from ..graph.records import Node
+from ..graph.scopes import common_scope
+from .bundles import families
+from .group import Box, Group, nodes_in
+from .repeats import BlockFinder, runs_of_groups, stem
+from .segments import flow_order, split_segments
+from .structure import Structure
+
+MAX_CHILDREN = 40
+OPENED_WHOLE = 64
+"""A group of up to this many nodes opens with everything in it."""
+
+_FEW_GROUPS = MAX_CHILDREN // 3
+_FEW_INPUTS = 16
+_WEIGHT_STEM = re.compile(r"([A-Za-z][\w.]*?)(?:[._/](?:weight|bias|kernel|[wb](?:_0)?)(?::0)?)$")
+
+
+class Nesting:
+    """Gives groups their children, for a graph that has `size` nodes to draw."""
+
+    def __init__(self, network: Network, inlined: Mapping[int, str], structure: Structure, size: int) -> None:
+        self._network, self._inlined, self._structure, self._size = network, inlined, structure, size
+        self._scopes: dict[int, tuple[str, ...]] = {}
+        self._blocks: Counter[tuple[str, ...]] = Counter()
+
+    def fill(self, group: Group, ordered: list[Node]) -> None:
+        """Give a group these nodes, which are sorted topologically. Inputs stay outside the scopes."""
+        network, scopes = self._network, self._scopes
+        inputs = [node for node in ordered if node.kind == "input"]
+        if len(inputs) > _FEW_INPUTS:  # MXNet's and TVM's weights are inputs, and belong with their readers.
+            inputs = [node for node in inputs if not self._is_like_a_weight(node)]
+        apart = {node.id for node in inputs}
+        nodes = flow_order(network, [node.id for node in ordered if node.id not in apart])
+        for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
+            readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self._inlined)
+            scopes[node] = network.nodes[node].scope or common_scope([scopes.get(reader, ()) for reader in readers])
+        group.children = [*self._bundled(group, sorted(apart)), *self._by_scope(group, nodes)]
+
+    def _is_like_a_weight(self, node: Node) -> bool:
+        network = self._network
+        readers = [network.nodes[reader] for ref in node.refs for reader in network.consumers(ref)]
+        if len(readers) != 1 or (first := readers[0].inputs.get(0)) is None or first.source in node.refs:
+            return False
+        return network.op_info(readers[0]).meaning != "attention" and (
+            network.op_info(readers[0]).family in ("layer", "summary") or network.names_follow_nodes
+        )
+
+    def _bundled(self, group: Group, inputs: list[int]) -> list[Box]:
+        if self._size <= MAX_CHILDREN:
+            return list(inputs)
+        found = families(self._network, {node: (node, 0) for node in inputs}, "inputs")
+        bundled = {node for nodes in found.values() for node in nodes}
+        bundles = (Group("bundle", label, group.graph, (), self._cut(group, [*found[label]])) for label in found)
+        return [*(node for node in inputs if node not in bundled), *bundles]
+
+    def _by_scope(self, group: Group, nodes: list[int]) -> list[Box]:
+        scopes, depth, members = self._scopes, len(group.scope), defaultdict(list)
+        for node in nodes:
+            members[scopes[node][depth] if len(scopes[node]) > depth else node].append(node)
+        place = {node: index for index, node in enumerate(nodes)}
+
+        def middle(inner: list[int]) -> int:
+            """Constants that nothing reads come last in the flow, and must not drag their scope there."""
+            working = [node for node in inner if self._network.nodes[node].kind != "constant"] or inner
+            return place[working[len(working) // 2]]
+
+        # Among the few parts of a large model, a layer of one node, such as a classifier, is a part too.
+        stems = {key if len(members[key]) == 1 else stem(key) for key in members if isinstance(key, str)}
+        is_outline = self._is_most(len(nodes)) and len(stems) <= _FEW_GROUPS
+        children: list[Box] = []
+        for key, inner in sorted(members.items(), key=lambda item: middle(item[1])):
+            if len(inner) == 1 and not (is_outline and isinstance(key, str)):
+                children.append(inner[0])
+                continue
+            scope = common_scope([scopes[node] for node in inner])
+            child = Group("scope", "/".join(scope[depth:]), group.graph, scope)
+            child.children = self._by_scope(child, inner)
+            children.append(child)
+        return self._arranged(group, children, len(nodes))
+
+    def _arranged(self, group: Group, children: list[Box], size: int) -> list[Box]:
+        """Return the children, which hold `size` nodes, with repeats folded and few enough left to draw."""
+        if self._size > OPENED_WHOLE:
+            children = self._with_repeats(group, children)
+        if size <= OPENED_WHOLE:
+            return children
+        children = self._with_repeats(group, self._with_blocks(group, children))
+        if len(children) > _FEW_GROUPS:
+            children = self._with_siblings_joined(group, children)
+        if 0 < sum(isinstance(child, Group) for child in children) <= _FEW_GROUPS:
+            # Scopes and repeats say more than segments do, so only the loose nodes between them are folded.
+            least = 2 if self._is_most(size) else 4
+            stretches = [list(items) for _, items in groupby(children, lambda child: isinstance(child, int) or child)]
+            children = [
+                box for items in stretches for box in (items if len(items) < least else [self._segment(group, items)])
+            ]
+        return self._cut(group, children)
+
+    def _is_most(self, size: int) -> bool:
+        return size > max(OPENED_WHOLE, self._size / 2)
+
+    def _with_repeats(self, group: Group, children: list[Box]) -> list[Box]:
+        if sum(isinstance(child, Group) for child in children) < 2:
+            return children
+        runs = runs_of_groups(self._network, self._structure, children)
+        return [run[0] if len(run) == 1 else self._repeat(group, run) for run in runs]
+
+    def _repeat(self, group: Group, run: list[Box]) -> Group:
+        members = tuple(box for box in run if isinstance(box, Group))
+        stems = {stem(_main_scope(member).label) for member in members}
+        name = (stems.pop() if len(stems) == 1 else "") or "block"
+        label = f"{name} \u00d7 {len(members):,}"
+        return Group("repeat", label, group.graph, group.scope, self._cut(group, run), members=members)
+
+    def _with_siblings_joined(self, group: Group, children: list[Box]) -> list[Box]:
+        """Join scopes such as up.0, up.1 and up.2 that are no repeat, unless they are most of the children."""
+        boxes: list[Box] = []
+        for _, run in groupby(
+            children, lambda box: stem(box.label) if isinstance(box, Group) and box.kind == "scope" else box
+        ):
+            items = list(run)
+            boxes += [self._segment(group, items)] if 3 <= len(items) <= len(children) / 2 else items
+        return boxes
+
+    def _with_blocks(self, group: Group, children: list[Box]) -> list[Box]:
+        if len(children) < 4:
+            return children
+        boxes, done = list[Box](), 0
+        for part in BlockFinder(self._network, self._structure, children).blocks():
+            block = Group("block", f"block.{self._blocks[group.scope]}", group.graph, group.scope, children[part])
+            self._blocks[group.scope] += 1
+            if (size := len(nodes_in(block))) > OPENED_WHOLE:
+                block.children = self._arranged(block, block.children, size)
+            boxes += [*children[done : part.start], block]
+            done = part.stop
+        return [*boxes, *children[done:]]
+
+    def _cut(self, group: Group, children: list[Box]) -> list[Box]:
+        """Return the children as they are, or split into segments if there are too many to draw."""
+        if len(children) <= (OPENED_WHOLE if all(isinstance(child, int) for child in children) else MAX_CHILDREN):
+            return children
+        parts = split_segments(self._network, [nodes_in(child) for child in children])
+        return [self._segment(group, children[part]) for part in parts]
+
+    def _segment(self, group: Group, children: list[Box]) -> Group:
+        network = self._network
+        named = [child.label.partition("/")[0] for child in children if isinstance(child, Group)]
+        nodes = [network.nodes[child] for child in children if isinstance(child, int)]
+        # Where nodes have no descriptive names, their weights often do.
+        weights = (
+            ref for node in nodes for ref in network.needs(node) if self._inlined.get(ref[0], "shape") != "shape"
+        )
+        stems = (_WEIGHT_STEM.search(network.slot(ref).name) for ref in weights)
+        labels = named or [found[1].removeprefix(f"{'.'.join(group.scope)}.") for found in stems if found]
+        labels = labels or [node.op if node.kind == "op" else node.name for node in nodes]
+        label = " .. ".join(dict.fromkeys([labels[0], labels[-1]]))
+        return Group("segment", label, group.graph, group.scope, self._cut(group, children))
+
+
+def _main_scope(group: Group) -> Group:
+    """Return the scope that holds most of a block, or else the group itself."""
+    scopes = (box for box in group.children if isinstance(box, Group) and group.kind == "block" and box.kind == "scope")
+    half = len(nodes_in(group)) / 2 if group.kind == "block" else 0
+    return next((scope for scope in scopes if len(nodes_in(scope)) > half), group)
