@@ -60,6 +60,8 @@ class Card:
     cells: list[Cell] = field(default_factory=list)
     flagged: int = 0
     heat: float | None = None
+    hottest: str = ""
+    """The member of a repeat that `heat` comes from."""
     size: str = ""
     """How much a folded group holds."""
     figures: list[str] = field(default_factory=list)

@@ -96,7 +96,7 @@ class Dot:
         if card.flagged:
             rows.append(_pair(_text(f"! {card.flagged:,} with a name problem", palette.ALERT, 9, bold=True), ""))
         if card.heat is not None and self._heat:
-            worst = _text(f"worst inside: {element_text(card.heat, 3)}", palette.TEXT, 9)
+            worst = _text(f"worst inside: {element_text(card.heat, 3)} {card.hottest}".strip(), palette.TEXT, 9)
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
         rows += [self._row(row, text_colour, fill) for row in card.rows]
         rows += [] if card.is_flat else self._footing(card, text_colour)

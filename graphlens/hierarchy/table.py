@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from ..graph.bulk import in_bulk
 from ..graph.fresh import made_unique
+from ..graph.records import Node
 from ..graph.tables import frame
 from .costs import Costs
 from .group import Group
@@ -73,6 +75,19 @@ class GroupTable:
             map(cells, self._rows.values()), "group", group=object, parent=object, module_class=object, nodes="int64",
             parameters="int64", bytes="int64", macs="Int64", repeat_of=object,
         )  # fmt: skip
+
+    def profile_frame(self, costs: Costs, seconds: Mapping[int, float]) -> pd.DataFrame:
+        """Return the dataframe of `Model.profile`, which has a row for each operator of the main graph."""
+        nodes = (node for node in self._network.nodes_of(self._network.main) if node.kind == "op")
+
+        def cells(node: Node) -> tuple[object, ...]:
+            inner = (n for body in node.bodies for n in self._tree.nodes(self._tree.graphs[body]))
+            macs = None if costs.macs(inner) != 0 else costs.node_macs(node.id)
+            return node.id, node.op, self.name_of(node.id), seconds.get(node.id), macs, costs.output_bytes(node.id)
+
+        return frame(
+            map(cells, nodes), "node", node="int64", op=object, group=object, seconds=float, macs="Int64", bytes="Int64"
+        )
 
     def _group_row(self, group: Group, known: dict[Group, _Row]) -> _Row:
         """Return the row of a group or, if it is only for pictures, of the nearest one around it."""

@@ -1,0 +1,115 @@
+"""The worker that times each node of a model with onnxruntime's own profiler."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import statistics
+import time
+from typing import Any
+
+import onnxruntime as ort
+
+from ...execution.job import Job, Refusal
+from ...execution.protocol import Profile
+from ...formats.wire import fields
+from ..onnx.interpreter import fed_values
+from ..onnx.program import Instruction, Program
+from ..onnx.values import Value
+from .loader import OrtLoader
+from .optimized import optimized_program
+from .options import CPU, Options
+
+_RUNS, _SECONDS = 5, 2.0
+"""After one run to warm up, the model is timed this often, or until this much time has passed."""
+_NAME_FIELD = 3
+_OPTIMIZED = "optimized.onnx"
+
+
+def run(program: Program, options: Options, job: Job) -> Profile:
+    job.identify(f"onnxruntime {ort.__version__}")
+    loader = OrtLoader(program, options, program.weights_folder)
+    named = {_name(node): node for node in program.main.instructions}
+    events = _events(program, loader, job, options.optimize, _RUNS)
+    owners = {name: node.path[0] for name, node in named.items()}
+    if events.keys() - owners.keys() and options.provider_names == [CPU]:
+        owners = _owners(program, loader, options, owners)
+    elif unplaced := len(events.keys() - owners.keys()):
+        job.note(f"The times of {unplaced:,} nodes that the provider made are left out.")
+    seconds: dict[int, float] = {}
+    for name in events.keys() & owners.keys():
+        median = statistics.median(event["dur"] for event in events[name][1:] or events[name]) / 1e6
+        seconds[owners[name]] = seconds.get(owners[name], 0.0) + median
+    plain = events if options.optimize == "none" else _events(program, loader, job, "none", 0)
+    dtypes = {each.onnx_name: each.numpy_name for each in program.element_types}
+    types = {}
+    for name in plain.keys() & named.keys():
+        slots = [slot for slot, wire in enumerate(named[name].writes) if wire]
+        outputs = plain[name][0]["args"].get("output_type_shape", [])
+        for slot, output in zip(slots, outputs if len(outputs) == len(slots) else ()):
+            for dtype, shape in output.items():
+                types[named[name].path[0], slot] = dtypes.get(dtype.lower()), tuple(shape)
+    return Profile(seconds, types)
+
+
+def _events(program: Program, loader: OrtLoader, job: Job, level: str, runs: int) -> dict[str, list[dict[str, Any]]]:
+    """Run the model once, and then up to `runs` times. Returns the profiler's events by the name of their node."""
+    assert program.whole
+    feeds = {w: Value(each.read(job.file), each.dtype, each.container) for w, each in fed_values(program, job).items()}
+    settings = loader.settings(level)
+    settings.enable_profiling = True
+    ort.set_seed(job.task.seed % (1 << 31))
+    try:
+        session = loader.session(program.whole, settings)
+        loader.run(session, feeds)
+        deadline = time.monotonic() + _SECONDS
+        for _ in range(runs):
+            loader.run(session, feeds)
+            if time.monotonic() > deadline:
+                break
+    except Exception as error:
+        raise Refusal(str(error).strip()) from error
+    found: dict[str, list[dict[str, Any]]] = {}
+    with open(session.end_profiling(), encoding="utf-8", errors="replace") as stream:
+        try:
+            listed = json.load(stream, strict=False)
+        except ValueError as error:  # It writes the names of nodes as they are, quotes included.
+            raise Refusal(f"its profiler wrote a file that is not JSON ({error})") from error
+    for event in listed:
+        if event["name"].endswith("_kernel_time"):
+            found.setdefault(event["name"][: -len("_kernel_time")], []).append(event)
+    return found
+
+
+def _owners(program: Program, loader: OrtLoader, options: Options, named: dict[str, int]) -> dict[str, int]:
+    """Map the name of each node that onnxruntime runs to the model's node that gets its time.
+
+    That is the node with its name, or else the one whose output it gives, or else the owner of a neighbour.
+    """
+    assert program.whole
+    settings = loader.settings(options.optimize)
+    settings.optimized_model_filepath = os.path.abspath(_OPTIMIZED)
+    settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
+    loader.session(program.whole, settings)
+    with open(_OPTIMIZED, "rb") as stream:
+        nodes = optimized_program(program, stream.read()).main.instructions
+    producers = {wire: node.path[0] for node in program.main.instructions for wire in node.writes if wire}
+    owners: dict[Instruction, int] = {}
+    for node in nodes:
+        wires = [*node.writes, _name(node).rpartition("_nchwc")[0]]  # A node in the blocked layout is named so.
+        known = [named[name] for name in [_name(node)] if name in named]
+        known += [producers[wire] for wire in wires if wire in producers]
+        owners.update((node, owner) for owner in known[:1])
+    for order, own, others in ((nodes[::-1], "writes", "reads"), (nodes, "reads", "writes")):
+        beside: dict[str, int] = {}
+        for node in order:
+            for owner in [beside[wire] for wire in getattr(node, own) if wire in beside][:1]:
+                owners.setdefault(node, owner)
+            beside.update((wire, owners[node]) for wire in getattr(node, others) if node in owners)
+    return {_name(node): owner for node, owner in owners.items()}
+
+
+def _name(node: Instruction) -> str:
+    found = (field for field in fields(io.BytesIO(node.proto), 0, len(node.proto)) if field.number == _NAME_FIELD)
+    return "".join(node.proto[field.payload : field.end].decode() for field in found)
