@@ -15,13 +15,16 @@ from .errors import Advice, GraphLensError, ValueUnavailable
 from .execution.capture import RunArguments, capture
 from .execution.inputs import as_array
 from .execution.pool import WorkerPool
+from .execution.profile import profile
 from .execution.progress import Progress
+from .execution.protocol import Profile
 from .formats import registry
 from .formats.base import Document, Format
 from .formats.recordings import read_values
 from .formats.source import Source
-from .graph.records import TensorId
+from .graph.records import TensorId, Type
 from .graph.types import Value
+from .hierarchy.costs import Costs
 from .naming import repair
 from .naming.check import check
 from .naming.findings import Finding
@@ -68,6 +71,26 @@ class LoadedModel:
     ) -> RunValues[LoadedModel]:
         engine = engine_for(self.format, self.network.label, runtime, python)
         return RunValues(self, capture(self.document, engine, self.workers, arguments, progress))
+
+    def profile(
+        self, arguments: RunArguments, runtime: RuntimeLike = None, progress: Progress | None = None
+    ) -> Profile:
+        engine = engine_for(self.format, self.network.label, runtime, None)
+        return profile(self.document, engine, self.workers, arguments, progress)
+
+    def costs(self, run: RunValues[LoadedModel] | None = None, profile: Profile | None = None) -> Costs:
+        """The costs of its nodes, with the shapes that the profile or the run saw, and the profile's times."""
+        if run is None and profile is None:
+            return self.drawing.costs
+        seen = profile.types if profile else {}
+
+        def types(ref: TensorId) -> Type:
+            return seen.get(ref) or (run.type(ref) if run else self.network.slot(ref).type)
+
+        def executions(ref: TensorId) -> int | None:
+            return run.count(ref) if run and run.has(ref) else None
+
+        return Costs(self.network, self.drawing.tree(False).inlined, types, executions, profile and profile.seconds)
 
     def read_run(self, path: str | os.PathLike[str] | Mapping[Any, Any]) -> RunValues[LoadedModel]:
         if isinstance(path, Mapping):

@@ -21,11 +21,13 @@ from ..formats import registry, saving
 from ..formats.source import Source, is_module
 from ..graph import tables
 from ..graph.records import Side, Tensor, TensorLike
-from ..graph.text import counted, printable
+from ..graph.text import counted, listed, printable
 from ..graph.types import Value
+from ..hierarchy.costs import MEASURES
 from ..model import LoadedModel, RepairedModel
 from ..naming.findings import findings_table
 from ..naming.lookup import Lookup, lookup
+from ..values.statistics import STATISTICS
 from .facade import Facade, wrap
 from .run import Run, values_for
 
@@ -77,7 +79,14 @@ class Model(Facade[LoadedModel]):
     @property
     def nodes(self) -> pd.DataFrame:
         """One row per node. Inputs and constants are nodes too."""
-        return tables.nodes(self._inner.network)
+        table = tables.nodes(self._inner.network)
+        groups = list(map(self._inner.drawing.table.name_of, table.index))
+        return table.assign(group=pd.Series(groups, table.index, dtype=object))
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """One row per scope, repeated block and subgraph, with its parameters and MACs. The whole model is first."""
+        return self._inner.drawing.table.frame(self._inner.costs())
 
     @property
     def edges(self) -> pd.DataFrame:
@@ -141,6 +150,16 @@ class Model(Facade[LoadedModel]):
         """
         return Run(self._inner.run(RunArguments(inputs, seed, dims, only, memory, disk, overrides), runtime, python))
 
+    def profile(
+        self, inputs: Inputs = None, *, runtime: RuntimeLike = None, dims: Mapping[str, int] | None = None
+    ) -> pd.DataFrame:
+        """One row per operator of the main graph: its time by the runtime's own profiler, MACs and bytes of output.
+
+        The arguments are those of `run`. A node that the runtime fused into another has no time.
+        """
+        measured = self._inner.profile(RunArguments(inputs, dims=dims), runtime)
+        return self._inner.drawing.table.profile_frame(self._inner.costs(profile=measured), measured.seconds)
+
     def read_run(self, path: str | os.PathLike[str] | Mapping[Any, Any]) -> Run:
         """Values recorded elsewhere: a saved run, a TVM debug dump, or an .npz or a dict whose keys are tensors.
 
@@ -160,18 +179,24 @@ class Model(Facade[LoadedModel]):
     ) -> Diagram:
         """A Graphviz diagram with a labelled cell per output slot. A large model is folded to an overview.
 
-        `focus` shows the nodes within `radius` steps of a tensor. `expand` opens groups: scopes, graph ids or tensors,
-        or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills in shapes, and `color` names
-        the column of `run.stats` to colour by.
+        `focus` shows the nodes within `radius` steps of a tensor, or the inside of a group. `expand` opens groups:
+        scopes, graph ids or tensors, or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills
+        in shapes. `color` is "parameters", "macs", "memory", "time" (which profiles the model, on the run's inputs if
+        there is one) or a column of `run.stats`.
         """
-        values, drawing = values_for(self._inner, run), self._inner.drawing
-        if color and values is None:
-            raise GraphLensError(
-                f"{self._inner.network.label}: colouring by {color!r} needs values. Pass run=model.run()."
-            )
-        heat = Heat(color, values.statistic(color)) if values and color else None
-        overlay = Overlay(values.type if values else None, heat=heat)
-        return drawing.picture(drawing.view(focus, radius, expand, shapes), overlay).diagram
+        model, values = self._inner, values_for(self._inner, run)
+        view = model.drawing.view(focus, radius, expand, shapes)
+        measure = next((measure for measure in MEASURES if measure == color), None)
+        if color and not measure and (values is None or color not in STATISTICS):
+            problem = f"colouring by {color!r} needs values. Pass run=model.run()."
+            choices = f"there is no statistic or cost {color!r}. Choose from {listed([*MEASURES, *STATISTICS], 20)}."
+            raise GraphLensError(f"{model.network.label}: {problem if color in STATISTICS else choices}")
+        heat = Heat(color, values.statistic(color)) if values and color and not measure else None
+        arguments = RunArguments.repeating(values) if values and measure == "time" else RunArguments()
+        profile = model.profile(arguments) if measure == "time" else None
+        costs = model.costs(values, profile) if values or measure else None
+        overlay = Overlay(values.type if values else None, heat=heat, costs=costs, measure=measure)
+        return model.drawing.picture(view, overlay).diagram
 
     def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
         """The naming problems, one row per cause. A `target` adds its own rules, and a `run` what only values show."""

@@ -77,6 +77,12 @@ class Run(Facade[RunValues[LoadedModel]]):
         return table
 
     @property
+    def groups(self) -> pd.DataFrame:
+        """`model.groups`, with MACs from the shapes that this run saw."""
+        model = self._inner.model
+        return model.drawing.table.frame(model.costs(self._inner))
+
+    @property
     def stats(self) -> pd.DataFrame:
         """Statistics of each recorded tensor, over all its occurrences, in execution order."""
         run = self._inner

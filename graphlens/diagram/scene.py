@@ -146,8 +146,8 @@ class SceneBuilder:
         card.flagged = sum(ref in overlay.flagged for ref in inside)
         if heat := overlay.heat:
             card.heat = max((heat.values[ref] for ref in inside if ref in heat.values), key=abs, default=None)
-            holders = (m for m in group.members if any(heat.values.get(ref) == card.heat for ref in self._tensors_in(m)))
-            if card.heat is not None and (first := next(holders, None)):
+            hottest = {ref for ref in inside if ref in heat.values and heat.values[ref] == card.heat}
+            if first := next((each for each in group.members if not hottest.isdisjoint(self._tensors_in(each))), None):
                 card.hottest = f"in {shortened(first.label, 16)}"
         self._count_marks(card, self._tree.nodes(group))
         self._outputs[card.id] = {} if group.kind == "bundle" else dict.fromkeys(self._tree.contents(group).outputs)

@@ -38,6 +38,14 @@ class RunRequest:
 
 
 @dataclass(frozen=True)
+class Profiler:
+    """Takes the place of a backend's `prepare` and `worker` to time nodes. The worker returns a `protocol.Profile`."""
+
+    prepare: Callable[[Any, RunRequest], Any]
+    worker: str
+
+
+@dataclass(frozen=True)
 class Backend:
     """A runtime, and how to drive it. The kernel calls `prepare`; the `worker` module runs what that returns."""
 
@@ -61,6 +69,7 @@ class Backend:
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""
     """If it can stand in for a format's first runtime: what a run notes when that one is not installed."""
+    profiler: Profiler | None = None
 
     @property
     def is_installed(self) -> bool:

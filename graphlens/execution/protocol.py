@@ -79,6 +79,15 @@ class Finished(NamedTuple):
     answer: Any
 
 
+class Profile(NamedTuple):
+    """The answer of a profiler's worker."""
+
+    seconds: dict[int, float]
+    """By node of the main graph. A node that was fused into another has no entry."""
+    types: dict[TensorId, Any]
+    """The dtype and shape of each tensor that it saw."""
+
+
 class Refused(NamedTuple):
     """The runtime will not run the model at all."""
 

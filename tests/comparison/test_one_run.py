@@ -51,7 +51,9 @@ def test_a_folded_group_shows_the_worst_inside():
     proto = chain(200, lambda i: f"s{i // 20}/n{i}")
     proto.graph.node[70].op_type = "Exp"
     model = gl.load(proto)
-    diagram = model.draw(run=model.run([floats(1, 0, 0, 0)]), color="max")
+    run = model.run([floats(1, 0, 0, 0)])
+    assert "worst inside: 2.72 in s3" in model.draw(run=run, color="max").svg
+    diagram = model.draw(run=run, color="max", expand="s \u00d7 10")
     worst = [words(group).split("worst inside: ")[1].split()[0] for group in elements(diagram, "group")]
     assert worst == ["1"] * 3 + ["2.72"] * 7 and "from 1" in diagram.svg
     with pytest.raises(gl.GraphLensError, match="needs values"):

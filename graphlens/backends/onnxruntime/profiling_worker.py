@@ -7,6 +7,7 @@ import json
 import os
 import statistics
 import time
+from itertools import islice
 from typing import Any
 
 import onnxruntime as ort
@@ -23,6 +24,7 @@ from .options import CPU, Options
 
 _RUNS, _SECONDS = 5, 2.0
 """After one run to warm up, the model is timed this often, or until this much time has passed."""
+_MAX_FUSED = 8
 _NAME_FIELD = 3
 _OPTIMIZED = "optimized.onnx"
 
@@ -47,8 +49,8 @@ def run(program: Program, options: Options, job: Job) -> Profile:
     for name in plain.keys() & named.keys():
         slots = [slot for slot, wire in enumerate(named[name].writes) if wire]
         outputs = plain[name][0]["args"].get("output_type_shape", [])
-        for slot, output in zip(slots, outputs if len(outputs) == len(slots) else ()):
-            for dtype, shape in output.items():
+        for index, slot in enumerate(slots if len(outputs) == len(slots) else ()):
+            for dtype, shape in outputs[index].items():
                 types[named[name].path[0], slot] = dtypes.get(dtype.lower()), tuple(shape)
     return Profile(seconds, types)
 
@@ -101,6 +103,15 @@ def _owners(program: Program, loader: OrtLoader, options: Options, named: dict[s
         known = [named[name] for name in [_name(node)] if name in named]
         known += [producers[wire] for wire in wires if wire in producers]
         owners.update((node, owner) for owner in known[:1])
+    makers = {wire: node for node in program.main.instructions for wire in node.writes if wire}
+    by_id, taken = {node.path[0]: node for node in program.main.instructions}, set(owners.values())
+    for node, owner in owners.items():  # A Conv that took in a Relu gives the Relu's output, but is still the Conv.
+        fused = [by_id[owner]]
+        for each in islice(fused, _MAX_FUSED):
+            if each.op in node.op:
+                owners[node] = each.path[0]
+                break
+            fused += [makers[wire] for wire in each.reads if wire in makers and producers[wire] not in taken]
     for order, own, others in ((nodes[::-1], "writes", "reads"), (nodes, "reads", "writes")):
         beside: dict[str, int] = {}
         for node in order:
