@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..backends.runtime import Python, RuntimeLike
-from ..comparison.changes import changes, output_map, unmatched
+from ..comparison.changes import output_map, unmatched
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
 from ..comparison.result import ComparisonResult
+from ..comparison.tables import changes_table, tensors_table
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Overlay
+from ..errors import GraphLensError
 from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
@@ -29,6 +32,7 @@ def compare(
     b: Any,
     *,
     inputs: Inputs = None,
+    samples: Iterable[Inputs] | None = None,
     run: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -38,21 +42,48 @@ def compare(
 ) -> Comparison:
     """Match the tensors of two runs or two models, and find where b parts from a.
 
-    Models are run only given `inputs` (named as in a), a `runtime` or `run=True`; b then gets a's inputs. Elements
-    agree if |a - b| <= atol + rtol * |a|, with defaults that suit each dtype. `python` and `runtime` are each one for
-    both sides, or a pair.
+    Models are run only given `inputs` (named as in a), `samples` (an iterable of those, read once), a `runtime` or
+    `run=True`; b then gets a's inputs. One side may be a dict of values that were recorded from the other's model.
+    By default each tensor is judged at its own scale and precision. Given `rtol` or `atol`, all elements must keep
+    |a - b| <= atol + rtol * |a|. `python` and `runtime` are each one for both sides, or a pair.
     """
-    arguments = CompareArguments(inputs, None, run, rtol, atol, dims, _pair(python), _pair(runtime))
-    result = compare_models(_side(a), _side(b), arguments)
+    example = inputs
+    if samples is not None:
+        if isinstance(samples, Mapping | str | np.ndarray) or not isinstance(samples, Iterable):
+            raise GraphLensError("samples is an iterable of inputs, such as a list of dicts. Pass one set as inputs=.")
+        first = list(islice(rest := iter(samples), 1))
+        example, samples = next(iter(first), None), chain(first, rest)
+    left, right = _sides(a, b, example)
+    runs = run or _is_values(a) or _is_values(b)
+    result = compare_models(
+        left, right, CompareArguments(inputs, samples, runs, rtol, atol, dims, _pair(python), _pair(runtime))
+    )
     for doubt in result.warnings:
         warnings.warn(doubt, stacklevel=2)
     return Comparison(result)
 
 
-def _side(given: Any) -> ComparedModel:
+def _sides(a: Any, b: Any, example: Inputs) -> tuple[ComparedModel, ComparedModel]:
+    if _is_values(a) and _is_values(b):
+        raise GraphLensError("Both sides are dicts, so neither has a model. Pass model.read_run(values) for one.")
+    if _is_values(a):
+        return _sides(b, a, example)[::-1]
+    left = _side(a, example)
+    return left, left.with_run(left.model.read_run(b)) if _is_values(b) else _side(b, example)
+
+
+def _side(given: Any, example: Inputs) -> ComparedModel:
     if isinstance(given, Run):
         return ComparedModel(unwrap(given).model, unwrap(given))
-    return ComparedModel(unwrap(as_model(given)), None)
+    return ComparedModel(unwrap(as_model(given, example)), None)
+
+
+def _is_values(given: Any) -> bool:
+    """A dict may be a parsed JSON graph too, which has dicts for its graph or its nodes."""
+    if not isinstance(given, Mapping):
+        return False
+    firsts = (value[0] if isinstance(value, list) and value else value for value in given.values())
+    return not any(isinstance(first, Mapping) for first in firsts)
 
 
 def _pair(given: Any) -> tuple[Any, Any]:
@@ -65,28 +96,8 @@ class Comparison(Facade[ComparisonResult]):
 
     @property
     def tensors(self) -> pd.DataFrame:
-        """One row per matched pair, in b's order. With values it has each pair's errors."""
-        partners, blame = self._inner.matching.partners[1], self._inner.blame
-        pairs = [(partners[ref], ref) for node in self._inner.b.nodes for ref in node.refs if ref in partners]
-        columns: dict[str, Any] = dict.fromkeys(("key_a", "key_b", "matched_by", "op"), object)
-        rows = [
-            (
-                self._inner.a.network.key(a),
-                self._inner.b.network.key(b),
-                self._inner.matching.how[a, b],
-                self._inner.b.node(b).op,
-            )
-            for a, b in pairs
-        ]
-        if blame is None:
-            return frame(rows, **columns)
-        unmeasured = (math.nan, math.nan, math.nan, False, "no value")
-        found = blame.measures.differences
-        measures = ((*found.get(b, unmeasured), blame.growth(b) if b in found else math.nan) for _, b in pairs)
-        return frame(
-            ((*row, *measure) for row, measure in zip(rows, measures, strict=True)),
-            **columns, max_abs=float, rel_l2=float, cosine=float, diverges=bool, note=object, growth=float,
-        )  # fmt: skip
+        """One row per matched pair, in b's order. With values it has their errors, and inserted nodes at fault."""
+        return tensors_table(self._inner)
 
     @property
     def unmatched(self) -> pd.DataFrame:
@@ -105,8 +116,8 @@ class Comparison(Facade[ComparisonResult]):
 
     @property
     def changes(self) -> pd.DataFrame:
-        """The structural difference. `change` is added, removed, renamed, rewired or changed (operator, attributes)."""
-        return frame(changes(self._inner.matching), change=object, key_a=object, key_b=object)
+        """What differs in the graph and the weights, with `old` and `new`. It needs no run."""
+        return changes_table(self._inner)
 
     @property
     def agrees(self) -> bool | None:
@@ -114,6 +125,11 @@ class Comparison(Facade[ComparisonResult]):
         if self._inner.blame and self._inner.blame.first_divergence:
             return False
         return True if self._inner.blame and self._inner.blame.measures.is_conclusive else None
+
+    @property
+    def outputs_agree(self) -> bool | None:
+        """Whether the outputs agree, whatever happens inside. None without runs, or if b lacks one of a's."""
+        return self._inner.blame.measures.outputs_agree if self._inner.blame else None
 
     @property
     def first_divergence(self) -> Tensor | None:

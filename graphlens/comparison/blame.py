@@ -1,35 +1,29 @@
-"""Finding the nodes where error begins and where it grows most."""
+"""Finding the node where error begins, and the node that adds most of it."""
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
+from ..graph.reach import reached
 from ..graph.records import TensorId
 from ..graph.text import element_text, listed
-from .causes import causes, error_text, missing_step
+from .causes import causes, error_text, missing_step, title
+from .handed import handed_errors
 from .measures import Measures
 
-
-class Incoming(NamedTuple):
-    """The largest relative error among a node's inputs."""
-
-    error: float = 0.0
-    since: TensorId | None = None
-    """Where it was measured: at an input itself, or before the nodes that have no counterpart."""
-    is_inferred: bool = False
-    """Whether an input could not be measured, so that the error may be larger."""
+_JUMP = 10
+"""By how many times the error must grow at a node to be its own, where no edit of the node accounts for it."""
+_WEIGHT_GAIN = 3
 
 
 class Blame:
-    """All in terms of b's tensors."""
+    """Names tensors of b from the measures alone. That is a hint: a diagnosis confirms a cause by experiment."""
 
     def __init__(self, measures: Measures) -> None:
-        self.measures, self._b = measures, measures.matching.b
-        self._differences = measures.differences
-        self._incoming = self._incoming_errors()
+        self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
+        self._handed = dict(handed_errors(measures.matching, self._differences, lambda _: False))
 
     @cached_property
     def first_divergence(self) -> TensorId | None:
@@ -38,61 +32,61 @@ class Blame:
 
     @cached_property
     def culprit(self) -> TensorId | None:
-        """Among the nodes that can add error. One that is the same in both models only magnifies what it is handed."""
-        grown = (ref for ref in self.measures.results if self._diverges(ref) and self.growth(ref) > 0)
-        return max(filter(self._can_add_error, grown), key=self.growth, default=self.first_divergence)
+        """Of the tensors that lead to a divergence, the one whose node adds most error of its own."""
+        results, flow = self.measures.results, self._b.flow
+        diverging = list(filter(self._diverges, results))
+        leading = reached(diverging, flow.sources)
+        suspects = [ref for ref in results if ref in leading and self._own_error(ref) > 0]
+        if not suspects:
+            suspects = [ref for ref in diverging if not self.measures.edits.is_same(ref) and self.growth(ref) > 0]
+            return max(suspects, key=self.growth, default=self.first_divergence)
+        return max(suspects, key=self._own_error)
 
     def growth(self, ref: TensorId) -> float:
         """By how much the output's relative error exceeds the largest among its inputs."""
-        incoming = self._incoming[ref].error
-        return 0.0 if incoming == math.inf else self._differences[ref].rel_l2 - incoming
+        return _beyond(self._differences[ref].rel_l2, self._handed[ref].error)
 
     def explain(self, ref: TensorId) -> str:
-        title, (error, since, is_inferred) = self._b.node(ref).title, self._incoming[ref]
-        if not self._diverges(ref):
-            output = next(each for each in self.measures.outputs if each.ref == ref and each.measured.diverges)
+        measures, handed = self.measures, self._handed[ref]
+        subject = title(measures.matching, ref)
+        output = next((each for each in measures.outputs if each.ref == ref and each.measured.diverges), None)
+        if output and not self._diverges(ref):
             return (
-                f"{title} gives output {output.position_b}, which has {error_text(output.measured)} against a's "
+                f"{subject} gives output {output.position_b}, which has {error_text(output.measured)} against a's "
                 f"output {output.position_a}. One of the models has further nodes before its output."
             )
-        text = f"{title} has {error_text(self._differences[ref])}"
-        if step := missing_step(self.measures, ref):
+        text = f"{subject} has {error_text(self._differences[ref])}"
+        if step := missing_step(measures, ref):
             return f"{text}. {step}"
-        if is_inferred:
-            start = (
-                f"{self._b.network.key(since)!r}, whose error is {element_text(error, 2)}" if since else "the inputs"
-            )
+        error = element_text(handed.error, 2)
+        if handed.is_inferred:
+            start = f"{self._b.network.key(handed.since)!r}, whose error is {error}" if handed.since else "the inputs"
             text += f". Not all that it reads could be compared, so the cause may lie anywhere after {start}."
         else:
-            text += f", against {element_text(error, 2)} in its inputs." if error else "."
-        reasons = listed(dict.fromkeys(causes(self.measures, ref)), 3)
-        return f"{text} {reasons[:1].upper()}{reasons[1:]}." if reasons else text
+            text += f", against {error} in its inputs." if handed.error else "."
+        if reasons := listed(dict.fromkeys(causes(measures, ref)), 3):
+            text += f" {reasons[:1].upper()}{reasons[1:]}."
+        if not self._diverges(ref):
+            return f"{text} That is within the tolerance, but it adds most to the error that diverges later."
+        return f"{text} It only magnifies that." if handed.error and measures.edits.is_same(ref) else text
 
     def _diverges(self, ref: TensorId) -> bool:
         return ref in self._differences and self._differences[ref].diverges
 
-    def _can_add_error(self, ref: TensorId) -> bool:
-        """Across formats no node is known to be the same."""
-        return self.measures.matching.loose or not self._incoming[ref].error or any(causes(self.measures, ref))
+    def _own_error(self, ref: TensorId) -> float:
+        """The part of its growth for which there is evidence that the node made it, and did not just magnify it."""
+        measured, handed, edits = self._differences[ref], self._handed[ref], self.measures.edits
+        error, before = measured.rel_l2, handed.signal_error
+        if measured.channel and measured.diverges:
+            error, before = measured.channel.error, max(before, handed.channel_error)
+        grown = 0.0 if measured.is_noise else _beyond(error, before)
+        if edits.is_edited(ref) or self._b.converted_from(ref) or not handed.error:
+            return grown
+        if not edits.is_same(ref) and measured.diverges and error > _JUMP * before:
+            return grown
+        rounding = max((change.difference.rel_l2 for change in edits.of(ref) if change.difference), default=0.0)
+        return min(grown, _WEIGHT_GAIN * rounding)
 
-    def _incoming_errors(self) -> dict[TensorId, Incoming]:
-        """Error passes unchanged through what has no counterpart. A bad constant or input is its reader's fault."""
-        b, differences = self._b, self._differences
-        incoming, outgoing = dict[TensorId, Incoming](), dict[TensorId, Incoming]()
-        for node in b.flow.nodes:
-            # Other bodies come later in this order, so what they return and are handed is taken as measured.
-            bodies = () if node.id in b.flow.calls else node.bodies
-            returned = (use.source for body in bodies for use in b.network.graphs[body].outputs)
-            inner = [Incoming(differences[ref].rel_l2, ref) for ref in returned if ref in differences]
-            for ref in node.refs:
-                handed = [*inner, *(outgoing[source] for source in b.flow.sources(ref) if source in outgoing)]
-                worst = max(handed, key=lambda each: (each.error, each.since is not None), default=Incoming())
-                incoming[ref] = worst._replace(is_inferred=any(each.is_inferred for each in handed))
-                if b.is_given(ref):
-                    continue
-                if ref in differences:
-                    outgoing[ref] = Incoming(differences[ref].rel_l2, ref)
-                else:
-                    computes = node.kind == "op" and ref not in b.flow.origin and not b.is_fixed(ref)
-                    outgoing[ref] = incoming[ref]._replace(is_inferred=computes or incoming[ref].is_inferred)
-        return incoming
+
+def _beyond(error: float, before: float) -> float:
+    return 0.0 if before == math.inf else error - before

@@ -41,10 +41,26 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
     keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
     # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
-    ops = [a.node(left).op == b.node(right).op for left, right in pairs if a.node(left).kind == "op"]
+    ops = [a.meaning(left) == b.meaning(right) for left, right in pairs if a.node(left).kind == "op"]
     if a.model.format.name == b.model.format.name and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
         return []
-    return pairs
+    return [each for pair in pairs for each in _unfolded(a, b, pair)]
+
+
+def _unfolded(a: ComparedModel, b: ComparedModel, pair: Pair) -> list[Pair]:
+    """A quantiser folds a Relu or Clip into its range, and gives the activation's name to the node before it."""
+
+    def steps(whole: ComparedModel, ref: TensorId, folded: ComparedModel, namesake: TensorId) -> list[Pair]:
+        if whole.meaning(ref) not in ("relu", "clip") or whole.meaning(ref) == folded.meaning(namesake):
+            return []
+        before = whole.network.needs(whole.node(ref))[:1]
+        after = folded.network.first_refs(folded.network.consumers(namesake))
+        if before and after and whole.node(before[0]).op == folded.node(namesake).op:
+            is_folded = all(folded.meaning(each) == "quantize" for each in after)
+            return [(before[0], namesake), (ref, after[0])] if is_folded else []
+        return []
+
+    return steps(a, pair[0], b, pair[1]) or [each[::-1] for each in steps(b, pair[1], a, pair[0])] or [pair]
 
 
 def leftover_pairs(

@@ -13,7 +13,7 @@ from ..graph.records import TensorId
 from ..values.statistics import is_real, statistics
 from .by_name import Pair
 from .compared_model import ComparedModel
-from .difference import AGREEING, difference
+from .difference import AGREEING, distance
 
 _NEIGHBOURS = 8
 _EVIDENCE_BITS = 20
@@ -67,10 +67,10 @@ def _profiles(side: ComparedModel, refs: list[TensorId]) -> dict[int, list[Profi
 
 def _error(a: ComparedModel, b: ComparedModel, mine: Profile, theirs: Profile, limit: float) -> float | None:
     """Relative to the spread, since tensors that merely share a large offset are not alike."""
-    if a.network.slot(mine.ref).quantization or b.network.slot(theirs.ref).quantization:
+    if a.is_quantized(mine.ref) or b.is_quantized(theirs.ref):
         limit = max(limit, AGREEING)
     if max(abs(mine.spread - theirs.spread), abs(mine.mean - theirs.mean)) > limit * mine.spread:
         return None
-    measured = difference(a.values(mine.ref) or [], b.values(theirs.ref) or [], 0, 0, loose=True)
-    error = max(measured.rel_l2 * math.hypot(mine.spread, mine.mean) / mine.spread, 1e-7)
+    measured = distance(a.values(mine.ref) or [], b.values(theirs.ref) or [])
+    error = max(measured * math.hypot(mine.spread, mine.mean) / mine.spread, 1e-7)
     return error if error <= limit and min(mine.variety, theirs.variety) * -math.log2(error) >= _EVIDENCE_BITS else None

@@ -1,4 +1,4 @@
-"""How a node of b differs from its counterpart, other than in the errors that other operators hand it."""
+"""In words: how a node of b differs from its counterpart, other than in the errors that other operators hand it."""
 
 from __future__ import annotations
 
@@ -7,46 +7,67 @@ from collections.abc import Iterator
 
 from ..graph.records import TensorId
 from ..graph.text import element_text
-from .changes import same_inputs
 from .difference import Difference
+from .matching import Matching
 from .measures import Measures
 
 
+def title(matching: Matching, ref: TensorId) -> str:
+    """How a verdict speaks of a tensor's node in b: with its module and source line, if either model has them."""
+    origin = matching.origin(ref)
+    return matching.b.node(ref).title + (f", from {origin}," if origin and str(origin) else "")
+
+
 def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
-    matching = measures.matching
-    a, b = matching.a, matching.b
-    if ref in measures.inserted:
-        yield f"it is not in a, where its readers get {a.network.key(measures.inserted[ref])!r}"
-        return
-    mine, theirs = a.node(matching.partners[1][ref]), b.node(ref)
-    for source in b.network.needs(theirs):
-        if b.is_given(source) and source in measures.differences and measures.differences[source].max_abs:
+    matching, edits = measures.matching, measures.edits
+    a, b, left = matching.a, matching.b, matching.counterparts[ref]
+    if ref[0] not in matching.node_pairs and b.node(ref).kind == "op":
+        if ref in matching.inserted or b.converted_from(ref):
+            yield f"it is not in a, where its readers get {a.network.key(left)!r}"
+            yield from _quantization(matching, ref)
+            return
+        yield f"its counterpart in a is {a.node(left).op}"
+    named = {change.sources[1] for change in edits.of(ref) if change.sources}
+    for source in b.network.needs(b.node(ref)):
+        measured = measures.differences.get(source)
+        if b.is_given(source) and source not in named and measured and measured.max_abs:
             yield f"its {b.node(source).kind} {b.network.key(source)!r} differs from a's"
-    if mine.op != theirs.op:
-        yield f"its counterpart in a is {mine.op}"
-    elif matching.loose:  # Each format has its own attributes and ways to hold a weight.
-        return
-    elif a.recipe(mine) != b.recipe(theirs):
-        yield "its attributes differ from a's"
-    elif not same_inputs(matching, mine, theirs):
-        yield "it reads other tensors than in a"
+    for change in edits.of(ref):
+        if change.what == "operator":
+            yield f"its counterpart in a is {change.old}"
+        elif change.is_rounding and change.difference:
+            yield f"its weight {change.name!r} is rounded, by {element_text(change.difference.rel_l2, 2)}"
+        else:
+            yield f"its {change}"
+    if b.is_quantized(ref):
+        yield from _quantization(matching, ref)
+    elif (dtype := b.type(ref)[0]) and a.type(left)[0] not in (dtype, None):
+        yield f"it computes in {dtype}, and a's in {a.type(left)[0]}"
+    if edits.runtimes_differ and not matching.loose and not edits.of(ref):
+        yield "the node is the same in both, but another runtime computed it"
 
 
 def missing_step(measures: Measures, ref: TensorId) -> str | None:
-    """Where a's node reads the result of a step that b lacks, and that makes a difference, a sentence about it."""
-    matching = measures.matching
+    """Where a has a step at this node that b lacks, and that makes a difference, a sentence about it."""
+    matching, sample = measures.matching, measures.worst
     a, b, partners, classes = matching.a, matching.b, matching.partners, matching.classes
-    if ref not in partners[1]:
+    if (mine := matching.node_in_a(ref)) is None or ref in matching.inserted:
         return None
-    left, right = matching.unfused.get(ref, (partners[1][ref], ref))
-    read = {classes[1][source]: source for source in b.network.needs(b.node(right)) if source in partners[1]}
+    left, right = matching.unfused.get(ref, (mine.refs[0], ref))
+    sources = [source for source in b.network.needs(b.node(right)) if source in matching.counterparts]
+    read = {classes[1][source]: source for source in sources if source in classes[1]}
     for step in a.network.needs(a.node(left)):
-        instead = None if step in partners[0] or a.is_fixed(step) else read.get(classes[0].get(step, -1))
-        if instead and (measured := measures.between(step, instead)) and measured.diverges:
+        if step in partners[0] or a.is_fixed(step):
+            continue
+        instead = read.get(classes[0].get(step, -1))
+        if instead and (measured := sample.between(step, instead)) and measured.diverges:
             return (
-                f"It reads {b.network.key(instead)!r}, but in a that first passes through {a.node(step).title}, "
+                f"It reads {b.network.key(instead)!r}, but in a that first passes through {_in_a(matching, step)}, "
                 f"which b lacks. Between the two there is {error_text(measured)}."
             )
+        took_its_name = a.meaning(step) == b.meaning(ref) != a.meaning(left)
+        if took_its_name and (measured := sample.between(step, ref)) and not measured.diverges:
+            return f"It agrees with a's {a.network.key(step)!r}, but b lacks the {_in_a(matching, left)} after that."
     return None
 
 
@@ -54,4 +75,21 @@ def error_text(measured: Difference) -> str:
     if measured.rel_l2 == math.inf:
         return f"a mismatch ({measured.note})"
     relative, absolute = element_text(measured.rel_l2, 2), element_text(measured.max_abs, 2)
-    return f"a relative error of {relative} (at most {absolute} in one element)"
+    text = f"a relative error of {relative} (at most {absolute} in one element)"
+    if measured.diverges and (channel := measured.channel):
+        where = f"the small channel {channel.position} of axis {channel.axis}"
+        return f"{text}, but of {element_text(channel.error, 2)} in {where}"
+    return text
+
+
+def _in_a(matching: Matching, left: TensorId) -> str:
+    node = matching.a.node(left)
+    origin = matching.a.network.origin(node)
+    return node.title + (f" from {origin}" if origin and str(origin) else "")
+
+
+def _quantization(matching: Matching, ref: TensorId) -> Iterator[str]:
+    b = matching.b
+    quantization = b.run and b.run.quantization(ref)
+    if quantization and len(quantization.scale) == 1:
+        yield f"it is quantised in steps of {element_text(quantization.scale[0], 3)}"

@@ -1,57 +1,148 @@
-"""How b's structure differs from a's, given which tensor is which."""
+"""How b's graph and weights differ from a's, given which tensor is which. None of it needs a run."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..graph.grouping import grouped
 from ..graph.records import Node, TensorId
+from ..graph.text import element_text, shortened, type_text
+from .by_name import Pair
+from .counterparts import weight_pairs
+from .difference import Difference, difference
 from .matching import Matching
+from .tolerance import Tolerance, own_rtol
+
+_SHOWN_WHOLE = 8
 
 
 class Change(NamedTuple):
-    kind: str
-    key_a: str | None
-    key_b: str | None
+    kind: Literal["added", "removed", "renamed", "rewired", "changed"]
+    a: TensorId | None
+    b: TensorId | None
+    """The tensor, or the first output of the node, on each side. A changed weight is put down to its reader."""
+    what: Literal["tensor", "name", "input", "operator", "attribute", "weight"]
+    name: str = ""
+    """The attribute's name, the weight's key in b, or the input's slot."""
+    old: Any = None
+    new: Any = None
+    """For a large weight, the element that differs most or, with another shape, its type."""
+    sources: tuple[TensorId | None, TensorId | None] | None = None
+    """For a weight or an input, the tensor on each side."""
+    difference: Difference | None = None
+    """For a weight."""
+    is_rounding: bool = False
+    """Whether the same numbers were only cast or quantised."""
+
+    @property
+    def position(self) -> tuple[int, ...] | None:
+        """Of the element that `old` and `new` are."""
+        worst = self.difference and self.difference.worst
+        return worst.position if worst and worst.position and isinstance(self.new, float) else None
+
+    def __str__(self) -> str:
+        old, new = (
+            element_text(v, 7) if isinstance(v, float) else shortened(repr(v), 60) for v in (self.old, self.new)
+        )
+        name = repr(self.name) if self.what in ("weight", "attribute") else self.name
+        subject = f"{self.what} {name}".strip() + (f" at {list(self.position)}" if self.position else "")
+        return f"{subject} is {new}, and {old} in a"
 
 
 def unmatched(matching: Matching) -> Iterator[tuple[str, str, str]]:
-    """The side, key and operator of each tensor without a counterpart."""
+    """The side, key and operator of each tensor without a partner."""
     for name, side, partners in zip("ab", (matching.a, matching.b), matching.partners, strict=True):
         for ref in side.network.refs():
             if ref not in partners:
                 yield name, side.network.key(ref), side.node(ref).op
 
 
-def changes(matching: Matching) -> Iterator[Change]:
-    a, b = matching.a, matching.b
-    for side, key, _ in unmatched(matching):
-        yield Change("removed", key, None) if side == "a" else Change("added", None, key)
+def changes(matching: Matching) -> list[Change]:
+    matching = matching.on(matching.a.with_run(None), matching.b.with_run(None))
+    a, b, partners = matching.a, matching.b, matching.partners
+    found = [Change("removed", ref, None, "tensor") for ref in a.network.refs() if ref not in partners[0]]
+    found += [Change("added", None, ref, "tensor") for ref in b.network.refs() if ref not in partners[1]]
     for left, right in matching.how:
-        mine, theirs = a.node(left), b.node(right)
-        found = {
-            "renamed": a.network.slot(left).name != b.network.slot(right).name,
-            "changed": mine.kind == "op" and a.recipe(mine) != b.recipe(theirs),
-            "rewired": not same_inputs(matching, mine, theirs),
-        }
-        yield from (Change(kind, a.network.key(left), b.network.key(right)) for kind, holds in found.items() if holds)
+        if (old := a.network.slot(left).name) != (new := b.network.slot(right).name):
+            found.append(Change("renamed", left, right, "name", "", old, new))
+    weights: dict[Pair, Change | None] = {}
+    for node, counterpart in sorted(matching.node_pairs.items()):
+        mine, theirs = a.network.nodes[counterpart], b.network.nodes[node]
+        ends = mine.refs[0], theirs.refs[0]
+        found += _recipe_changes(matching, mine, theirs)
+        read = [] if matching.loose else list(weight_pairs(a, b, mine, theirs))
+        for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
+            if pair not in weights:
+                weights[pair] = _weight_change(matching, *pair)
+            found += [change._replace(a=ends[0], b=ends[1])] if (change := weights[pair]) else []
+        found += _rewirings(matching, mine, theirs, set(read))
+    constants = (pair for pair in matching.how if a.node(pair[0]).kind == b.node(pair[1]).kind == "constant")
+    return [*found, *filter(None, (_weight_change(matching, *pair) for pair in constants if pair not in weights))]
 
 
-def same_inputs(matching: Matching, mine: Node, theirs: Node) -> bool:
-    """Whether each slot reads the corresponding tensor, one computed the same way, or an equal constant."""
+def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
+    a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
+    if (a.meaning(left) != b.meaning(right)) if matching.loose else (mine.op != theirs.op):
+        yield Change("changed", left, right, "operator", "", mine.op, theirs.op)
+    elif not matching.loose:  # Each format has attributes of its own.
+        old_defaults, new_defaults = a.defaults(mine), b.defaults(theirs)
+        # One that only a later opset has keeps the earlier behaviour by default.
+        old = new_defaults | old_defaults | a.attributes(mine)
+        new = old_defaults | new_defaults | b.attributes(theirs)
+        for name in dict.fromkeys([*old, *new]):
+            values = old.get(name), new.get(name)
+            if values[0] != values[1] and len({json.dumps(value, default=str) for value in values}) > 1:  # NaN is NaN.
+                yield Change("changed", left, right, "attribute", name, *values)
+
+
+def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Change | None:
+    a, b = matching.a, matching.b
+    mine, theirs = a.values(left), b.values(right)
+    if (mine is None or theirs is None) and a.is_quantized(left) and b.is_quantized(right):
+        mine, theirs = a.stored(left), b.stored(right)
+    if not (mine and theirs):
+        return None
+    is_converted = a.type(left)[0] != b.type(right)[0]
+    # Twice the tolerance, as weights of four bits are 0.1 off.
+    rtol = 2 * max(own_rtol(a, left), own_rtol(b, right)) if is_converted else 0
+    measured = difference(mine, theirs, Tolerance(rtol, is_elementwise=not is_converted), matching.freedom(left, right))
+    if not measured.max_abs:
+        return None
+    old: Any
+    new: Any
+    if max(mine[0].size, theirs[0].size) <= _SHOWN_WHOLE:
+        old, new = mine[0].tolist(), theirs[0].tolist()
+    elif measured.worst:
+        old, new = measured.worst.a, measured.worst.b
+    else:
+        old, new = (type_text(each[0].dtype.name, each[0].shape) for each in (mine, theirs))
+    is_rounding = is_converted and not measured.diverges
+    return Change(
+        "changed", left, right, "weight", b.network.key(right), old, new, (left, right), measured, is_rounding
+    )
+
+
+def _rewirings(matching: Matching, mine: Node, theirs: Node, weights: set[Pair]) -> Iterator[Change]:
+    """Each slot that reads neither the corresponding tensor, nor one computed the same way, nor a weight."""
     a, b, classes = matching.a, matching.b, matching.classes
 
     def corresponds(left: TensorId | None, right: TensorId | None) -> bool:
         if left is None or right is None or matching.partners[0].get(left) == right:
             return bool(left) == bool(right)
         if a.node(left).kind == b.node(right).kind == "constant":
-            return a.digest(left) == b.digest(right)
+            return (left, right) in weights or a.digest(left) == b.digest(right)
         return a.node(left).op == b.node(right).op and left in classes[0] and classes[0][left] == classes[1].get(right)
 
-    return mine.inputs.keys() == theirs.inputs.keys() and all(
-        corresponds(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()
-    )
+    for slot in dict.fromkeys([*mine.inputs, *theirs.inputs]):
+        left, right = (node.inputs[slot].source if slot in node.inputs else None for node in (mine, theirs))
+        if not corresponds(left, right):
+            keys = left and a.network.key(left), right and b.network.key(right)
+            stands_in = right is not None and right not in matching.inserted and matching.counterparts.get(right)
+            is_rounding = bool(left and stands_in and a.unconverted(left) == a.unconverted(stands_in))
+            ends = mine.refs[0], theirs.refs[0]
+            yield Change("rewired", *ends, "input", str(slot), *keys, (left, right), None, is_rounding)
 
 
 def output_map(matching: Matching) -> list[tuple[int | None, int | None]]:

@@ -12,7 +12,8 @@ from ..execution.inputs import Inputs
 from ..graph.text import listed
 from .blame import Blame
 from .compared_model import ComparedModel
-from .feeds import feeds_like, input_matching
+from .feeds import feeds_like
+from .matcher import match, match_inputs
 from .matching import Matching
 from .measures import Measures
 from .result import ComparisonResult
@@ -33,38 +34,75 @@ class CompareArguments:
 
 
 def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> ComparisonResult:
-    """The work of `gl.compare`."""
-    label, pythons, runtimes = b.network.label, arguments.pythons, arguments.runtimes
-    inputs = arguments.inputs if arguments.samples is None else next(iter(arguments.samples))
+    """The work of `gl.compare`. The models are aligned on the first sample, and samples are not kept."""
+    _require_valid(a, b, arguments)
+    is_asked = arguments.run or any(
+        each is not None for each in (arguments.inputs, arguments.samples, *arguments.runtimes)
+    )
+    if not (is_asked or a.run or b.run):
+        return ComparisonResult(match(a, b), None, [])
+    if not is_asked and not (a.run and b.run):
+        raise GraphLensError(f"{b.network.label}: one side is a run and the other a model. Pass run=True to run it.")
+    inputs = None if a.run and b.run else match_inputs(*((b, a) if b.run else (a, b)))
+    measures = None
+    for sample in [arguments.inputs] if arguments.samples is None else arguments.samples:
+        runs = _with_runs(a, b, sample, inputs, arguments)
+        if measures:
+            measures.add(*runs)
+        else:
+            measures = Measures(match(*runs), arguments.rtol, arguments.atol)
+    if measures is None:
+        raise GraphLensError(f"{b.network.label}: samples is empty. Give at least one set of inputs.")
+    blame = Blame(measures)
+    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)))
+
+
+def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:
+    label, samples = b.network.label, arguments.samples
     if any(tolerance is not None and not tolerance >= 0 for tolerance in (arguments.rtol, arguments.atol)):
         raise GraphLensError(f"{label}: rtol and atol cannot be negative.")
-    if inputs is not None and (a.run or b.run):
+    if samples is not None and (a.run or b.run or arguments.inputs is not None):
+        raise GraphLensError(f"{label}: samples= gives the inputs of two models. It goes with no run and no inputs=.")
+    if arguments.inputs is not None and ((a.run and b.run) or _has_inputs(a) or _has_inputs(b)):
         raise GraphLensError(f"{label}: a run has its inputs already. Leave inputs= out, or pass models.")
-    was_fed = not (a.run and b.run)
-    if arguments.run or inputs is not None or any(runtimes):
-        if not a.run:
-            given = RunArguments(feeds_like(a, b)) if b.run else RunArguments(inputs, dims=arguments.dims)
-            a = ComparedModel(a.model, a.model.run(given, runtimes[0], pythons[0]))
-        if not b.run:
-            b = ComparedModel(b.model, b.model.run(RunArguments(feeds_like(b, a)), runtimes[1], pythons[1]))
-    elif bool(a.run) != bool(b.run):
-        raise GraphLensError(f"{label}: one side is a run and the other a model. Pass run=True to run it.")
-    matching = Matching(a, b)
-    matching.match()
-    blame = Blame(Measures(matching, arguments.rtol, arguments.atol)) if a.run else None
-    doubts = list(_doubts(matching, blame, was_fed)) if blame else []
-    return ComparisonResult(matching, blame, doubts)
+    for side, other in ((a, b), (b, a)):
+        lacking = [side.network.key(ref) for ref in side.inputs if side.run and not side.run.has(ref)]
+        if lacking and side.is_dict and not other.run and arguments.inputs is None:
+            raise GraphLensError(
+                f"{label}: the dict of values lacks the inputs that gave them: {listed(map(repr, lacking))}. "
+                "Add them to it, or pass inputs=."
+            )
 
 
-def _doubts(matching: Matching, blame: Blame, was_fed: bool) -> Iterator[str]:
-    """Reasons why a difference may not be the model's fault."""
-    b = matching.b
-    differences = blame.measures.differences
-    unlike = [ref for ref in b.inputs if ref not in differences or differences[ref].diverges]
+def _has_inputs(side: ComparedModel) -> bool:
+    return bool(side.run and any(map(side.run.has, side.inputs)))
+
+
+def _with_runs(
+    a: ComparedModel, b: ComparedModel, sample: Inputs, inputs: Matching | None, arguments: CompareArguments
+) -> tuple[ComparedModel, ComparedModel]:
+    """Each side that has no run gets the other's inputs, or else the sample."""
+
+    def ran(which: int, side: ComparedModel, other: ComparedModel) -> ComparedModel:
+        if side.run:
+            return side
+        is_fed = other.run and (sample is None or _has_inputs(other))
+        given = RunArguments(feeds_like(side, other, inputs)) if is_fed else RunArguments(sample, dims=arguments.dims)
+        return side.with_run(side.model.run(given, arguments.runtimes[which], arguments.pythons[which]))
+
+    a = ran(0, a, b)
+    return a, ran(1, b, a)
+
+
+def _doubts(blame: Blame, inputs: Matching | None) -> Iterator[str]:
+    """Reasons why a difference may not be the model's fault. `inputs` told how to feed one side, if it was fed."""
+    differences, matching = blame.measures.differences, blame.measures.matching
+    sides = a, b = matching.a, matching.b
+    may_lack = a.is_dict or b.is_dict
+    unlike = [ref for ref in b.inputs if (differences[ref].diverges if ref in differences else not may_lack)]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
-    if was_fed and blame.first_divergence and input_matching(matching.a, b).inputs_by_position:
+    if inputs and inputs.inputs_by_position and blame.first_divergence:
         yield "Only their positions told which input is which. If b has them in another order, run it yourself."
-    sides = matching.a, b
     if random := dict.fromkeys(node.op for side in sides for node in side.nodes if side.network.op_info(node).random):
         yield f"There are random operators ({listed(random)}), so what follows them may differ from run to run."

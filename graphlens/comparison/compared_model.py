@@ -1,29 +1,51 @@
-"""One of the two things being compared."""
+"""One of the two models in a comparison, with its run if there is one."""
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
-from functools import cache, cached_property
+from functools import cached_property
+from typing import Any
 
 from ..errors import ValueUnavailable
 from ..graph.records import Kind, Node, Shape, TensorId, Type
 from ..graph.types import Value, array_bytes, spread
 from ..model import LoadedModel
-from ..values.quantization import dequantize
+from ..values.quantization import real_values
+from ..values.recorded import IN_MEMORY
 from ..values.run import RunValues
 from .flow import Flow
 
+_CONVERSIONS = ("quantize", "dequantize", "cast", "identity")
+
 
 class ComparedModel:
+    """A model seen as real numbers and as what its nodes do, whichever way the file stores or spells those."""
+
     def __init__(self, model: LoadedModel, run: RunValues[LoadedModel] | None) -> None:
         self.model, self.run, self.network = model, run, model.network
         self.nodes = self.network.all_in_order()
         self.inputs = self.network.required_inputs
-        self.digest = cache(self._digest)
+        self._digests: dict[TensorId, object] = {}
+
+    def with_run(self, run: RunValues[LoadedModel] | None) -> ComparedModel:
+        """The same model with another run, or none. What is known of its graph is not worked out again."""
+        other = copy.copy(self)
+        other.run = run
+        return other
+
+    @property
+    def is_dict(self) -> bool:
+        """Whether the run is a dict of recorded values, which need not hold the inputs."""
+        return bool(self.run and self.run.store.runtime == IN_MEMORY)
 
     def node(self, ref: TensorId) -> Node:
         return self.network.nodes[ref[0]]
+
+    def meaning(self, ref: TensorId) -> str:
+        """That of the operator which gives the tensor."""
+        return self.network.op_info(self.node(ref)).meaning
 
     @cached_property
     def flow(self) -> Flow:
@@ -37,6 +59,23 @@ class ComparedModel:
     def is_fixed(self, ref: TensorId) -> bool:
         return ref[0] in self.flow.fixed
 
+    def is_quantized(self, ref: TensorId) -> bool:
+        return ref in self.model.encodings or bool(self.network.slot(ref).quantization)
+
+    def converted_from(self, ref: TensorId) -> TensorId | None:
+        """If the tensor is only another one quantised, dequantised, cast or copied, that one."""
+        node = self.node(ref)
+        converts = ref[1] == 0 and 0 in node.inputs and self.meaning(ref) in _CONVERSIONS
+        # One that reads itself, or a later node, is part of a cycle.
+        source = node.inputs[0].source if converts else None
+        return source if source and self._places[source[0]] < self._places[node.id] else None
+
+    def unconverted(self, ref: TensorId) -> TensorId:
+        """The tensor before all such conversions."""
+        while source := self.converted_from(ref):
+            ref = source
+        return ref
+
     def type(self, ref: TensorId) -> Type:
         return self.run.type(ref) if self.run else self.network.slot(ref).type
 
@@ -46,23 +85,46 @@ class ComparedModel:
     def refs(self, kind: Kind) -> list[TensorId]:
         return [ref for node in self.nodes if node.kind == kind for ref in node.refs]
 
-    def values(self, ref: TensorId) -> list[Value] | None:
-        """All that the tensor held, dequantised, with sequences spread out. None if it has no value."""
+    def stored(self, ref: TensorId) -> list[Value] | None:
+        """All that the tensor held, as it is stored, with sequences spread out. None if it has no value."""
         try:
-            held = self.run.occurrences(ref) if self.run else [self.model.constant(ref)]
+            return spread(self._held(ref))
         except ValueUnavailable:
             return None
-        return [dequantize(item, self.network.slot(ref).quantization) for item in spread(held)]
+
+    def values(self, ref: TensorId) -> list[Value] | None:
+        """Like `stored`, as real numbers. None also if it is quantised in an unknown way."""
+        try:
+            return spread(real_values(self.network, self.model.encodings, ref, self._held))
+        except ValueUnavailable:
+            return None
+
+    def defaults(self, node: Node) -> dict[str, Any]:
+        return self.model.format.attribute_defaults(self.model.document, node)
+
+    def attributes(self, node: Node) -> dict[str, Any]:
+        """Those that the file spells out, other than subgraphs, whose names say nothing."""
+        roles = {self.network.graphs[body].role for body in node.bodies}
+        return {name: value for name, value in node.attrs().items() if name not in roles}
 
     def recipe(self, node: Node) -> str:
-        """What the node does, apart from its inputs. Subgraphs' names say nothing about that."""
-        roles = {self.network.graphs[body].role for body in node.bodies}
-        attrs = {name: value for name, value in node.attrs().items() if name not in roles}
+        """What the node does, apart from its inputs. An attribute that spells out its default makes no difference."""
+        if attrs := self.attributes(node):
+            defaults = self.defaults(node)
+            attrs = {name: value for name, value in attrs.items() if name not in defaults or defaults[name] != value}
         return json.dumps([node.op, attrs], sort_keys=True, default=str)
 
-    def _digest(self, ref: TensorId) -> object:
+    def digest(self, ref: TensorId) -> object:
         """Equal for constants that hold the same."""
-        if not (values := self.values(ref)):
-            return object()
-        array = values[0]
-        return array.dtype.name, array.shape, hashlib.sha256(array_bytes(array)).digest()
+        if ref not in self._digests:
+            arrays = self.values(ref) or self.stored(ref) or ()
+            hashes = [(each.dtype.name, each.shape, hashlib.sha256(array_bytes(each)).digest()) for each in arrays]
+            self._digests[ref] = tuple(hashes) or object()
+        return self._digests[ref]
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {node.id: place for place, node in enumerate(self.nodes)}
+
+    def _held(self, ref: TensorId) -> list[Value]:
+        return self.run.occurrences(ref) if self.run else [self.model.constant(ref)]

@@ -8,22 +8,16 @@ from ..errors import GraphLensError
 from ..graph.records import Quantization, Slot, TensorId
 from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
-from ..values.quantization import quantize
+from ..values.quantization import quantize, resolved
 from .compared_model import ComparedModel
+from .matcher import match_inputs
 from .matching import Matching
 
 
-def input_matching(a: ComparedModel, b: ComparedModel) -> Matching:
-    """Which input is which, from the files alone."""
-    matching = Matching(ComparedModel(a.model, None), ComparedModel(b.model, None))
-    matching.match_inputs()
-    return matching
-
-
 def feeds_like(side: ComparedModel, other: ComparedModel, inputs: Matching | None = None) -> dict[TensorId, Value]:
-    """The inputs of `other`'s run, for `side`. `inputs` is `input_matching(other, side)`, if that is at hand."""
+    """The inputs of `other`'s run, for `side`. `inputs` is `match_inputs(other, side)`, if that is at hand."""
     assert other.run
-    partners = (inputs or input_matching(other, side)).partners[1]
+    partners = (inputs or match_inputs(other, side)).partners[1]
     if lone := [side.network.key(ref) for ref in side.inputs if ref not in partners]:
         raise GraphLensError(
             f"{side.network.label}: cannot tell which input of {other.network.label} is {listed(map(repr, lone))}. "
@@ -33,8 +27,17 @@ def feeds_like(side: ComparedModel, other: ComparedModel, inputs: Matching | Non
     for ref in side.network.input_positions:
         if (source := partners.get(ref)) and source in other.run.store.values:
             slot = side.network.slot(ref)
-            feeds[ref] = _converted(other.run.dequantized(source), slot, slot.quantization)
+            # Integers that both take as they are, such as pixels, may be scaled in any way afterwards.
+            has_scale = slot.quantization or other.network.slot(source).quantization
+            is_alike = slot.dtype == other.type(source)[0] and not has_scale
+            value = other.run.value(source) if is_alike else other.run.dequantized(source)
+            feeds[ref] = _converted(value, slot, None if is_alike else _quantization(side, ref))
     return feeds
+
+
+def _quantization(side: ComparedModel, ref: TensorId) -> Quantization | None:
+    slot, encoding = side.network.slot(ref), side.model.encodings.get(ref)
+    return resolved(encoding, len(slot.shape or ()), side.model.constant) if encoding else slot.quantization
 
 
 def _converted(value: Value, slot: Slot, quantization: Quantization | None) -> Value:

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 from ..graph.records import TensorId
 from .by_name import Pair
 from .compared_model import ComparedModel
-from .difference import difference
+from .difference import distance
 
 _MAX_FUSED = 8
 
@@ -21,10 +21,19 @@ def closest_ends(
 
     def error(option: Pair) -> float:
         mine, theirs = a.values(option[0]), b.values(option[1])
-        return math.inf if mine is None or theirs is None else difference(mine, theirs, 0, 0, loose=True).rel_l2
+        return math.inf if mine is None or theirs is None else distance(mine, theirs)
 
     later = [*((ref, right) for ref in _tail(a, left, taken[0])), *((left, ref) for ref in _tail(b, right, taken[1]))]
     return min([*reversed(later), pair], key=error) if later else pair
+
+
+def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
+    """Within one format, nothing was fused into a node that is followed by the same operators."""
+    mine, theirs = (
+        {side.network.nodes[node].op for node in side.network.consumers(ref)}
+        for side, ref in zip((a, b), pair, strict=True)
+    )
+    return mine != theirs
 
 
 def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Iterator[TensorId]:
@@ -33,7 +42,8 @@ def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Ite
             return
         node = side.network.nodes[readers[0]]
         others = (source for source in side.network.needs(node) if source != ref)
-        is_fusible = side.network.op_info(node).fusible and node.outputs and all(map(side.is_fixed, others))
+        info = side.network.op_info(node)
+        is_fusible = (info.fusible or info.family == "activation") and node.outputs and all(map(side.is_fixed, others))
         if not is_fusible or node.refs[0] in taken:
             return
         yield (ref := node.refs[0])

@@ -7,25 +7,26 @@ from collections.abc import Iterator
 from html import escape
 
 from ..errors import Advice, Audience
-from ..graph.text import counted, listed, printable, shortened
+from ..graph.text import counted, element_text, listed, printable, shortened
 from .blame import Blame
-from .changes import changes, output_map, unmatched
+from .causes import title
+from .changes import Change, output_map, unmatched
+from .compared_model import ComparedModel
+from .handed import is_converted_weight
 from .matching import Matching
 from .plot import error_plot
 
 _KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.
+_LISTED_CHANGES = 3
 _RUN_THEM = Advice("For values, pass run=True or inputs.", "For values, pass --run or --inputs.")
 
 
 class Verdict:
-    def __init__(self, matching: Matching, blame: Blame | None, warnings: list[str]) -> None:
-        self._matching, self._blame = matching, blame
-        a, b = (
-            side.network.label + (f" on {side.run.store.runtime}" if side.run else "")
-            for side in (matching.a, matching.b)
-        )
-        self._headline = printable(f"a: {a}, b: {b}")
-        found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure())]
+    def __init__(self, matching: Matching, changes: list[Change], blame: Blame | None, warnings: list[str]) -> None:
+        self._matching, self._changes, self._blame = matching, changes, blame
+        self._headline = printable(f"a: {_described(matching.a)}, b: {_described(matching.b)}")
+        found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure()), *self._edits()]
+        found += self._circumstances(blame) if blame else []
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
     def text(self, audience: Audience = "python") -> str:
@@ -48,7 +49,7 @@ class Verdict:
             yield f"Output positions differ, from a to b: {moves}."
 
     def _structure(self) -> Iterator[str]:
-        counts = Counter(change.kind for change in changes(self._matching))
+        counts = Counter(change.kind for change in self._changes)
         kinds = listed(f"{count:,} {kind}" for kind, count in counts.items())
         yield f"Structure: {kinds or 'no difference'}."
 
@@ -64,9 +65,48 @@ class Verdict:
         else:
             opening = "No" if measures.is_conclusive else "Inconclusive: no"
             yield f"{opening} divergence in {counted(len(measures.results), 'operator output')}."
+        if measures.outputs:
+            errors = [output.measured.rel_l2 for output in measures.outputs]
+            words = {True: "The outputs agree", False: "The outputs differ", None: "The compared outputs agree"}
+            yield f"{words[measures.outputs_agree]}: relative error up to {element_text(max(errors), 2)}."
+        if measures.ends_early:
+            left = sum(ref not in self._matching.partners[0] for ref in self._matching.a.refs("op"))
+            yield f"b ends early: it gives out a tensor from inside a, and lacks {counted(left, 'operator output')}."
         sides = ((name, at) for name, at in zip("ab", measures.unseen, strict=True) if at)
         if unseen := "; ".join(f"{name}'s output{'s' * (len(at) > 1)} {listed(at)}" for name, at in sides):
             yield f"Not compared, for lack of a value or a counterpart: {unseen}."
+
+    def _edits(self) -> Iterator[str]:
+        """Changed weights and attributes, whether or not the inputs bring them out."""
+        changed = [change for change in self._changes if change.what in ("weight", "attribute")]
+        edits = [change for change in changed if not change.is_rounding]
+        differences = self._blame.measures.differences if self._blame else {}
+        culprit = self._blame and self._blame.culprit
+        edits.sort(key=lambda change: change.b != culprit)
+        for change in edits[:_LISTED_CHANGES]:
+            assert change.b
+            is_hidden = change.b in differences and not differences[change.b].max_abs
+            remark = " These inputs do not bring that out." if is_hidden else ""
+            yield f"Changed: in {title(self._matching, change.b).rstrip(',')}, {change}.{remark}"
+        if len(edits) > _LISTED_CHANGES:
+            yield f"Changed: {len(edits) - _LISTED_CHANGES:,} more weights or attributes. See the table of changes."
+        if rounded := {each.name: each.difference.rel_l2 for each in changed if each.is_rounding and each.difference}:
+            most = element_text(max(rounded.values()), 2)
+            yield f"Cast or quantised: {counted(len(rounded), 'weight')}, with a relative error of up to {most}."
+
+    def _circumstances(self, blame: Blame) -> Iterator[str]:
+        """What the verdict rests on."""
+        a, b, measures = self._matching.a, self._matching.b, blame.measures
+        total = sum(not is_converted_weight(self._matching, ref) for ref in b.refs("op"))
+        samples = f", on {measures.count:,} samples (the worst is {measures.worst_number})" * (measures.count > 1)
+        yield f"Compared {len(measures.results):,} of b's {counted(total, 'operator output')}{samples}."
+        generated = {side.network.key(ref): None for side in (a, b) if side.run for ref in side.run.store.generated}
+        if generated:
+            yield f"Generated inputs: {listed(map(repr, generated))}. Real ones may show more."
+        for name, side in zip("ab", (a, b), strict=True):
+            if side.run and side.is_dict and not all(map(side.run.has, side.inputs)):
+                yield f"The values of {name} do not include its inputs, which are taken to be the same."
+            yield from (f"Note on {name}: {note}" for note in (side.run.store.notes if side.run else ()))
 
     def _plot(self, blame: Blame) -> str:
         b, differences, results = self._matching.b, blame.measures.differences, blame.measures.results
@@ -75,3 +115,11 @@ class Verdict:
         labels = {blame.first_divergence: "first divergence", blame.culprit: "culprit"}
         marks = {at: (labels[ref], b.network.key(ref)) for at, ref in enumerate(shown) if ref in labels}
         return error_plot([differences[ref].rel_l2 for ref in shown], marks)
+
+
+def _described(side: ComparedModel) -> str:
+    """The file, its format, the narrow number formats in it, and what made its values."""
+    refs = side.network.refs()
+    narrow = sorted({dtype for ref in refs if (dtype := side.network.slot(ref).dtype) in ("float16", "bfloat16")})
+    facts = ", ".join([side.model.format.title, *narrow, *["quantised"] * any(map(side.is_quantized, refs))])
+    return f"{side.network.label} ({facts})" + (f" on {side.run.store.runtime}" if side.run else "")

@@ -18,7 +18,7 @@ from ..graph.text import listed, type_text
 from ..graph.types import is_array_type, numpy_dtype, types_fit
 from .store import Store
 
-_IN_MEMORY = "a dict of values"
+IN_MEMORY = "a dict of values"
 _INTERCHANGEABLE = ({"float16", "bfloat16", "float32", "float64"}, {"int32", "int64"})
 
 Recording = Iterable[tuple[TensorId, np.ndarray | str]]
@@ -62,7 +62,7 @@ def store_recording(recording: Recording, network: Network, file: str | None) ->
     of which nothing fits is refused.
     """
     store, misfits, fitting = Store(), list[str](), 0
-    store.runtime = Path(file).name if file else _IN_MEMORY  # Without its folder, since a run is saved and shared.
+    store.runtime = Path(file).name if file else IN_MEMORY  # Without its folder, since a run is saved and shared.
     store.otherwise = f"it is not in {store.runtime}"
     for ref, array in recording:
         slot, key = network.slot(ref), network.key(ref)

@@ -84,8 +84,8 @@ def test_quantised_minilm_agrees_with_numpy_and_is_drawn(minilm):
     assert [row.max_abs, row.rel_l2, row.cosine] == pytest.approx(
         [abs(a - b).max(), norm(a - b) / norm(a), a @ b / norm(a) / norm(b)]
     )
-    assert comparison.first_divergence.key == "/embeddings/word_embeddings/Gather_output_0"
-    assert "Its counterpart in a is Gather" in comparison.first_divergence.explanation
+    assert row.rel_l2 > 0.1 and comparison.outputs_agree is False
+    assert not comparison.tensors.set_index("key_b").diverges["/embeddings/word_embeddings/Gather_output_0"]
     assert comparison.culprit.key.endswith(("Gather_output_0", "MatMul_output_0"))  # Only these are quantised.
     assert "culprit: " in comparison._repr_html_()
     assert all("worst inside" in words(group) for group in elements(comparison.draw(), "group"))

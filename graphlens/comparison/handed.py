@@ -1,0 +1,76 @@
+"""The error that each node of b is handed by its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from ..graph.records import TensorId
+from .difference import Difference
+from .matching import Matching
+
+
+class Handed(NamedTuple):
+    """The worst among a node's inputs, in each respect. Error passes unchanged through what was not measured."""
+
+    error: float = 0.0
+    """The relative error."""
+    signal_error: float = 0.0
+    """The same, without the inputs that are only noise."""
+    channel_error: float = 0.0
+    rms_error: float = 0.0
+    rms: float = 0.0
+    diverges: bool = False
+    is_inferred: bool = False
+    """Whether an input could not be measured, so that the error may be larger."""
+    since: TensorId | None = None
+    """Where `error` was measured: at an input itself, or before the nodes that have no counterpart."""
+
+    @classmethod
+    def by(cls, ref: TensorId, measured: Difference) -> Handed:
+        error, sums = measured.rel_l2, measured.sums
+        channel = measured.channel.error if measured.channel else 0.0
+        signal = 0.0 if measured.is_noise else error
+        return cls(error, signal, channel, sums.rms_error, sums.rms, measured.diverges, False, ref)
+
+    @classmethod
+    def worst(cls, inputs: list[Handed]) -> Handed:
+        if len(inputs) < 2:
+            return inputs[0] if inputs else cls()
+        since = max(inputs, key=lambda each: (each.error, each.since is not None)).since
+        return cls._make([*map(max, zip(*(each[:-1] for each in inputs), strict=True)), since])
+
+
+def handed_errors(
+    matching: Matching, differences: Mapping[TensorId, Difference], is_passed_over: Callable[[TensorId], bool]
+) -> Iterator[tuple[TensorId, Handed]]:
+    """For each of b's tensors, in order. Its entry in `differences` is read only after it was yielded.
+
+    A wrong weight or input is its reader's fault, so those hand on no error.
+    """
+    b, outgoing = matching.b, dict[TensorId, Handed]()
+    for node in b.flow.nodes:
+        # Other bodies come later in this order, so what they return and are handed is taken as measured.
+        bodies = () if node.id in b.flow.calls else node.bodies
+        returned = (use.source for body in bodies for use in b.network.graphs[body].outputs)
+        inner = [Handed.by(ref, differences[ref]) for ref in returned if ref and ref in differences]
+        for ref in node.refs:
+            handed = Handed.worst([*inner, *(outgoing[each] for each in b.flow.sources(ref) if each in outgoing)])
+            yield ref, handed
+            if b.is_given(ref) or is_converted_weight(matching, ref):
+                if node.kind == "input" and ref in differences:
+                    outgoing[ref] = Handed(rms=differences[ref].sums.rms)
+            elif ref in differences and not is_passed_over(ref):
+                outgoing[ref] = Handed.by(ref, differences[ref])
+            elif b.network.op_info(node).reads_shape:
+                outgoing[ref] = Handed()
+            else:
+                computes = node.kind == "op" and not (ref in b.flow.origin or ref in differences or b.is_fixed(ref))
+                outgoing[ref] = handed._replace(is_inferred=computes or handed.is_inferred)
+
+
+def is_converted_weight(matching: Matching, ref: TensorId) -> bool:
+    """Whether it is a stored weight of b, dequantised or cast, where a has no such node."""
+    b = matching.b
+    is_own = ref[0] not in matching.node_pairs and ref not in b.network.output_positions
+    return is_own and b.node(ref).kind == "op" and b.node(b.unconverted(ref)).kind == "constant"

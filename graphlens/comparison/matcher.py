@@ -1,0 +1,280 @@
+"""Finding which tensor of one model is which of the other. Stronger evidence always goes first."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+
+from ..graph.bulk import in_bulk
+from ..graph.reach import reached
+from ..graph.records import Node, TensorId
+from .by_name import Pair, extent, leftover_pairs, name_pairs
+from .by_value import value_pairs
+from .compared_model import ComparedModel
+from .difference import AGREEING, distance
+from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
+from .fusion import closest_ends, differ_in_readers
+from .matching import Matching
+
+_EQUAL, _CLOSE = 1e-4, 1e-2
+_MAX_SKIPPED = 10
+_SLIGHT, _ANY = range(2)
+"""The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
+
+
+PAIRINGS: dict[str, Callable[[ComparedModel, ComparedModel], list[Pair]]] = {"name": name_pairs}
+"""The labels in the files that pair tensors outright, strongest first. Across formats, values must bear them out."""
+
+
+def match(a: ComparedModel, b: ComparedModel) -> Matching:
+    """Align two models, using their runs' values where names and structure do not tell."""
+    matcher = _Matcher(a, b)
+    matcher.match()
+    return matcher.matching
+
+
+def match_inputs(a: ComparedModel, b: ComparedModel) -> Matching:
+    """Which input is which, from the files alone."""
+    matcher = _Matcher(a.with_run(None), b.with_run(None))
+    matcher.match_inputs()
+    return matcher.matching
+
+
+class _Matcher:
+    """Fills in a `Matching`. Tensors that count as the same share a class, and nodes are matched by their inputs'."""
+
+    def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
+        self.a, self.b = self._sides = a, b
+        self.matching = found = Matching(a, b)
+        self.loose, self.how, self.partners, self.classes = found.loose, found.how, found.partners, found.classes
+        self._numbers = count()
+        self._frontier = Frontier(self._sides, self.loose)
+        self._waking = {(which, node.id): node for which, side in enumerate(self._sides) for node in side.nodes}
+        self._awaited: dict[tuple[int, int], list[TensorId]] = {}
+        """For each node, inputs that may still lack a class. With these, a wide node is not scanned once per input."""
+        self._to_trace: deque[Pair] = deque()
+        self._traced: set[tuple[int, int]] = set()
+        self._skippable: tuple[deque[tuple[int, Node]], deque[tuple[int, Node]]] = (deque(), deque())
+        self._doubted: set[Pair] = set()
+        self._skips: dict[tuple[int, TensorId], int] = {}
+
+    def match_inputs(self) -> None:
+        a, b = self._sides
+        for how, pairing in PAIRINGS.items():
+            labelled = pairing(a, b)
+            self._doubted.update(filter(self._is_doubtful, labelled))
+            self._accept((pair for pair in labelled if pair not in self._doubted), how)
+        self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
+        self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
+        left, right = self._free(a.inputs, b.inputs)
+        if len(left) == len(right) and not self.loose:  # Converters reorder inputs, but editors do not.
+            self.matching.inputs_by_position = len(left) > 1
+            self._accept(zip(left, right, strict=True), "structure")
+
+    @in_bulk()
+    def match(self) -> None:
+        self.match_inputs()
+        steps: list[Callable[[], bool]] = [
+            partial(self._forward, SAME),
+            _once(self._outputs_by_value),
+            _once(partial(self._results_by_value, _EQUAL)),
+            # Across formats, like operators need not give the same tensor, so there values are the better evidence.
+            _once(lambda: self._results_by_value(_CLOSE) if self.loose else None),
+            partial(self._forward, ALIKE),
+            partial(self._skip, _SLIGHT),
+            self._backward,
+            _once(self._remaining_outputs),
+            _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
+            partial(self._forward, SAME_SIZE),
+            partial(self._skip, _ANY),
+        ]
+        while any(step() for step in steps):
+            pass
+        self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
+
+    def _accept(self, pairs: Iterable[Pair], how: str) -> None:
+        for left, right in pairs:
+            if left not in self.partners[0] and right not in self.partners[1]:
+                self._pair(left, right, how, next(self._numbers))
+
+    def _pair(self, left: TensorId, right: TensorId, how: str, number: int) -> None:
+        self.how[left, right] = how
+        self.partners[0][left], self.partners[1][right] = right, left
+        self._to_trace.append((left, right))
+        for which, ref in enumerate((left, right)):
+            self._frontier.remove(which, self._sides[which].node(ref))
+            self._skips.pop((which, ref), None)
+            self._classify(which, ref, number)
+        bodies = [
+            {side.network.graphs[g].role: side.network.graphs[g] for g in side.node(ref).bodies}
+            for side, ref in zip(self._sides, (left, right), strict=True)
+        ]
+        for role in bodies[0].keys() & bodies[1].keys():
+            ports = zip(bodies[0][role].inputs, bodies[1][role].inputs, strict=False)
+            self._accept(((x.source, y.source) for x, y in ports if x.source and y.source), "structure")
+
+    def _classify(self, which: int, ref: TensorId, number: int) -> None:
+        """The class goes with the tensor into a function, and out of it."""
+        side, taken = self._sides[which], self.partners[which]
+
+        def aliases(ref: TensorId) -> list[TensorId]:
+            return [alias for alias in side.flow.aliases.get(ref, ()) if alias not in taken]
+
+        for same in sorted(reached([ref], aliases)) if ref in side.flow.aliases else [ref]:
+            self.classes[which][same] = number
+            self._waking |= {(which, node): side.network.nodes[node] for node in side.network.consumers(same)}
+
+    def _free(self, left: Iterable[TensorId], right: Iterable[TensorId]) -> tuple[list[TensorId], list[TensorId]]:
+        mine, theirs = self.partners
+        return [ref for ref in left if ref not in mine], [ref for ref in right if ref not in theirs]
+
+    def _is_open(self, which: int, node: Node) -> bool:
+        return node.kind == "op" and bool(node.outputs) and not any(ref in self.partners[which] for ref in node.refs)
+
+    def _is_ready(self, which: int, node: Node) -> bool:
+        side = self._sides[which]
+        if (awaited := self._awaited.get((which, node.id))) is None:
+            sources = (use.source for use in node.inputs.values())
+            awaited = self._awaited[which, node.id] = [ref for ref in sources if ref and not side.is_fixed(ref)]
+        while awaited and awaited[-1] in self.classes[which]:
+            awaited.pop()
+        return not awaited
+
+    def _input_classes(self, which: int, node: Node) -> dict[int, int | None] | None:
+        """By slot, of the inputs that are not constants. None while one that the model's inputs reach has no class."""
+        side, classes = self._sides[which], dict[int, int | None]()
+        for slot, use in node.inputs.items():
+            if use.source is None:
+                return None
+            if side.node(use.source).kind != "constant":
+                classes[slot] = self.classes[which].get(use.source)
+                if classes[slot] is None and not side.is_fixed(use.source):
+                    return None
+        return classes
+
+    def _sole_input_class(self, which: int, node: Node, classes: dict[int, int | None] | None) -> int | None:
+        """For a node that could be stepped over: it has one input, weights aside, and is no call that we see into."""
+        side = self._sides[which]
+        if classes is None or node.id in side.flow.calls:
+            return None
+        varying = {classes[slot] for slot, use in node.inputs.items() if use.source and not side.is_fixed(use.source)}
+        numbers = varying or set(classes.values())
+        return numbers.pop() if len(numbers) == 1 else None
+
+    def _forward(self, level: int) -> bool:
+        """Nodes that do the same to matched inputs give matching outputs."""
+        waking, self._waking = self._waking, {}
+        for (which, _), node in waking.items():
+            if (
+                self._is_ready(which, node)
+                and self._is_open(which, node)
+                and (classes := self._input_classes(which, node)) is not None
+            ):
+                self._frontier.add(which, node, classes)
+                if self._sole_input_class(which, node, classes) is not None:
+                    info = self._sides[which].network.op_info(node)
+                    is_slight = info.passes_through or (self.loose and info.fusible)
+                    self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
+        if (found := self._frontier.take(level)) is None:
+            return False
+        twins = [[side.network.nodes[node] for node in nodes] for side, nodes in zip(self._sides, found, strict=True)]
+        for slot in twins[0][0].outputs:
+            number = next(self._numbers)
+            left, right = ([(node.id, slot) for node in nodes if slot in node.outputs] for nodes in twins)
+            for pair in zip(left, right, strict=False):
+                may_be_fused = self.a.run and level != SAME and (self.loose or differ_in_readers(self.a, self.b, pair))
+                ends = closest_ends(self.a, self.b, pair, self.partners) if may_be_fused else pair
+                if ends != pair:
+                    self.matching.unfused[ends[1]] = pair
+                self._pair(*ends, "structure", number)
+            for which, spare in enumerate((left[len(right) :], right[len(left) :])):
+                for ref in spare:
+                    self._classify(which, ref, number)
+        for which, nodes in enumerate(twins):
+            for node in nodes:
+                self._frontier.remove(which, node)
+        return True
+
+    def _backward(self) -> bool:
+        """Matched outputs of the same operator come from matching inputs."""
+        before = len(self.how)
+        while self._to_trace and len(self.how) == before:
+            left, right = self._to_trace.popleft()
+            mine, theirs = self.a.node(left), self.b.node(right)
+            if (mine.id, theirs.id) in self._traced or left[1] != right[1]:
+                continue
+            self._traced.add((mine.id, theirs.id))
+            if mine.op != theirs.op or mine.inputs.keys() != theirs.inputs.keys():
+                continue
+            sources = [(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()]
+            unpaired = [
+                (x, y) for x, y in sources if x and y and x not in self.partners[0] and y not in self.partners[1]
+            ]
+            ops = [(self.a.node(x).op, self.b.node(y).op) for x, y in unpaired]
+            if not self.a.network.op_info(mine).commutative or len(set(ops)) == len(ops):
+                self._accept((pair for pair, (x, y) in zip(unpaired, ops, strict=True) if x == y), "structure")
+            siblings = (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs)
+            self._accept(siblings, "structure")
+        return len(self.how) > before
+
+    def _skip(self, queue: int) -> bool:
+        """Take a node for inserted, or for part of a fused one, so that what follows it can match again."""
+        while self._skippable[queue]:
+            which, node = self._skippable[queue].popleft()
+            number = self._sole_input_class(which, node, self._input_classes(which, node))
+            if number is None or not self._is_open(which, node) or node.refs[0] in self.classes[which]:
+                continue
+            depth = 1 + max(self._skips.get((which, ref), 0) for ref in self._sides[which].network.needs(node))
+            if depth <= _MAX_SKIPPED:
+                self._skips[which, node.refs[0]] = depth
+                self._classify(which, node.refs[0], number)
+                return True
+        return False
+
+    def _by_value(self, free: tuple[list[TensorId], list[TensorId]], limit: float) -> None:
+        if self.a.run and self.b.run and all(free):
+            self._accept(value_pairs(self.a, self.b, *free, limit), "value")
+
+    def _results_by_value(self, limit: float) -> None:
+        self._by_value(self._free(self.a.refs("op"), self.b.refs("op")), limit)
+
+    def _outputs_by_value(self) -> None:
+        """Before the rest, or an output's equal further up would take its partner."""
+        self._by_value(self._free(self.a.network.output_positions, self.b.network.output_positions), _EQUAL)
+
+    def _remaining_outputs(self) -> None:
+        a, b = self._sides
+        outputs = a.network.output_positions, b.network.output_positions
+        namesakes = (pair for pair in sorted(self._doubted) if pair[0] in outputs[0] and pair[1] in outputs[1])
+        self._accept(namesakes, "name")
+        self._by_value(self._free(*outputs), _CLOSE)
+        self._accept(leftover_pairs(a, b, *self._free(*outputs), extent), "structure")
+
+    def _is_doubtful(self, pair: Pair) -> bool:
+        """Converters hand a name to a neighbouring tensor: to a fused activation, or to a weight that they convert."""
+        mine, theirs = self.a.node(pair[0]), self.b.node(pair[1])
+        if mine.kind == "input":
+            return False
+        if mine.op != theirs.op and self.a.is_fixed(pair[0]) != self.b.is_fixed(pair[1]):
+            return True
+        if not self.loose:
+            return False
+        left, right = self.a.values(pair[0]), self.b.values(pair[1])
+        if left is None or right is None:
+            return False
+        quantized = self.a.is_quantized(pair[0]) or self.b.is_quantized(pair[1])
+        return distance(left, right) > (AGREEING if quantized else _EQUAL)
+
+
+def _once(step: Callable[[], None]) -> Callable[[], bool]:
+    """A step that looks at the whole graph, and so is taken only the first time that it is reached."""
+    pending = [step]
+
+    def take() -> bool:
+        if taken := bool(pending):
+            pending.pop()()
+        return taken
+
+    return take

@@ -1,0 +1,68 @@
+"""Judging errors at the scale of the numbers around them: outliers raise no alarm, and hide no small channel."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .tolerance import Tolerance
+
+_TAIL = 5
+"""How many times its typical size the rounding error of one element, or of one channel, may reach."""
+_SMALL = 0.25
+_MIN_ELEMENTS = 4
+_MAX_EXAMINED = 64
+
+
+class Channel(NamedTuple):
+    """A slice of a tensor, with its relative error."""
+
+    error: float
+    axis: int
+    position: int
+
+
+def has_stray_element(a: np.ndarray, error: np.ndarray, tolerance: Tolerance) -> bool:
+    """Whether an element is further off than rounding explains, for its own size and that of its row or channel.
+
+    `error` is |a - b|. An element that is near zero among large ones has their rounding error, not its own.
+    """
+    rtol, size = tolerance.rtol * (_TAIL if tolerance.is_coarse else 1), np.abs(a)
+    typical = size.mean(dtype=np.float64)
+    if not (stray := error > rtol * (size + typical)).any():
+        return False
+    places = np.nonzero(stray)
+    scale = np.full(places[0].size, typical)
+    for axis in range(a.ndim):
+        if a.size > a.shape[axis]:
+            scale = np.maximum(scale, _rms(a, axis)[places[axis]])
+    return bool((error[places] > rtol * (size[places] + scale)).any())
+
+
+def lost_channel(a: np.ndarray, error: np.ndarray, tolerance: Tolerance, rms: float) -> Channel | None:
+    """The worst of the channels that are too small to show in the whole tensor's error, and wrong at their own scale.
+
+    Most of a channel's elements must be wrong, since one that an activation leaves at zero has no scale of its own.
+    Nor have probabilities in a coarse format: theirs is 1.
+    """
+    if a.ndim < 2 or (tolerance.is_coarse and a.min() >= 0 and a.max() <= 1):
+        return None
+    limit, floor, found = _TAIL * tolerance.rtol, tolerance.rounding * rms, []
+    for axis in {1, a.ndim - 1}:
+        if a.size < _MIN_ELEMENTS * a.shape[axis] or not (small := (scale := _rms(a, axis)) < _SMALL * rms).any():
+            continue
+        off = _rms(error, axis)
+        positions = np.flatnonzero(small & (scale > 0) & (off > limit * scale + floor))
+        for position in positions[np.argsort(-scale[positions])][:_MAX_EXAMINED]:
+            mine = np.abs(a.take(position, axis))
+            if np.mean((error.take(position, axis) > tolerance.rtol * mine) & (mine > 0)) > 0.5:
+                found.append(Channel(float(off[position] / scale[position]), axis, int(position)))
+    return max(found, default=None)
+
+
+def _rms(array: np.ndarray, axis: int) -> np.ndarray:
+    """Of each slice along an axis."""
+    view = array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
+    return np.sqrt(np.einsum("ijk,ijk->j", view, view, dtype=np.float64) * (array.shape[axis] / array.size))

@@ -1,0 +1,69 @@
+"""A comparison as dataframes. docs/api.md describes the columns."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from ..graph.records import TensorId
+from ..graph.tables import frame
+from .blame import Blame
+from .result import ComparisonResult
+
+_UNMEASURED = (math.nan, math.nan, math.nan, False, "no value", math.nan)
+
+
+def tensors_table(result: ComparisonResult) -> pd.DataFrame:
+    matching, blame, a, b = result.matching, result.blame, result.a, result.b
+    sources = matching.partners[1] | (_at_fault(blame) if blame else {})
+    pairs = [(sources[ref], ref) for node in b.nodes for ref in node.refs if ref in sources]
+    columns: dict[str, Any] = dict.fromkeys(("key_a", "key_b", "matched_by", "op"), object)
+    rows: list[tuple[Any, ...]] = [
+        (a.network.key(left), b.network.key(right), matching.how.get((left, right), "inserted"), b.node(right).op)
+        for left, right in pairs
+    ]
+    scopes = ["/".join(matching.scope(right)) for _, right in pairs]
+    if blame is None:
+        return frame(((*row, scope) for row, scope in zip(rows, scopes, strict=True)), **columns, scope=object)
+    outputs = {output.ref: (*output.measured[:5], math.nan) for output in blame.measures.outputs}
+    differences, worst = blame.measures.differences, blame.measures.worst_samples
+
+    def measures(ref: TensorId) -> tuple[Any, ...]:
+        return (*differences[ref][:5], blame.growth(ref)) if ref in differences else outputs.get(ref, _UNMEASURED)
+
+    return frame(
+        (
+            (*row, *measures(ref), scope, worst[ref][2] if ref in worst else None)
+            for row, scope, (_, ref) in zip(rows, scopes, pairs, strict=True)
+        ),
+        **columns, max_abs=float, rel_l2=float, cosine=float, diverges=bool, note=object, growth=float, scope=object,
+        worst_sample="Int64",
+    )  # fmt: skip
+
+
+def changes_table(result: ComparisonResult) -> pd.DataFrame:
+    a, b = result.a.network, result.b.network
+    rows = (
+        (
+            *(each.kind, each.a and a.key(each.a), each.b and b.key(each.b), each.what, each.name, each.old, each.new),
+            *(each.position, each.difference.rel_l2 if each.difference else math.nan),
+        )
+        for each in result.changes
+    )
+    columns: dict[str, Any] = dict.fromkeys(
+        ("change", "key_a", "key_b", "what", "name", "old", "new", "element"), object
+    )
+    return frame(rows, **columns, rel_l2=float)
+
+
+def _at_fault(blame: Blame) -> dict[TensorId, TensorId]:
+    """The tensors without a partner that diverge or are blamed, each with the one that it was measured against."""
+    measures = blame.measures
+    matching = measures.matching
+    found = {output.ref: output.left for output in measures.outputs if output.measured.diverges}
+    for ref in measures.results:
+        if measures.differences[ref].diverges or ref == blame.culprit:
+            found[ref] = matching.counterparts[ref]
+    return {ref: left for ref, left in found.items() if ref not in matching.partners[1]}
