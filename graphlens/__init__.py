@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api.comparison import Comparison as Comparison
     from .api.comparison import compare as compare
+    from .api.diagnosis import Diagnosis as Diagnosis
+    from .api.diagnosis import Remedy as Remedy
+    from .api.diagnosis import Reproducer as Reproducer
+    from .api.diagnosis import diagnose as diagnose
     from .api.model import Model as Model
     from .api.model import Repair as Repair
     from .api.model import load as load
@@ -34,18 +38,22 @@ __version__ = "0.1.0"
 _HOMES = {
     "AmbiguousName": "errors",
     "Comparison": "api.comparison",
+    "Diagnosis": "api.diagnosis",
     "Diagram": "diagram.diagram",
     "Explorer": "widgets.explorer",
     "GraphLensError": "errors",
     "Lookup": "naming.lookup",
     "Model": "api.model",
+    "Remedy": "api.diagnosis",
     "Repair": "api.model",
+    "Reproducer": "api.diagnosis",
     "Run": "api.run",
     "Runtime": "backends.runtime",
     "Tensor": "graph.records",
     "UnknownName": "errors",
     "ValueUnavailable": "errors",
     "compare": "api.comparison",
+    "diagnose": "api.diagnosis",
     "example": "examples",
     "explore": "widgets.explorer",
     "load": "api.model",

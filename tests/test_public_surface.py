@@ -15,6 +15,7 @@ from graphlens.cli.main import app
 SAVE = "save(path, *, overwrite=False)"
 FUNCTIONS = [
     "compare(a, b, *, inputs=None, run=False, rtol=None, atol=None, dims=None, python=None, runtime=None)",
+    "diagnose(a, b, *, inputs=None, samples=None, metric=None, dims=None, runtime=None)",
     "example(name=None)",
     "explore(source, run=None, *, python=None, runtime=None)",
     "load(source, *, params=None, format=None, signature=None, inputs=None)",
@@ -35,6 +36,9 @@ MEMBERS = {
     "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Repair": ["model", "changes", "unresolved", SAVE],
     "Comparison": ["tensors", "unmatched", "outputs", "changes", "agrees", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
+    "Diagnosis": ["causes", "error", "is_estimate", "comparison", "remedy(*, nodes=None, error=None)", "reproducer(cause=0)"],
+    "Remedy": ["exclude", "disable", "error", "model", "code"],
+    "Reproducer": ["model", "inputs", "expected", "error", SAVE],
     "Runtime": ["name", "python", "options"],
     "Diagram": ["dot", "svg", SAVE],
     "Explorer": ["selection", "select(ref)", "value", "model", "run"],
@@ -61,6 +65,7 @@ COLUMNS = {
     "comparison.unmatched": "None: side key op",
     "comparison.outputs": "None: position_a position_b name_a name_b",
     "comparison.changes": "None: change key_a key_b",
+    "gl.diagnose(model, model).causes": "None: key name op scope kind error_alone share explanation",
     "gl.runtimes()": "runtime: formats version options",
     "gl.targets()": "target: format lookup evidence summary",
 }
@@ -75,6 +80,7 @@ COMMANDS = {
     "fix": "model --output/-o --target/-t --choose --also --overwrite --params",
     "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature --runtime --overrides --disk",
     "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b --runtime",
+    "diagnose": "a b --inputs --runtime --dim --nodes --error --format/-f --output/-o --reproducer --overwrite --params-a --params-b",
     "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature --runtime",
     "lab": "model --params --signature",
 }

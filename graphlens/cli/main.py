@@ -15,6 +15,7 @@ import graphlens as gl
 from ..api.facade import unwrap
 from ..errors import GraphLensError
 from . import checking, options
+from .diagnosis import diagnose
 from .notebook import notebook_for, open_lab
 from .options import (
     Dims,
@@ -242,6 +243,9 @@ def compare(
     if output:
         gl.report(result, output, overwrite=overwrite)
     raise typer.Exit(1 if (with_run or inputs or runtime) and not result.agrees else 0)
+
+
+app.command()(diagnose)
 
 
 @app.command()

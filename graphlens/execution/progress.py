@@ -11,12 +11,12 @@ Progress = Callable[[int, int], None]
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar(task: str = "Running", unit: str = "tensors") -> Iterator[Progress]:
     """It appears once a run turns out to be long, and only where someone is watching."""
     from tqdm import tqdm
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    with tqdm(desc="Running", unit=" tensors", delay=3, leave=False, miniters=0, disable=not watched) as bar:
+    with tqdm(desc=task, unit=f" {unit}", delay=3, leave=False, miniters=0, disable=not watched) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total

@@ -35,3 +35,17 @@ class Options:
     def rewrites_graph(self) -> bool:
         """Whether the runtime may run other nodes than the model's. Any provider but the CPU's may fuse them."""
         return not self.strict and (self.optimize != "none" or self.provider_names != [CPU])
+
+
+@dataclass(frozen=True)
+class InOnePiece(Options):
+    """For a run that wants only the outputs: one session, whose branches and loops the runtime takes by itself."""
+
+    @property
+    def rewrites_graph(self) -> bool:
+        return not self.strict
+
+
+@dataclass(frozen=True)
+class PassesOnly(InOnePiece):
+    """Nothing is run. The worker's answer is that of `traced_passes`."""

@@ -19,16 +19,24 @@ from ..onnx.values import Held, Value
 from ..onnx.whole import note_second_execution, run_whole
 from .loader import OrtLoader
 from .optimized import fits, optimized_program, report_lost
-from .options import CPU, Options
+from .options import CPU, Options, PassesOnly
+from .passes import traced_passes
 
 _OPTIMIZED = "optimized.onnx"
 _SAME_KERNELS, _OTHER_KERNELS = 1e-5, 1e-3
 """How far the outputs of a second execution may be from the first's."""
 
 
-def run(program: Program, options: Options, job: Job) -> None:
+def run(program: Program, options: Options, job: Job) -> dict[str, bool] | None:
     job.identify(f"onnxruntime {ort.__version__}")
     loader = job.kept("loader", lambda: OrtLoader(program, options, program.weights_folder))
+    if isinstance(options, PassesOnly):
+        return traced_passes(program, options, loader)
+    _run(program, options, loader, job)
+    return None
+
+
+def _run(program: Program, options: Options, loader: OrtLoader, job: Job) -> None:
     interpret = partial(Interpreter, program, loader, sessions=job.kept("sessions", dict), node_by_node=options.strict)
     if program.whole is None:
         (interpreter := interpret(job)).run()

@@ -27,10 +27,13 @@ def extracted(
     outputs: list[TensorId],
     inputs: list[TensorId],
     run: RunValues | None,
+    *,
+    as_declared: bool = False,
 ) -> ModelProto:
     """A model of the main graph's nodes between `inputs` and `outputs`. A run's values become the inputs' defaults.
 
-    It is built from the private copy, so a name that the original repeats gets a suffix.
+    It is built from the private copy, so a name that the original repeats gets a suffix. With
+    `as_declared`, the run only fills in unknown types, so that an optimiser sees the part as it does in the model.
     """
     network, copy = parsed.network, private_copy(parsed, defined)
     if not outputs or any(network.graph_of(ref).id for ref in (*outputs, *inputs)):
@@ -43,7 +46,9 @@ def extracted(
     wires = copy.wires
 
     def port(ref: TensorId) -> ValueInfoProto:
-        dtype, shape = run.type(ref) if run else network.slot(ref).type
+        dtype, shape = network.slot(ref).type
+        if run and not (as_declared and dtype and shape is not None):
+            dtype, shape = run.type(ref)
         if dtype is None and ref in inputs:
             raise GraphLensError(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
@@ -74,7 +79,7 @@ def extracted(
     for proto, name in zip(part.graph.node, names, strict=True):
         proto.name = proto.name and name
     for ref in inputs:
-        if run and isinstance(value := run.value(ref), np.ndarray):
+        if run and not as_declared and isinstance(value := run.value(ref), np.ndarray):
             part.graph.initializer.append(numpy_helper.from_array(value, wires[ref]))
     return part
 

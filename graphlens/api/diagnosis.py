@@ -1,0 +1,169 @@
+"""The public face of a diagnosis, of its remedies and of its reproducers."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
+from typing import Any
+
+import pandas as pd
+
+from ..backends.runtime import Runtime, RuntimeLike
+from ..diagnosis import summary
+from ..diagnosis.diagnose import DiagnoseArguments, diagnose_models
+from ..diagnosis.reproducer import FaultyPart
+from ..diagnosis.result import DiagnosisResult, MeasuredRemedy
+from ..diagnosis.samples import Metric
+from ..execution.inputs import Inputs
+from ..execution.progress import progress_bar
+from ..graph.tables import frame
+from ..graph.text import counted
+from .comparison import Comparison
+from .facade import Facade, unwrap, wrap
+from .model import Model, as_model
+
+
+def diagnose(
+    a: Any,
+    b: Any,
+    *,
+    inputs: Inputs = None,
+    samples: Iterable[Inputs] | None = None,
+    metric: Metric | None = None,
+    dims: Mapping[str, int] | None = None,
+    runtime: RuntimeLike | tuple[RuntimeLike, RuntimeLike] = None,
+) -> Diagnosis:
+    """Find by experiment what makes b's outputs differ from a's. b is another model, or a `Runtime` for the same one.
+
+    `samples` is an iterable of what `inputs` takes, and is read once. `metric(outputs_a, outputs_b)` takes two lists
+    and gives an error, by default the worst output's relative L2; errors are its mean over the samples. `runtime` is
+    one for both models, or a pair.
+    """
+    example = inputs
+    if isinstance(samples, Iterable) and not isinstance(samples, Mapping | str):
+        first = list(islice(samples := iter(samples), 1))
+        example, samples = first[0] if first else None, chain(first, samples)
+    runtime_a, runtime_b = runtime if isinstance(runtime, tuple | list) else (runtime, runtime)
+    arguments = DiagnoseArguments(inputs, samples, metric, dims, (runtime_a, runtime_b))
+    left, right = unwrap(as_model(a, example)), b if isinstance(b, Runtime) else unwrap(as_model(b, example))
+    with _progress_bar() as progress:
+        return Diagnosis(diagnose_models(left, right, arguments, progress))
+
+
+def _progress_bar() -> Any:
+    return progress_bar("Diagnosing", "experiments")
+
+
+class Diagnosis(Facade[DiagnosisResult]):
+    """The causes of the difference between a's outputs and b's. Get one from `diagnose`."""
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """Worst first, by a's tensor and node. `error_alone` is at the outputs, with only this difference applied."""
+        network = self._inner.a.network
+        rows = (
+            (network.key(c.tensor_a), node.name, node.op, "/".join(node.scope),
+             c.kind, c.error_alone, c.share, c.explanation)
+            for c in self._inner.causes
+            for node in [network.nodes[c.tensor_a[0]]]
+        )  # fmt: skip
+        texts = dict.fromkeys(("key", "name", "op", "scope", "kind"), object)
+        return frame(rows, **texts, error_alone=float, share=float, explanation=object)
+
+    @property
+    def error(self) -> float:
+        """Of b as it is. Infinite if b fails, or gives other shapes, NaN or Inf."""
+        return self._inner.error
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether no experiment was possible, so that the causes are ranked by where error is added."""
+        return self._inner.is_estimate
+
+    @property
+    def comparison(self) -> Comparison:
+        """The comparison of a and b on the same samples. It has no values if b's runtime refuses the model."""
+        return wrap(Comparison, self._inner.comparison)
+
+    def remedy(self, *, nodes: int | None = None, error: float | None = None) -> Remedy:
+        """The best remedy found that restores at most so many `nodes`, or the smallest that reaches an `error`.
+
+        With neither, it undoes every cause or, in a quantised or float16 model, nine tenths of the error.
+        """
+        with _progress_bar() as progress:
+            return Remedy(self._inner.remedy(nodes, error, progress))
+
+    def reproducer(self, cause: int = 0) -> Reproducer:
+        """The smallest model found that shows the cause in this row of `causes`, with its inputs."""
+        with _progress_bar() as progress:
+            return Reproducer(self._inner.reproducer(cause, progress))
+
+    def __repr__(self) -> str:
+        return summary.text(self._inner)
+
+    def _repr_html_(self) -> str:
+        return summary.html(self._inner)
+
+
+class Remedy(Facade[MeasuredRemedy]):
+    """A way to bring b's outputs closer to a's. Get one from `Diagnosis.remedy`."""
+
+    @property
+    def exclude(self) -> list[str]:
+        """a's node names, for a quantiser's `nodes_to_exclude` or a converter's `node_block_list`."""
+        return list(self._inner.exclude)
+
+    @property
+    def disable(self) -> list[str]:
+        """Pass names, for onnxruntime's `disabled_optimizers`."""
+        return list(self._inner.disable)
+
+    @property
+    def error(self) -> float:
+        """Measured on the samples with the remedy applied. NaN where the diagnosis is an estimate."""
+        return self._inner.error
+
+    @property
+    def model(self) -> Model | None:
+        """b with those nodes as they are in a. None unless a and b are two ONNX models."""
+        return wrap(Model, self._inner.model) if self._inner.model else None
+
+    @property
+    def code(self) -> str:
+        """Python that applies it with onnxruntime's own tools."""
+        return self._inner.code
+
+    def __repr__(self) -> str:
+        return summary.remedy_text(self._inner)
+
+
+class Reproducer(Facade[FaultyPart]):
+    """A small model that shows a fault, for a bug report. Get one from `Diagnosis.reproducer`."""
+
+    @property
+    def model(self) -> Model:
+        return wrap(Model, self._inner.model)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """By name. They are values from inside the whole model."""
+        return dict(self._inner.inputs)
+
+    @property
+    def expected(self) -> list[Any]:
+        """The outputs that a gives for those."""
+        return list(self._inner.expected)
+
+    @property
+    def error(self) -> float:
+        """The relative error of the outputs that it gives instead. Infinite if it fails."""
+        return self._inner.error
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a folder with the model, its inputs, the expected outputs and a script that needs no graphlens."""
+        self._inner.save(path, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        nodes = sum(node.kind == "op" for node in self._inner.model.network.nodes)
+        return f"<graphlens.Reproducer of {counted(nodes, 'node')}, with an error of {self.error:.3g}>"

@@ -1,0 +1,60 @@
+"""The `diagnose` command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import graphlens as gl
+
+from ..api.facade import unwrap
+from ..errors import GraphLensError
+from . import options
+from .options import Dims, Overwrite, Params, RuntimeSpecs
+from .output import Style, say, show_table
+
+
+def diagnose(
+    a: Annotated[Path, typer.Argument(help="The reference model.")],
+    b: Annotated[Path | None, typer.Argument(help="The model under test. Without it, --runtime is tested.")] = None,
+    inputs: Annotated[list[str] | None, typer.Option(help="An .npz of inputs by name. Give one per sample.")] = None,
+    runtime: RuntimeSpecs = None,
+    dim: Dims = None,
+    nodes: Annotated[int | None, typer.Option(min=0, help="The most nodes that the remedy may restore.")] = None,
+    error: Annotated[float | None, typer.Option(min=0, help="The error that the remedy should reach.")] = None,
+    style: Annotated[Style | None, typer.Option("--format", "-f", help="Print the table of causes instead.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write b with the remedy applied.")] = None,
+    reproducer: Annotated[Path | None, typer.Option(help="A folder for a small model that shows the fault.")] = None,
+    overwrite: Overwrite = False,
+    params_a: Params = None,
+    params_b: Params = None,
+) -> None:
+    """Find by experiment why b's outputs differ from a's, and a remedy. Exits with 1 if they differ."""
+    if not (b or runtime):
+        raise GraphLensError(f"{a}: name a second model, or a runtime to test with --runtime.")
+    if output and not b:
+        raise GraphLensError(f"{output}: only a second model can be mended; a runtime's remedy is in its settings.")
+    options.require_writable(output, overwrite)
+    runtime_a, runtime_b = options.runtimes(runtime) or (None, None)
+    result = gl.diagnose(
+        gl.load(a, params=params_a),
+        gl.load(b, params=params_b) if b else runtime_b,
+        samples=(options.arrays([path]) for path in inputs) if inputs else None,
+        dims=options.sizes(dim),
+        runtime=(runtime_a if b or len(runtime or ()) > 1 else None, runtime_b),
+    )
+    say(repr(result), error=style is not None)
+    if style:
+        show_table(result.causes, style)
+    if unwrap(result).causes or output:
+        remedy = result.remedy(nodes=nodes, error=error)
+        say(f"{remedy!r}\n\n{remedy.code}", error=style is not None)
+        if output and not remedy.model:
+            raise GraphLensError(f"{output}: not saved, since only ONNX models whose nodes can be mixed are mended.")
+        if output and remedy.model:
+            remedy.model.save(output, overwrite=overwrite)
+    if reproducer and unwrap(result).causes:
+        result.reproducer().save(reproducer, overwrite=overwrite)
+    raise typer.Exit(int(unwrap(result).differs))

@@ -1,0 +1,1 @@
+"""Finding by experiment what makes two models, or two runtimes, give different outputs."""

@@ -1,0 +1,116 @@
+"""From two models, or a model and a runtime, to a diagnosis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..backends.runtime import Runtime, RuntimeLike, engine_for
+from ..comparison.compare import CompareArguments, compare_models
+from ..comparison.compared_model import ComparedModel
+from ..comparison.result import ComparisonResult
+from ..errors import GraphLensError
+from ..execution.capture import RuntimeRefused
+from ..execution.inputs import Inputs
+from ..execution.progress import Progress
+from ..graph.text import listed
+from ..model import LoadedModel
+from .estimate import Estimate
+from .ports import Ports
+from .result import DiagnosisResult
+from .samples import Metric, Samples, Steps, outputs_of
+
+
+@dataclass(frozen=True)
+class DiagnoseArguments:
+    """The arguments of `gl.diagnose`, which describes them."""
+
+    inputs: Inputs = None
+    samples: Iterable[Inputs] | None = None
+    metric: Metric | None = None
+    dims: Mapping[str, int] | None = None
+    runtimes: tuple[RuntimeLike, RuntimeLike] = (None, None)
+
+
+def diagnose_models(
+    a: LoadedModel, b: LoadedModel | Runtime, arguments: DiagnoseArguments, progress: Progress | None = None
+) -> DiagnosisResult:
+    """The work of `gl.diagnose`. `progress` is told how many experiments are done, and may raise to stop them."""
+    _require_valid(arguments, a.network.label)
+    runtime_a, runtime_b = (Runtime(each) if isinstance(each, str) else each for each in arguments.runtimes)
+    model_b, runtime_b = (a, b) if isinstance(b, Runtime) else (b, runtime_b)
+    engine_for(model_b.format, model_b.network.label, runtime_b)  # It raises at once if that cannot run b.
+    steps = Steps(progress)
+    given = [arguments.inputs] if arguments.samples is None else arguments.samples
+    samples = Samples(a, given, arguments.dims, runtime_a, arguments.metric, steps)
+
+    def compare(count: int = len(samples)) -> ComparisonResult:
+        feeds = {"inputs": samples.feed(0)} if count == 1 else {"samples": samples.feeds()}
+        asked = CompareArguments(run=True, runtimes=(runtime_a, runtime_b), **feeds)  # type: ignore[arg-type]
+        return compare_models(ComparedModel(a, None), ComparedModel(model_b, None), asked)
+
+    if isinstance(b, Runtime):
+        result = _of_runtimes(a, (runtime_a, b), samples, compare, steps)
+    else:
+        result = _of_models(compare(1), (runtime_a, runtime_b), samples, compare, steps)
+    if samples.generated:
+        keys = listed(repr(a.network.key(ref)) for ref in samples.generated)
+        result.notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")
+    return result
+
+
+def _of_runtimes(
+    model: LoadedModel,
+    runtimes: tuple[RuntimeLike, Runtime],
+    samples: Samples,
+    compare: Callable[[], ComparisonResult],
+    steps: Steps,
+) -> DiagnosisResult:
+    if model.format.name != "onnx":
+        error = samples.error(lambda feed: outputs_of(model, feed, runtimes[1], steps))
+        return Estimate(compare, samples, error, f"parts cannot be cut out of {model.format.title} models")
+    from .two_runtimes import TwoRuntimes  # Imports onnx, which is slow.
+
+    def compare_or_align() -> ComparisonResult:
+        try:
+            return compare()
+        except RuntimeRefused:
+            return compare_models(ComparedModel(model, None), ComparedModel(model, None), CompareArguments())
+
+    return TwoRuntimes(model, runtimes, samples, compare_or_align, steps)
+
+
+def _of_models(
+    aligned: ComparisonResult,
+    runtimes: tuple[Runtime | None, Runtime | None],
+    samples: Samples,
+    compare: Callable[[], ComparisonResult],
+    steps: Steps,
+) -> DiagnosisResult:
+    ports, formats = Ports(aligned), [side.model.format for side in (aligned.a, aligned.b)]
+    samples.measure_only([left for left, _ in ports.outputs])
+    compare = compare if len(samples) > 1 else lambda: aligned
+    reason = f"nodes of {listed(dict.fromkeys(format.title for format in formats))} models cannot be mixed"
+    if all(format.name == "onnx" for format in formats):
+        from .onnx.wiring import NoExperiment  # Imports onnx, which is slow.
+        from .two_models import TwoModels
+
+        try:
+            return TwoModels(aligned, ports, runtimes, samples, compare, steps)
+        except NoExperiment as refusal:
+            reason = str(refusal)
+    # The comparison sees through layouts, which a metric has to do for itself.
+    error = samples.error(ports.outputs_of(aligned.b.model, runtimes[1], steps)) if samples.has_own_metric else math.nan
+    estimate = Estimate(compare, samples, error, reason)
+    estimate.notes += ports.notes
+    return estimate
+
+
+def _require_valid(arguments: DiagnoseArguments, label: str) -> None:
+    if arguments.inputs is not None and arguments.samples is not None:
+        raise GraphLensError(f"{label}: give inputs or samples, not both.")
+    if isinstance(arguments.samples, Mapping | str) or not isinstance(arguments.samples, Iterable | None):
+        raise GraphLensError(f"{label}: samples is an iterable of inputs. Pass a single one as inputs.")
+    if arguments.metric is not None and not callable(arguments.metric):
+        raise GraphLensError(f"{label}: metric is a function of two lists of outputs, not {arguments.metric!r}.")

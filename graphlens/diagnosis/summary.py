@@ -1,0 +1,66 @@
+"""A diagnosis and a remedy in a few lines."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+
+from ..graph.text import counted, listed, printable, shortened
+from .result import Cause, DiagnosisResult, MeasuredRemedy
+
+_SHOWN = 6
+_KEY_WIDTH = 100
+
+
+def text(result: DiagnosisResult) -> str:
+    rows = [f"  {c.share:4.0%}  {_title(result, c)}. {c.explanation}" for c in result.causes[:_SHOWN]]
+    return "\n".join(map(printable, [*_opening(result), *rows, *_closing(result)]))
+
+
+def html(result: DiagnosisResult) -> str:
+    def line(words: str) -> str:
+        return f'<div style="margin: 2px 0">{escape(printable(words))}</div>'
+
+    def row(cause: Cause) -> str:
+        bar = f'<meter value="{cause.share:.3f}"></meter> {cause.share:.0%}'
+        about = f"<b>{escape(printable(_title(result, cause)))}</b>{line(cause.explanation)}"
+        left = '<td style="text-align: left'
+        return f'<tr>{left}; white-space: nowrap">{bar}</td>{left}">{about}</td></tr>'
+
+    headline, finding = _opening(result)
+    table = f"<table>{''.join(map(row, result.causes[:_SHOWN]))}</table>" if result.causes else ""
+    body = f"<b>{escape(printable(headline))}</b>{line(finding)}{table}{''.join(map(line, _closing(result)))}"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def remedy_text(remedy: MeasuredRemedy) -> str:
+    if remedy.disable:
+        action = f"disable {listed(remedy.disable)}"
+    elif remedy.nodes:
+        names = listed(repr(shortened(name, _KEY_WIDTH)) for name in remedy.exclude)
+        action = f"restore {counted(len(remedy.nodes), 'node')}" + (f", {names}" if names else "")
+    else:
+        action = "change nothing"
+    lines = [f"Remedy: {action}.", f"Error: {remedy.error_before:.3g} before, {remedy.error:.3g} with it."]
+    return "\n".join(map(printable, [*lines[: 1 if math.isnan(remedy.error) else 2], *remedy.notes]))
+
+
+def _opening(result: DiagnosisResult) -> tuple[str, str]:
+    error = f"The outputs' error is {result.error:.3g} on {counted(len(result.samples), 'sample')}."
+    if math.isinf(result.error):
+        error = "b fails, or its outputs have another shape, or NaN or Inf that a's lack."
+    how = "estimated" if result.is_estimate else "found by experiment"
+    found = f"Causes {how}, with their shares:" if result.causes else "No cause was found." if result.differs else ""
+    return "a: {}, b: {}".format(*result.titles), f"{error} {found or 'They agree, to within rounding.'}"
+
+
+def _closing(result: DiagnosisResult) -> list[str]:
+    rest = result.causes[_SHOWN:]
+    return [f"And {len(rest):,} more, with {sum(cause.share for cause in rest):.0%}."] * bool(rest) + result.notes
+
+
+def _title(result: DiagnosisResult, cause: Cause) -> str:
+    network = result.a.network
+    alone = "" if math.isnan(cause.error_alone) else f", {cause.error_alone:.3g} alone"
+    key = shortened(network.key(cause.tensor_a), _KEY_WIDTH)
+    return f"{key!r} ({network.nodes[cause.tensor_a[0]].op}, {cause.kind}{alone})"
