@@ -1,5 +1,6 @@
 """A worker's life: it stays warm, it ends, and it leaves nothing behind."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -72,7 +73,8 @@ def test_a_worker_that_died_between_runs_is_replaced(workers):
     model.run()
     for worker in workers():
         worker.kill()
-        os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)  # Until all its threads are gone.
+        with contextlib.suppress(ChildProcessError):  # graphlens may have seen it go first.
+            os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
     same(model.run([floats(1, 2, 3, 4)])["t1"], -floats(1, 2, 3, 4))
 
 
