@@ -35,23 +35,28 @@ def origin_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
         return []
     if a.model.format.name != "pytorch":
         return [(left, right) for right, left in origin_pairs(b, a)]
-    pairs = [*port_pairs(a, b, "output"), *_pairs_at(a, b, _operator), *_pairs_at(a, b, _module)]
+    outputs = ((left, right) for left, right in port_pairs(a, b, "output") if not a.is_given(left))
+    pairs = [*outputs, *_pairs_at(a, b, _operator), *_pairs_at(a, b, _module)]
     return [(left, right) for left, right in pairs if shapes_fit(a.shape(left), b.shape(right))]
 
 
 def port_pairs(a: ComparedModel, b: ComparedModel, side: Side) -> list[Pair]:
     """The inputs or outputs by position, which torch's exporters keep. None unless all of them fit."""
-    exported = any(each.model.document.facts.get("producer", "").startswith("pytorch") for each in (a, b))
+    producers = (each.model.document.facts.get("producer", "") for each in (a, b))
+    if not (is_export(a, b) and any(producer.startswith("pytorch") for producer in producers)):
+        return []
     left, right = (
         each.inputs if side == "input" else [use.source for use in each.network.main.outputs] for each in (a, b)
     )
     pairs = [(x, y) for x, y in zip(left, right, strict=False) if x and y and shapes_fit(a.shape(x), b.shape(y))]
     fit = len(pairs) == len(left) == len(right) and not any(origins_differ(a, b, pair) for pair in pairs)
-    return pairs if exported and is_export(a, b) and fit else []
+    return pairs if fit else []
 
 
 def origins_differ(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
     """Whether the same operator made two tensors, but in different modules. Then a shared name is chance."""
+    if not is_export(a, b):
+        return False
     left, right = a.network.origin(a.node(pair[0])), b.network.origin(b.node(pair[1]))
     return bool(left and right and _op(left) and _op(left) == _op(right) and left.module != right.module)
 

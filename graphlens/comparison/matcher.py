@@ -11,6 +11,7 @@ from ..graph.bulk import in_bulk
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId
 from .by_name import Pair, extent, leftover_pairs, name_pairs
+from .by_origin import origin_pairs, origins_differ, port_pairs
 from .by_value import value_pairs
 from .compared_model import ComparedModel
 from .difference import AGREEING, distance
@@ -63,9 +64,10 @@ class _Matcher:
     def match_inputs(self) -> None:
         a, b = self._sides
         for how, pairing in PAIRINGS.items():
-            labelled = pairing(a, b)
+            labelled = [pair for pair in pairing(a, b) if not origins_differ(a, b, pair)]
             self._doubted.update(filter(self._is_doubtful, labelled))
             self._accept((pair for pair in labelled if pair not in self._doubted), how)
+        self._accept(port_pairs(a, b, "input"), "structure")
         self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
         self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
         left, right = self._free(a.inputs, b.inputs)
@@ -75,6 +77,7 @@ class _Matcher:
 
     @in_bulk()
     def match(self) -> None:
+        self._accept(origin_pairs(self.a, self.b), "origin")  # Not checked by value, which a fault upstream spoils.
         self.match_inputs()
         steps: list[Callable[[], bool]] = [
             partial(self._forward, SAME),

@@ -27,8 +27,9 @@ def load(torch):
     return load
 
 
-def outputs(run):
-    return [run[key] for key in run.model.outputs.key]
+def outputs(model, inputs):
+    run = model.run(inputs)
+    return [run[key] for key in model.outputs.key]
 
 
 @pytest.mark.parametrize("name", ["encoder", "stateful", "control"])
@@ -36,7 +37,7 @@ def test_outputs_are_the_modules_on_every_run(load, name):
     model, recorded = load(FIXTURES / name / "model.pt2"), dict(np.load(FIXTURES / name / "values.npz"))
     x = recorded.pop("x")
     for _ in range(2):
-        for actual, expected in zip(outputs(model.run([x])), recorded.values(), strict=True):
+        for actual, expected in zip(outputs(model, [x]), recorded.values(), strict=True):
             np.testing.assert_allclose(
                 actual.astype(float), expected, 1e-2 if actual.dtype.name == "bfloat16" else 1e-4, 1e-6
             )
@@ -49,7 +50,7 @@ def test_a_value_is_taken_before_it_is_changed_in_place(load, models):
     assert run["batch_norm"].min() < 0 == run["relu_"].min()
     run = load(FIXTURES / "stateful/model.pt2").run([X])
     assert np.isfinite(run["matmul"]).all() and np.isinf(run["matmul@fill_"][:, 0]).all()
-    assert outputs(run)[4].dtype.name == "bfloat16"
+    assert run["mul"].dtype.name == "bfloat16"
 
 
 def test_loops_give_each_iteration_and_a_branch_not_taken_says_so(load):
@@ -91,7 +92,7 @@ def test_arguments_may_be_nested_named_and_fixed(load, models, torch):
     model = load(module, inputs=collections.UserDict(ids=x, past=[(x, x)], scale=3))
     assert list(model.inputs.name) == ["ids", "past_0_0", "past_0_1"]
     for inputs in ({"past": [(x * 5, x)], "ids": x, "scale": 3}, [x, [(x * 5, x)], 3], [x, x * 5, x]):
-        same(*outputs(model.run(inputs)), np.full(2, 15, "f"))
+        same(*outputs(model, inputs), np.full(2, 15, "f"))
     with pytest.raises(gl.GraphLensError, match="exported with scale=3"):
         model.run({"scale": 4})
 
@@ -99,7 +100,7 @@ def test_arguments_may_be_nested_named_and_fixed(load, models, torch):
 def test_symbolic_sizes_are_held_to_their_range(load, models, torch):
     module, rows = models.Function(lambda x: x.reshape(x.shape[0] * 2, -1)), torch.export.Dim("rows", max=5)
     model = load(torch.export.export(module, (torch.ones(3, 4),), dynamic_shapes=[{0: rows}]))
-    assert outputs(model.run([np.ones((5, 4), "f")]))[0].shape == (10, 2)
+    assert outputs(model, [np.ones((5, 4), "f")])[0].shape == (10, 2)
     with pytest.raises(gl.GraphLensError, match="size 6, and was exported for 0 to 5"):
         model.run([np.ones((6, 4), "f")])
 
