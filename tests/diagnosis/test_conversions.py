@@ -3,12 +3,12 @@
 import numpy as np
 import onnx
 import pytest
-from diagnosed import Reader, bare, bare_error, convolutions, normal, parsed, perceptron, strict
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import graphlens as gl
+from diagnosed import Reader, bare, bare_error, convolutions, normal, parsed, perceptron, strict
 from graphlens.api.facade import unwrap
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Failed, Report
-from ...execution.second_execution import note_second_execution as note_second_execution
 from ...execution.second_execution import relative_error, withhold_inner_tensors
 from .interpreter import fed_values
 from .parts import Session

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...execution.backend import Backend, RunRequest
 from .options import Options
+from .profiling import PROFILER
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
@@ -25,5 +26,6 @@ ONNXRUNTIME = Backend(
     options=Options,
     path_options=("custom_ops",),
     takes_overrides=True,
+    profiler=PROFILER,
     presets=(("optimised", {"optimize": "all"}), ("strict float16", {"strict": True})),
 )

@@ -12,11 +12,12 @@ import onnxruntime as ort
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Report
+from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
 from ..onnx.parts import Session
 from ..onnx.program import Program
 from ..onnx.values import Held, Value
-from ..onnx.whole import note_second_execution, run_whole
+from ..onnx.whole import run_whole
 from .loader import OrtLoader
 from .optimized import fits, optimized_program, report_lost
 from .options import CPU, Options, PassesOnly
