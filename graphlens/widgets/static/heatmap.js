@@ -37,7 +37,7 @@ function heatMap(picture, width, tallest, theme) {
 
   function paint(pen, frame) {
     const { values, scale, peak } = frame.layer;
-    const [image, colourOf, odd] = [new ImageData(columns, rows), colourMap(scale, theme.isDark), []];
+    const [image, colourOf, odd] = [new ImageData(columns, rows), colourMap(scale, theme), []];
     for (let cell = 0; cell < perPlane; cell++) {
       const parts = frame.planes.map((plane) => Number(values[plane * perPlane + cell]));
       const value = parts.find(Number.isNaN) ?? parts.find((part) => !Number.isFinite(part)) ?? parts[0];

@@ -51,8 +51,8 @@ function shareOf(value, { low, high }) {
   return high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
 }
 
-// Returns a function from a finite number to its red, green and blue.
-function colourMap(scale, isDark) {
+// Returns a function from a finite number to its red, green and blue. With contrast, colour follows the cube root.
+function colourMap(scale, { isDark, hasContrast }) {
   const stops = scale.is_signed ? DIVERGING[isDark ? "dark" : "light"] : SEQUENTIAL;
   const table = Array.from({ length: 257 }, (_, level) => {
     const at = (level / 256) * (stops.length - 1);
@@ -61,7 +61,8 @@ function colourMap(scale, isDark) {
   });
   const reach = Math.max(-scale.low, scale.high);
   const range = scale.is_signed ? { low: -reach, high: reach } : scale;
-  return (value) => table[Math.min(Math.max(Math.round(shareOf(value, range) * 256), 0), 256)];
+  const spread = !hasContrast ? (share) => share : scale.is_signed ? (share) => (Math.cbrt(2 * share - 1) + 1) / 2 : Math.cbrt;
+  return (value) => table[Math.min(Math.max(Math.round(spread(shareOf(value, range)) * 256), 0), 256)];
 }
 
 // A sign for a value that is not finite, so that colour is not its only mark.

@@ -9,7 +9,7 @@ function themeOf(el) {
 }
 
 function drawColourBar(canvas, picture, scale, theme) {
-  const [pen, colourOf] = [canvas.getContext("2d"), colourMap(scale, theme.isDark)];
+  const [pen, colourOf] = [canvas.getContext("2d"), colourMap(scale, theme)];
   for (let x = 0; x < canvas.width; x++) {
     const share = x / (canvas.width - 1);
     pen.fillStyle = `rgb(${picture.kind === "rgb" ? Array(3).fill(share * 255) : colourOf(scale.low * (1 - share) + scale.high * share)})`;
@@ -29,7 +29,7 @@ function readingOf(picture, elements) {
 function renderValue({ model, el }) {
   const detach = renderPanel({ model, el });
   const find = (selector) => el.querySelector(selector);
-  let source, picture, chart, drawn, spot, pointer, request;
+  let source, picture, chart, drawn, spot, pointer, request, awaitsNumbers;
 
   // The picture is kept in `drawn`, so that pointing costs only a copy of it.
   function draw() {
@@ -38,7 +38,7 @@ function renderValue({ model, el }) {
     chart = spot = undefined;
     if (!text || !figure.clientWidth) return;
     if (text !== source) [source, picture] = [text, parsePicture(text)];
-    const [theme, width] = [themeOf(el), figure.clientWidth];
+    const [theme, width] = [{ ...themeOf(el), hasContrast: "contrast" in figure.dataset }, figure.clientWidth];
     const tallest = Math.min(Math.max(innerHeight * 0.3, 190), 380) * (picture.kind === "tiles" ? 1.2 : 1);
     chart = (picture.axes.length === 1 ? plot : heatMap)(picture, width, tallest, theme);
     drawn = new OffscreenCanvas(Math.round(width * devicePixelRatio), Math.round(chart.height * devicePixelRatio));
@@ -51,6 +51,8 @@ function renderValue({ model, el }) {
     canvas.style.height = `${chart.height}px`;
     el.querySelectorAll(".gl-scale canvas").forEach((bar, at) => drawColourBar(bar, picture, picture.scales[at] ?? picture.scales[0], theme));
     point(pointer && chart.spotAt(...pointer));
+    if (awaitsNumbers && find(".gl-grid")) find(".gl-elements").scrollIntoView({ block: "nearest" });
+    awaitsNumbers &&= !find(".gl-grid");
   }
 
   const cursorSpot = () => chart.spotOf(find(".gl-figure").dataset.cursor.split(",").map(Number));
@@ -92,6 +94,8 @@ function renderValue({ model, el }) {
     event.preventDefault();
   });
 
+  el.addEventListener("click", ({ target }) => (awaitsNumbers = target.matches("[data-value=numbers][aria-pressed=false]")));
+
   // The HTML and the elements may change one after the other, and only both together make a picture.
   const redraw = () => {
     chart = undefined;
@@ -103,7 +107,7 @@ function renderValue({ model, el }) {
   const resized = new ResizeObserver(() => el.clientWidth !== lastWidth && ((lastWidth = el.clientWidth), redraw()));
   const themed = new MutationObserver(() => themeOf(el).isDark !== wasDark && ((wasDark = themeOf(el).isDark), redraw()));
   resized.observe(el);
-  themed.observe(el, { attributeFilter: ["class"] });
+  themed.observe(el.closest(".gl-explorer") ?? el, { attributeFilter: ["class"] });
   return () => {
     [resized, themed].forEach((observer) => observer.disconnect());
     detach?.();

@@ -22,6 +22,9 @@ from ..panel import Panel
 from ..state import ExplorerState
 
 
+_FROM_RUN = "as in the run"
+
+
 class _Given(NamedTuple):
     """An input that is not generated."""
 
@@ -52,6 +55,8 @@ class InputsForm(Panel):
         self._state, self._network = state, state.network
         if not is_kept:
             self._start_from(state)
+        elif state.run is None:
+            self._given = {ref: given for ref, given in self._given.items() if given.origin != _FROM_RUN}
         self._show()
 
     def toggle(self) -> None:
@@ -78,11 +83,16 @@ class InputsForm(Panel):
         shapes = {ref: values.shape(ref) for ref in self._network.input_positions if ref in values.store.values}
         for ref, shape in shapes.items():
             if ref not in values.store.generated and ref not in values.store.overridden:
-                self._given[ref] = _Given("as in the run", shape, partial(values.value, ref))
+                self._given[ref] = _Given(_FROM_RUN, shape, partial(self._value_in_run, ref))
         # Only sizes that would not follow by themselves, so that a sum still follows its terms.
         for symbol, size in self._sizes_in(shapes).items():
             if resolved_sizes(self._network, self._sizes)[symbol] != size:
                 self._sizes[symbol] = size
+
+    def _value_in_run(self, ref: TensorId) -> Value:
+        """Read from whichever run is shown, so that the form keeps no earlier one on disk."""
+        assert self._state
+        return self._state.value(ref, 0)
 
     def _sizes_in(self, shapes: dict[TensorId, Shape | None]) -> dict[str, int]:
         return {

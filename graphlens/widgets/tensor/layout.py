@@ -55,7 +55,7 @@ def layout_at(position: Position, most_tiles: int, is_compared: bool = False) ->
         axes = _suitable_axes(shape, kind)
     spans = [_zoomed(shape[axis], position.centre[axis], position.zoom) for axis in axes]
     if len(axes) == 3:
-        page = 3 if kind == "rgb" else most_tiles
+        page = shape[axes[0]] if shape[axes[0]] <= most_tiles else most_tiles * 3 // 4  # Pages get larger tiles.
         first = position.index[axes[0]] // page * page
         spans[0] = range(first, min(first + page, shape[axes[0]]))
     return Layout(kind, axes, tuple(spans))

@@ -14,7 +14,7 @@ from ..state import ExplorerState
 from .controls import axis_names
 from .layout import layout_at, long_axes
 from .markup import FEW_ELEMENTS, described, figures, numbers
-from .picture import FULL_WIDTH, MOST_COMPARED_TILES, draw
+from .picture import FULL_WIDTH, MOST_COMPARED_TILES, MOST_TILES, draw
 from .position import Position
 from .shown import ShownValue, quantization_of
 
@@ -58,7 +58,7 @@ class OfflineValues:
         """Return the picture that the explorer would start with, and the numbers around its cursor."""
         shape = shown.layers[0].shape if shown.layers else ()
         at = Position().carried_to(shape, shown.start)
-        most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(self._width**2 // 200, 4), 64)
+        most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(self._width**2 // 200, 4), MOST_TILES)
         layout = layout_at(at, most_tiles, shown.is_compared) if shown.drawn else None
         return render(
             "tensor/offline_elements",

@@ -18,7 +18,7 @@ from .shrinking import Chosen, envelope, extremes
 
 FULL_WIDTH = 288
 """Cells across a picture. The narrowest panel has as many pixels, so that the browser never drops a cell."""
-MOST_TILES, MOST_COMPARED_TILES = 64, 6
+MOST_TILES, MOST_COMPARED_TILES = 32, 6
 _GAP = 4
 _POINTS_PER_CELL = 3  # A stroke is never dropped, so a plot can have more points than pixels.
 
@@ -45,7 +45,7 @@ class Picture(NamedTuple):
     steps: Index
     """How many places one cell stands for, down and across, or along a plot."""
     marks: list[str]
-    """Which of "NaN", "+inf" and "-inf" are in sight."""
+    """Which of "NaN", "+inf", "-inf" and "outlier" are marked."""
 
 
 def draw(
@@ -76,6 +76,7 @@ def draw(
         strides = [0, *strides][len(layout.axes) - 2 :][:3]
     scales = _scales(layers, chosen, layout, magnified)
     has_places = layout.is_plot or max(steps) > 1  # Otherwise `origin` and `strides` tell each cell's index.
+    peaks = [_peak(part.values) if has_places and not layout.is_plot else None for part in chosen]
     data = {
         "kind": layout.kind,
         "shape": shape,
@@ -96,13 +97,14 @@ def draw(
                 "scale": len(scales) - 1 if layer is layers[-1] else 0,
                 "values": _packed(part.values),
                 "places": _packed(_places(part, origin, strides)) if has_places else None,
-                "peak": _peak(part.values) if has_places and not layout.is_plot else None,
+                "peak": peak,
             }
-            for layer, part in zip(layers, chosen, strict=True)
+            for layer, part, peak in zip(layers, chosen, peaks, strict=True)
         ],
     }
     tests: dict[str, Any] = {"NaN": np.isnan, "+inf": np.isposinf, "-inf": np.isneginf}
     marks = [name for name, test in tests.items() if any(test(part.values).any() for part in chosen)]
+    marks += ["outlier"] * any(peak is not None for peak in peaks)
     return Picture(layout, json.dumps(data), scales, steps, marks)
 
 
