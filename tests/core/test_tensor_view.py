@@ -268,6 +268,14 @@ def test_a_comparison_shows_both_and_their_difference_on_one_scale():
     assert json.loads(view.picture)["scales"][1]["low"] == -0.5
 
 
+@pytest.mark.parametrize("kind", ["map", "ranges"])
+def test_a_mask_does_not_hide_an_overflow(kind):
+    array = np.full((700, 700), -np.inf, np.float32)
+    array[302, 302] = np.inf
+    click(view := viewing(array), f"draw {kind}")
+    assert np.inf in claims(view)[0]
+
+
 def test_large_integers_differ_exactly():
     a = np.array([2**62, -(2**63)])
     assert difference(a, np.array([2**62 - 1, 2**63 - 1]))[...].tolist() == [-1, 2.0**64]

@@ -5,7 +5,7 @@ const TITLE_HEIGHT = 14;
 const MOST_ENLARGED_MARKS = 60;
 
 function heatMap(picture, width, tallest, theme) {
-  const { kind, layers, across, starts, lengths, steps, axes } = picture;
+  const { kind, layers, starts, lengths, steps, axes } = picture;
   const [planes, rows, columns] = picture.cells;
   const perPlane = rows * columns;
   const frames = layers.flatMap((layer) =>
@@ -18,14 +18,18 @@ function heatMap(picture, width, tallest, theme) {
   );
 
   // Cells are square unless the slice is long and thin, and never smaller than a pixel.
-  const [down, hasTicks] = [Math.ceil(frames.length / across), frames.length === 1];
+  const hasTicks = frames.length === 1;
   const lastOn = (side) => String(starts.at(side) + lengths.at(side) - 1);
   const margin = hasTicks ? Math.max(Math.min(lastOn(-2).length * 6.5 + 5, width - columns), 0) : 0;
   const title = frames[0].title ? TITLE_HEIGHT : 0;
   const aspect = Math.min(Math.max(lengths.at(-1) / lengths.at(-2), 1 / 3), 3);
-  const widest = (width - margin + FRAME_GAP) / across - FRAME_GAP;
-  const highest = (tallest - hasTicks * TITLE_HEIGHT) / down - title - FRAME_GAP;
-  const frameHeight = Math.max(Math.floor(Math.min(widest / aspect, highest, rows * 36)), rows);
+  const widthAt = (count) => (width - margin + FRAME_GAP) / count - FRAME_GAP;
+  const heightAt = (count) => Math.min(widthAt(count) / aspect, (tallest - hasTicks * TITLE_HEIGHT) / Math.ceil(frames.length / count) - title - FRAME_GAP);
+  // Python arranged the frames for the narrowest panel. In a wider one, tiles may be larger in longer rows.
+  const longer = layers.length > 1 ? [] : frames.map((_, at) => at + 1).filter((count) => count > picture.across && widthAt(count) >= columns);
+  const across = longer.reduce((best, count) => (heightAt(count) > heightAt(best) ? count : best), picture.across);
+  const [down, widest] = [Math.ceil(frames.length / across), widthAt(across)];
+  const frameHeight = Math.max(Math.floor(Math.min(heightAt(across), rows * 36)), rows);
   const frameWidth = Math.max(Math.floor(aspect === 3 ? widest : Math.min(frameHeight * aspect, widest)), columns);
   const [cellWidth, cellHeight] = [frameWidth / columns, frameHeight / rows];
   const left = Math.max(Math.floor((width - across * (frameWidth + FRAME_GAP) + FRAME_GAP) / 2), margin);

@@ -21,7 +21,6 @@ from ...graph.types import Value
 from ..panel import Panel
 from ..state import ExplorerState
 
-
 _FROM_RUN = "as in the run"
 
 

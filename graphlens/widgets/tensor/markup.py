@@ -32,7 +32,8 @@ def figures(summary: Statistics | None) -> list[Figure]:
     """Return the statistics of more than one element, with the digits that tell the minimum from the maximum."""
     if summary is None or summary.size < 2:
         return []
-    texts = [*spelled(np.array(summary[:3])), *spelled(np.array([summary.std]))]
+    mean = np.clip(summary.mean, summary.min, summary.max)  # Rounding can put it outside.
+    texts = [*spelled(np.array([summary.min, summary.max, mean])), *spelled(np.array([summary.std]))]
     moments = zip(("min", "max", "mean", "std"), texts, summary, strict=False)
     counts = {"NaN": summary.nan, "Inf": summary.inf, "zeros": summary.zeros}
     return [Figure(name, "-" if math.isnan(value) else text, str(value)) for name, text, value in moments] + [

@@ -23,7 +23,7 @@ class Chosen(NamedTuple):
 def extremes(layer: Layer, row_step: int, column_step: int) -> Chosen:
     """Choose one element from each block of a stack of matrices.
 
-    It is a NaN, or else an infinity, or else the one that lies furthest from the typical element.
+    It is a NaN, or else +inf, or else -inf, or else the one that lies furthest from the typical element.
     """
     planes, height, width = layer.shape
     shape = planes, math.ceil(height / row_step), math.ceil(width / column_step)
@@ -60,7 +60,7 @@ def envelope(layer: Layer, step: int) -> Chosen:
         if (finite := np.isfinite(part)).all():
             chosen = [part.argmin(1), part.argmax(1), np.zeros(len(part), np.int64)]
         else:
-            odd = np.where(finite, 0, np.abs(part)).argmax(1)
+            odd = np.where(finite, 0, np.where(part < 0, 1, part)).argmax(1)
             chosen = [np.where(finite, part, np.inf).argmin(1), np.where(finite, part, -np.inf).argmax(1), odd]
         places.append(np.array(chosen) + (start // step + np.arange(len(part))) * size)
     index = np.unravel_index(np.concatenate(places, axis=1), layer.shape)
@@ -75,6 +75,7 @@ def _furthest(part: np.ndarray, typical: float, row_step: int, column_step: int)
     distance = np.full((planes, rows * row_step, columns * column_step), -1, np.result_type(part.dtype, np.float32))
     with np.errstate(invalid="ignore"):  # Halved, so that no finite number becomes infinite.
         np.abs(part / 2 - typical / 2, out=distance[:, :height, :width])
+    distance[:, :height, :width][part == -np.inf] = np.finfo(distance.dtype).max  # A mask must not hide an overflow.
     blocks = distance.reshape(planes, rows, row_step, columns, column_step).swapaxes(2, 3)
     return np.divmod(blocks.reshape(planes, rows, columns, -1).argmax(-1), column_step)  # argmax prefers a NaN.
 
