@@ -13,13 +13,14 @@ from .file_kinds import describe_unreadable
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
 from .pytorch.format import PYTORCH
+from .relax.format import RELAX
 from .source import Source
 from .tensorflow.format import TENSORFLOW
 from .tflite.format import CIRCLE, TFLITE
 from .tvm.format import TVM
 
 # The first two go before those that try JSON: a state dict is none, and a binary GraphDef can start like it.
-FORMATS = {format.name: format for format in (PYTORCH, TENSORFLOW, TVM, MXNET, TFLITE, CIRCLE, ONNX)}
+FORMATS = {format.name: format for format in (PYTORCH, TENSORFLOW, RELAX, TVM, MXNET, TFLITE, CIRCLE, ONNX)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

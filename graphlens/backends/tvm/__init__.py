@@ -1,1 +1,1 @@
-"""TVM's graph executor."""
+"""TVM: the graph executor up to 0.19, and the virtual machine that runs Relax."""

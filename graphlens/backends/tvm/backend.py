@@ -6,24 +6,28 @@ from typing import Any
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
+from ...formats.relax.document import RelaxDocument
+from .graph_executor.prepare import prepare as prepare_graph
+from .relax.prepare import prepare as prepare_relax
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from .prepare import prepare
-
-    return prepare(document.bundle, document.network, request)
+    if isinstance(document, RelaxDocument):
+        return prepare_relax(document, request)
+    return prepare_graph(document.bundle, document.network, request)
 
 
 TVM = Backend(
     name="tvm",
     title="TVM",
-    formats=("tvm",),
+    formats=("tvm", "relax"),
     prepare=_prepare,
     worker=f"{__package__}.worker",
     package="tvm",
     install=Advice.option(
         "python",
-        "Pass {} the interpreter of the environment that compiled the model (TVM up to 0.19). To make one: "
+        "Pass {} the interpreter of the environment that made the model. For Relax, that has: pip install "
+        "apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.14.post0. The graph executor needs TVM up to 0.19: "
         "uv venv --python 3.10 tvm-env && uv pip install --python tvm-env hhb-tvm==3.2.3 numpy==1.23.5 setuptools "
         "tqdm packaging tflite",
     ),

@@ -1,40 +1,22 @@
-"""Drives TVM's graph executor. Loading the compiled library runs its native code."""
+"""Hands a program to the part of TVM that runs it. No release of TVM has both, so each is imported when needed."""
 
 from __future__ import annotations
 
-import shutil
+from typing import Any
 
 import tvm
-from tvm.contrib import graph_executor
 
-from ...execution.job import Job, Refusal
-from .program import Program
+from ...execution.job import Job
+from .relax.program import Program as RelaxProgram
 
 
-def run(program: Program, options: None, job: Job) -> None:
-    """Runs the graph once and reports every wanted tensor. Any error of TVM's ends the whole run."""
+def run(program: Any, options: None, job: Job) -> None:
     job.identify(f"TVM {tvm.__version__}")
-    try:
-        library = tvm.runtime.load_module(shutil.copy(program.library, "./library.so"))  # TVM goes by the extension.
-        # Linked weights are found by storage id, and the private copy renumbers those.
-        if _has_function(library, "_lookup_linked_param"):
-            raise Refusal("its weights are linked into the library. Build it without link-params.")
-        executor = graph_executor.create(program.graph, library, tvm.cpu())
-        if program.params:
-            with open(program.params, "rb") as stream:
-                executor.load_params(stream.read())
-        for position, tensor in program.feeds:
-            executor.set_input(position, job.feed(tensor))
-        executor.run()
-    except (tvm.TVMError, RuntimeError, ValueError) as error:
-        raise Refusal(str(error).strip().splitlines()[-1].strip()) from error
-    for position, (ref, dtype) in enumerate(program.outputs):
-        job.value(ref, executor.get_output(position).numpy(), dtype)
+    if isinstance(program, RelaxProgram):
+        from .relax import worker as relax
 
+        relax.run(program, job)
+    else:
+        from .graph_executor import worker as graph_executor
 
-def _has_function(library: tvm.runtime.Module, name: str) -> bool:
-    try:
-        library.get_function(name, query_imports=True)
-    except AttributeError:
-        return False
-    return True
+        graph_executor.run(program, job)

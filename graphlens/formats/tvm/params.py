@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ...files.content import Content, Span
 from ..params import Cursor, DenseArray, packed_names
@@ -12,6 +12,7 @@ from ..params import Cursor, DenseArray, packed_names
 MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _ARRAY_MAGIC = 0xDD5E40F096B4A13F
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_FLOAT8 = {10: "float8_e4m3fn", 11: "float8_e4m3fnuz", 12: "float8_e5m2", 13: "float8_e5m2fnuz"}
 
 
 class StoredArray(NamedTuple):
@@ -35,17 +36,25 @@ def read_params(content: Content) -> tuple[list[str], list[StoredArray]]:
         names = cursor.names()
         if cursor.count() != len(names):
             raise ValueError("it has more or fewer names than arrays")
-        arrays = []
-        for _ in names:
-            start = stream.tell()
-            magic, _, _, _, rank, kind, bits, lanes = cursor.unpack("QQiiiBBH")
-            if magic != _ARRAY_MAGIC:
-                raise ValueError(f"there is no array at byte {start:,}")
-            dtype = numpy_spelling(f"{_KINDS.get(kind, 'custom')}{bits}" + (f"x{lanes}" if lanes != 1 else ""))
-            shape, length = cursor.numbers("q", rank), cursor.number("q")
-            data = Span(content, cursor.skip(length), length)
-            arrays.append(StoredArray(DenseArray(dtype, shape, data), Span(content, start, stream.tell() - start)))
-    return names, arrays
+        return names, [_next_array(content, stream) for _ in names]
+
+
+def read_array(content: Content) -> DenseArray:
+    """One array with its header, as a Relax module holds a constant. Damage raises ValueError."""
+    with content.open() as stream:
+        return _next_array(content, stream).block
+
+
+def _next_array(content: Content, stream: BinaryIO) -> StoredArray:
+    cursor, start = Cursor(stream, content.size), stream.tell()
+    magic, _, _, _, rank, kind, bits, lanes = cursor.unpack("QQiiiBBH")
+    if magic != _ARRAY_MAGIC:
+        raise ValueError(f"there is no array at byte {start:,}")
+    dtype = _FLOAT8.get(kind) or f"{_KINDS.get(kind, 'custom')}{bits}"
+    shape, length = cursor.numbers("q", rank), cursor.number("q")
+    data = Span(content, cursor.skip(length), length)
+    block = DenseArray(numpy_spelling(dtype + (f"x{lanes}" if lanes != 1 else "")), shape, data)
+    return StoredArray(block, Span(content, start, stream.tell() - start))
 
 
 def write_params(arrays: Mapping[str, StoredArray]) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...execution.protocol import TensorId
+from ....execution.protocol import TensorId
 
 
 class Program(NamedTuple):

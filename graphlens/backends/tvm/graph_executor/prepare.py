@@ -6,14 +6,14 @@ import copy
 import json
 from itertools import count
 
-from ...errors import Advice, GraphLensError
-from ...execution.backend import RunRequest
-from ...formats.nnvm import Json
-from ...formats.source import refuse_lfs_pointer
-from ...formats.tvm.bundle import Bundle
-from ...formats.tvm.read import is_dumped
-from ...graph.network import Network
-from ...graph.records import TensorId
+from ....errors import Advice, GraphLensError
+from ....execution.backend import RunRequest
+from ....formats.nnvm import Json
+from ....formats.source import refuse_lfs_pointer
+from ....formats.tvm.bundle import Bundle
+from ....formats.tvm.read import is_dumped
+from ....graph.network import Network
+from ....graph.records import TensorId
 from .program import Program
 
 

@@ -1,0 +1,1 @@
+"""Running a graph and its compiled library on TVM's graph executor."""

@@ -1,0 +1,1 @@
+"""Compiling a Relax module, and running it on TVM's virtual machine."""

@@ -1,0 +1,1 @@
+"""TVM Relax modules, as `tvm.ir.save_json` writes them."""
