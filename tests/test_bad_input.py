@@ -60,7 +60,7 @@ def tarred(members):
         (zipped("x.npy"), "numpy"),
         (b"\x89HDF\r\n\x1a\n", "Keras"),
         (b"GGUF\x03\0\0\0", "GGUF"),
-        (b'{"root_index": 1, "nodes": []}', "Relax"),
+        (b'{"root_index": 1, "nodes": []}', "unknown version of TVM"),
         (b'{"architectures": ["Bert"]}', "not a model"),
         (b'```json\n{"nodes": []}\n```', "starts '```json"),
         (bytes(range(200, 256)), "damaged, or is not a model"),

@@ -35,6 +35,10 @@ class Network:
         """Decodes what `origin` returns. A reader sets it if its format records that."""
         self.flatten_inputs: Callable[[Any], Any] = lambda inputs: inputs
         """From a run's inputs as a user may give them, to a flat dict or list. PyTorch's may be nested."""
+        self.numbered: set[TensorId] = set()
+        """The tensors whose names, such as `lv3`, each pass hands out anew, so that they mean nothing elsewhere."""
+        self.imported_names: Callable[[Iterable[str]], Iterable[str]] | None = None
+        """What the format's importer makes of another model's input names, if it changes them but not their order."""
         self._origins: dict[int, Origin | None] = {}
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []

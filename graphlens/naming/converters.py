@@ -88,6 +88,12 @@ def _coreml_displaced(network: Network) -> Iterator[Entry]:
     return _displaced(network, _coreml_names(network))
 
 
+def _relax_displaced(network: Network) -> Iterator[Entry]:
+    """The importer numbers every other tensor, so only the inputs' names can meet."""
+    inputs = network.required_inputs
+    return _displaced(network, map(Entry, spelling.relax(network.slot(ref).name for ref in inputs), inputs))
+
+
 @rule("warning", title="One of a node's outputs has no name")
 def unnamed_slots(network: Network) -> Iterator[Finding]:
     """A node has several outputs and one of them has no name, but the target names such a tensor after its node."""
@@ -184,6 +190,12 @@ CONVERTERS = (
         "torch.fx: replaces punctuation, and raises a numeric suffix on a repeat.",
         "tested",
         (NameTable(_fx_displaced, "first", _DISPLACES),),
+    ),
+    Target(
+        "tvm-relax",
+        "TVM's ONNX importer: replaces `.` in the names of inputs, and adds a numeric suffix on a repeat.",
+        "tested",
+        (NameTable(_relax_displaced, "first", _DISPLACES),),
     ),
     Target(
         "c-identifier",

@@ -90,3 +90,16 @@ def torch_fx(names: Iterable[str]) -> Iterator[str]:
         seen.add(spelled)
         counts[stem] = number
         yield spelled
+
+
+def relax(names: Iterable[str]) -> Iterator[str]:
+    """The names that the ONNX importer of TVM 0.27 gives inputs that have these, in order. They are all distinct."""
+    counts: dict[str, int] = {}
+    for name in names:
+        stem = name.replace(".", "_") or "empty_"
+        spelled = stem = stem if stem[0].isalpha() or stem[0] == "_" else f"input_{stem}"
+        while spelled in counts:
+            counts[stem] += 1
+            spelled = f"{stem}_{counts[stem]}"
+        counts[spelled] = 0
+        yield spelled

@@ -107,7 +107,16 @@ def test_the_command_writes_a_script_that_shows_the_fault_without_graphlens(tmp_
         pytest.skip("this onnxruntime does not have the fault")
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "x.npz", **feed)
-    words = ["diagnose", "model.onnx", "--runtime", "onnxruntime:optimize=basic", "--inputs", "x.npz", "--reproducer", "report"]
+    words = [
+        "diagnose",
+        "model.onnx",
+        "--runtime",
+        "onnxruntime:optimize=basic",
+        "--inputs",
+        "x.npz",
+        "--reproducer",
+        "report",
+    ]
     done = subprocess.run([sys.executable, "-m", "graphlens", *words], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "Remedy: disable DivMulFusion." in done.stdout
     shown = subprocess.run([sys.executable, "reproduce.py"], cwd=tmp_path / "report", capture_output=True, text=True)

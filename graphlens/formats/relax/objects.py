@@ -6,6 +6,7 @@ releases whose layout is known are read.
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ _EXCEPT = {
     ("target.Target", "kind"),
     *(
         (f"relax.attrs.{name}Attrs", "axis")
-        for name in ("ArgmaxArgmin", "Concat", "ExpandDims", "Repeat", "Scanop", "Squeeze", "Stack", "Statistical", "Take")
+        for name in "ArgmaxArgmin Concat ExpandDims Repeat Scanop Squeeze Stack Statistical Take".split()  # noqa: SIM905
     ),
 }  # fmt: skip
 
@@ -104,10 +105,10 @@ class Object:
         """The items of an array, or the keys and values of a map in turn."""
         return map(self.table.object, self.value(list))
 
-    def plain(self, name: str, kind: type[T]) -> T:  # type: ignore[valid-type]
+    def plain(self, name: str, kind: builtins.type[T]) -> T:
         return _checked(self.value(dict).get(name), kind, f"{name} of {self}")
 
-    def value(self, kind: type[T]) -> T:  # type: ignore[valid-type]
+    def value(self, kind: builtins.type[T]) -> T:
         return _checked(self.data, kind, f"the data of {self}")
 
     def fields(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 from ...errors import GraphLensError
 from ...graph.network import Network
 from ...graph.records import Graph, Node, Slot, TensorId, Use
+from ...naming import spelling
 from .literals import Path, kernel_digest, leaf_types, shown
 from .meanings import OPS
 from .objects import Object
@@ -24,7 +25,8 @@ FUNCTION = "relax.expr.Function"
 MAX_TUPLE = 100_000
 
 _CALLS_BY_NAME = {
-    f"relax.call_{how}" for how in ("tir", "tir_inplace", "tir_with_grad", "dps_packed", "pure_packed", "inplace_packed")
+    "relax.call_tir", "relax.call_tir_inplace", "relax.call_tir_with_grad",
+    "relax.call_dps_packed", "relax.call_pure_packed", "relax.call_inplace_packed",
 }  # fmt: skip
 """Operators whose first argument is the kernel or the packed function to call."""
 
@@ -80,6 +82,8 @@ class _Reader:
         self._unread.append(self._network.add_graph(entry, "main"))
         for graph in self._unread:  # It grows meanwhile.
             self._read_function(graph, self._functions[graph.name], ChainMap())
+        self._network.numbered = set(self._network.refs()).difference(self._network.input_positions)
+        self._network.imported_names = spelling.relax
 
     def _read_function(self, graph: Graph, function: Object, variables: Variables) -> None:
         parameters = list(function["params"])
@@ -152,7 +156,7 @@ class _Reader:
         attrs = {name: shown(value) for name, value in call["attrs"].fields().items()} if call["attrs"] else {}
         if callee.type == "ir.Op" and callee.text() in _CALLS_BY_NAME and arguments:
             attrs["called_by"], callee = callee.text(), arguments.pop(0)
-        operands: Operand = [self._operand(graph, argument, variables) for argument in arguments]
+        operands: list[Operand] = [self._operand(graph, argument, variables) for argument in arguments]
         if callee.type == "ir.Var":
             return "Call", [self._operand(graph, callee, variables), operands], attrs
         op = _global_name(callee)
@@ -184,7 +188,10 @@ class _Reader:
             case "ir.Tuple":
                 return [self._operand(graph, item, variables) for item in expression["fields"]]
             case "ir.TupleGetItem":
-                whole, place = self._operand(graph, expression["tuple_value"], variables), expression.plain("index", int)
+                whole, place = (
+                    self._operand(graph, expression["tuple_value"], variables),
+                    expression.plain("index", int),
+                )
                 if not isinstance(whole, list) or not 0 <= place < len(whole):
                     raise ValueError(f"{expression} takes an item that its tuple does not have")
                 return whole[place]
