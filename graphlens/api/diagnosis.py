@@ -47,6 +47,8 @@ def diagnose(
     runtime_a, runtime_b = runtime if isinstance(runtime, tuple | list) else (runtime, runtime)
     arguments = DiagnoseArguments(inputs, samples, metric, dims, (runtime_a, runtime_b))
     left, right = unwrap(as_model(a, example)), b if isinstance(b, Runtime) else unwrap(as_model(b, example))
+    if not isinstance(right, Runtime) and not isinstance(b, Model):
+        right.workers = left.workers  # Nobody else has this model, and one process can run both.
     with _progress_bar() as progress:
         return Diagnosis(diagnose_models(left, right, arguments, progress))
 

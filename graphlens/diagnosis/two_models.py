@@ -166,7 +166,7 @@ class TwoModels(DiagnosisResult):
             for count in range(1, min(len(pending), 4) + 1):
                 parts = [group, *pending[:count]]
                 whole = tuple(number for part in parts for number in part)
-                if (error := self._error_alone(whole, steps)) < min(joined[part] for part in parts) / 2:
+                if (error := self._error_alone(whole, steps)) < min(joined[part] for part in parts) / 10:
                     joined = {other: each for other, each in joined.items() if other not in parts} | {whole: error}
                     pending[:count] = [whole] if error > 2 * self.error else []
                     break

@@ -31,6 +31,8 @@ main(sys.argv[2])
 """
 _TICK_SECONDS = 0.1
 
+_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}  # onnxruntime 1.32 collects usage statistics, in a file under TMPDIR.
+
 
 class WorkerProcess:
     """A Python process that runs one backend's worker module, one task at a time."""
@@ -42,7 +44,7 @@ class WorkerProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         self._process = subprocess.Popen(
             [self.interpreter, "-c", _BOOTSTRAP, str(Path(__file__).parent.parent / "__init__.py"), module],
-            env={name: value for name, value in os.environ.items() if name not in hidden},
+            env=_NO_TELEMETRY | {name: value for name, value in os.environ.items() if name not in hidden},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

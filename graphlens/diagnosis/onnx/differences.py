@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from onnx import NodeProto
@@ -76,16 +77,21 @@ class _Cones:
         yield Difference(cut, kind, *place, self._about_operators(changed), on_top_of=weights)
 
     def _nodes_at_fault(self) -> list[Node]:
-        """Of a's cone, the nodes that b lacks or, where b quantises, the layers; otherwise the last."""
-        a, network = self._a, self._a.network
-        refs = (a.refs.get(node.output[0]) for node in self._protos[A])
-        nodes = [network.nodes[ref[0]] for ref in refs if ref]
-        if self._is_quantized:
-            chosen = [node for node in nodes if network.op_info(node).family == "layer"]
-        else:
-            lacking = Counter(node.op for node in nodes) - Counter(node.op_type for node in self._protos[B])
-            chosen = [node for node in nodes if node.op in lacking]
-        return chosen or [network.nodes[self._tensor[0]]]
+        """Of a's cone: the layers that b quantises, the nodes that it lacks or changes, or else where it departs."""
+        a, b, network = self._a, self._b, self._a.network
+        mine, theirs = [node for node in self._protos[A] if node.output[0] in a.refs], self._protos[B]
+        nodes = [network.nodes[a.refs[node.output[0]][0]] for node in mine]
+        lacking = Counter(node.op for node in nodes) - Counter(node.op_type for node in theirs)
+        kept = set(map(b.description, theirs))
+        tests = [
+            [self._is_quantized and network.op_info(node).family == "layer" for node in nodes],
+            [not self._is_quantized and node.op in lacking for node in nodes],
+            [not self._is_quantized and a.description(node) not in kept for node in mine],
+        ]
+        if chosen := next((list(compress(nodes, test)) for test in tests if any(test)), None):
+            return chosen
+        departing = (node for node, other in zip(nodes, theirs, strict=False) if node.op != other.op_type)
+        return [next(departing, network.nodes[self._tensor[0]])]
 
     def _constants(self, side: int) -> list[str]:
         wiring = self._cuts.wirings[side]

@@ -104,6 +104,10 @@ class Wiring:
             known.update((output, (recipe, slot)) for slot, output in enumerate(node.output))
         return of(wire)
 
+    def description(self, node: NodeProto) -> str:
+        """Equal for nodes, of any model, that have the same operator, attributes and constants."""
+        return repr((self._recipe(node), [self.digest(wire) for wire in node.input if wire in self.stored]))
+
     def _recipe(self, node: NodeProto) -> object:
         attributes = sorted(attribute.SerializeToString() for attribute in node.attribute)
         function = self._functions.get((node.domain, node.op_type, node.overload))
