@@ -7,7 +7,7 @@ import re
 from .network import Network
 from .records import TensorId
 
-_QUOTED = [r"'([^']+)'", r'"([^"]+)"', r"`([^`]+)`", r"\(([^()]+)\)", r"\b(?:[Nn]ame|node):\s?([^\s,']+)"]
+_QUOTED = [r"'([^']*)'", r'"([^"]*)"', r"`([^`]+)`", r"\(([^()]+)\)", r"\b(?:[Nn]ame|node):\s?([^\s,']+)"]
 _BARE = [r"^(\S+) initializer name", r"Invalid IR! (\S+) name", r"(?<!\S)(\S*[_/:.\d]\S*?)[.,;]?(?!\S)"]
 _UNNAMED = [
     r"Node \(\) Op \((\w+)\)",

@@ -41,7 +41,7 @@ class ShortKeys:
         while left := {at: fewer for at, part in enumerate(scopes) if (fewer := rivals & holders[part]) != rivals}:
             kept.add(best := min(left, key=lambda at: (len(left[at]), -at)))
             rivals = left[best]
-        # The rivals that remain have all of this key's parts and more, so only the parts' being adjacent rules them out.
+        # The remaining rivals have all of this key's parts and more, so only closing gaps rules them out.
         for at in reversed(range(len(scopes))):
             if len(_joined(parts, kept | {at})) > WIDTH and not any(_fits(parts, kept, rival) for rival in rivals):
                 break

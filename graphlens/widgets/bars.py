@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..diagram.labels import MEASURE_TITLES
 from ..graph.records import TensorId
 from ..graph.text import parse_ref
 from .panel import Panel, error_text
-from .state import ExplorerState
+from .state import TIME, ExplorerState
 
 if TYPE_CHECKING:
     from .controller import Controller
@@ -37,7 +38,7 @@ class Toolbar(Panel):
             stop=lambda _: runner.stop(),
             runtime=lambda place: runner.runtimes.choose(int(place)),
             inputs=lambda _: controller.inputs.toggle(),
-            colour=controller.set_colouring,
+            colour=self._colour,
             fault=lambda _: controller.go_to_fault(),
         )
         self._controller = controller
@@ -53,7 +54,14 @@ class Toolbar(Panel):
             colouring=controller.colouring,
             runner=controller.runner,
             inputs=controller.inputs,
+            measures=MEASURE_TITLES,
         )
+
+    def _colour(self, colouring: str) -> None:
+        if colouring == TIME:  # Measured anew each time, since the runtime or the inputs may have been changed.
+            self._controller.runner.start_profile()
+        else:
+            self._controller.set_colouring(colouring)
 
 
 class PathBar(Panel):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ..execution.protocol import Profile
 from ..graph.records import TensorId
 from ..naming.findings import Finding
 from .bars import HistoryButtons, Notice, PathBar, StatusBar, TabBar, Toolbar
@@ -21,7 +23,7 @@ from .picker import Picker
 from .repair.panel import RepairPanel
 from .runner import Runner
 from .runtime_menu import RuntimeMenu
-from .state import ERROR, ExplorerState
+from .state import ERROR, TIME, ExplorerState
 from .tabs import TABS
 from .tabs.base import Tab
 from .tabs.summary import ModelTab, TensorTab
@@ -145,6 +147,11 @@ class Controller:
         """Colour the diagram by one of the state's `colourings`, or by none for an empty name."""
         self.canvas.set_overlay(self.state.overlay(self.problems, colouring))
         self.colouring = colouring
+
+    def show_profile(self, profile: Profile) -> None:
+        """Colour the diagram by these times."""
+        self.state = replace(self.state, profile=profile)
+        self.set_colouring(TIME)
 
     def set_target(self, name: str) -> None:
         """Check names against this target too, or against none for an empty name."""

@@ -8,6 +8,7 @@ from ..graph.records import TensorId
 from ..graph.text import parse_ref
 from ..naming.findings import Finding
 from .assets import render
+from .groups import GroupDetails
 from .panel import Panel
 from .state import ExplorerState
 
@@ -15,10 +16,10 @@ if TYPE_CHECKING:
     from .controller import Controller
 
 
-def model_summary(state: ExplorerState) -> str:
-    """Return the HTML that describes the model and, if there is one, its run."""
+def model_summary(state: ExplorerState, group: GroupDetails | None = None) -> str:
+    """Return the HTML that describes the model and, where they are given, its run and one of its groups."""
     store = state.values.store if state.values else None
-    return render("model_summary", lines=state.loaded.summary(), network=state.network, store=store)
+    return render("model_summary", lines=state.loaded.summary(), network=state.network, store=store, group=group)
 
 
 def tensor_details(state: ExplorerState, ref: TensorId, findings: list[Finding], *, is_live: bool = False) -> str:

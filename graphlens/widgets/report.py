@@ -7,7 +7,7 @@ import gzip
 import hashlib
 import json
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
@@ -20,7 +20,8 @@ from ..errors import ValueUnavailable
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
 from ..graph.records import TensorId
-from ..graph.text import printable, ref_text, type_text
+from ..graph.search import Search
+from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
 from .assets import render, script, static, stylesheet
 from .inspector import model_summary, tensor_details
@@ -33,6 +34,7 @@ from .tensor.offline import OfflineValues
 MAX_PICTURES = 300
 MAX_TENSORS = 20_000
 MAX_FINDINGS = 1000
+_VALUE_LEFT_OUT = '<div class="gl-hint">The values of inputs and weights are left out of this page.</div>'
 
 
 def report(
@@ -53,6 +55,13 @@ def report(
     write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
 
 
+class _Start(NamedTuple):
+    """The tensor that a report opens at, and the label of the button that leads back to it."""
+
+    ref: TensorId
+    label: str
+
+
 class _Page:
     """Builds a report's HTML. With `elements`, it includes weights, inputs and single elements."""
 
@@ -68,31 +77,34 @@ class _Page:
         self._weights = set() if elements else Flow(state.network, ()).fixed
         self._values = OfflineValues(state, elements)
         self._answers = _answers(self._network)
+        self._search = Search(self._network)
 
     def html(self, verdict: str) -> str:
         """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
-        network, comparison = self._network, self._state.comparison
-        drawing = Drawing(network, self._state.loaded.document.constant if self._elements else _refuse_constant)
-        culprit = comparison.culprit if comparison else None
-        start = [network.ref(culprit)] if culprit else []
-        views = prerender(drawing, self._state.overlay(self._serious, ERROR), MAX_PICTURES, [*start, *self._about])
-        refs = list(dict.fromkeys([*start, *self._about, *network.output_positions, *network.refs()]))
+        state, network, start = self._state, self._network, self._start()
+        drawing = Drawing(network, state.loaded.document.constant if self._elements else _refuse_constant)
+        featured = [*([start.ref] if start else []), *self._about]
+        views = prerender(drawing, state.overlay(self._serious, ERROR), MAX_PICTURES, featured)
+        refs = list(dict.fromkeys([*featured, *network.output_positions, *network.refs()]))
         kept = set(refs[:MAX_TENSORS])
         data = {
             "pictures": views.pictures,
             "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(kept)],
             "answers": [(name, list(map(ref_text, found))) for name, found in self._answers.items() if kept & {*found}],
             "tabs": self._tabs(),
-            "start": ref_text(start[0]) if start else None,
+            "start": start and ref_text(start.ref),
         }
         code = f"{script()}\n{static('report.js')}"
         counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
-        tabs = render("tabs", tabs=[Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="tensor")
+        tabs = render("tabs", tabs=[Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="model")
         return render(
             "report",
             title=printable(network.label),
             verdict=Markup(verdict),
-            is_cut=not views.is_complete or len(refs) > MAX_TENSORS,
+            start=start,
+            failure=state.failure(advise=False),
+            provenance=Markup(render("provenance", state=state)) if state.run else "",
+            omitted=self._omitted(len(refs) - len(kept), views.is_complete),
             tabs=Markup(tabs),
             style=Markup(stylesheet()),
             script=Markup(code),
@@ -100,10 +112,34 @@ class _Page:
             data=base64.b64encode(gzip.compress(json.dumps(data).encode(), mtime=0)).decode(),
         )
 
+    def _start(self) -> _Start | None:
+        """Return the tensor that the page opens at: a comparison's culprit, a failed node or the first NaN."""
+        state = self._state
+        if state.comparison and (culprit := state.fault().ref):
+            return _Start(culprit, "Culprit")
+        if (failure := state.failure()) and failure.ref:
+            return _Start(failure.ref, "Failed node")
+        return _Start(first, "First NaN") if (first := state.fault().ref) else None
+
+    def _omitted(self, tensors: int, has_all_pictures: bool) -> list[str]:
+        """Return a phrase for each kind of thing that the page lacks."""
+        has_run, findings = self._state.run is not None, len(self._findings) - MAX_FINDINGS
+        phrases = {
+            "computed values, as no run was given": not has_run,
+            "the weights": not has_run and not self._elements,
+            "weights, inputs and single elements, so that only statistics are shown": has_run and not self._elements,
+            "the elements of a large tensor beyond its first slice, as each says": self._elements,
+            f"{counted(tensors, 'tensor')}, after the first {MAX_TENSORS:,}": tensors > 0,
+            f"{counted(findings, 'finding')}, after the first {MAX_FINDINGS:,}": findings > 0,
+            "the pictures of some inner groups": not has_all_pictures,
+        }
+        return [phrase for phrase, applies in phrases.items() if applies]
+
     def _tabs(self) -> dict[str, str]:
         network, findings, rows = self._network, self._findings, output_rows(self._network)
         page = Page.of(rows, 0, len(rows) or 1)
         return {
+            "tensor": render("no_selection", selected=None),
             "model": model_summary(self._state),
             "outputs": render("outputs", page=page, state=self._state, order=None, selected=None),
             "problems": render(
@@ -116,16 +152,21 @@ class _Page:
         return {
             "ref": ref_text(ref),
             "key": printable(network.key(ref)),
-            "about": printable(f"{node.op} \u00b7 {type_text(*self._state.type(ref))}"),
-            "searched": "\0".join([network.key(ref), network.slot(ref).name, node.name, node.op]).lower(),
+            "label": network.short_keys[ref],
+            "op": printable(node.op),
+            "isOperator": node.kind == "op",
+            "type": type_text(*self._state.type(ref)),
+            "searched": self._search.texts[ref],
             "picture": picture,
             "html": tensor_details(self._state, ref, self._about.get(ref, [])) + self._value(ref),
         }
 
     def _value(self, ref: TensorId) -> str:
         state = self._state
-        if state.awaits_run(ref) or (self._network.nodes[ref[0]].kind != "op" and not self._elements):
+        if state.awaits_run(ref):
             return ""
+        if self._network.nodes[ref[0]].kind != "op" and not self._elements:
+            return _VALUE_LEFT_OUT
         return self._values.html(ref, is_private=ref[0] in self._weights)
 
 

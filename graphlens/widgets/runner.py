@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from ..api.run import Run
+from ..errors import GraphLensError
 from ..model import LoadedModel
 from ..values.run import RunValues
 from .runtime_menu import RuntimeMenu
@@ -16,48 +17,61 @@ from .state import ExplorerState
 if TYPE_CHECKING:
     from .controller import Controller
 
+T = TypeVar("T")
+
 
 class _Stopped(Exception):
     """Raised inside the progress callback, to abandon a run."""
 
 
 class Runner:
-    """Runs the model on a thread of its own, one run at a time, and then has the explorer show the values."""
+    """Runs or profiles the model on a thread of its own, one at a time, and then has the explorer show the result.
+
+    Both use the inputs of the form and the runtime of the menu.
+    """
 
     def __init__(self, controller: Controller, runtimes: RuntimeMenu) -> None:
         self._controller, self.runtimes = controller, runtimes
         self.percent: int | None = None
-        """How far the run in progress is, or None if there is none."""
+        """How far the work in progress is, or None if there is none."""
         self._is_stopping = False
 
     def start(self) -> None:
-        """Run with the inputs of the form and the runtime of the menu, unless a run is in progress."""
-        if self.percent is not None:
-            return
-        controller = self._controller
-        work = partial(controller.state.loaded.run, controller.inputs.arguments(), self.runtimes.chosen)
-        self.percent, self._is_stopping = 0, False
-        controller.notice.say("")
-        threading.Thread(target=self._run, args=[work], daemon=True).start()
+        """Run the model."""
+        self._start(self._controller.state.loaded.run, self._show_run)
+
+    def start_profile(self) -> None:
+        """Time the model's nodes."""
+        self._start(self._controller.state.loaded.profile, self._controller.show_profile)
 
     def stop(self) -> None:
-        """Have the run in progress end at its next report. Its values are never shown."""
+        """Have the work in progress end at its next report. Its result is never shown."""
         self._is_stopping = True
 
-    def _run(self, work: Callable[..., RunValues[LoadedModel]]) -> None:
-        controller = self._controller
+    def _start(self, method: Callable[..., T], show: Callable[[T], None]) -> None:
+        if self.percent is not None:
+            raise GraphLensError("The model is running already. Wait for it, or press Stop.")
+        work = partial(method, self._controller.inputs.arguments(), self.runtimes.chosen, progress=self._report)
+        self.percent, self._is_stopping = 0, False
+        threading.Thread(target=self._work, args=[work, show], daemon=True).start()
+
+    def _work(self, work: Callable[[], T], show: Callable[[T], None]) -> None:
         try:
-            values = work(progress=self._report)
-            with controller.changing():
+            result = work()
+            with self._controller.changing():
                 self.percent = None
                 if not self._is_stopping:
-                    controller.switch(ExplorerState(controller.state.model, Run(values)), controller.selected)
-                    controller.repairs.preview_again(keep_choices=True)
+                    show(result)
         except Exception as error:
-            with controller.changing():
+            with self._controller.changing():
                 self.percent = None
                 if not isinstance(error, _Stopped):
-                    controller.notice.show_error("run", error)
+                    self._controller.notice.show_error("run", error)
+
+    def _show_run(self, values: RunValues[LoadedModel]) -> None:
+        controller = self._controller
+        controller.switch(ExplorerState(controller.state.model, Run(values)), controller.selected)
+        controller.repairs.preview_again(keep_choices=True)
 
     def _report(self, done: int, total: int) -> None:
         if self._is_stopping:

@@ -12,6 +12,7 @@ class RuntimeMenu:
     def __init__(self, model: LoadedModel, runtime: RuntimeLike, python: Python) -> None:
         self.choices: dict[Runtime, str] = {}
         self.place = 0
+        self._profiling = {backend.name for backend in backends_for(model.format) if backend.profiler}
         if not (backends := backends_for(model.format)):
             return
         first = engine_for(model.format, model.network.label, runtime, python)
@@ -30,6 +31,10 @@ class RuntimeMenu:
     @property
     def chosen(self) -> Runtime | None:
         return list(self.choices)[self.place] if self.choices else None
+
+    @property
+    def can_profile(self) -> bool:
+        return self.chosen is not None and self.chosen.name in self._profiling
 
     def choose(self, place: int) -> None:
         self.place = place

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..api.comparison import Comparison
@@ -13,10 +14,12 @@ from ..api.run import Run, values_for
 from ..comparison.difference import Difference
 from ..diagram.overlay import Heat, Overlay
 from ..errors import GraphLensError, ValueUnavailable
+from ..execution.protocol import Profile
 from ..graph.network import Network
 from ..graph.records import TensorId, Type
 from ..graph.text import listed
 from ..graph.types import Value
+from ..hierarchy.costs import MEASURES, Costs
 from ..model import LoadedModel
 from ..naming.converters import CONVERTERS
 from ..naming.findings import Finding
@@ -26,7 +29,8 @@ from ..values.statistics import STATISTICS
 from ..values.store import GIVE_INPUTS
 
 ERROR = "error"
-"""The colouring by relative error. The others are named after their statistic."""
+"""The colouring by relative error. The others are named after their cost or their statistic."""
+TIME = "time"
 
 
 class Counterpart(NamedTuple):
@@ -53,6 +57,8 @@ class ExplorerState:
     run: Run | None = None
     comparison: Comparison | None = None
     """Only one that measured this very run, so that no error is shown beside another run's values."""
+    profile: Profile | None = None
+    """The times of the nodes, once the user has asked for them."""
 
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
@@ -75,10 +81,16 @@ class ExplorerState:
     def network(self) -> Network:
         return self.loaded.network
 
+    @cached_property
+    def costs(self) -> Costs:
+        """The nodes' costs, with the shapes that the run saw."""
+        return self.loaded.costs(self.values, self.profile)
+
     @property
     def colourings(self) -> list[str]:
-        """The names of the numbers by which the diagram can be coloured."""
-        return [ERROR, *STATISTICS] if self.comparison else list(STATISTICS)
+        """The names of the numbers by which the diagram can be coloured, with what is known so far."""
+        measures = [measure for measure in MEASURES if measure != TIME or self.profile]
+        return [*measures, *[ERROR] * bool(self.comparison), *(STATISTICS if self.run else ())]
 
     @property
     def targets(self) -> list[str]:
@@ -107,17 +119,18 @@ class ExplorerState:
         if self.comparison is None or (blame := unwrap(self.comparison).blame) is None:
             return None
         measures = blame.measures
-        left = measures.matching.partners[1].get(ref)
-        return Counterpart(left and measures.matching.a.network.key(left), measures.differences.get(ref))
+        left = measures.matching.counterparts.get(ref)
+        return Counterpart(left and measures.matching.a.network.key(left), measures.worst.differences.get(ref))
 
     def overlay(self, findings: Iterable[Finding], colouring: str) -> Overlay:
         """Return the diagram's overlay, which flags the tensors of `findings`. An empty `colouring` means none."""
-        heat = None
+        heat, measure = None, next((measure for measure in MEASURES if measure == colouring), None)
         if colouring == ERROR:
             heat = unwrap(self.comparison).heat if self.comparison else None
-        elif colouring and self.run:
+        elif colouring in STATISTICS and self.run:
             heat = Heat(colouring, unwrap(self.run).statistic(colouring))
-        return Overlay(self.type, {ref for finding in findings for ref in finding.refs}, heat)
+        flagged = {ref for finding in findings for ref in finding.refs}
+        return Overlay(self.type, flagged, heat, self.costs if self.run or measure else None, measure)
 
     def fault(self) -> Fault:
         """Find the culprit of the comparison, or else the run's first NaN. The text says what was not checked."""
@@ -135,12 +148,17 @@ class ExplorerState:
             return Fault(None, f"The values that this run has show no NaN or Inf, other than as a mask.\n{gaps}")
         return Fault(None, "No operator gives NaN or Inf, other than as a mask.")
 
-    def failure(self) -> Fault | None:
-        """Return the first node that failed in the run and the runtime's message, or None if none did."""
+    def failure(self, *, advise: bool = True) -> Fault | None:
+        """Return the first node that failed in the run and the runtime's message, or None if none did.
+
+        With `advise`, the text says what to try in the explorer.
+        """
         if not (self.values and (failures := self.values.store.failures)):
             return None
         failed = listed((self.network.nodes[node].title for node in failures), 3)
-        hint = f" The inputs were generated. {GIVE_INPUTS.worded('screen')}" * bool(self.values.store.generated)
+        hint = f" The inputs were generated. {GIVE_INPUTS.worded('screen') * advise}" * bool(
+            self.values.store.generated
+        )
         text = f"{failed} failed; the values before that are there. {next(iter(failures.values()))}.{hint}"
         return Fault(next(iter(self.network.first_refs(failures)), None), text)
 

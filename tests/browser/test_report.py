@@ -34,9 +34,10 @@ def opened(browser, tmp_path):
 def test_search_picking_and_groups_work_offline(opened):
     model = gl.load(hub_model("minilm"))
     page = opened(model, run=model.run())
+    page.locator(".group").get_by_text("layer \u00d7 6", exact=True).click()
     page.locator(".group", has_text="layer.2").get_by_text("layer.2", exact=True).click()
-    expect(page.locator(".gl-crumbs button")).to_have_text(["model", "layer.2"])
-    page.get_by_label("Search tensors").fill("4/attention/self/softmax")
+    expect(page.locator(".gl-crumbs button")).to_contain_text(["model", "layer.2"])
+    page.get_by_label("Search tensors").fill("layer.4 softmax")
     page.get_by_role("option").click()
     expect(page.locator(".slot.selected")).to_have_attribute(
         "data-key", "/encoder/layer.4/attention/self/Softmax_output_0"
@@ -51,7 +52,7 @@ def test_findings_outputs_and_the_table(opened):
     page = opened(gl.example("seven_outputs"))
     for tab, link, position in (
         ("Problems", "reshape_nop#5:0", 3),
-        ("Outputs", "reshape_nop:5", 5),
+        ("Outputs", "reshape_nop#7:0", 5),
         ("Table", "reshape_nop#3:0", 1),
     ):
         page.get_by_role("tab", name=tab).click()
@@ -112,3 +113,26 @@ def test_weights_and_inputs_stay_out_unless_asked_for(tmp_path, elements):
     packed = re.search(r'application/gzip">(.*?)<', (tmp_path / "page.html").read_text())[1]
     data = gzip.decompress(base64.b64decode(packed)).decode()
     assert (bool(re.search(r"\b1234\b", data)), bool(re.search(r"\b4321\b", data))) == (elements, elements)
+
+
+def test_a_failed_node_is_on_the_first_screen_and_the_page_says_what_it_leaves_out(opened):
+    steps = " ".join(f'["block{i // 20}/part{i // 10}/n{i}"] t{i + 1} = Neg(t{i})' for i in range(60))
+    model = gl.load(parse(f'g (float[2] t0, int64 i) => (y) {{ {steps} ["block2/part5/pick"] y = Gather(t60, i) }}'))
+    page = opened(model, run=model.run([floats(1, 2), 9]))
+    expect(page.get_by_role("alert")).to_contain_text("Gather 'block2/part5/pick'")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    expect(page.locator("#omitted")).to_contain_text("weights, inputs and single elements")
+    expect(page.locator("#omitted")).to_be_in_viewport()
+    expect(page.locator(".slot.selected").first).to_have_attribute("data-key", "y")
+    page.get_by_role("button", name="Fit").click()
+    page.locator(".cluster").get_by_text("[-] part5").click()
+    expect(page.locator(".cluster", has_text="part5")).to_have_count(0)
+    expect(page.locator(".group", has_text="part5")).to_be_visible()
+    page.get_by_role("button", name="Close group").click()
+    expect(page.locator(".gl-crumbs button")).to_have_text(["model"])
+    page.get_by_label("Search tensors").fill("neg")
+    expect(page.get_by_role("listbox")).to_contain_text("The first 50 of 60")
+    page.get_by_role("option").first.click()
+    expect(page.locator("#tensor .gl-title")).to_have_text("t1")
+    page.get_by_role("button", name="Failed node", exact=True).click()
+    expect(page.locator("#tensor .gl-title")).to_have_text("y")

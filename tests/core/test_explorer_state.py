@@ -61,7 +61,7 @@ def test_a_folded_group_carries_the_badge_of_a_collision_inside():
     proto = chain(200, lambda i: f"s{i // 20}/n{i}")
     proto.graph.node[71].name = proto.graph.node[70].name
     groups = map(words, elements(part(gl.explore(proto), "canvas").picture.diagram, "group"))
-    assert [text.split()[0] for text in groups if "! 2 with a name problem" in text] == ["s3"]
+    assert [text.split()[0] for text in groups if "! 2 with a name problem" in text] == ["s"]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 const LISTED = 50;
 const PAGE = 200;
-const NOT_DRAWN = `<div class="gl-hint">No picture on this page shows this tensor. Follow its readers, under "to".</div>`;
-const SEARCH_BOX = `<input type="search" placeholder="Search names and ops" aria-label="Search tensors" data-input="search" data-enter="submit" spellcheck="false">`;
+const NOT_DRAWN = `<div class="gl-hint">No picture on this page shows this tensor. Follow its readers, under "read by".</div>`;
+const SEARCH_BOX = `<input type="search" placeholder="Search by words of a name or op" aria-label="Search tensors" data-input="search" data-enter="submit" data-reopen spellcheck="false">`;
 
 const $ = (selector) => document.querySelector(selector);
 const packed = Uint8Array.from(atob($("#data").textContent), (character) => character.charCodeAt(0));
@@ -29,49 +29,84 @@ function mount(render, el, state) {
 
 const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null });
 const setList = mount(renderPanel, $("#list"), { html: "" });
-const setTensor = mount(renderPanel, $("#tensor"), { html: data.tabs.model });
+const setTensor = mount(renderValue, $("#tensor"), { html: "" });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
 followTheme($(".gl-explorer"));
+const now = { picture: null, tab: "model", selected: null, first: 0, column: null, isDescending: false };
 
-function option({ ref, key, about }) {
-  const parts = [make("span", { className: "gl-name" }, {}, key), make("span", { className: "gl-muted" }, {}, about)];
-  return make("button", { role: "option" }, { click: "pick", value: ref }, ...parts);
+function option({ ref, key, label, op, type }) {
+  const parts = [make("span", { className: "gl-name" }, {}, label), make("span", { className: "gl-muted" }, {}, `${op} \u00b7 ${type}`)];
+  return make("button", { role: "option", title: key }, { click: "pick", value: ref }, ...parts);
 }
 
 // Python resolved every name beforehand. A tensor that was left out of the page still counts as an answer.
 const answers = new Map(data.answers);
-const named = (text) => (answers.get(text) ?? []).map((ref) => tensors.get(ref) ?? { ref, key: text, about: "left out of this page" });
-const holding = (text) => data.tensors.filter(({ searched }) => searched.includes(text.trim().toLowerCase()));
+const termsOf = (text) => [...text.matchAll(/(?<!\S)(["'`])(.+?)\1(?!\S)|(\S+)/g)].map((match) => match[2] ?? match[3]);
 
-function table(first) {
-  const rows = data.tensors.slice(first, first + PAGE).map(({ ref, key, about }) => {
-    const link = make("button", { className: "gl-link", title: key }, {}, key);
-    return make("tr", {}, { click: "pick", value: ref }, make("td", {}, {}, link), make("td", {}, {}, about));
+function named(text) {
+  const terms = termsOf(text);
+  const refs = answers.get(text) ?? (terms.length === 1 && answers.get(terms[0]));
+  return (refs || []).map((ref) => tensors.get(ref) ?? { ref, key: text, label: text, op: ref, type: "left out of this page" });
+}
+
+// The tensors that have every word: operators first, and among them those of a kind that a word names.
+function holding(text) {
+  const terms = termsOf(text.toLowerCase());
+  const rank = ({ isOperator, op }) => 2 * !isOperator + !terms.some((term) => op.toLowerCase().includes(term));
+  return data.tensors.filter(({ searched }) => terms.every((term) => searched.includes(term))).sort((a, b) => rank(a) - rank(b));
+}
+
+function table() {
+  const { first, column, isDescending } = now;
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const sorted = column ? data.tensors.toSorted((a, b) => compare(a[column], b[column]) * (isDescending ? -1 : 1)) : data.tensors;
+  const heading = ([name, text]) => {
+    const ariaSort = name !== column ? "none" : isDescending ? "descending" : "ascending";
+    return make("th", { ariaSort }, {}, make("button", {}, { click: "sort", value: name }, text));
+  };
+  const head = make("tr", {}, {}, ...Object.entries({ key: "tensor", op: "op", type: "type" }).map(heading));
+  head.firstChild.style.width = "50%";
+  const rows = sorted.slice(first, first + PAGE).map(({ ref, key, label, op, type }) => {
+    const cells = [make("button", { className: "gl-link", title: key }, {}, label), op, type];
+    return make("tr", {}, { click: "pick", value: ref }, ...cells.map((cell) => make("td", {}, {}, cell)));
   });
   const turn = (label, to) => make("button", { disabled: to < 0 || to >= tensors.size }, { click: "page", value: to }, label);
-  const pager = make("div", { className: "gl-pager" }, {}, turn("\u2039", first - PAGE), `from ${first + 1} of ${tensors.size}`, turn("\u203a", first + PAGE));
-  return pager.outerHTML + make("table", { className: "gl-list" }, {}, ...rows).outerHTML;
+  const range = `${first + 1} to ${first + rows.length} of ${tensors.size}`;
+  const pager = make("div", { className: "gl-pager" }, {}, turn("\u2039", first - PAGE), range, turn("\u203a", first + PAGE));
+  return pager.outerHTML + make("table", { className: "gl-list" }, {}, head, ...rows).outerHTML;
+}
+
+function tensorHtml() {
+  const tensor = tensors.get(now.selected);
+  if (!tensor) return now.selected ? "This tensor was left out of the page." : now.tab === "tensor" ? data.tabs.tensor : "";
+  return tensor.html + (tensor.picture === null ? NOT_DRAWN : "");
 }
 
 const actions = {
+  show(id) {
+    const { svg, crumbs } = (now.picture = data.pictures[id]);
+    setCanvas({ svg, framing: Number(id) });
+    const crumb = ([value, label]) => make("button", { className: "gl-link" }, { click: "show", value }, label);
+    $(".gl-crumbs").replaceChildren(...crumbs.map(crumb));
+    $("#close").hidden = crumbs.length < 2;
+    $("#close").dataset.value = crumbs.at(-2)?.[0];
+  },
   toggle(group) {
-    const picture = data.pictures[group];
-    if (!picture) return;
-    setCanvas({ svg: picture.svg, framing: Number(group) });
-    const crumb = ([id, label]) => make("button", { className: "gl-link" }, { click: "toggle", value: id }, label);
-    $(".gl-crumbs").replaceChildren(...picture.crumbs.flatMap((entry) => ["\u203a", crumb(entry)]).slice(1));
+    const id = now.picture.toggles[group];
+    if (id === undefined) $(".gl-status").textContent = "This page has no picture for that: the model is too large.";
+    else actions.show(id);
   },
   pick(ref) {
-    const tensor = tensors.get(ref);
-    if (tensor?.picture != null && !$(`.slot[data-ref="${ref}"]`)) actions.toggle(tensor.picture);
+    const tensor = tensors.get((now.selected = ref));
+    if (tensor?.picture != null && !$(`.slot[data-ref="${ref}"]`)) actions.show(tensor.picture);
     setCanvas({ selected: ref });
-    const note = tensor?.picture === null ? NOT_DRAWN : "";
-    setTensor({ html: tensor ? tensor.html + note : "This tensor was left out of the page." });
     setPicker({ html: SEARCH_BOX });
+    actions.tab(now.tab === "model" ? "tensor" : now.tab);
   },
   search(text) {
     const found = [...new Set([...named(text), ...holding(text)])];
-    const heading = make("div", { className: "gl-heading" }, {}, `${found.length} found`);
+    const count = found.length > LISTED ? `The first ${LISTED} of ${found.length}. Add a word.` : `${found.length} found`;
+    const heading = make("div", { className: "gl-heading" }, {}, count);
     const results = make("div", { className: "gl-results", role: "listbox" }, {}, heading, ...found.slice(0, LISTED).map(option));
     setPicker({ html: SEARCH_BOX + (text.trim() ? results.outerHTML : "") });
   },
@@ -82,22 +117,32 @@ const actions = {
     else actions.search(text);
   },
   tab(name) {
+    now.tab = name;
     for (const tab of document.querySelectorAll("[role=tab]")) tab.ariaSelected = tab.dataset.value === name;
-    setList({ html: name === "table" ? table(0) : name === "tensor" ? "" : data.tabs[name] });
+    setList({ html: name === "table" ? table() : name === "tensor" ? "" : data.tabs[name] });
+    setTensor({ html: name === "model" ? "" : tensorHtml() });
   },
-  page: (first) => setList({ html: table(Number(first)) }),
+  page(first) {
+    now.first = Number(first);
+    setList({ html: table() });
+  },
+  sort(column) {
+    Object.assign(now, { column, isDescending: column === now.column && !now.isDescending });
+    actions.page(0);
+  },
 };
 
 function act({ action, value }) {
   actions[action](value);
 }
 
-for (const part of [$(".gl-toolbar"), $(".gl-tabs")]) {
+for (const part of document.querySelectorAll("[data-fixed]")) {
   part.addEventListener("click", ({ target }) => {
     const control = target.closest("[data-click]");
     if (control) actions[control.dataset.click](control.dataset.value);
   });
 }
 
-actions.toggle(0);
+actions.show(0);
 if (data.start) actions.pick(data.start);
+else actions.tab("model");

@@ -2,12 +2,17 @@
 function followTheme(el) {
   el.classList.add("tex2jax_ignore", "mathjax_ignore"); // Or MathJax reads the dollar signs in names.
 
-  // Front ends announce their theme in many ways, but all of them paint a background.
+  // Front ends announce their theme in many ways, but all of them paint a background. A canvas reads its colour,
+  // whichever of CSS's notations it has.
+  const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
   const update = () => {
     let dark = false;
     for (let at = el.parentElement; at; at = at.parentElement ?? at.getRootNode().host) {
-      const [red, green, blue, alpha = 1] = getComputedStyle(at).backgroundColor.match(/[\d.]+/g)?.map(Number) ?? [0, 0, 0, 0];
-      if (alpha > 0.5) {
+      pen.clearRect(0, 0, 1, 1);
+      pen.fillStyle = getComputedStyle(at).backgroundColor || "transparent";
+      pen.fillRect(0, 0, 1, 1);
+      const [red, green, blue, alpha] = pen.getImageData(0, 0, 1, 1).data;
+      if (alpha > 127) {
         dark = red + green + blue < 384;
         break;
       }

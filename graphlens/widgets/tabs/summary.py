@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
+from ..groups import group_details
 from ..inspector import model_summary
 from .base import Tab
 
@@ -16,10 +20,19 @@ class TensorTab(Tab):
 
 
 class ModelTab(Tab):
-    """The summary of the model and of its run."""
+    """The summary of the model and of its run, after the costs of the group that the breadcrumb ends at."""
 
     label = "Model"
     shows_tensor = False
 
+    def own_actions(self) -> dict[str, Callable[[str], object]]:
+        return {"go": lambda group: self.controller.canvas.go_to(int(group))}
+
+    def load(self) -> None:
+        self._drawn: tuple[Any, str] = (None, "")
+
     def draw(self) -> None:
-        self.html = model_summary(self.controller.state)
+        state, canvas = self.controller.state, self.controller.canvas
+        if self._drawn[0] != (subject := (state, canvas.current_group)):  # Sums over a large model take a while.
+            self._drawn = subject, model_summary(state, group_details(state, canvas.view.tree, canvas.current_group))
+        self.html = self._drawn[1]

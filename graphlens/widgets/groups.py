@@ -1,0 +1,72 @@
+"""What the Model tab says about one group: its costs, and how they divide among its parts."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..diagram.drawing import COSTS_UNASKED
+from ..diagram.labels import MEASURE_TITLES, cost_label
+from ..graph.text import listed
+from ..hierarchy.costs import MEASURES, Measure
+from ..hierarchy.group import Group
+from ..hierarchy.tree import GroupTree
+from .state import ExplorerState
+
+_PARTS_LISTED = 12
+
+
+class Part(NamedTuple):
+    """An inner group. `costs` has a text and a share of the outer group's, for each of the details' `columns`."""
+
+    id: int
+    label: str
+    costs: list[tuple[str, float]]
+
+
+class GroupDetails(NamedTuple):
+    """A group, in words and figures that are ready to show."""
+
+    label: str
+    is_model: bool
+    class_name: str | None
+    operators: str
+    totals: list[str]
+    differences: list[tuple[str, str]]
+    """For a repeat, each member that is unlike the others, and how."""
+    columns: list[str]
+    parts: list[Part]
+    unlisted: int
+    """How many parts are left out, as the cheapest."""
+
+
+def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupDetails | None:
+    """Describe a group of the tree. Returns None for a whole model that is too large to wait for."""
+    if group is tree.root and len(state.network.nodes) > COSTS_UNASKED:
+        return None
+    totals = {measure: total for measure in MEASURES if (total := state.costs.total(measure, tree.nodes(group)))}
+    columns: list[Measure] = [measure for measure in totals if measure != "memory"]
+
+    def part(inner: Group) -> Part:
+        values = {measure: state.costs.total(measure, tree.nodes(inner)) or 0 for measure in columns}
+        costs = [(_figure(measure, value), value / totals[measure]) for measure, value in values.items()]
+        return Part(inner.id, inner.label, costs)
+
+    parts = [part(child) for child in group.children if isinstance(child, Group)]
+    parts = [part for part in parts if any(share for _, share in part.costs)]
+    dearest = sorted(parts, key=lambda part: -max(share for _, share in part.costs))[:_PARTS_LISTED]
+    return GroupDetails(
+        group.label,
+        group is tree.root,
+        tree.class_of(group),
+        listed((f"{count:,} {op}" for op, count in tree.contents(group).ops.most_common()), 6),
+        [cost_label(measure, total) + " of memory" * (measure == "memory") for measure, total in totals.items()],
+        [(member.label, tree.difference(group, member)) for member in tree.differing(group)] if group.members else [],
+        [MEASURE_TITLES[measure] for measure in columns],
+        [part for part in parts if part in dearest],
+        len(parts) - len(dearest),
+    )
+
+
+def _figure(measure: Measure, value: float) -> str:
+    """Return a cost without the unit that its column's heading gives."""
+    return cost_label(measure, value).removesuffix(" params").removesuffix(" MACs") if value else ""
