@@ -41,7 +41,8 @@ def mark_of_nan(page):
     return page.wait_for_function("""() => {
         const canvas = document.querySelector(".gl-figure canvas"), { width, height } = canvas;
         const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
-        const found = [...Array(width * height).keys()].filter((at) => data.slice(at * 4, at * 4 + 3).join() === "230,0,126");
+        const isMark = (at) => [230, 0, 126].every((part, channel) => data[at * 4 + channel] === part);
+        const found = [...Array(width * height).keys()].filter(isMark);
         const middle = (places) => (Math.min(...places) + Math.max(...places) + 1) / 2;
         return found.length && [middle(found.map((at) => at % width)) / width, middle(found.map((at) => Math.floor(at / width))) / height];
     }""").json_value()
@@ -61,7 +62,8 @@ def test_from_an_uploaded_file_to_single_elements(lab, tmp_path, x):
         page.get_by_label("h", exact=True).fill("5")
         page.get_by_label("seed").fill("3")
         press("Run with these")
-        notebook.holds("e.run and (e.value == e.model.run(dims={'h': 5}, seed=3)['y']).all()")
+        expect(reading).to_be_visible()
+        assert notebook.python("e.value.tolist() == e.model.run(dims={'h': 5}, seed=3)['y'].tolist()")
 
         page.get_by_label("File for x").set_input_files(tmp_path / "x.npy")
         expect(page.locator(".gl-inputs")).to_contain_text("[1, 4, 800, 900], x.npy")

@@ -61,7 +61,8 @@ function renderValue({ model, el }) {
     spot = at;
     const [canvas, tip] = [find(".gl-figure canvas"), find(".gl-tip")];
     const pen = canvas.getContext("2d");
-    pen.reset();
+    pen.resetTransform();
+    pen.clearRect(0, 0, canvas.width, canvas.height);
     pen.drawImage(drawn, 0, 0);
     tip.textContent = spot ? readingOf(picture, chart.elements(spot)) : "";
     if (!spot) return;
