@@ -68,8 +68,8 @@ class ValueView(Panel):
 
     @property
     def position(self) -> Position:
-        """Where in the tensor the view is. Setting it goes back there."""
-        return self._at
+        """Where in the tensor the view is. Setting it goes back there. Until the user moves, it names no element."""
+        return self._at if self._wanted.index else self._wanted
 
     @position.setter
     def position(self, position: Position) -> None:
