@@ -117,6 +117,21 @@ def test_a_comparison_that_could_not_see_the_outputs_fails(cli):
     assert cli("compare", "a.onnx", "b.onnx")[0] == 0
 
 
+def test_comparing_on_samples_by_outputs_and_against_recorded_values(cli):
+    text = "g (float[2] x) => (float[2] y) <float k = {%d}> { t = Mul(x, k) y = Relu(t) }"
+    onnx.save(parse(text % 1), "a.onnx")
+    onnx.save(parse(text % 2), "b.onnx")
+    np.savez("negative.npz", x=floats(-1, -2))
+    np.savez("positive.npz", x=floats(1, 2))
+    np.savez("values.npz", x=floats(1, 2), y=floats(1, 3))
+    by_outputs = ["compare", "a.onnx", "b.onnx", "--outputs-only", "--sample", "negative.npz"]
+    assert cli(*by_outputs)[0] == 0
+    code, out, _ = cli(*by_outputs, "--sample", "positive.npz")
+    assert code == 1 and "2 samples (the worst is 1)" in out
+    code, out, _ = cli("compare", "a.onnx", "values.npz")
+    assert code == 1 and "culprit: 'y'" in out
+
+
 def test_a_notebook_is_used_again_only_for_the_same_load(cli):
     first = notebook_for(SEVEN, None, None)
     assert notebook_for(SEVEN, None, None) == first != notebook_for(SEVEN, SEVEN.with_suffix(".params"), None)

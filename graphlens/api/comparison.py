@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from ..backends.runtime import Python, RuntimeLike
-from ..comparison.changes import output_map, unmatched
+from ..comparison.changes import unmatched
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
 from ..comparison.result import ComparisonResult
-from ..comparison.tables import changes_table, tensors_table
+from ..comparison.tables import changes_table, ports_table, tensors_table
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Overlay
 from ..errors import GraphLensError
@@ -105,14 +105,14 @@ class Comparison(Facade[ComparisonResult]):
         return frame(unmatched(self._inner.matching), side=object, key=object, op=object)
 
     @property
+    def inputs(self) -> pd.DataFrame:
+        """Which input position became which. One that has no counterpart has a gap."""
+        return ports_table(self._inner, "input")
+
+    @property
     def outputs(self) -> pd.DataFrame:
         """Which output position became which. One that has no counterpart has a gap."""
-        mine, theirs = self._inner.a.network.main.outputs, self._inner.b.network.main.outputs
-        rows = (
-            (a, b, None if a is None else mine[a].name, None if b is None else theirs[b].name)
-            for a, b in output_map(self._inner.matching)
-        )
-        return frame(rows, position_a="Int64", position_b="Int64", name_a=object, name_b=object)
+        return ports_table(self._inner, "output")
 
     @property
     def changes(self) -> pd.DataFrame:

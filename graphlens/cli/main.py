@@ -208,7 +208,7 @@ def run(
 @app.command()
 def compare(
     a: Annotated[Path, typer.Argument(help="The reference model.")],
-    b: Annotated[Path, typer.Argument(help="The model under test.")],
+    b: Annotated[Path, typer.Argument(help="The model under test, or values recorded from a: an .npz or a .glrun.")],
     inputs: InputFile = None,
     with_run: Annotated[bool, typer.Option("--run", help="Run both, on generated inputs if none are given.")] = False,
     rtol: Annotated[float | None, typer.Option(help="The relative tolerance. By default it suits the dtype.")] = None,
@@ -223,14 +223,19 @@ def compare(
     signature_a: Signature = None,
     signature_b: Signature = None,
     runtime: RuntimeSpecs = None,
+    sample: Annotated[list[str] | None, typer.Option(metavar="FILE", help="One sample's inputs. Repeat it.")] = None,
+    outputs_only: Annotated[bool, typer.Option("--outputs-only", help="Judge by the models' outputs alone.")] = False,
 ) -> None:
     """Say where b parts from a. Exits with 1 if values diverge, or if the outputs could not be compared."""
     options.require_writable(output, overwrite)
+    reference, is_recorded = gl.load(a, params=params_a, signature=signature_a), b.suffix in (".npz", ".glrun")
+    runs = bool(with_run or inputs or runtime or sample or outputs_only or is_recorded)
     result = gl.compare(
-        gl.load(a, params=params_a, signature=signature_a),
-        gl.load(b, params=params_b, signature=signature_b),
+        reference,
+        reference.read_run(b) if is_recorded else gl.load(b, params=params_b, signature=signature_b),
         inputs=options.arrays(inputs),
-        run=with_run,
+        samples=(options.arrays([path]) for path in sample) if sample else None,
+        run=runs,
         rtol=rtol,
         atol=atol,
         dims=options.sizes(dim),
@@ -242,7 +247,7 @@ def compare(
         show_table(result.tensors, style)
     if output:
         gl.report(result, output, overwrite=overwrite)
-    raise typer.Exit(1 if (with_run or inputs or runtime) and not result.agrees else 0)
+    raise typer.Exit(1 if runs and not (result.outputs_agree if outputs_only else result.agrees) else 0)
 
 
 app.command()(diagnose)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from ..graph.records import SIDES, TensorId
+from ..graph.types import shapes_fit
 from .compared_model import ComparedModel
 
 Pair = tuple[TensorId, TensorId]
@@ -41,10 +42,17 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
     keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
     # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
-    ops = [a.meaning(left) == b.meaning(right) for left, right in pairs if a.node(left).kind == "op"]
+    unfolded = [_unfolded(a, b, pair) for pair in pairs]
+    # A quantiser replaces operators, so after one it is the shapes that must mostly fit.
+    was_quantized = bool(a.model.encodings) != bool(b.model.encodings)
+    ops = [
+        shapes_fit(a.shape(left), b.shape(right)) if was_quantized else a.meaning(left) == b.meaning(right)
+        for (left, right), *_ in unfolded
+        if a.node(left).kind == "op"
+    ]
     if a.model.format.name == b.model.format.name and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
         return []
-    return [each for pair in pairs for each in _unfolded(a, b, pair)]
+    return [pair for each in unfolded for pair in each]
 
 
 def _unfolded(a: ComparedModel, b: ComparedModel, pair: Pair) -> list[Pair]:

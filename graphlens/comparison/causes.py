@@ -37,7 +37,7 @@ def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
             yield f"its counterpart in a is {change.old}"
         elif change.is_rounding and change.difference:
             yield f"its weight {change.name!r} is rounded, by {element_text(change.difference.rel_l2, 2)}"
-        else:
+        elif not change.is_rounding:
             yield f"its {change}"
     if b.is_quantized(ref):
         yield from _quantization(matching, ref)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from ..graph.grouping import grouped
-from ..graph.records import Node, TensorId
+from ..graph.records import Node, Side, TensorId
 from ..graph.text import element_text, shortened, type_text
+from ..values.statistics import is_real
 from .by_name import Pair
 from .counterparts import weight_pairs
 from .difference import Difference, difference
@@ -16,6 +21,8 @@ from .matching import Matching
 from .tolerance import Tolerance, own_rtol
 
 _SHOWN_WHOLE = 8
+_SMALLEST_HALF = 1.2e-7  # Converters raise a smaller constant, such as an epsilon, to about the least float16.
+_REARRANGED = "the same numbers in another order"
 
 
 class Change(NamedTuple):
@@ -43,6 +50,8 @@ class Change(NamedTuple):
         return worst.position if worst and worst.position and isinstance(self.new, float) else None
 
     def __str__(self) -> str:
+        if self.difference and self.difference.note == _REARRANGED:
+            return f"weight {self.name!r} holds {_REARRANGED}"
         old, new = (
             element_text(v, 7) if isinstance(v, float) else shortened(repr(v), 60) for v in (self.old, self.new)
         )
@@ -71,13 +80,13 @@ def changes(matching: Matching) -> list[Change]:
     for node, counterpart in sorted(matching.node_pairs.items()):
         mine, theirs = a.network.nodes[counterpart], b.network.nodes[node]
         ends = mine.refs[0], theirs.refs[0]
-        found += _recipe_changes(matching, mine, theirs)
+        edits = list(_recipe_changes(matching, mine, theirs))
         read = [] if matching.loose else list(weight_pairs(a, b, mine, theirs))
         for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
             if pair not in weights:
                 weights[pair] = _weight_change(matching, *pair)
             found += [change._replace(a=ends[0], b=ends[1])] if (change := weights[pair]) else []
-        found += _rewirings(matching, mine, theirs, set(read))
+        found += _without_moves(matching, edits, list(_rewirings(matching, mine, theirs, set(read))))
     constants = (pair for pair in matching.how if a.node(pair[0]).kind == b.node(pair[1]).kind == "constant")
     return [*found, *filter(None, (_weight_change(matching, *pair) for pair in constants if pair not in weights))]
 
@@ -94,7 +103,22 @@ def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Ch
         for name in dict.fromkeys([*old, *new]):
             values = old.get(name), new.get(name)
             if values[0] != values[1] and len({json.dumps(value, default=str) for value in values}) > 1:  # NaN is NaN.
-                yield Change("changed", left, right, "attribute", name, *values)
+                dtypes = {a.type(left)[0] or "", b.type(right)[0] or ""}
+                narrows = b.meaning(right) == "cast" and len(dtypes) > 1 and all("float" in dtype for dtype in dtypes)
+                yield Change("changed", left, right, "attribute", name, *values, is_rounding=narrows)
+
+
+def _without_moves(matching: Matching, edits: list[Change], rewirings: list[Change]) -> list[Change]:
+    """A later opset may take as a constant input what was an attribute. With the same value, that is no change."""
+    found = [*edits, *rewirings]
+    for edit, rewiring in product((each for each in edits if each.what == "attribute"), rewirings):
+        left, right = rewiring.sources or (None, None)
+        side, ref, value = (matching.a, left, edit.new) if edit.old is None else (matching.b, right, edit.old)
+        is_move = ref and not (left and right) and None in (edit.old, edit.new) and edit in found and rewiring in found
+        if ref and is_move and [array.tolist() for array in side.values(ref) or ()] == [value]:
+            found.remove(edit)
+            found.remove(rewiring)
+    return found
 
 
 def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Change | None:
@@ -118,10 +142,17 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
         old, new = measured.worst.a, measured.worst.b
     else:
         old, new = (type_text(each[0].dtype.name, each[0].shape) for each in (mine, theirs))
-    is_rounding = is_converted and not measured.diverges
+    is_rounding = is_converted and (not measured.diverges or measured.max_abs <= _SMALLEST_HALF)
+    if math.isclose(measured.sums.a, measured.sums.b) and _is_rearranged(mine[0], theirs[0]):
+        measured = measured._replace(note=_REARRANGED)
     return Change(
         "changed", left, right, "weight", b.network.key(right), old, new, (left, right), measured, is_rounding
     )
+
+
+def _is_rearranged(a: np.ndarray, b: np.ndarray) -> bool:
+    is_large = a.size == b.size > _SHOWN_WHOLE and is_real(a) and is_real(b)
+    return is_large and np.array_equal(np.sort(a, None), np.sort(b, None))
 
 
 def _rewirings(matching: Matching, mine: Node, theirs: Node, weights: set[Pair]) -> Iterator[Change]:
@@ -145,10 +176,19 @@ def _rewirings(matching: Matching, mine: Node, theirs: Node, weights: set[Pair])
             yield Change("rewired", *ends, "input", str(slot), *keys, (left, right), None, is_rounding)
 
 
+def input_map(matching: Matching) -> list[tuple[int | None, int | None]]:
+    """Each input position of a with b's, and then those that only b has."""
+    return _port_map(matching, "input")
+
+
 def output_map(matching: Matching) -> list[tuple[int | None, int | None]]:
-    """Each output position of a with b's, and then those that only b has."""
-    mine = {at: use.source for at, use in enumerate(matching.a.network.main.outputs)}
-    free = {at: use.source for at, use in enumerate(matching.b.network.main.outputs)}
+    """The same for outputs."""
+    return _port_map(matching, "output")
+
+
+def _port_map(matching: Matching, side: Side) -> list[tuple[int | None, int | None]]:
+    mine = {at: use.source for at, use in enumerate(matching.a.network.main.ports(side))}
+    free = {at: use.source for at, use in enumerate(matching.b.network.main.ports(side))}
     found: dict[int, int | None] = dict.fromkeys(mine)
 
     def pair_by(labels_a: Mapping[TensorId, object], labels_b: Mapping[TensorId, object]) -> None:

@@ -21,9 +21,10 @@ class Counterparts:
         partners: Partners,
         classes: tuple[Mapping[TensorId, int], Mapping[TensorId, int]],
         unfused: Mapping[TensorId, Pair],
+        doubles: Mapping[TensorId, TensorId],
     ) -> None:
-        self.tensors, self.inserted, self.nodes = dict(partners[1]), dict[TensorId, bool](), dict[int, int]()
-        for right, left in partners[1].items():
+        self.tensors, self.inserted, self.nodes = {**doubles, **partners[1]}, dict[TensorId, bool](), dict[int, int]()
+        for right, left in list(self.tensors.items()):
             mine, theirs = unfused.get(right) or _workers(a, b, left, right, partners)
             if a.node(mine).kind == b.node(theirs).kind == "op":
                 self.nodes.setdefault(theirs[0], mine[0])

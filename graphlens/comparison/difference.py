@@ -112,7 +112,7 @@ def aligned(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> tuple[str, np.nda
     errors = [_measure(view, b, None).rel_l2 for _, view in options]
     if min(errors, default=math.inf) < AGREEING:
         return options[errors.index(min(errors))]
-    blocked = [(_measure(each[1], b, None).rel_l2, each) for each in blocked_layouts(a, b.shape) if may_be_blocked]
+    blocked = [(_measure(each[1], b, None).rel_l2, each) for each in blocked_layouts(a, b) if may_be_blocked]
     error, best = min(blocked, key=lambda each: each[0], default=(math.inf, None))
     return best if error < min([_UNRELATED, *(plain_error / 2 for plain_error in errors)]) else plain
 

@@ -16,7 +16,10 @@ _MAX_FUSED = 8
 def closest_ends(
     a: ComparedModel, b: ComparedModel, pair: Pair, taken: tuple[Container[TensorId], Container[TensorId]]
 ) -> Pair:
-    """The pair itself, or one side's tensor after a bias, a scale or an activation, if that is as near in value."""
+    """The pair itself, or one side's tensor after a bias, a scale or an activation, if that is as near in value.
+
+    An activation's result counts even if it is `taken`, as by the node that undoes a fused node's layout.
+    """
     left, right = pair
 
     def error(option: Pair) -> float:
@@ -44,6 +47,8 @@ def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Ite
         others = (source for source in side.network.needs(node) if source != ref)
         info = side.network.op_info(node)
         is_fusible = (info.fusible or info.family == "activation") and node.outputs and all(map(side.is_fixed, others))
-        if not is_fusible or node.refs[0] in taken:
+        if not is_fusible or (node.refs[0] in taken and info.family != "activation"):
             return
         yield (ref := node.refs[0])
+        if ref in taken:
+            return

@@ -28,18 +28,18 @@ def layouts(a: np.ndarray, shape: tuple[int, ...], freedom: Freedom) -> Iterator
         yield "reshaped in b", a.reshape(shape)
 
 
-def blocked_layouts(a: np.ndarray, shape: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
+def blocked_layouts(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """A blocked tensor claims the shape [N, C, H, W], with C padded, and holds [N, C / block, H, W, block]."""
-    if a.ndim != 4 or len(shape) != 4 or (a.shape[0], *a.shape[2:]) != (shape[0], *shape[2:]) or not a.size:
+    if a.ndim != 4 or b.ndim != 4 or (a.shape[0], *a.shape[2:]) != (b.shape[0], *b.shape[2:]) or not a.size:
         return
+    mine, theirs = a.shape[1], b.shape[1]
     for block in _BLOCKS:
-        if shape[1] % block == 0 and 0 <= (padding := shape[1] - a.shape[1]) < block:
-            blocks = np.pad(a, [(0, 0), (0, padding), (0, 0), (0, 0)]).reshape(shape[0], -1, block, *shape[2:])
-            yield f"in blocks of {block} channels in b", np.moveaxis(blocks, 2, -1).reshape(shape)
-        elif a.shape[1] % block == 0 and 0 < a.shape[1] - shape[1] < block:
-            yield f"in blocks of {block} channels in a", _unblocked(a, block)[:, : shape[1]]
-        if a.shape == shape and shape[1] % block == 0:
-            yield f"in blocks of {block} channels in a", _unblocked(a, block)
+        if theirs % block == 0 and 0 <= theirs - mine < block:
+            padded = np.concatenate([a, _unblocked(b, block)[:, mine:]], 1)  # The padding may hold anything.
+            blocks = padded.reshape(b.shape[0], -1, block, *b.shape[2:])
+            yield f"in blocks of {block} channels in b", np.moveaxis(blocks, 2, -1).reshape(b.shape)
+        if mine % block == 0 and 0 <= mine - theirs < block:
+            yield f"in blocks of {block} channels in a", _unblocked(a, block)[:, :theirs]
 
 
 def _unblocked(array: np.ndarray, block: int) -> np.ndarray:

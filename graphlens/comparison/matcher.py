@@ -25,10 +25,6 @@ _SLIGHT, _ANY = range(2)
 """The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
 
 
-PAIRINGS: dict[str, Callable[[ComparedModel, ComparedModel], list[Pair]]] = {"name": name_pairs}
-"""The labels in the files that pair tensors outright, strongest first. Across formats, values must bear them out."""
-
-
 def match(a: ComparedModel, b: ComparedModel) -> Matching:
     """Align two models, using their runs' values where names and structure do not tell."""
     matcher = _Matcher(a, b)
@@ -63,10 +59,11 @@ class _Matcher:
 
     def match_inputs(self) -> None:
         a, b = self._sides
-        for how, pairing in PAIRINGS.items():
-            labelled = [pair for pair in pairing(a, b) if not origins_differ(a, b, pair)]
-            self._doubted.update(filter(self._is_doubtful, labelled))
-            self._accept((pair for pair in labelled if pair not in self._doubted), how)
+        self._accept(origin_pairs(a, b), "origin")
+        # An exporter's numbering drifts from the program's, so there a shared name can be chance.
+        named = [pair for pair in name_pairs(a, b) if not origins_differ(a, b, pair)]
+        self._doubted = set(filter(self._is_doubtful, named))
+        self._accept((pair for pair in named if pair not in self._doubted), "name")
         self._accept(port_pairs(a, b, "input"), "structure")
         self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
         self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
@@ -189,9 +186,16 @@ class _Matcher:
             for pair in zip(left, right, strict=False):
                 may_be_fused = self.a.run and level != SAME and (self.loose or differ_in_readers(self.a, self.b, pair))
                 ends = closest_ends(self.a, self.b, pair, self.partners) if may_be_fused else pair
+                if ends[1] in self.partners[1]:
+                    self._classify(0, ends[0], self.classes[1][ends[1]])
+                    continue
                 if ends != pair:
                     self.matching.unfused[ends[1]] = pair
-                self._pair(*ends, "structure", number)
+                if ends[0] in self.partners[0]:
+                    self.matching.doubles[ends[1]] = ends[0]
+                    self._classify(1, ends[1], self.classes[0][ends[0]])
+                else:
+                    self._pair(*ends, "structure", number)
             for which, spare in enumerate((left[len(right) :], right[len(left) :])):
                 for ref in spare:
                     self._classify(which, ref, number)

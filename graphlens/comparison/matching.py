@@ -32,6 +32,8 @@ class Matching:
         """Partners share a number, and a tensor that was stepped over as inserted has that of its input."""
         self.unfused: dict[TensorId, Pair] = {}
         """By b's tensor of a pair that ends a fused chain, the results of the nodes with which that starts."""
+        self.doubles: dict[TensorId, TensorId] = {}
+        """For a fused node's result in b, a's tensor, where that has another partner already."""
 
     def on(self, a: ComparedModel, b: ComparedModel) -> Matching:
         """The same alignment, for other runs of the same models."""
@@ -56,7 +58,7 @@ class Matching:
 
     @cached_property
     def _found(self) -> Counterparts:
-        return Counterparts(self.a, self.b, self.partners, self.classes, self.unfused)
+        return Counterparts(self.a, self.b, self.partners, self.classes, self.unfused, self.doubles)
 
     def became(self, left: TensorId) -> TensorId | None:
         """The tensor of b that a's is or, if it was fused away or removed, the nearest that is computed from it."""

@@ -54,7 +54,7 @@ def lost_channel(a: np.ndarray, error: np.ndarray, tolerance: Tolerance, rms: fl
         if a.size < _MIN_ELEMENTS * a.shape[axis] or not (small := (scale := _rms(a, axis)) < _SMALL * rms).any():
             continue
         off = _rms(error, axis)
-        positions = np.flatnonzero(small & (scale > 0) & (off > limit * scale + floor))
+        positions = np.flatnonzero(small & (scale > floor) & (off > limit * scale + floor))
         for position in positions[np.argsort(-scale[positions])][:_MAX_EXAMINED]:
             mine = np.abs(a.take(position, axis))
             if np.mean((error.take(position, axis) > tolerance.rtol * mine) & (mine > 0)) > 0.5:

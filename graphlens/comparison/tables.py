@@ -7,9 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from ..graph.records import TensorId
+from ..graph.records import Side, TensorId
 from ..graph.tables import frame
 from .blame import Blame
+from .changes import input_map, output_map
+from .compared_model import ComparedModel
 from .result import ComparisonResult
 
 _UNMEASURED = (math.nan, math.nan, math.nan, False, "no value", math.nan)
@@ -41,6 +43,19 @@ def tensors_table(result: ComparisonResult) -> pd.DataFrame:
         **columns, max_abs=float, rel_l2=float, cosine=float, diverges=bool, note=object, growth=float, scope=object,
         worst_sample="Int64",
     )  # fmt: skip
+
+
+def ports_table(result: ComparisonResult, side: Side) -> pd.DataFrame:
+    def name(model: ComparedModel, position: int | None) -> str | None:
+        if position is None:
+            return None
+        use = model.network.main.ports(side)[position]
+        # A PyTorch program's tensors are numbered, and its keys are what forward() calls them.
+        return (model.model.format.name == "pytorch" and use.signature_key) or use.name
+
+    positions = (input_map if side == "input" else output_map)(result.matching)
+    rows = ((at, to, name(result.a, at), name(result.b, to)) for at, to in positions)
+    return frame(rows, position_a="Int64", position_b="Int64", name_a=object, name_b=object)
 
 
 def changes_table(result: ComparisonResult) -> pd.DataFrame:

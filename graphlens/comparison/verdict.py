@@ -90,9 +90,8 @@ class Verdict:
             yield f"Changed: in {title(self._matching, change.b).rstrip(',')}, {change}.{remark}"
         if len(edits) > _LISTED_CHANGES:
             yield f"Changed: {len(edits) - _LISTED_CHANGES:,} more weights or attributes. See the table of changes."
-        if rounded := {each.name: each.difference.rel_l2 for each in changed if each.is_rounding and each.difference}:
-            most = element_text(max(rounded.values()), 2)
-            yield f"Cast or quantised: {counted(len(rounded), 'weight')}, with a relative error of up to {most}."
+        if rounded := {change.name for change in changed if change.is_rounding and change.difference}:
+            yield f"Only cast or quantised: {counted(len(rounded), 'weight')}."
 
     def _circumstances(self, blame: Blame) -> Iterator[str]:
         """What the verdict rests on."""
