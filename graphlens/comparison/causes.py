@@ -59,15 +59,15 @@ def missing_step(measures: Measures, ref: TensorId) -> str | None:
     for step in a.network.needs(a.node(left)):
         if step in partners[0] or a.is_fixed(step):
             continue
-        instead = read.get(classes[0].get(step, -1))
+        took_its_name = a.meaning(step) == b.meaning(ref) != a.meaning(left)
+        if took_its_name and (measured := sample.between(step, ref)) and not measured.diverges:
+            return f"It agrees with a's {a.network.key(step)!r}, but b lacks the {_in_a(matching, left)} after that."
+        instead = None if took_its_name else read.get(classes[0].get(step, -1))
         if instead and (measured := sample.between(step, instead)) and measured.diverges:
             return (
                 f"It reads {b.network.key(instead)!r}, but in a that first passes through {_in_a(matching, step)}, "
                 f"which b lacks. Between the two there is {error_text(measured)}."
             )
-        took_its_name = a.meaning(step) == b.meaning(ref) != a.meaning(left)
-        if took_its_name and (measured := sample.between(step, ref)) and not measured.diverges:
-            return f"It agrees with a's {a.network.key(step)!r}, but b lacks the {_in_a(matching, left)} after that."
     return None
 
 

@@ -46,15 +46,16 @@ class Counterparts:
         self._through_conversions(a, b)
 
     def _note_insertion(self, b: ComparedModel, ref: TensorId, is_alike: bool) -> None:
-        """What a conversion reads may be inserted too."""
-        source = b.unconverted(ref)
-        if not b.is_fixed(ref) and (source == ref or source not in self.tensors):
-            self.tensors[source] = self.tensors[ref]
-            while ref != source:
-                self.inserted[ref] = is_alike
-                ref = b.converted_from(ref) or source
-                self.tensors.setdefault(ref, self.tensors[source])
-            self.inserted[source] = is_alike
+        """With the inserted nodes before it, as far as they only move or convert numbers."""
+        chain = {ref: None}
+        while b.network.op_info(node := b.node(next(reversed(chain)))).family == "layout":
+            source = next(iter(_sources(node)), ref)
+            if source in self.tensors or source in chain or b.is_given(source):
+                break
+            chain[source] = None
+        if not (b.is_fixed(ref) or all(map(b.converted_from, chain))):
+            self.tensors |= dict.fromkeys(chain, self.tensors[ref])
+            self.inserted |= dict.fromkeys(chain, is_alike)
 
     def _through_conversions(self, a: ComparedModel, b: ComparedModel) -> None:
         """First against the flow: a quantiser that takes in a Relu stands for its result, as its reader shows."""

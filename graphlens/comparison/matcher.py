@@ -59,7 +59,6 @@ class _Matcher:
 
     def match_inputs(self) -> None:
         a, b = self._sides
-        self._accept(origin_pairs(a, b), "origin")
         # An exporter's numbering drifts from the program's, so there a shared name can be chance.
         named = [pair for pair in name_pairs(a, b) if not origins_differ(a, b, pair)]
         self._doubted = set(filter(self._is_doubtful, named))
