@@ -45,7 +45,7 @@ class Controller:
         self.target: str | None = None
         """The runtime or converter that names are checked against, besides the format's own."""
         self.history = History()
-        self._lock, self._depth = threading.RLock(), 0  # A run ends on a thread of its own.
+        self.lock, self._depth = threading.RLock(), 0  # A run ends on a thread of its own.
         self._host: Host | None = None
         self._on_select: Callable[[TensorId | None], None] = lambda _: None
 
@@ -95,7 +95,7 @@ class Controller:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Lock the explorer. When the outermost block ends, draw the panels and send all changes as one message."""
-        with self._lock, self._host.hold_sync() if self._host else nullcontext():
+        with self.lock, self._host.hold_sync() if self._host else nullcontext():
             self._depth += 1
             try:
                 yield

@@ -68,7 +68,8 @@ class Explorer(Host):
 
         In a loop or a function, it is the occurrence that the panel shows.
         """
-        return self._controller.value_view.value
+        with self._controller.lock:
+            return self._controller.value_view.value
 
     def select(self, ref: TensorLike | None) -> None:
         """Pick a tensor, opening the diagram as far as it takes to show it."""

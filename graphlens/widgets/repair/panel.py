@@ -184,7 +184,8 @@ class RepairPanel(Panel):
         self._check_names(step)
 
     def _check_names(self, step: RepairStep) -> None:
-        self._draft.checked = TargetCheck.of(unwrap(step.repair).model, self._controller.target, self._draft.renamed)
+        before, after = self._controller.state.loaded, unwrap(step.repair).model
+        self._draft.checked = TargetCheck.of(before, after, self._controller.target, self._draft.renamed)
 
     def _apply(self) -> None:
         controller, step = self._controller, self._draft.preview

@@ -52,21 +52,31 @@ def _replaced(pattern: re.Pattern[str], replacement: str, name: str, position: i
 
 
 class TargetCheck(NamedTuple):
-    """What a target makes of some tensors' names."""
+    """What a target makes of some new names."""
 
     findings: list[Finding]
-    """The errors and warnings that involve one of them."""
+    """The errors and warnings that involve a renamed tensor."""
     spellings: dict[str, str]
-    """The target's own spelling of each name that it changes."""
+    """The target's own spelling of each new name that it changes."""
+    displaced: dict[str, str]
+    """The same for the other names that it spells differently because of the new ones."""
 
     @classmethod
-    def of(cls, model: LoadedModel, target: str | None, refs: Collection[TensorId]) -> TargetCheck:
-        """Check against the named target, besides the format's own runtimes."""
-        network, wanted = model.network, set(refs)
-        findings = [f for f in model.check(target, None) if f.severity != "note" and wanted.intersection(f.refs)]
-        tables = model.target(target).name_tables if target else ()
-        spellings: dict[str, str] = {}
-        for entry in (entry for table in tables for entry in table.entries(network) if entry.ref in wanted):
-            if not entry.generated and entry.key != (name := network.slot(entry.ref).name):
-                spellings.setdefault(name, entry.key)
-        return cls(findings, spellings)
+    def of(cls, before: LoadedModel, after: LoadedModel, target: str | None, refs: Collection[TensorId]) -> TargetCheck:
+        """Check the model `after` renaming `refs` against the named target, besides the format's own runtimes."""
+        renamed = set(refs)
+        findings = [f for f in after.check(target, None) if f.severity != "note" and renamed.intersection(f.refs)]
+        old, new = (_spellings(model, target) for model in (before, after))
+        names = {ref: name for ref, key in new.items() if (name := after.network.slot(ref).name) != key}
+        return cls(
+            findings,
+            {name: new[ref] for ref, name in names.items() if ref in renamed},
+            {name: new[ref] for ref, name in names.items() if ref not in renamed and new[ref] != old.get(ref)},
+        )
+
+
+def _spellings(model: LoadedModel, target: str | None) -> dict[TensorId, str]:
+    """Return the key under which the target first files each tensor by its name."""
+    tables = model.target(target).name_tables if target else ()
+    entries = [entry for table in tables for entry in table.entries(model.network) if not entry.generated]
+    return {entry.ref: entry.key for entry in reversed(entries)}

@@ -2,6 +2,7 @@
 
 const TYPING_PAUSE_MS = 120;
 const SLIDING_PAUSE_MS = 30;
+const SETTLING_MS = 500;
 
 // Patches in place, so that a slider being dragged or a box being typed in survives each answer.
 function morph(current, wanted) {
@@ -13,7 +14,7 @@ function morph(current, wanted) {
     if (!old) return current.append(node);
     if (old.nodeName !== node.nodeName || old.type !== node.type) return old.replaceWith(node);
     if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = node.nodeValue);
-    if (old.matches("details") && old.dataset.key === node.dataset.key) node.open = old.open;
+    if (old.matches("details[data-key]") && old.dataset.key === node.dataset.key) node.open = old.open;
     for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
     for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     const chosen = node.value;
@@ -83,6 +84,9 @@ function renderPanel({ model, el }) {
       event.preventDefault();
     }
   });
+  // A menu keeps the user's choice while it has the focus, even one that Python refused.
+  const settle = (menu) => menu.matches(":focus") || (menu.selectedIndex = menu.querySelector("[selected]")?.index ?? 0);
+  el.addEventListener("focusout", ({ target }) => target.matches("select") && setTimeout(settle, SETTLING_MS, target));
   // Safari gives a clicked button no focus, so the list would close before the click lands.
   el.addEventListener("mousedown", (event) => event.target.closest("[role=listbox]") && event.preventDefault());
 
@@ -90,7 +94,11 @@ function renderPanel({ model, el }) {
   const revealed = () => [...el.querySelectorAll("[data-reveal]")];
   model.on("change:html", () => {
     const before = revealed().map(({ dataset }) => dataset.reveal);
+    const hadFocus = el.matches(":focus-within");
     show();
+    // Without the focus, the next keys would go to the notebook, where they delete cells.
+    const focused = el.getRootNode().activeElement;
+    if (hadFocus && (!el.contains(focused) || focused.disabled || !focused.offsetParent)) el.closest(".gl-explorer").focus({ preventScroll: true });
     const added = revealed().findLast(({ dataset }) => !before.includes(dataset.reveal));
     added?.scrollIntoView({ block: "nearest" });
     added?.querySelector("[data-focus]")?.focus();
