@@ -43,9 +43,6 @@ class Toolbar(Panel):
         )
         self._controller = controller
 
-    def show_error(self, action: str, error: Exception) -> None:
-        self._controller.notice.show_error(action, error)  # The notice is right below, and has room.
-
     def draw(self) -> None:
         controller = self._controller
         self.fill(

@@ -71,6 +71,8 @@ class Controller:
         self._components = [component for region in self.regions.values() for component in region]
         for component in self._components:
             component.guard = self._handling_action
+        for component in (*self.regions["header"], *self.regions["main"]):
+            component.messenger = self.notice
         self._stop_watching = watch_variables(self._refresh_code)
         with self.changing():
             if state.comparison:

@@ -27,6 +27,8 @@ class Component(traitlets.HasTraits):
         self.kind, self.actions = kind, actions
         self.guard: Callable[[], AbstractContextManager[None]] = nullcontext
         """Wraps each action."""
+        self.messenger: Component = self
+        """Shows this component's errors. It is another one if this has no room for them."""
 
     def act(self, action: str, value: str = "") -> None:
         """Do what the user asked for. An error is shown, since it would otherwise go to a log that nobody reads."""
@@ -34,7 +36,7 @@ class Component(traitlets.HasTraits):
             try:
                 self.actions[action](value)
             except Exception as error:
-                self.show_error(action, error)
+                self.messenger.show_error(action, error)
 
     def show_error(self, action: str, error: Exception) -> None:
         """Tell the user why an action failed."""

@@ -26,6 +26,7 @@ def prepare(bundle: Bundle, network: Network, request: RunRequest) -> Program:
             Advice(
                 "Or read a debug dump with read_run(folder).",
                 "Or read a debug dump with graphlens report --values FOLDER.",
+                "Or show a debug dump, by passing model.read_run(folder) in the cell that opens this explorer.",
             ),
         )
     if network.dangling:
