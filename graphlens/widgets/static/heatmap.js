@@ -2,6 +2,7 @@
 
 const FRAME_GAP = 4;
 const TITLE_HEIGHT = 14;
+const MARK_RADIUS = 3.5;
 const MOST_ENLARGED_MARKS = 60;
 
 function heatMap(picture, width, tallest, theme) {
@@ -12,6 +13,7 @@ function heatMap(picture, width, tallest, theme) {
     Array.from({ length: kind === "tiles" ? planes : 1 }, (_, plane) => ({
       layer,
       plane,
+      marked: [],
       planes: kind === "rgb" ? [0, 1, 2] : [plane],
       title: kind !== "tiles" ? layer.label : layers.length > 1 ? `${layer.label} ${starts[0] + plane}` : String(starts[0] + plane),
     })),
@@ -61,13 +63,17 @@ function heatMap(picture, width, tallest, theme) {
     // Where there are many small ones, only some of each kind get a sign, or the signs would cover the picture.
     for (const sort of [-Infinity, Infinity, NaN]) {
       const found = odd.filter(([, value]) => Object.is(value, sort));
-      const every = radius >= 3.5 || found.length <= MOST_ENLARGED_MARKS / frames.length ? 1 : Math.ceil(found.length / 3);
-      for (let at = every >> 1; at < found.length; at += every) drawMark(pen, sort, ...place(found[at][0]), Math.max(radius, 3.5));
+      const every = radius >= MARK_RADIUS || found.length <= MOST_ENLARGED_MARKS / frames.length ? 1 : Math.ceil(found.length / 3);
+      for (let at = every >> 1; at < found.length; at += every) {
+        drawMark(pen, sort, ...place(found[at][0]), Math.max(radius, MARK_RADIUS));
+        if (radius < MARK_RADIUS) frame.marked.push(found[at][0]);
+      }
     }
     if (peak !== null && frame.planes.includes(Math.floor(peak / perPlane))) {
       const ring = new Path2D();
       ring.arc(...place(peak % perPlane), Math.max(radius + 3, 6), 0, 2 * Math.PI);
       drawOutline(pen, ring);
+      if (radius < MARK_RADIUS) frame.marked.push(peak % perPlane);
     }
     drawText(pen, frame.title, frame.x, frame.y - TITLE_HEIGHT / 2, theme.muted);
   }
@@ -83,9 +89,14 @@ function heatMap(picture, width, tallest, theme) {
       drawText(pen, starts.at(-1), x, y + frameHeight + 8, theme.muted);
       drawText(pen, lastOn(-1), x + frameWidth, y + frameHeight + 8, theme.muted, "right");
     },
+    // A mark that is larger than its cell stands for that cell, which is too small to point at.
     spotAt(x, y) {
       const frame = frames.find((each) => x >= each.x && x < each.x + frameWidth && y >= each.y && y < each.y + frameHeight);
-      return frame && { frame, row: Math.floor((y - frame.y) / cellHeight), column: Math.floor((x - frame.x) / cellWidth) };
+      if (!frame) return undefined;
+      const under = { frame, row: Math.floor((y - frame.y) / cellHeight), column: Math.floor((x - frame.x) / cellWidth) };
+      const distance = ({ row, column }) => Math.hypot(...centreOf(frame, row, column).map((at, side) => at - [x, y][side]));
+      const marked = frame.marked.map((cell) => ({ frame, row: Math.floor(cell / columns), column: cell % columns }));
+      return marked.filter((spot) => distance(spot) <= MARK_RADIUS + 1).sort((a, b) => distance(a) - distance(b))[0] ?? under;
     },
     spotOf(index) {
       const [row, column] = [-2, -1].map((side) => Math.floor((index[axes.at(side)] - starts.at(side)) / steps.at(side)));
