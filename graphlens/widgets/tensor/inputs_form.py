@@ -46,6 +46,7 @@ class InputsForm(Panel):
         )
         self.is_open = False
         self._state: ExplorerState | None = None
+        self._given: dict[TensorId, _Given] = {}
         self._is_edited = False
 
     def load(self, state: ExplorerState) -> None:
@@ -76,7 +77,7 @@ class InputsForm(Panel):
         self._is_edited, self._received = False, bytearray()
         self._seed: int | None = None
         self._sizes: dict[str, int] = {}
-        self._given: dict[TensorId, _Given] = {}
+        self._given = {}
         if (values := state.values) is None:
             return
         shapes = {ref: values.shape(ref) for ref in self._network.input_positions if ref in values.store.values}
