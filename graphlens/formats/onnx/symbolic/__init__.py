@@ -1,0 +1,1 @@
+"""Sizes that onnx's inference leaves unknown, though the graph implies them, in terms of the inputs' symbols."""
