@@ -1,20 +1,23 @@
-"""What the card of a folded group says, and how costs colour a picture."""
+"""What the card of a folded group says, and how it uses the room that a picture has."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from ..graph.text import counted, shortened
-from ..hierarchy.costs import Costs, Measure
+from ..hierarchy.costs import Costs
 from ..hierarchy.group import Group
 from ..hierarchy.tree import GroupTree
 from . import labels
-from .cards import Card, Legend, Row
+from .cards import Card, Row
+from .overlay import Overlay
+from .view import View
 
 _MAX_PARTS = 8
 _LEAST_PARAMETERS = 100
-_SHARES = (0.02, 0.05, 0.15, 0.3)
-"""Where each colour step after the first begins."""
+_ROWS_ON_A_SCREEN = 9
+_LINES_PER_ROW = 4
+_FEW_ABREAST = 3
 
 
 def group_card(tree: GroupTree, group: Group, within: Group | None, costs: Costs | None) -> Card:
@@ -37,7 +40,8 @@ def group_card(tree: GroupTree, group: Group, within: Group | None, costs: Costs
             name, times, count = repeat.label.rpartition(" \u00d7 ")
             card.subtitle = shortened(tree.class_of(repeat) or name, labels.NAME_WIDTH) + times + count
         if odd := tree.differing(repeat, exact=costs is not None):
-            card.remark = f"{shortened(odd[0].label, 16)} differs" if len(odd) == 1 else f"{len(odd):,} differ"
+            several = "each differs" if len(odd) == len(repeat.members) - 1 else f"{len(odd):,} differ"
+            card.remark = f"{shortened(odd[0].label, 16)} differs" if len(odd) == 1 else several
             hows = (f"{member.label} has {tree.difference(repeat, member)}" for member in odd[:3] if costs)
             card.tooltip = ". ".join([card.tooltip, *hows])
     elif costs and not card.figures:
@@ -45,7 +49,26 @@ def group_card(tree: GroupTree, group: Group, within: Group | None, costs: Costs
     return card
 
 
-def part_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
+def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
+    """Flatten the folded groups of a tall picture. In a short one, use the spare room to list their parts."""
+    groups = {card: card.group for row in rows for card in row if card.group and card.group.kind != "bundle"}
+    for row in rows:
+        if len(abreast := [card for card in row if card in groups]) == 1:
+            abreast[0].is_alone = True
+    spare = _ROWS_ON_A_SCREEN - len(rows) - len(view.opened) // 2
+    if any(len(row) > _FEW_ABREAST for row in rows if not groups.keys().isdisjoint(row)):
+        return
+    if spare < 0:
+        for card in groups:
+            card.is_flat = card.is_alone and not card.rows and len(card.cells) < 2
+    elif spare > 1 and overlay.costs and not overlay.measure:
+        parts = {card: _part_rows(view.tree, group, overlay.costs) for card, group in groups.items()}
+        if sum(map(len, parts.values())) <= spare * _LINES_PER_ROW:
+            for card, lines in parts.items():
+                card.rows += lines
+
+
+def _part_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
     """Return a row for each of the main parts of a group, or of one member of a repeat, in the order of the flow."""
     heading: list[Row] = []
     while True:
@@ -64,26 +87,6 @@ def part_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
     ]
     more = [Row("note", f"and {len(largest) - _MAX_PARTS:,} more")] * (len(largest) > _MAX_PARTS)
     return heading[:1] + rows + more if len(rows) > 1 else []
-
-
-def colour_by(measure: Measure, costs: Costs, nodes: dict[Card, list[int]]) -> Legend:
-    """Tint each card by its share of what all these cards cost, and have it say so. Returns the legend."""
-    values = {card: costs.total(measure, members) for card, members in nodes.items()}
-    known = sum(value for value in values.values() if value)
-    for card, value in values.items():
-        if value is None:
-            card.figures = [f"{labels.MEASURE_TITLES[measure]} unknown"]
-        elif value:
-            card.tint = sum(value / known >= share for share in _SHARES)
-            share = f"{value / known:.0%}" if value / known >= 0.01 else "< 1%"
-            card.figures = [labels.cost_label(measure, value), share]
-        else:
-            card.tint, card.figures = 0, []
-    title = (
-        f"{labels.MEASURE_TITLES[measure]}, share of {'what is known' if None in values.values() else 'this picture'}"
-    )
-    steps = [(step, f"from {share:.0%}") for step, share in enumerate(_SHARES, 1)]
-    return Legend(title, [(0, f"below {_SHARES[0]:.0%}"), *steps])
 
 
 def _commonest(tree: GroupTree, group: Group) -> str:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from ..errors import GraphLensError
-from ..graph.grouping import repeats
 from ..graph.network import Network
 from ..graph.records import Shape, TensorId
-from ..graph.scopes import common_scope
-from ..graph.text import element_text, ending, printable, shortened
+from ..graph.text import element_text, ending, shortened
 from ..graph.types import Value
 from ..hierarchy.costs import Costs, Measure
 
@@ -20,7 +18,6 @@ SEPARATOR = " \u00b7 "
 MEASURE_TITLES: dict[Measure, str] = {"parameters": "parameters", "macs": "MACs", "memory": "memory", "time": "time"}
 _SMALL = 6
 _SYMBOL_WIDTH = 8
-_PART = re.compile("[^/]+")
 _SYMBOL = re.compile(r"[A-Za-z_]\w*")
 _SHORT_DTYPES = {
     "bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c", "object": "str", "sequence": "seq",
@@ -40,23 +37,6 @@ def name_label(name: str, scope: tuple[str, ...]) -> str:
         if scope and name.removeprefix("/").startswith(prefix):
             name = name.removeprefix("/").removeprefix(prefix) or name
     return ending(_KERNEL_PREFIX.sub("", name), NAME_WIDTH) or "(no name)"
-
-
-def told_apart(labels: Mapping[TensorId, str], names: Mapping[TensorId, str]) -> dict[TensorId, str]:
-    """Return the labels, where those that are equal though their names differ start with the parts that differ."""
-    found = dict(labels)
-    for label, refs in repeats(labels, labels.__getitem__).items():
-        parts = {ref: _PART.findall(names[ref]) for ref in refs}
-        shared = set.intersection(*map(set, parts.values()))
-        for ref in refs if len({names[ref] for ref in refs}) > 1 else ():
-            own = ending("/".join(part for part in parts[ref] if part not in shared), NAME_WIDTH)
-            found[ref] = f"{own}/../{label.removeprefix('../')}" if own and len(parts[ref]) > 1 else label
-    for refs in repeats(found, found.__getitem__).values():
-        start = max(0, len(common_scope([tuple(names[ref]) for ref in refs])) - NAME_WIDTH // 3)
-        for ref in refs if len({names[ref] for ref in refs}) > 1 else ():
-            found[ref] = printable(f"{'..' * bool(start)}{names[ref][start : start + NAME_WIDTH]}")
-            found[ref] += ".." * (len(names[ref]) > start + NAME_WIDTH)
-    return found
 
 
 def cost_label(measure: Measure, value: float) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -11,14 +10,16 @@ from ..graph.grouping import grouped
 from ..graph.network import positions
 from ..graph.reach import reached
 from ..graph.records import Graph, Node, TensorId, Use
-from ..graph.text import counted, element_text, listed, shortened
+from ..graph.text import counted, listed, shortened
 from ..graph.types import Value
 from ..hierarchy.group import Box, Group
 from . import labels
 from .cards import Card, Cell, Legend, Link, LinkStyle, Row, Scene
-from .group_cards import colour_by, group_card, part_rows
-from .overlay import MARK_SIGNS, Heat, Overlay
+from .colouring import colour_by, heat_legend
+from .group_cards import fit_groups, group_card
+from .overlay import MARK_SIGNS, Overlay
 from .stubs import layout_rows, split_long_links
+from .tensor_labels import tensor_labels
 from .view import View
 
 _MAX_SLOTS = 16
@@ -27,8 +28,6 @@ _MAX_ROWS = 8
 _MAX_OUTPUT_BOXES = 24
 _MAX_OPERAND_PORTS = 16
 _SIDE_BY_SIDE = 5
-_ROWS_ON_A_SCREEN = 9
-_LINES_PER_ROW = 4
 
 
 class SceneBuilder:
@@ -68,24 +67,8 @@ class SceneBuilder:
         self._label(cards)
         rows = layout_rows(cards, self._links)
         width = max(map(len, rows), default=0)
-        self._fit(rows, width)
+        fit_groups(self._view, self._overlay, rows)
         return Scene(self._view.root, cards, self._links, self._overlay.heat, width > _SIDE_BY_SIDE, self._colour())
-
-    def _fit(self, rows: list[list[Card]], width: int) -> None:
-        """Flatten the groups of a tall picture. In a short one, use the spare room to list their parts."""
-        groups = [card for card in self._cards.values() if card.group and card.group.kind != "bundle"]
-        for row in rows:
-            if len(beside := [card for card in row if card in groups]) == 1:
-                beside[0].is_alone = True
-        height = len(rows) + len(self._view.opened) // 2
-        if height > _ROWS_ON_A_SCREEN and width <= 3:
-            for card in groups:
-                card.is_flat = not card.rows and len(card.cells) < 2
-        elif (costs := self._overlay.costs) and not self._overlay.measure and width <= _SIDE_BY_SIDE:
-            parts = {card: part_rows(self._tree, card.group, costs) for card in groups if card.group and height < 8}
-            if sum(map(len, parts.values())) <= (_ROWS_ON_A_SCREEN - height) * _LINES_PER_ROW:
-                for card, listed_parts in parts.items():
-                    card.rows += listed_parts
 
     def _colour(self) -> Legend | None:
         overlay = self._overlay
@@ -94,25 +77,15 @@ class SceneBuilder:
                 card: self._nodes(box) for box, card in self._cards.items() if card.size or card.category != "source"
             }
             return colour_by(overlay.measure, overlay.costs, nodes)
-        return _heat_legend(overlay.heat) if overlay.heat else None
+        return heat_legend(overlay.heat) if overlay.heat else None
 
     def _label(self, cards: list[Card]) -> None:
         """Give each tensor its one label in this picture. A group's cell needs one only if something refers to it."""
-        network, cells = (
-            self._network,
-            {cell.ref: (card, cell) for card in cards for cell in card.cells if not cell.more},
-        )
+        cells = {cell.ref: (card, cell) for card in cards for cell in card.cells if not cell.more}
         referred = {ref for ref, holder, _ in self._named if isinstance(holder, Row)}
-        found = {ref: labels.name_label(network.slot(ref).name, ()) for ref, _, _ in self._named}
-        for ref, (card, _) in cells.items():
-            scope = card.group.scope if card.group else self._scope(card)
-            found[ref] = labels.name_label(network.slot(ref).name, scope)
-        # A cluster tells its cells from those of another, but a stub has only its words.
-        wanted = {found[ref] for ref in referred}
-        places = {ref: found[ref] in wanted or (ref in cells and cells[ref][0].within) for ref in found}
-        for alike in grouped(places, places.__getitem__).values():
-            names = {ref: network.key(ref) if ref in referred else network.slot(ref).name for ref in alike}
-            found |= labels.told_apart({ref: found[ref] for ref in alike}, names)
+        places: dict[TensorId, Group | None] = {ref: None for ref, _, _ in self._named}
+        places |= {ref: card.group or card.within for ref, (card, _) in cells.items()}
+        found = tensor_labels(self._network, places, referred)
         for ref, (card, cell) in cells.items():
             is_plain = card.group and not (cell.flagged or cell.notes or ref in referred or ref == self._view.pinned)
             cell.name = "" if is_plain else found[ref]
@@ -335,11 +308,6 @@ def _merged(links: list[Link]) -> list[Link]:
     return [
         same[0] for same in grouped(links, lambda it: (it.tail, it.head, it.style) if it.head.group else it).values()
     ]
-
-
-def _heat_legend(heat: Heat) -> Legend:
-    steps = [(0, f"below {element_text(heat.bounds[0], 2)}" if heat.bounds[0] < math.inf else "0")]
-    return Legend(heat.title, steps + [(heat.step(bound), f"from {element_text(bound, 2)}") for bound in heat.bounds])
 
 
 def _numbered(operand: int | None) -> str:

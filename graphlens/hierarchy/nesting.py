@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 
 from ..graph.network import Network
@@ -94,7 +94,9 @@ class Nesting:
             children = self._with_repeats(group, children)
         if size <= OPENED_WHOLE:
             return children
-        children = self._with_repeats(group, self._with_blocks(group, children))
+        children = self._with_repeats(group, self._with_blocks(group, children, self._structure.token))
+        if sum(isinstance(child, int) for child in children) > OPENED_WHOLE:
+            children = self._with_growing_repeats(group, children)
         if len(children) > _FEW_GROUPS:
             children = self._with_siblings_joined(group, children)
         if 0 < sum(isinstance(child, Group) for child in children) <= _FEW_GROUPS:
@@ -132,11 +134,22 @@ class Nesting:
             boxes += [self._segment(group, items)] if 3 <= len(items) <= len(children) / 2 else items
         return boxes
 
-    def _with_blocks(self, group: Group, children: list[Box]) -> list[Box]:
+    def _with_growing_repeats(self, group: Group, children: list[Box]) -> list[Box]:
+        """Fold blocks that have the same operators, though each is wider than the last, as DenseNet's are."""
+        boxes, operators = list[Box](), self._structure.operators
+        blocks = self._with_blocks(group, children, operators)
+        for _, run in groupby(
+            blocks, lambda box: (operators(box),) if isinstance(box, Group) and box.kind == "block" else box
+        ):
+            items = list(run)
+            boxes += [self._repeat(group, items)] if len(items) > 1 else items
+        return boxes
+
+    def _with_blocks(self, group: Group, children: list[Box], token: Callable[[Box], int]) -> list[Box]:
         if len(children) < 4:
             return children
         boxes, done = list[Box](), 0
-        for part in BlockFinder(self._network, self._structure, children).blocks():
+        for part in BlockFinder(self._network, self._structure, children, list(map(token, children))).blocks():
             block = Group("block", f"block.{self._blocks[group.scope]}", group.graph, group.scope, children[part])
             self._blocks[group.scope] += 1
             if (size := len(nodes_in(block))) > OPENED_WHOLE:

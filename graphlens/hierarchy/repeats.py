@@ -52,11 +52,14 @@ def runs_of_groups(network: Network, structure: Structure, boxes: list[Box]) -> 
 
 
 class BlockFinder:
-    """Finds the stretches of a list of boxes that recur one after the other. Time is about linear in its length."""
+    """Finds the stretches of a list of boxes that recur one after the other, by the boxes' `tokens`.
 
-    def __init__(self, network: Network, structure: Structure, boxes: list[Box]) -> None:
+    Its time is about linear in the length of the list.
+    """
+
+    def __init__(self, network: Network, structure: Structure, boxes: list[Box], tokens: list[int]) -> None:
         self._network, self._structure, self._boxes = network, structure, boxes
-        self._tokens = np.array([structure.token(box) for box in boxes], np.uint64)
+        self._tokens = np.array(tokens, np.uint64)
         self._nodes = [nodes_in(box) for box in boxes]
         self._before = [0, *accumulate(map(len, self._nodes))]
         self._taken = np.array([isinstance(box, Group) and box.kind == "repeat" for box in boxes])

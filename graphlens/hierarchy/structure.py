@@ -43,6 +43,10 @@ class Structure:
                     self._weighted.add(self._tokens[box])
         return self._tokens[box]
 
+    def operators(self, box: Box) -> int:
+        """Return a number that is the same for nodes, or groups, with the same operators, whatever their weights."""
+        return self._number(tuple(self._network.nodes[node].op for node in nodes_in(box)))
+
     def has_weights(self, node: int) -> bool:
         return self.token(node) in self._weighted
 
