@@ -114,8 +114,10 @@ class Dot:
             return [self._beside(card, left, right, text_colour)]
         if self._narrow and (card.group or not card.cells):
             return [_pair(text, "", 2) for text in (title, subtitle, size) if text]
-        width = f'width="{self._width}"' * card.is_alone
-        return [_pair(title + _gap(3) + subtitle, size, 2, width) if card.group else _pair(title, subtitle, 3)]
+        if card.group:
+            heading = _table(_pair(title + _gap(3) + subtitle, size, 2))
+            return [f'<tr><td width="{self._width if card.is_alone else 1}">{heading}</td></tr>']
+        return [_pair(title, subtitle, 3)]
 
     def _footing(self, card: Card, text_colour: str) -> list[str]:
         """Return the rows with a card's costs and cells, which a folded group has side by side."""

@@ -26,6 +26,7 @@ _MAX_SLOTS = 16
 _MAX_GROUP_SLOTS = 2
 _MAX_ROWS = 8
 _MAX_OUTPUT_BOXES = 24
+_FEW_OUTPUTS = 3
 _MAX_OPERAND_PORTS = 16
 _SIDE_BY_SIDE = 5
 
@@ -56,7 +57,7 @@ class SceneBuilder:
             else:
                 self._wire_node(self._network.nodes[box], card)
         shown = (box if isinstance(box, Group) else self._network.nodes[box] for box in self._cards)
-        for graph in dict.fromkeys(item.graph for item in shown):
+        for graph in dict.fromkeys(item.graph for item in (*shown, self._view.root)):
             self._add_results(self._network.graphs[graph])
         cards = [*self._cards.values(), *self._results]
         self._links, long = split_long_links(cards, _merged(self._links))
@@ -220,6 +221,12 @@ class SceneBuilder:
         caller = self._cards.get(group.caller) if whole and group.caller is not None else None
         within = group if whole else None
         bundles = self._tree.output_bundles if not (graph.id or self._view.near) else []
+        if not whole:  # The view of one layer shows its own few outputs.
+            sources = [use.source for use in graph.outputs]
+            shown = [bool(ref and self._card_of(ref[0])) for ref in sources] if bundles else []
+            bundles = [
+                b for b in bundles if b is self._view.root or sum(shown[at] for at in b.positions) > _FEW_OUTPUTS
+            ]
         bundle_of = {position: bundle for bundle in bundles for position in bundle.positions}
         folded: dict[Group, Card] = {}
         for position, use in enumerate(graph.outputs):
@@ -254,11 +261,12 @@ class SceneBuilder:
     def _finish(self, card: Card) -> None:
         """Add the cells and ports, now that the links are known, and cut what is too long."""
         pinned, refs = self._view.pinned, list(self._outputs[card.id])
-        limit = _MAX_GROUP_SLOTS if card.group else _MAX_SLOTS
+        limit = _MAX_SLOTS
         if card.group:
             linked = {link.ref for link in self._links if link.tail is card and not link.head.id.startswith("g")}
             refs = [ref for ref in refs if ref not in self._bundled or ref in linked or ref == pinned]
             refs.sort(key=lambda ref: ref not in linked)
+            limit = _MAX_GROUP_SLOTS - (len(refs) > _MAX_GROUP_SLOTS)
         start = refs.index(pinned) // limit * limit if pinned in refs else 0
         card.cells = [self._cell(ref, card) for ref in refs[start : start + limit]]
         if rest := refs[start + limit :] + refs[:start]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import groupby
 
 from ..graph.network import Network
@@ -94,7 +94,7 @@ class Nesting:
             children = self._with_repeats(group, children)
         if size <= OPENED_WHOLE:
             return children
-        children = self._with_repeats(group, self._with_blocks(group, children, self._structure.token))
+        children = self._with_repeats(group, self._with_blocks(group, children, growing=False))
         if sum(isinstance(child, int) for child in children) > OPENED_WHOLE:
             children = self._with_growing_repeats(group, children)
         if len(children) > _FEW_GROUPS:
@@ -137,7 +137,7 @@ class Nesting:
     def _with_growing_repeats(self, group: Group, children: list[Box]) -> list[Box]:
         """Fold blocks that have the same operators, though each is wider than the last, as DenseNet's are."""
         boxes, operators = list[Box](), self._structure.operators
-        blocks = self._with_blocks(group, children, operators)
+        blocks = self._with_blocks(group, children, growing=True)
         for _, run in groupby(
             blocks, lambda box: (operators(box),) if isinstance(box, Group) and box.kind == "block" else box
         ):
@@ -145,11 +145,12 @@ class Nesting:
             boxes += [self._repeat(group, items)] if len(items) > 1 else items
         return boxes
 
-    def _with_blocks(self, group: Group, children: list[Box], token: Callable[[Box], int]) -> list[Box]:
+    def _with_blocks(self, group: Group, children: list[Box], *, growing: bool) -> list[Box]:
         if len(children) < 4:
             return children
         boxes, done = list[Box](), 0
-        for part in BlockFinder(self._network, self._structure, children, list(map(token, children))).blocks():
+        tokens = list(map(self._structure.operators if growing else self._structure.token, children))
+        for part in BlockFinder(self._network, self._structure, children, tokens).blocks(only_clean=growing):
             block = Group("block", f"block.{self._blocks[group.scope]}", group.graph, group.scope, children[part])
             self._blocks[group.scope] += 1
             if (size := len(nodes_in(block))) > OPENED_WHOLE:
@@ -169,6 +170,8 @@ class Nesting:
         network = self._network
         named = [child.label.partition("/")[0] for child in children if isinstance(child, Group)]
         nodes = [network.nodes[child] for child in children if isinstance(child, int)]
+        if nodes and not any(isinstance(child, Group) and child.kind == "scope" for child in children):
+            named = []  # A block or a repeat among loose nodes does not say what they are.
         # Where nodes have no descriptive names, their weights often do.
         weights = (
             ref for node in nodes for ref in network.needs(node) if self._inlined.get(ref[0], "shape") != "shape"

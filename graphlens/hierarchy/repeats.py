@@ -64,8 +64,11 @@ class BlockFinder:
         self._before = [0, *accumulate(map(len, self._nodes))]
         self._taken = np.array([isinstance(box, Group) and box.kind == "repeat" for box in boxes])
 
-    def blocks(self) -> list[slice]:
-        """Return the blocks, in order. They include a neighbour of a repeat that differs from it a little."""
+    def blocks(self, *, only_clean: bool) -> list[slice]:
+        """Return the blocks, in order. They include a neighbour of a repeat that differs from it a little.
+
+        With `only_clean`, a block must have several layers, and pass a single tensor to the next.
+        """
         stretches = {period: self._stretches(period) for period in self._periods()}
 
         def saved(period: int) -> int:
@@ -77,7 +80,7 @@ class BlockFinder:
         for period in sorted(stretches, key=lambda period: (-saved(period), period)):
             runs = []
             for start, stop in self._stretches(period) if stretches[period] else ():
-                if cuts := self._cuts(start, stop, period):
+                if (cuts := self._cuts(start, stop, period)) and (not only_clean or self._is_clean(cuts)):
                     self._taken[cuts[0] : cuts[-1]] = True
                     runs.append(cuts)
             for cuts in runs:
@@ -122,6 +125,11 @@ class BlockFinder:
         blocks = [self._nodes_of(slice(*ends)) for ends in pairwise(cuts[:4])]
         is_repeat = len(blocks) > (1 if len(blocks[0]) >= _LEAST_NODES else 2) and _feeds(self._network, *blocks[:2])
         return cuts if is_repeat else []
+
+    def _is_clean(self, cuts: list[int]) -> bool:
+        network, nodes = self._network, self._nodes_of(slice(*cuts[:2]))
+        layers = sum(network.op_info(network.nodes[node]).family == "layer" for node in nodes)
+        return layers > 1 and all(self._crossing[cut] <= 1 for cut in cuts)
 
     def _neighbours(self, block: slice, edge: int, direction: int) -> list[slice]:
         """Return the free stretches that lead away from `edge` and are similar to `block`, and take them."""

@@ -22,7 +22,10 @@ TIMES = "\u00d7"
 def layers(count, *, named, odd=None, cache=False, shared=False):
     """Residual layers that all read one mask. `odd` maps a layer to the activation that it has instead."""
     info = helper.make_tensor_value_info
-    nodes, weights = [helper.make_node("Neg", ["mask"], ["m"]), helper.make_node("Abs", ["x"], ["h0"])], {}
+    nodes, weights = (
+        [helper.make_node("Neg", ["mask"], ["m"]), helper.make_node("Abs", ["x"], ["h0"], "/stem/Abs" * named)],
+        {},
+    )
     inputs, outputs = [info("x", 1, ["batch", 8]), info("mask", 1, [8])], []
     for i in range(count):
         up, down = (f"{name}{0 if shared else i}" for name in ("up", "down"))
@@ -75,6 +78,11 @@ def test_resnet_without_names_is_four_stages():
     whole = model.groups.iloc[0]
     assert whole.macs == 4_089_184_256  # Half of what torch.utils.flop_counter gives for ResNet-50.
     assert whole.parameters == pytest.approx(25_557_032, rel=0.005) and fits_a_screen(model.draw())
+
+
+def test_blocks_that_grow_are_repeats_too():
+    stages = [text for text in cards(gl.load(LIGHT / "light_densenet121.onnx").draw()) if TIMES in text]
+    assert [text.split()[2] for text in stages] == ["6", "12", "24", "16"]
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from .read import read_nodes
 from .rules import RULES
 from .save import files
 from .skeleton import parse_skeleton
+from .symbolic.propagation import fill_in_sizes
 from .weights import Weights
 
 
@@ -44,6 +45,7 @@ class OnnxDocument:
         bind(self.network, self.defined)
         self.types = settle(self.parsed, self.defined)
         apply_types(self.parsed, self.types)
+        fill_in_sizes(self.parsed)
         self.facts = {
             "opset": ", ".join(f"{domain} {version}".strip() for domain, version in opsets(proto).items()),
             "producer": f"{proto.producer_name} {proto.producer_version}".strip(),
