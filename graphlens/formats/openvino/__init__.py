@@ -1,0 +1,1 @@
+"""OpenVINO's IR: an .xml of layers and edges, and a .bin of weights."""

@@ -1,0 +1,66 @@
+"""Patching a copy of the XML. Edges go by id, so a new name never touches them, or the .bin."""
+
+from __future__ import annotations
+
+import copy
+import re
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, tostring
+
+from ...errors import GraphLensError
+from ...graph.records import TensorId
+from ...naming.plan import Plan
+from .network import IrNetwork
+from .parsing import join_names, split_names
+
+_UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class NewAlias(NamedTuple):
+    """One of a tensor's further names changes."""
+
+    ref: TensorId
+    old: str
+    new: str
+
+
+class AllNamesOnResults(NamedTuple):
+    """Each Result of a tensor gets the names of the others and, if it is an input, of the Parameter."""
+
+    ref: TensorId
+
+
+def edited_xml(network: IrNetwork, plan: Plan) -> str:
+    """Return the XML with the plan applied. Raises GraphLensError for a name that the file cannot hold."""
+    net = copy.deepcopy(network.elements[0])
+    twin = dict(zip(network.elements[0].iter(), net.iter(), strict=True))
+    renames = [NewAlias(ref, network.slot(ref).name, new) for ref, new in plan.tensor_names.items()]
+    for name in (*plan.node_names.values(), *plan.tensor_names.values()):
+        if _UNWRITABLE.search(name) or name.endswith("\\"):
+            raise GraphLensError(
+                f"{network.label}: {name!r} cannot be a name in OpenVINO's XML, since it has a control character or "
+                "ends in a backslash."
+            )
+    for node, name in plan.node_names.items():
+        twin[network.layers[node].element].set("name", name)
+    for ref in (patch.ref for patch in plan.patches if isinstance(patch, AllNamesOnResults)):
+        results = network.results_of(ref)
+        shared = [name for result in results for name in result.output_names]
+        if ref in network.input_positions or not all(result.output_names for result in results):
+            shared += network.slot(ref).names
+        for result in results:
+            if result.output_names:
+                twin[result.element].set("output_names", join_names([*result.output_names, *shared]))
+    for ref, old, new in (*(patch for patch in plan.patches if isinstance(patch, NewAlias)), *renames):
+        port, is_first = twin[network.port(ref).element], old == network.slot(ref).name
+        if not old:
+            port.set("names", join_names([new]))
+        _replace(port, "names", old, new, is_first)
+        for result in network.results_of(ref):
+            _replace(twin[result.element], "output_names", old, new, is_first)
+    return f'<?xml version="1.0"?>\n{tostring(net, "unicode")}\n'
+
+
+def _replace(element: Element, attribute: str, old: str, new: str, is_first: bool) -> None:
+    if old in (names := split_names(element.get(attribute, ""))):
+        element.set(attribute, join_names([new] * is_first + [new if name == old else name for name in names]))
