@@ -5,19 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from ...execution.backend import Backend, RunRequest
+from ...formats.openvino.document import OpenVinoDocument
 from .options import Options
+from .prepare import prepare
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
-    from ..onnx.prepare import prepare  # Imports onnx, which is slow.
+    if isinstance(document, OpenVinoDocument):
+        return prepare(document, request)
+    from ..onnx.prepare import prepare as prepare_onnx  # Imports onnx, which is slow.
 
-    return prepare(document, request, whole=True)
+    return prepare_onnx(document, request, whole=True)
 
 
 OPENVINO = Backend(
     name="openvino",
     title="OpenVINO",
-    formats=("onnx",),
+    formats=("onnx", "openvino"),
     prepare=_prepare,
     worker=f"{__package__}.worker",
     package="openvino",

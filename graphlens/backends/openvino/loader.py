@@ -1,0 +1,124 @@
+"""Compiling and running models with OpenVINO. Only this module imports it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+# Importing openvino imports its converter, which sends usage statistics. The runtime does without it.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+
+import openvino as ov  # noqa: E402
+
+from ...execution.job import Refusal  # noqa: E402
+from ..onnx.parts import Session  # noqa: E402
+from ..onnx.values import Value  # noqa: E402
+from .options import Options  # noqa: E402
+
+RUNTIME = f"OpenVINO {ov.__version__.split('-')[0]}"
+_WHERE_IT_WAS_THROWN = re.compile(r"^(Exception from|Check .* failed at) \S+:\d+:$", re.MULTILINE)
+
+
+class OnnxLoader:
+    title = "OpenVINO"
+    has_loops = True
+
+    def __init__(self, weights_folder: str | None, options: Options) -> None:
+        self._device, self._weights_folder = _Device(options), weights_folder
+
+    def load(self, model: bytes, *, seed: int = 0, limit_memory: bool = False) -> Session:
+        previous = os.getcwd()
+        os.chdir(self._weights_folder or previous)  # A model in memory finds its external data from here.
+        try:
+            with _plain_errors():
+                return partial(_infer_by_name, self._device.compile(self._device.core.read_model(model=model)))
+        finally:
+            os.chdir(previous)
+
+    def has_operator(self, header: bytes, domain: str, op: str) -> bool:
+        return False
+
+
+class IrLoader:
+    """Runs models that share one .bin, and keeps them compiled. Failure raises RuntimeError."""
+
+    def __init__(self, weights: str | bytes, options: Options) -> None:
+        self._device = _Device(options)
+        self._data = np.memmap(weights, np.uint8, "c") if isinstance(weights, str) else np.array(bytearray(weights))
+        self._weights = ov.Tensor(self._data, shared_memory=True)
+        self._compiled: dict[tuple, ov.CompiledModel] = {}
+
+    def run(self, xml: bytes, inputs: list[Value]) -> list[Value]:
+        ranks = tuple(value.data.ndim for value in inputs)
+        with _plain_errors():
+            if (xml, ranks) not in self._compiled:
+                self._compiled[xml, ranks] = self._compile(xml, ranks)
+            return _infer(self._compiled[xml, ranks], dict(enumerate(inputs)))
+
+    def _compile(self, xml: bytes, ranks: tuple[int, ...]) -> ov.CompiledModel:
+        model = self._device.core.read_model(model=xml, weights=self._weights)
+        for parameter, rank in zip(model.get_parameters(), ranks):
+            if parameter.partial_shape.rank.is_dynamic:  # No device compiles that.
+                parameter.partial_shape = ov.PartialShape([-1] * rank)
+        model.validate_nodes_and_infer_types()
+        return self._device.compile(model)
+
+
+class _Device:
+    def __init__(self, options: Options) -> None:
+        self.core, self._options = ov.Core(), options
+        devices = self.core.available_devices
+        if not re.match("AUTO|HETERO|MULTI", options.device) and not any(d.startswith(options.device) for d in devices):
+            raise Refusal(f"it has no device {options.device!r}, only {', '.join(devices)}")
+
+    def compile(self, model: ov.Model) -> ov.CompiledModel:
+        settings = {"INFERENCE_PRECISION_HINT": self._options.precision}
+        return self.core.compile_model(model, self._options.device, settings)
+
+
+def _infer_by_name(compiled: ov.CompiledModel, feeds: dict[str, Value]) -> list[Value]:
+    names = {name for port in compiled.inputs for name in port.get_names()}
+    if unread := [wire for wire in feeds if wire not in names]:
+        raise RuntimeError(f"it takes no value for {unread[0]!r}, as it makes a constant of an input with a default")
+    with _plain_errors():
+        return _infer(compiled, feeds)
+
+
+def _infer(compiled: ov.CompiledModel, feeds: dict[str, Value] | dict[int, Value]) -> list[Value]:
+    """A new request each time, so that no state passes from one run to the next."""
+    request = compiled.create_infer_request()
+    request.infer({port: _native(value) for port, value in feeds.items()}, share_outputs=True)
+    return [_value(request.get_output_tensor(index)) for index in range(len(compiled.outputs))]
+
+
+def _native(value: Value) -> ov.Tensor:
+    if value.dtype == "bfloat16":
+        return ov.Tensor(value.data.view(np.float16), value.shape, ov.Type.bf16)
+    if value.container or value.dtype != value.data.dtype.name:
+        raise RuntimeError(f"graphlens cannot hand it a {value.container or value.dtype}")
+    return ov.Tensor(value.data.astype(str) if value.dtype == "object" else np.array(value.data, order="C"))
+
+
+def _value(tensor: ov.Tensor) -> Value:
+    if tensor.element_type == ov.Type.string:
+        return Value(tensor.str_data.astype(object))
+    if tensor.element_type == ov.Type.bf16:
+        return Value(tensor.data.view(np.uint16).copy(), "bfloat16")
+    if ov.Type(tensor.data.dtype) != tensor.element_type:
+        raise RuntimeError(f"graphlens cannot read its {tensor.element_type.get_type_name()} values")
+    return Value(tensor.data.copy())
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Leaves the lines of OpenVINO's own source out of its messages."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise RuntimeError(" ".join(_WHERE_IT_WAS_THROWN.sub("", str(error)).split())) from error

@@ -1,0 +1,170 @@
+"""From an IR to a program. A tensor is exposed by a Result on its layer and port, so no name plays a part."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from itertools import count
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from ...errors import GraphLensError
+from ...execution.backend import RunRequest
+from ...formats.damage import reading
+from ...formats.openvino.document import NO_WEIGHTS, OpenVinoDocument
+from ...formats.openvino.layers import BODIES, Edge
+from ...formats.openvino.network import IrNetwork
+from ...formats.openvino.parsing import integer
+from ...graph.records import Graph, Node, TensorId, Use
+from .program import Body, Control, Counter, IrProgram, Link, Net, Slices
+
+_READABLE = {"boolean", "string", "bf16", "f16", "f32", "f64"} | {f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64)}
+
+
+def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram:
+    network, weights = document.network, document.bundle.weights
+    if document.lacks_weights:
+        raise GraphLensError(f"{network.label}: running it needs its .bin file.", NO_WEIGHTS)
+    with reading(network.label, "OpenVINO IR"):
+        builder = _Builder(network, request)
+        controls = builder.controls(network.main)
+        whole, exposed = builder.net(network.main, []), builder.exposing(network.main, controls)
+    return IrProgram(
+        b"" if weights is None else weights.read() if weights.is_in_memory else request.lend(weights),
+        whole,
+        exposed if exposed.outputs != whole.outputs else None,
+        controls,
+        list(builder.keep),
+        builder.unavailable,
+        builder.skipped,
+        any(network.op_info(node).random for node in network.nodes),
+    )
+
+
+class _Builder:
+    def __init__(self, network: IrNetwork, request: RunRequest) -> None:
+        self._network, self._overridden = network, sorted(request.overridden)
+        wanted = [ref for node in network.all_in_order() for ref in node.refs if ref in request.keep]
+        self.unavailable = {ref: reason for ref in wanted if (reason := self._why_unreadable(ref))}
+        self.keep = dict.fromkeys(ref for ref in wanted if ref not in self.unavailable)
+        self.skipped: dict[int, str] = {}
+        self._graphs_with_kept = {network.graph_of(ref).id for ref in self.keep}
+
+    def exposing(self, graph: Graph, controls: list[Control]) -> Net:
+        """The graph with a Result for each tensor that is kept, or that one of these controls reads or gives."""
+        network = self._network
+        extra = [ref for ref in network.refs(graph) if ref in self.keep]
+        for control in controls:
+            extra += [*control.reads, *(link.outer for body in control.bodies for link in body.outputs)]
+        known = {use.source for use in graph.inputs + graph.outputs}.difference(self._overridden)
+        return self.net(graph, [ref for ref in dict.fromkeys(extra) if ref not in known])
+
+    def net(self, graph: Graph, extra: list[TensorId]) -> Net:
+        """The graph as a model. It is of version 11, since OpenVINO gives the ports of version 10 other dtypes."""
+        network, overridden = self._network, self._overridden if graph.id == 0 else []
+        net, source = Element("net", name=graph.name, version="11"), network.elements[graph.id]
+        layers, edges = SubElement(net, "layers"), SubElement(net, "edges")
+        layers.extend(source.iterfind("layers/layer"))
+        mentioned = [integer(edge, end) for edge in source.iterfind("edges/edge") for end in ("from-layer", "to-layer")]
+        ids = count(max([*mentioned, *(integer(layer, "id") for layer in layers)], default=0) + 1)
+        stand_ins = {self._edge(ref): self._add_parameter(layers, next(ids), ref) for ref in overridden}
+        for edge in map(copy.copy, source.iterfind("edges/edge")):
+            if stand_in := stand_ins.get(Edge(integer(edge, "from-layer"), integer(edge, "from-port"))):
+                edge.attrib = edge.attrib | _start(stand_in)
+            edges.append(edge)
+        for ref, id in zip(extra, ids, strict=False):
+            SubElement(SubElement(_add_layer(layers, id, "Result"), "input"), "port", id="0")
+            SubElement(edges, "edge", _start(self._edge(ref)) | {"to-layer": str(id), "to-port": "0"})
+        return Net(tostring(net, "utf-8"), [*_sources(graph.inputs), *overridden], [*_sources(graph.outputs), *extra])
+
+    def controls(self, graph: Graph) -> list[Control]:
+        network, controls = self._network, []
+        for node in network.nodes_of(graph):
+            bodies = [self._body(node, network.graphs[body]) for body in node.bodies]
+            if not any(body.controls or body.graph in self._graphs_with_kept for body in bodies):
+                continue
+            reads = _sources(node.inputs.values())
+            if reason := next(filter(None, map(self._why_unreadable, [*reads, *node.refs])), None):
+                self.skipped |= dict.fromkeys(node.bodies, reason)
+            else:
+                controls.append(Control(node.op, node.title, reads, bodies))
+        return controls
+
+    def _body(self, node: Node, graph: Graph) -> Body:
+        """Reads the port map as OpenVINO does: an input's external id is its slot, and outputs go in order of theirs."""
+        network, element = self._network, self._network.layers[node.id].element
+        inner = {network.layers[ref[0]].id: ref for ref in _sources(graph.inputs)}
+        inner |= zip((result.id for result in network.results[graph.id]), _sources(graph.outputs), strict=True)
+
+        def inside(entry: Element, attribute: str = "internal_layer_id") -> TensorId:
+            if (id := integer(entry, attribute)) not in inner:
+                raise ValueError(f"{node.title} refers to layer {id}, which is no Parameter or Result of its body")
+            return inner[id]
+
+        def links(side: str) -> list[tuple[int, Element]]:
+            entries = ((integer(e, "external_port_id"), e) for e in element.iterfind(f"{BODIES[graph.role]}/{side}"))
+            return sorted((entry for entry in entries if entry[0] >= 0), key=lambda entry: entry[0])
+
+        def special(purpose: str) -> TensorId | None:
+            return next(map(inside, element.iterfind(f"port_map/*[@purpose='{purpose}']")), None)
+
+        reads, controls, counter = _sources(node.inputs.values()), self.controls(graph), special("current_iteration")
+        if any(slot >= len(reads) for slot, _ in links("input")):
+            raise ValueError(f"the port map of {node.title} has an input that the layer lacks")
+        return Body(
+            graph.id,
+            graph.role,
+            self.exposing(graph, controls),
+            [Link(reads[slot], inside(entry), _slices(entry)) for slot, entry in links("input")],
+            [Link(ref, inside(e), _slices(e)) for ref, (_, e) in zip(node.refs, links("output"), strict=False)],
+            {inside(edge, "to-layer"): inside(edge, "from-layer") for edge in element.iterfind("back_edges/edge")},
+            counter and self._counter(counter),
+            special("execution_condition"),
+            controls,
+        )
+
+    def _counter(self, ref: TensorId) -> Counter:
+        slot = self._network.slot(ref)
+        return Counter(ref, slot.dtype or "int64", (1,) * len(slot.shape or ()))
+
+    def _why_unreadable(self, ref: TensorId) -> str | None:
+        type = self._network.port(ref).type
+        if self._network.nodes[ref[0]].op == "Assign":
+            return "an Assign stores its input for the next inference, and gives no value"
+        if type not in _READABLE and self._network.slot(ref).dtype:
+            return f"graphlens cannot read {type} values from OpenVINO"
+        return None
+
+    def _edge(self, ref: TensorId) -> Edge:
+        return Edge(self._network.layers[ref[0]].id, self._network.port(ref).id)
+
+    def _add_parameter(self, layers: Element, id: int, ref: TensorId) -> Edge:
+        type, shape = self._network.port(ref).type, self._network.slot(ref).shape
+        text = "..." if shape is None else ",".join("?" if size is None else str(size) for size in shape)
+        layer = _add_layer(layers, id, "Parameter")
+        SubElement(layer, "data", shape=text, element_type=type)
+        SubElement(SubElement(layer, "output"), "port", id="0", precision=type)
+        return Edge(id, 0)
+
+
+def _add_layer(layers: Element, id: int, type: str) -> Element:
+    return SubElement(layers, "layer", id=str(id), name=f"graphlens_{id}", type=type, version="opset1")
+
+
+def _start(edge: Edge) -> dict[str, str]:
+    return {"from-layer": str(edge.layer), "from-port": str(edge.port)}
+
+
+def _slices(entry: Element) -> Slices | None:
+    if "axis" not in entry.attrib:
+        return None
+    defaults = {"axis": 0, "start": 0, "end": -1, "stride": 1, "part_size": 1}
+    return Slices(*(integer(entry, name, default) for name, default in defaults.items()))
+
+
+def _sources(uses: Iterable[Use]) -> list[TensorId]:
+    sources = []
+    for use in uses:
+        if use.source is None:
+            raise ValueError(f"there is no {use.name}")
+        sources.append(use.source)
+    return sources

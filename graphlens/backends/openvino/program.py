@@ -1,0 +1,78 @@
+"""What the kernel hands to the worker to run an IR."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...execution.protocol import TensorId
+
+
+class Net(NamedTuple):
+    """One graph as a model of its own. Its ports go by position, since OpenVINO changes names that repeat."""
+
+    xml: bytes
+    inputs: list[TensorId]
+    outputs: list[TensorId]
+    """The graph's own, and then any tensors that are exposed."""
+
+
+class Slices(NamedTuple):
+    """How a loop walks along an axis. `start` and `end` are inclusive, and count from the end if negative."""
+
+    axis: int
+    start: int
+    end: int
+    stride: int
+    size: int
+
+
+class Link(NamedTuple):
+    """Joins a tensor outside a body to one inside: whole, or a slice for each iteration."""
+
+    outer: TensorId
+    inner: TensorId
+    slices: Slices | None
+
+
+class Counter(NamedTuple):
+    """The input of a Loop's body that gets the number of the iteration."""
+
+    tensor: TensorId
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Body(NamedTuple):
+    graph: int
+    role: str
+    net: Net
+    inputs: list[Link]
+    outputs: list[Link]
+    back_edges: dict[TensorId, TensorId]
+    """For an input, the output that it gets in the next iteration."""
+    counter: Counter | None
+    condition: TensorId | None
+    controls: list[Control]
+
+
+class Control(NamedTuple):
+    """An If, a Loop or a TensorIterator that has tensors to keep inside."""
+
+    op: str
+    title: str
+    reads: list[TensorId]
+    bodies: list[Body]
+
+
+class IrProgram(NamedTuple):
+    weights: str | bytes
+    """The .bin's path or content."""
+    whole: Net
+    exposed: Net | None
+    """The main graph with more outputs, if tensors other than its own outputs are to be kept."""
+    controls: list[Control]
+    keep: list[TensorId]
+    """Producers first."""
+    unavailable: dict[TensorId, str]
+    skipped: dict[int, str]
+    is_random: bool
