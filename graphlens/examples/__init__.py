@@ -17,6 +17,7 @@ _NAMES = (
     "broken",
     "duplicate_subgraph_outputs",
     "lost_names",
+    "renamed_on_load",
     "seven_outputs",
     "shuffled_outputs",
     "torch_encoder",

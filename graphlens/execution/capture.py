@@ -35,7 +35,8 @@ _KEEP_LESS = Advice.option(
 
 
 class HasNetwork(Protocol):
-    network: Network
+    @property
+    def network(self) -> Network: ...
 
 
 class Engine(NamedTuple):

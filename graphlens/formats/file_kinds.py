@@ -30,7 +30,6 @@ _SIGNS = {
     rb"GGUF": f"is a GGUF file, {_EXPORT}",
     rb".{4}ORTM": "is in onnxruntime's own ORT format. Load the .onnx file that it was made from",
     rb".{4}ET\d\d": f"is an ExecuTorch program, {_EXPORT}",
-    rb"(<\?xml[^>]*>\s*)?<net\b": "is an OpenVINO model, which graphlens does not read. Load the model it came from",
     rb"\x7fELF|MZ|\xcf\xfa\xed\xfe": "is a compiled library or program. Load the graph that belongs to it",
 }
 

@@ -12,6 +12,7 @@ from .damage import reading
 from .file_kinds import describe_unreadable
 from .mxnet.format import MXNET
 from .onnx.format import ONNX
+from .openvino.format import OPENVINO
 from .pytorch.format import PYTORCH
 from .relax.format import RELAX
 from .source import Source
@@ -20,7 +21,7 @@ from .tflite.format import CIRCLE, TFLITE
 from .tvm.format import TVM
 
 # The first two go before those that try JSON: a state dict is none, and a binary GraphDef can start like it.
-FORMATS = {format.name: format for format in (PYTORCH, TENSORFLOW, RELAX, TVM, MXNET, TFLITE, CIRCLE, ONNX)}
+FORMATS = {format.name: format for format in (PYTORCH, TENSORFLOW, RELAX, TVM, MXNET, TFLITE, CIRCLE, ONNX, OPENVINO)}
 TARGETS = {target.name: target for target in (*(t for f in FORMATS.values() for t in f.targets), *CONVERTERS)}
 
 

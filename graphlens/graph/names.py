@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Advice, AmbiguousName, UnknownName
 from .grouping import grouped
-from .records import Node, Side, Tensor, TensorId, TensorLike, Use
+from .records import Graph, Node, Side, Tensor, TensorId, TensorLike, Use
 
 if TYPE_CHECKING:
     from .network import Network
@@ -32,6 +32,8 @@ class _Namespace:
         for node in nodes:
             for number, slot in node.outputs.items():
                 self.tensors.setdefault(slot.name, []).append((node.id, number))
+                for alias in slot.aliases:
+                    self.tensors.setdefault(alias, []).append((node.id, number))
         for name, use in ports:
             if name:
                 known = self.tensors.setdefault(name, [])
@@ -50,6 +52,11 @@ class _Namespace:
         return refs or [ref for node in self.nodes.get(text, ()) for ref in node.refs]
 
 
+def _port_aliases(graphs: list[Graph]) -> list[tuple[str | None, Use]]:
+    uses = (use for graph in graphs for use in graph.inputs + graph.outputs)
+    return [(name, use) for use in uses for name in (use.signature_key, *use.aliases)]
+
+
 class Names:
     """Name resolution as docs/api.md describes it. It never chooses among several answers."""
 
@@ -58,13 +65,11 @@ class Names:
         self._keys: dict[TensorId, str] = {}
         main = network.main
         ports = [(use.name, use) for use in main.outputs]
-        aliases = [(use.signature_key, use) for use in main.inputs + main.outputs]
-        self._main = _Namespace(network.nodes_of(main), [*ports, *aliases])
+        self._main = _Namespace(network.nodes_of(main), [*ports, *_port_aliases([main])])
 
     @cached_property
     def _others(self) -> _Namespace:
-        graphs = self._network.graphs[1:]
-        aliases = [(use.signature_key, use) for graph in graphs for use in graph.inputs + graph.outputs]
+        aliases = _port_aliases(self._network.graphs[1:])
         return _Namespace([node for node in self._network.nodes if node.graph != 0], aliases)
 
     def find(self, text: str) -> list[TensorId]:
@@ -146,7 +151,7 @@ class Names:
         if not name:
             return -1
         ports, nodes = list(enumerate(self._network.main.ports(side))), self._network.nodes
-        found = [(at, use) for at, use in ports if name in (use.name, use.signature_key)] or [
+        found = [(at, use) for at, use in ports if name in use.names] or [
             (at, use) for at, use in ports if any(nodes[node].name == name for node, _ in use.possible_sources)
         ]
         if refs := {ref for _, use in found for ref in use.possible_sources}:
@@ -154,13 +159,13 @@ class Names:
         return found[0][0] if found else -1
 
     def containing(self, text: str) -> list[TensorId]:
-        """The tensors whose key, name, node name, op, scope or origin holds `text`, in any letter case."""
+        """The tensors whose key, names, node name, op, scope or origin holds `text`, in any letter case."""
         text = text.casefold()
         return [
             (node.id, number)
             for node, about in zip(self._network.nodes, self._searched, strict=True)
             for number, slot in node.outputs.items()
-            if text in about or text in f"{self.key((node.id, number))}\0{slot.name}".casefold()
+            if text in about or text in "\0".join((self.key((node.id, number)), *slot.names)).casefold()
         ]
 
     @cached_property

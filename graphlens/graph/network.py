@@ -29,6 +29,8 @@ class Network:
         """Whether a repair can add a node that passes an output through."""
         self.outputs_follow_wiring = False
         """Whether the file lists no outputs, so that the main graph's are whatever nothing reads."""
+        self.indices_are_ports = False
+        """Whether a `flat_index` is the id of a port, which tells a tensor only from the others of its node."""
         self.dialect: list[str] = []
         """Whatever else in the file decides what its operators mean, such as versions. Only compared."""
         self.read_origin: Callable[[Node], Origin | None] = lambda _: None

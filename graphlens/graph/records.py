@@ -58,6 +58,13 @@ class Slot:
     shape: Shape | None = None
     flat_index: int | None = None
     quantization: Quantization | None = None
+    aliases: tuple[str, ...] = ()
+    """Its other names, in a format where a tensor can have several."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that it has. An empty name is none."""
+        return (self.name, *self.aliases) if self.name else self.aliases
 
     @property
     def type(self) -> Type:
@@ -75,6 +82,13 @@ class Use:
     source: TensorId | None = None
     candidates: tuple[TensorId, ...] = ()
     signature_key: str | None = None
+    aliases: tuple[str, ...] = ()
+    """The other names of an entry in a graph's list."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that an entry in a graph's list answers to."""
+        return tuple(filter(None, (self.name, self.signature_key, *self.aliases)))
 
     @property
     def possible_sources(self) -> tuple[TensorId, ...]:

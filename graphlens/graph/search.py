@@ -52,7 +52,7 @@ class Search:
         return {ref: self._text(node, ref) for node in self._network.nodes for ref in node.refs}
 
     def _text(self, node: Node, ref: TensorId) -> str:
-        words = [self._network.key(ref), node.outputs[ref[1]].name, node.name, node.op]
+        words = [self._network.key(ref), *node.outputs[ref[1]].names, node.name, node.op]
         if origin := self._network.origin(node):
             words.append(str(origin))
         return "\0".join(dict.fromkeys(words)).casefold()

@@ -23,7 +23,8 @@ COLLISION_RULES = rules_in(collisions)
 class Checkable(Protocol):
     """What `check` and `fix` need from a format's document."""
 
-    network: Network
+    @property
+    def network(self) -> Network: ...
 
     @property
     def rules(self) -> Sequence[Rule]:

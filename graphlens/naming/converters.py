@@ -18,7 +18,7 @@ def _indexed_tensors(network: Network) -> Iterator[tuple[TensorId, str, int]]:
     for graph in network.graphs:
         for place, ref in enumerate(network.refs(graph)):
             slot = network.slot(ref)
-            yield ref, slot.name, place if slot.flat_index is None else slot.flat_index
+            yield ref, slot.name, place if slot.flat_index is None or network.indices_are_ports else slot.flat_index
 
 
 def _member_name(name: str) -> str:

@@ -61,6 +61,7 @@ class Plan:
         self.changes: list[Change] = []
         self.questions = Questions(network, choices)
         names = [name for node in network.nodes for name in (node.name, *(slot.name for slot in node.outputs.values()))]
+        names += [alias for node in network.nodes for slot in node.outputs.values() for alias in slot.aliases]
         self._fresh = FreshNames([*names, *(use.name for _, use in network.dangling), *reserved], _lowest_spelling)
 
     def fresh(self, stem: str) -> str:

@@ -132,6 +132,7 @@ def _require_free(plan: Plan, reserved: set[str]) -> None:
     """Tensors and nodes each have a name space of their own in every graph."""
     network = plan.network
     tensors = [(ref[0], plan.name(ref), ref in plan.tensor_names) for ref in network.refs()]
+    tensors += [(ref[0], alias, False) for ref in network.refs() for alias in network.slot(ref).aliases]
     listed_nodes = (node for node in network.nodes if node.file_index is not None or node.id in plan.node_names)
     nodes = [(node.id, plan.node_names.get(node.id, node.name), node.id in plan.node_names) for node in listed_nodes]
     for space in (tensors, nodes):

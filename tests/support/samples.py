@@ -22,6 +22,7 @@ _MODEL_FILES = (
     "circle/*/*.circle",
     "tensorflow/*/model*",
     "pytorch/*/model.pt2",
+    "openvino/*/model.xml",
 )
 MODELS = sorted(path for pattern in _MODEL_FILES for path in DATA.glob(pattern))
 

@@ -37,7 +37,8 @@ class BodyRunner:
 
     def report(self, control: Control, reads: Values, gives: Values) -> None:
         """Report the tensors inside a layer of the main graph, or why they have no values."""
-        self._pending, entered = [], set()
+        self._pending = []
+        entered: set[int] = set()
         try:
             self._run(control, reads, gives, "", entered)
         except (RuntimeError, ValueError, LookupError) as error:

@@ -90,7 +90,7 @@ class _Builder:
         return controls
 
     def _body(self, node: Node, graph: Graph) -> Body:
-        """Reads the port map as OpenVINO does: an input's external id is its slot, and outputs go in order of theirs."""
+        """As in OpenVINO, an input's external port id is its slot, and outputs go in the order of theirs."""
         network, element = self._network, self._network.layers[node.id].element
         inner = {network.layers[ref[0]].id: ref for ref in _sources(graph.inputs)}
         inner |= zip((result.id for result in network.results[graph.id]), _sources(graph.outputs), strict=True)

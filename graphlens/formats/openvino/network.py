@@ -17,6 +17,7 @@ class IrNetwork(Network):
     def __init__(self, label: str, version: int) -> None:
         super().__init__(label, OPS)
         self.version, self.dialect = version, [f"IR {version}"]
+        self.indices_are_ports = True
         self.elements: list[Element] = []
         """The <net> or the body of each graph."""
         self.layers: list[Layer] = []

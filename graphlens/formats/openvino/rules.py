@@ -99,7 +99,9 @@ def legacy_name_clash(model: RuleContext, _: object) -> Iterator[Finding]:
             message = f"{keys(network, refs)} all answer to {name!r}, so OpenVINO refuses the file."
             yield Finding(name, 0, refs, message, "Rename the layers.", renaming_nodes(nodes), _REFUSED)
         elif name in (loaded[refs[0], own] for own in network.slot(refs[0]).names):
-            message = f"{keys(network, refs)} is several inputs or outputs named {name!r}, so OpenVINO refuses the file."
+            message = (
+                f"{keys(network, refs)} is several inputs or outputs named {name!r}, so OpenVINO refuses the file."
+            )
             yield Finding(name, 0, refs, message, EXPORT_AGAIN, refused_by=_REFUSED)
 
 
