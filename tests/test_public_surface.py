@@ -49,7 +49,7 @@ FIELDS = {
 }
 ERRORS = ["GraphLensError", "AmbiguousName", "UnknownName", "ValueUnavailable"]
 COLUMNS = {
-    "model.tensors": "key: node slot graph op node_name name dtype shape flat_index output_positions consumers",
+    "model.tensors": "key: node slot graph op node_name name dtype shape flat_index output_positions consumers aliases",
     "model.nodes": "node: graph kind op name scope file_index attrs module module_class source",
     "model.edges": "None: key node slot consumer input_slot candidates name",
     "model.inputs": "position: key node slot name dtype shape signature_key has_default",

@@ -56,7 +56,7 @@ def _input_named(network: Network, name: TensorLike) -> TensorId:
     if not isinstance(name, str):
         refs = [network.ref(name)]
     else:
-        named = {use.source for use in network.main.inputs if name and name in (use.name, use.signature_key)}
+        named = {use.source for use in network.main.inputs if name in use.names}
         refs = [ref for ref in named if ref] or network.names.find(name)
     if refs := [ref for ref in refs if ref in network.input_positions]:
         return network.names.only(str(name), refs)

@@ -32,12 +32,12 @@ def tensors(network: Network, refs: Iterable[TensorId] | None = None) -> pd.Data
     def row(ref: TensorId) -> tuple[Any, ...]:
         slot = (node := network.nodes[ref[0]]).outputs[ref[1]]
         about = node.graph, node.op, node.name, slot.name, slot.dtype, slot.shape, slot.flat_index
-        return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref)
+        return key(ref), *ref, *about, positions.get(ref, ()), consumers(ref), slot.aliases
 
     return frame(
         map(row, network.refs() if refs is None else refs), "key", key=object, node="int64", slot="int64",
         graph="int64", op=object, node_name=object, name=object, dtype=object, shape=object, flat_index="Int64",
-        output_positions=object, consumers=object,
+        output_positions=object, consumers=object, aliases=object,
     )  # fmt: skip
 
 
