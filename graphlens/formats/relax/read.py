@@ -108,7 +108,7 @@ class _Reader:
         for number, binding in enumerate(bindings):
             self._read_binding(graph, binding, number, variables)
         result = self._operand(graph, sequence["body"], variables)
-        graph.outputs = self._uses(self._computed(graph, result, "", Site("result")))
+        graph.outputs = self._uses(self._computed(graph, result, "result", Site("result")))
 
     def _read_binding(self, graph: Graph, binding: Object, number: int, variables: Variables) -> None:
         variable, value = binding["var"], binding["value"]
@@ -159,7 +159,11 @@ class _Reader:
         operands: list[Operand] = [self._operand(graph, argument, variables) for argument in arguments]
         if callee.type == "ir.Var":
             return "Call", [self._operand(graph, callee, variables), operands], attrs
-        op = _global_name(callee)
+        if (op := _global_name(callee)).endswith(".alloc_tensor"):
+            raise GraphLensError(
+                f"{self._network.label}: is lowered so far that kernels write into allocated memory, and its variables "
+                "no longer tell what flows where. Save it before relax.transform.CallTIRRewrite."
+            )
         if self._called_graph(callee):  # Each parameter gets a tensor, so that the two lists pair up.
             return f"@{op}", self._computed(graph, operands, "", Site("arguments", number)), attrs
         if callee.type == "ir.GlobalVar" and op in self._functions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import traceback
 from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator
@@ -31,7 +32,7 @@ def run(program: Program, job: Job) -> None:
     except FileTooLarge:
         raise
     except Exception as error:  # TVM raises many kinds.
-        message = str(error).strip().rpartition("\n")[2] or type(error).__name__
+        message = _message(error)
         if not recorder.entries:
             raise Refusal(message) from error
         job.note(f"TVM stopped before the end: {message}")
@@ -40,6 +41,12 @@ def run(program: Program, job: Job) -> None:
     for graph in range(len(program.blocks)):
         if graph not in recorder.entries:
             job.skipped(graph, "its graph was not entered with these inputs")
+
+
+def _message(error: Exception) -> str:
+    """TVM's own checks in Python often have no text."""
+    where = traceback.extract_tb(error.__traceback__)[-1].name
+    return str(error).strip().partition("\n")[0] or f"{type(error).__name__} in {where}"
 
 
 def _compiled(program: Program) -> tuple[Any, Any, str]:
