@@ -66,9 +66,9 @@ def countdown():
     """main(n) is 0 if n is, and otherwise main(n - 1) + n."""
     builder, n = relax.BlockBuilder(), relax.Var("n", relax.TensorType([], "int32"))
     itself = builder.add_func(relax.Function.create_empty([n], n.ty), "main")
-    with builder.function("main", [n]):
-        rest = op.add(itself(op.subtract(n, relax.const(1))), n)
-        builder.emit_func_output(builder.emit(relax.If(op.greater(n, relax.const(0)), branch(rest), branch(n)), "total"))
+    rest = op.add(itself(op.subtract(n, relax.const(1))), n)
+    body = relax.If(op.greater(n, relax.const(0)), branch(rest), branch(n))
+    builder.update_func(itself, builder.normalize(relax.Function([n], body, n.ty)))
     return builder.get()
 
 
@@ -105,7 +105,9 @@ def modules():
 
 def input_names(names):
     ports = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in [*names, "sum of all"]]
-    graph = onnx.helper.make_graph([onnx.helper.make_node("Neg", names[:1], ["sum of all"])], "g", ports[:-1], ports[-1:])
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Neg", names[:1], ["sum of all"])], "g", ports[:-1], ports[-1:]
+    )
     return [parameter.name for parameter in imported(onnx.helper.make_model(graph))["main"].params]
 
 
