@@ -81,7 +81,7 @@ COMMANDS = {
     "fix": "model --output/-o --target/-t --choose --also --overwrite --params",
     "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature --runtime --overrides --disk",
     "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b --runtime --sample --outputs-only",
-    "diagnose": "a b --inputs --runtime --dim --nodes --error --format/-f --output/-o --reproducer --overwrite --params-a --params-b",
+    "diagnose": "a b --inputs --sample --runtime --dim --nodes --error --format/-f --output/-o --reproducer --overwrite --params-a --params-b",
     "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature --runtime",
     "lab": "model --params --signature",
 }

@@ -12,14 +12,17 @@ import graphlens as gl
 from ..api.facade import unwrap
 from ..errors import GraphLensError
 from . import options
-from .options import Dims, Overwrite, Params, RuntimeSpecs
+from .options import Dims, InputFile, Overwrite, Params, RuntimeSpecs
 from .output import Style, say, show_table
 
 
 def diagnose(
     a: Annotated[Path, typer.Argument(help="The reference model.")],
     b: Annotated[Path | None, typer.Argument(help="The model under test. Without it, --runtime is tested.")] = None,
-    inputs: Annotated[list[str] | None, typer.Option(help="An .npz of inputs by name. Give one per sample.")] = None,
+    inputs: InputFile = None,
+    sample: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="The inputs of one of several samples.")
+    ] = None,
     runtime: RuntimeSpecs = None,
     dim: Dims = None,
     nodes: Annotated[int | None, typer.Option(min=0, help="The most nodes that the remedy may restore.")] = None,
@@ -41,7 +44,8 @@ def diagnose(
     result = gl.diagnose(
         gl.load(a, params=params_a),
         gl.load(b, params=params_b) if b else runtime_b,
-        samples=(options.arrays([path]) for path in inputs) if inputs else None,
+        inputs=options.arrays(inputs),
+        samples=(options.arrays([path]) for path in sample) if sample else None,
         dims=options.sizes(dim),
         runtime=(runtime_a if b or len(runtime or ()) > 1 else None, runtime_b),
     )
