@@ -58,13 +58,14 @@ class OfflineValues:
         """Return the picture that the explorer would start with, and the numbers around its cursor."""
         shape = shown.layers[0].shape if shown.layers else ()
         at = Position().carried_to(shape, shown.start)
-        most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(self._width**2 // 200, 4), MOST_TILES)
+        width = FULL_WIDTH if math.prod(shape) <= 2 * self._width**2 else self._width  # Small ones cost little whole.
+        most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(width**2 // 200, 4), MOST_TILES)
         layout = layout_at(at, most_tiles, shown.is_compared) if shown.drawn else None
         return render(
             "tensor/offline_elements",
             shown=shown,
             at=at,
-            picture=layout and draw(shown.drawn, layout, at.index, width=self._width),
+            picture=layout and draw(shown.drawn, layout, at.index, width=width),
             names=axis_names(self._state.network.slot(shown.ref), shape),
             sliced=[axis for axis in long_axes(shape) if layout and axis not in layout.axes],
             grids=numbers(shown, layout, at.index),
