@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from ..backends.runtime import Runtime, RuntimeLike, engine_for
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
+from ..comparison.feeds import feeds_like
+from ..comparison.matcher import match
 from ..comparison.result import ComparisonResult
 from ..errors import GraphLensError
-from ..execution.capture import RuntimeRefused
+from ..execution.capture import RunArguments, RuntimeRefused
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
@@ -19,7 +21,7 @@ from ..model import LoadedModel
 from .estimate import Estimate
 from .ports import Ports
 from .result import DiagnosisResult
-from .samples import Metric, Samples, Steps, outputs_of
+from .samples import Feed, Metric, Samples, Steps, outputs_of
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,29 @@ def diagnose_models(
     given = [arguments.inputs] if arguments.samples is None else arguments.samples
     samples = Samples(a, given, arguments.dims, runtime_a, arguments.metric, steps)
 
-    def compare(count: int = len(samples)) -> ComparisonResult:
-        feeds = {"inputs": samples.feed(0)} if count == 1 else {"samples": samples.feeds()}
-        asked = CompareArguments(run=True, runtimes=(runtime_a, runtime_b), **feeds)  # type: ignore[arg-type]
+    def compare() -> ComparisonResult:
+        asked = CompareArguments(samples=samples.feeds(), runtimes=(runtime_a, runtime_b))
         return compare_models(ComparedModel(a, None), ComparedModel(model_b, None), asked)
 
     if isinstance(b, Runtime):
         result = _of_runtimes(a, (runtime_a, b), samples, compare, steps)
     else:
-        result = _of_models(compare(1), (runtime_a, runtime_b), samples, compare, steps)
+        aligned = _aligned(a, b, samples.feed(0), (runtime_a, runtime_b), steps)
+        result = _of_models(aligned, (runtime_a, runtime_b), samples, compare, steps)
     if samples.generated:
         keys = listed(repr(a.network.key(ref)) for ref in samples.generated)
         result.notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")
     return result
+
+
+def _aligned(
+    a: LoadedModel, b: LoadedModel, feed: Feed, runtimes: tuple[RuntimeLike, RuntimeLike], steps: Steps
+) -> ComparisonResult:
+    """Which tensor is which, by a run of each. Their errors are not measured, as experiments do not need them."""
+    left = ComparedModel(a, a.run(RunArguments(feed), runtimes[0], progress=steps.poll))
+    converted = feeds_like(ComparedModel(b, None), left)
+    right = ComparedModel(b, b.run(RunArguments(converted), runtimes[1], progress=steps.poll))
+    return ComparisonResult(match(left, right), None, [])
 
 
 def _of_runtimes(
@@ -90,7 +102,6 @@ def _of_models(
 ) -> DiagnosisResult:
     ports, formats = Ports(aligned), [side.model.format for side in (aligned.a, aligned.b)]
     samples.measure_only([left for left, _ in ports.outputs])
-    compare = compare if len(samples) > 1 else lambda: aligned
     reason = f"nodes of {listed(dict.fromkeys(format.title for format in formats))} models cannot be mixed"
     if all(format.name == "onnx" for format in formats):
         from .onnx.wiring import NoExperiment  # Imports onnx, which is slow.

@@ -39,7 +39,7 @@ class Harms(NamedTuple):
 
 
 def harms(items: Sequence[int], error_of: Callable[[Sequence[int]], float], negligible: float) -> Harms:
-    """Try each item alone or, if there are many, split the worst group of neighbours for as long as is affordable."""
+    """Try each item alone or, if there are many, split the worst group of neighbours while that is worth it."""
     if len(items) <= ALL_ALONE_UP_TO:
         return Harms({item: error_of([item]) for item in items}, {})
     alone: dict[int, float] = {}
@@ -58,5 +58,7 @@ def harms(items: Sequence[int], error_of: Callable[[Sequence[int]], float], negl
 
     spent = split(items, _GROUPS)
     while worst_first and spent < 2 * ALL_ALONE_UP_TO:
+        if spent > ALL_ALONE_UP_TO / 2 and -worst_first[0][0] < max(alone.values(), default=0) / 10:
+            break
         spent += split(heapq.heappop(worst_first)[2], _SPLIT)
     return Harms(alone, {group: -error for error, _, group in worst_first})
