@@ -7,6 +7,7 @@ from collections import Counter
 from ..graph.text import counted, shortened
 from ..hierarchy.costs import Costs
 from ..hierarchy.group import Group
+from ..hierarchy.nesting import UNREAD, bare_op
 from ..hierarchy.tree import GroupTree
 from . import labels
 from .cards import Card, Row
@@ -27,7 +28,8 @@ def group_card(tree: GroupTree, group: Group, within: Group | None, costs: Costs
     card.tooltip = f"Open {'/'.join(group.scope) if group.kind == 'scope' else group.label}"
     if group.kind == "bundle":
         card.category = "source"
-        card.size = counted(len(group.positions or group.span), "output" if group.positions else "input")
+        noun = "output" if group.positions else "constant" if group.label == UNREAD else "input"
+        card.size = counted(len(group.positions or group.span), noun)
         return card
     ops = tree.contents(group).ops
     card.size = counted(ops.total(), "op")
@@ -94,4 +96,4 @@ def _commonest(tree: GroupTree, group: Group) -> str:
     network = tree.network
     nodes = (network.nodes[node] for node in tree.nodes(group))
     ops = Counter(node.op for node in nodes if network.op_info(node).family == "layer") or tree.contents(group).ops
-    return shortened(", ".join(f"{count:,} {labels.op_label(op)}" for op, count in ops.most_common(2)), 32)
+    return shortened(", ".join(f"{count:,} {labels.op_label(bare_op(op))}" for op, count in ops.most_common(2)), 32)

@@ -15,7 +15,8 @@ class Group:
     - "scope": the nodes whose names, or modules, share a prefix.
     - "block": consecutive nodes that have no scope of their own, and whose structure recurs next to them.
     - "repeat": consecutive scopes or blocks, its `members`, with the same or nearly the same structure.
-    - "bundle": a family of inputs, which are its children, or of outputs, which are its `positions`.
+    - "bundle": a family of inputs, which are its children, or of outputs, which are its `positions`; or the
+      constants that nothing reads.
     - "segment": consecutive nodes that were grouped only to keep a picture small.
     """
 

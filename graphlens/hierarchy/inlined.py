@@ -30,7 +30,7 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
         return inlined
     for graph in network.graphs:
         for node in network.in_order(graph):
-            if node.id not in eligible or node.bodies or not node.inputs:
+            if node.id not in eligible or node.bodies or not (node.inputs or _makes_indices(node)):
                 continue
             op = network.op_info(node)
             kinds = {inlined.get(use.source[0]) if use.source else None for use in node.inputs.values()}
@@ -50,6 +50,11 @@ def is_weight(node: Node) -> bool:
     if node.kind == "constant" or node.inputs:
         return node.kind == "constant"
     return [slot.dtype for slot in node.outputs.values()] == [_HANDLE]
+
+
+def _makes_indices(node: Node) -> bool:
+    """Return whether the node is an operator such as `arange`, if it has no inputs."""
+    return node.kind == "op" and all(slot.dtype in _INDICES for slot in node.outputs.values())
 
 
 def _reads_a_handle(network: Network, node: Node) -> bool:

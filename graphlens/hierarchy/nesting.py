@@ -22,7 +22,15 @@ OPENED_WHOLE = 64
 
 _FEW_GROUPS = MAX_CHILDREN // 3
 _FEW_INPUTS = 16
-_WEIGHT_STEM = re.compile(r"([A-Za-z][\w.]*?)(?:[._/](?:weight|bias|kernel|[wb](?:_0)?)(?::0)?)$")
+_WEIGHT_STEM = re.compile(r"([A-Za-z][\w./]*?)[._/](?:weight|bias|kernel|[wb](?:_0)?)(?::0)?$")
+_QUALIFIED_OP = re.compile(r"\w+\.(\w+)\.\w+")
+UNREAD = "unread"
+"""The label of the bundle of constants that nothing reads."""
+
+
+def bare_op(op: str) -> str:
+    """Return an operator's name without namespace and overload: "add" for "aten.add.Tensor"."""
+    return found[1] if (found := _QUALIFIED_OP.fullmatch(op)) else op
 
 
 class Nesting:
@@ -39,17 +47,32 @@ class Nesting:
         inputs = [node for node in ordered if node.kind == "input"]
         if len(inputs) > _FEW_INPUTS:  # MXNet's and TVM's weights are inputs, and belong with their readers.
             inputs = [node for node in inputs if not self._is_like_a_weight(node)]
-        apart = {node.id for node in inputs}
+        unread: list[Box] = [node.id for node in ordered if self._size > OPENED_WHOLE and self._is_unread(node)]
+        apart = {*(node.id for node in inputs), *unread}
         nodes = flow_order(network, [node.id for node in ordered if node.id not in apart])
         for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
             readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self._inlined)
             scopes[node] = network.nodes[node].scope or common_scope([scopes.get(reader, ()) for reader in readers])
-        group.children = [*self._bundled(group, sorted(apart)), *self._by_scope(group, nodes)]
+        group.children = [*self._bundled(group, [node.id for node in inputs]), *self._by_scope(group, nodes)]
+        if unread:
+            group.children.append(Group("bundle", UNREAD, group.graph, (), self._cut(group, unread)))
+
+    def _is_unread(self, node: Node) -> bool:
+        """Return whether a node of the main graph is a constant, or is made from constants alone, and has no reader."""
+        network = self._network
+        if node.graph or node.bodies or node.control_inputs or not (node.kind == "constant" or node.inputs):
+            return False
+        return all(use.source and use.source[0] in self._inlined for use in node.inputs.values()) and not any(
+            network.consumers(ref) or ref in network.output_positions or ref in network.possible_readers
+            for ref in node.refs
+        )
 
     def _is_like_a_weight(self, node: Node) -> bool:
         network = self._network
         readers = [network.nodes[reader] for ref in node.refs for reader in network.consumers(ref)]
         if len(readers) != 1 or (first := readers[0].inputs.get(0)) is None or first.source in node.refs:
+            return False
+        if network.slot(node.refs[0]).dtype in ("int64", "int32", "bool"):
             return False
         return network.op_info(readers[0]).meaning != "attention" and (
             network.op_info(readers[0]).family in ("layer", "summary") or network.names_follow_nodes
@@ -176,9 +199,12 @@ class Nesting:
         weights = (
             ref for node in nodes for ref in network.needs(node) if self._inlined.get(ref[0], "shape") != "shape"
         )
-        stems = (_WEIGHT_STEM.search(network.slot(ref).name) for ref in weights)
-        labels = named or [found[1].removeprefix(f"{'.'.join(group.scope)}.") for found in stems if found]
-        labels = labels or [node.op if node.kind == "op" else node.name for node in nodes]
+        stems = (_WEIGHT_STEM.match(network.slot(ref).name) for ref in weights)
+        dotted, slashed = (separator.join([*group.scope, ""]) for separator in "./")
+        labels = named or [found[1].removeprefix(dotted).removeprefix(slashed) for found in stems if found]
+        heads = [label.partition("/")[0] for label in labels]
+        labels = heads if len(set(heads)) > 1 else labels
+        labels = labels or [bare_op(node.op) if node.kind == "op" else node.name for node in nodes]
         label = " .. ".join(dict.fromkeys([labels[0], labels[-1]]))
         return Group("segment", label, group.graph, group.scope, self._cut(group, children))
 

@@ -161,7 +161,7 @@ def test_minilm_folds_by_scope_and_sets_shape_arithmetic_aside():
 def test_runs_are_labelled_by_what_they_hold():
     diagram = gl.load(Path(onnx.__file__).parent / "backend/test/data/light/light_inception_v2.onnx").draw()
     labels = [words(group) for group in elements(diagram, "group")]
-    assert len(labels) <= 12 and all("conv" in label and " Conv " in label for label in labels)
+    assert len(labels) <= 12 and labels[0].startswith("conv1 .. conv2 3 Conv")
 
 
 def test_a_layout_that_runs_long_gives_way_to_a_coarser_view(monkeypatch):
