@@ -25,7 +25,7 @@ FUNCTIONS = [
 ]
 MEMBERS = {
     "Model": [
-        "format", "path", "tensors", "nodes", "edges", "inputs", "outputs", "graphs", "tensor(ref)", "find(pattern)",
+        "format", "path", "tensors", "nodes", "edges", "inputs", "outputs", "graphs", "groups", "profile(inputs=None, *, runtime=None, dims=None)", "tensor(ref)", "find(pattern)",
         "input_index(name)", "output_index(name)", "constant(ref)", "read_run(path)", SAVE,
         "run(inputs=None, *, python=None, seed=0, dims=None, only=None, memory=None, runtime=None, overrides=None, disk=None)",
         "draw(focus=None, *, radius=2, expand=None, run=None, shapes=None, color=None)",
@@ -33,7 +33,7 @@ MEMBERS = {
         "fix(target=None, *, choices=None, run=None, also=())", "rename(names=None, *, nodes=None)",
         "extract(outputs, inputs=None, *, run=None)",
     ],
-    "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "stats", "nonfinite", "first_nonfinite()", SAVE],
+    "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "groups", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Repair": ["model", "changes", "unresolved", SAVE],
     "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "agrees", "outputs_agree", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
     "Diagnosis": ["causes", "error", "is_estimate", "comparison", "remedy(*, nodes=None, error=None)", "reproducer(cause=0)"],
@@ -50,7 +50,7 @@ FIELDS = {
 ERRORS = ["GraphLensError", "AmbiguousName", "UnknownName", "ValueUnavailable"]
 COLUMNS = {
     "model.tensors": "key: node slot graph op node_name name dtype shape flat_index output_positions consumers aliases",
-    "model.nodes": "node: graph kind op name scope file_index attrs module module_class source",
+    "model.nodes": "node: graph kind op name scope file_index attrs module module_class source group",
     "model.edges": "None: key node slot consumer input_slot candidates name",
     "model.inputs": "position: key node slot name dtype shape signature_key has_default",
     "model.outputs": "position: key node slot name dtype shape signature_key candidates",
