@@ -17,6 +17,7 @@ _NAMES = (
     "broken",
     "duplicate_subgraph_outputs",
     "lost_names",
+    "relax_mlp",
     "renamed_on_load",
     "seven_outputs",
     "shuffled_outputs",
@@ -34,6 +35,6 @@ def example(name: str | None = None) -> Model | list[str]:
         return list(_NAMES)
     if name not in _NAMES:
         raise GraphLensError(f"There is no example {name!r}. Choose from {listed(map(repr, _NAMES), len(_NAMES))}.")
-    source = Source(next(_FOLDER.glob(f"{name}*")))
+    source = Source(min(_FOLDER.glob(f"{name}*")))  # A model's file sorts before the .npz of its values.
     source.label = name
     return Model(LoadedModel.read(source))

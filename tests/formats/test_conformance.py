@@ -14,7 +14,7 @@ from graphlens.execution.pool import WorkerPool
 from samples import MODELS, case_id, slot_keys
 
 every_model = pytest.mark.parametrize("path", MODELS, ids=case_id)
-ENVIRONMENTS = {"circle": "tico", "mxnet": "mxnet", "tensorflow": "tensorflow"}
+ENVIRONMENTS = {"circle": "tico", "mxnet": "mxnet", "tensorflow": "tensorflow", "relax": "tvm-relax"}
 WITHOUT_AN_OUTPUT = {
     "circle/repacked_while_if/model.circle",  # TICO runs no control flow.
     "onnx/dangling_reference_a.onnx",  # These four read a name that has no meaning, or two.
@@ -41,7 +41,7 @@ def settled(model):
 
 
 def is_read_only(path):
-    return path.is_dir() or path.suffix == ".pt2"
+    return path.is_dir() or case_id(path).startswith(("pytorch/", "relax/"))
 
 
 def wiring(model):
@@ -129,6 +129,10 @@ def test_a_run_gives_each_tensor_a_value_of_its_type_or_a_reason(path, workers):
     if model.format == "tvm":  # A library is native code, so no fixture has one. test_tvm_live.py compiles its own.
         with pytest.raises(gl.GraphLensError, match="compiled library"):
             model.run()
+        return
+    if path.parent.name == "v0.26" and model.format == "relax":
+        with pytest.raises(gl.GraphLensError, match="this environment has TVM"):
+            model.run(python=needs.environment("tvm-relax"))
         return
     if model.format == "pytorch":
         needs.package("torch")

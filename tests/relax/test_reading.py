@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import onnx
 import pytest
 
@@ -163,3 +164,10 @@ def test_the_target_agrees_with_the_real_importer(real_tvm):
         repaired = list(model.fix("tvm-relax").model.inputs.name)
         spelled = list(spelling.relax(repaired))
         assert all(name == new or name not in spelled for name, new in zip(repaired, spelled, strict=True))
+
+
+def test_the_example_comes_with_tvms_values():
+    model, recorded = gl.example("relax_mlp"), np.load(FIXTURES / "values.npz")
+    run = model.read_run(model.path.with_suffix(".npz"))
+    assert all(key in run for key in model.tensors.index)
+    same(run[model.outputs.key[0]], recorded["out_0"])

@@ -23,6 +23,7 @@ _MODEL_FILES = (
     "tensorflow/*/model*",
     "pytorch/*/model.pt2",
     "openvino/*/model.xml",
+    "relax/*/module.json",
 )
 MODELS = sorted(path for pattern in _MODEL_FILES for path in DATA.glob(pattern))
 
