@@ -176,3 +176,16 @@ def test_a_closed_explorer_leaves_no_values_on_disk():
     assert not folder.exists()
     with pytest.raises(gl.GraphLensError, match="is gone"):
         evaluate(code)
+
+
+def test_the_colour_menu_and_the_model_tab_show_costs_and_measured_times():
+    layers = " ".join(f'["l{i}/mm"] m{i} = MatMul(t{i}, w{i}) ["l{i}/act"] t{i + 1} = Relu(m{i})' for i in range(2))
+    weights = f"float[4,2] w0 = {{{','.join('1' * 8)}}}, float[2,3] w1 = {{{','.join('1' * 6)}}}"
+    explorer = gl.explore(parse(f"g (float[5,4] t0) => (float[5,3] t2) <{weights}> {{ {layers} }}"))
+    toolbar, summary = part(explorer, "toolbar"), part(explorer, "model")
+    assert "14 params" in summary.html and f"{5 * 4 * 2 + 5 * 2 * 3} MACs" in summary.html
+    click(toolbar, "colour macs")
+    assert "40 MACs" in part(explorer, "canvas").svg
+    click(toolbar, "colour time")
+    until(lambda: 'value="time" selected' in toolbar.html or part(explorer, "notice").html, 120)
+    assert " ms" in part(explorer, "canvas").svg and " ms" in summary.html, part(explorer, "notice").html
