@@ -76,6 +76,9 @@ class Blame:
     def _own_error(self, ref: TensorId) -> float:
         """The part of its growth for which there is evidence that the node made it, and did not just magnify it."""
         measured, handed, edits = self._differences[ref], self._handed[ref], self.measures.edits
+        is_discrete = "float" not in (self._b.type(ref)[0] or "") and not self._b.is_quantized(ref)
+        if is_discrete and handed.diverges:  # A small error can change an index or a truth value altogether.
+            return 0.0
         error, before = measured.rel_l2, handed.signal_error
         if measured.channel and measured.diverges:
             error, before = measured.channel.error, max(before, handed.channel_error)

@@ -29,18 +29,21 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
     def signatures(side: ComparedModel) -> Iterator[tuple[Hashable, TensorId]]:
         for direction in SIDES:
             for use in side.network.main.ports(direction):
-                if use.source and use.name:
+                if use.source and use.name and use.source not in side.network.numbered:
                     yield (direction, use.signature_key or _bare(use.name)), use.source
 
     def names(side: ComparedModel) -> Iterator[tuple[Hashable, TensorId]]:
         for ref in side.network.refs():
             node, name = side.node(ref), side.network.slot(ref).name
             slot = ref[1] if side.network.names_follow_nodes and name == node.name else 0  # Slots may share that name.
-            if name:
+            if name and ref not in side.network.numbered:
                 yield (node.kind, bool(node.graph), _bare(name), slot), ref
 
     keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
+    if imported := _imported_inputs(a, b):
+        lefts, rights = map(set, zip(*imported, strict=True))
+        pairs = [pair for pair in pairs if pair[0] not in lefts and pair[1] not in rights]
     # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
     unfolded = [_unfolded(a, b, pair) for pair in pairs]
     # A quantiser replaces operators, so after one it is the shapes that must mostly fit.
@@ -51,8 +54,17 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
         if a.node(left).kind == "op"
     ]
     if a.model.format.name == b.model.format.name and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
-        return []
-    return [pair for each in unfolded for pair in each]
+        return imported
+    return [*imported, *(pair for each in unfolded for pair in each)]
+
+
+def _imported_inputs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
+    """An importer may give one input the name of another, but keeps their order."""
+    for source, result in ((a, b), (b, a)):
+        old, new = ([side.network.slot(ref).name for ref in side.inputs] for side in (source, result))
+        if result.network.imported_names and list(result.network.imported_names(old)) == new:
+            return list(zip(a.inputs, b.inputs, strict=True))
+    return []
 
 
 def _unfolded(a: ComparedModel, b: ComparedModel, pair: Pair) -> list[Pair]:

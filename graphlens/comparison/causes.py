@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ..graph.records import TensorId
 from ..graph.text import element_text
+from .compared_model import ComparedModel
 from .difference import Difference
 from .matching import Matching
 from .measures import Measures
@@ -27,11 +28,11 @@ def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
             yield from _quantization(matching, ref)
             return
         yield f"its counterpart in a is {a.node(left).op}"
-    named = {change.sources[1] for change in edits.of(ref) if change.sources}
     for source in b.network.needs(b.node(ref)):
         measured = measures.differences.get(source)
-        if b.is_given(source) and source not in named and measured and measured.max_abs:
-            yield f"its {b.node(source).kind} {b.network.key(source)!r} differs from a's"
+        is_input = b.is_given(source) and b.node(source).kind == "input"
+        if is_input and measured and measured.max_abs:
+            yield f"its input {b.network.key(source)!r} differs from a's"
     for change in edits.of(ref):
         if change.what == "operator":
             yield f"its counterpart in a is {change.old}"
@@ -57,7 +58,7 @@ def missing_step(measures: Measures, ref: TensorId) -> str | None:
     sources = [source for source in b.network.needs(b.node(right)) if source in matching.counterparts]
     read = {classes[1][source]: source for source in sources if source in classes[1]}
     for step in a.network.needs(a.node(left)):
-        if step in partners[0] or a.is_fixed(step):
+        if step in partners[0] or a.is_fixed(step) or _is_one_call(a, step, left):
             continue
         took_its_name = a.meaning(step) == b.meaning(ref) != a.meaning(left)
         if took_its_name and (measured := sample.between(step, ref)) and not measured.diverges:
@@ -80,6 +81,13 @@ def error_text(measured: Difference) -> str:
         where = f"the small channel {channel.position} of axis {channel.axis}"
         return f"{text}, but of {element_text(channel.error, 2)} in {where}"
     return text
+
+
+def _is_one_call(side: ComparedModel, first: TensorId, second: TensorId) -> bool:
+    """Whether an exporter made both nodes of one operator in the source."""
+    origins = [side.network.origin(side.node(ref)) for ref in (first, second)]
+    calls = {origin and origin.fx_name for origin in origins}
+    return len(calls) == 1 and all(calls)
 
 
 def _in_a(matching: Matching, left: TensorId) -> str:

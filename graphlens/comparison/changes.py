@@ -15,6 +15,8 @@ from ..graph.records import Node, Side, TensorId
 from ..graph.text import element_text, shortened, type_text
 from ..values.statistics import is_real
 from .by_name import Pair
+from .by_origin import is_export
+from .compared_model import ComparedModel
 from .counterparts import weight_pairs
 from .difference import Difference, difference
 from .matching import Matching
@@ -81,18 +83,38 @@ def changes(matching: Matching) -> list[Change]:
         mine, theirs = a.network.nodes[counterpart], b.network.nodes[node]
         ends = mine.refs[0], theirs.refs[0]
         edits = list(_recipe_changes(matching, mine, theirs))
-        read = [] if matching.loose else list(weight_pairs(a, b, mine, theirs))
+        read = list(_shared_weights(matching, theirs) if matching.loose else weight_pairs(a, b, mine, theirs))
         for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
             if pair not in weights:
                 weights[pair] = _weight_change(matching, *pair)
             found += [change._replace(a=ends[0], b=ends[1])] if (change := weights[pair]) else []
         found += _without_moves(matching, edits, list(_rewirings(matching, mine, theirs, set(read))))
-    constants = (pair for pair in matching.how if a.node(pair[0]).kind == b.node(pair[1]).kind == "constant")
+    constants = (pair for pair in matching.how if _are_constants(matching, *pair))
     return [*found, *filter(None, (_weight_change(matching, *pair) for pair in constants if pair not in weights))]
+
+
+def _shared_weights(matching: Matching, theirs: Node) -> Iterator[Pair]:
+    """Across formats a slot says nothing of a weight's part, so only those count that are matched themselves."""
+    for right in matching.b.network.needs(theirs):
+        if (left := matching.partners[1].get(right)) and _are_constants(matching, left, right):
+            yield left, right
+
+
+def _are_constants(matching: Matching, left: TensorId, right: TensorId) -> bool:
+    return matching.a.node(left).kind == matching.b.node(right).kind == "constant"
+
+
+def _is_folded(side: ComparedModel, weight: TensorId, partners: Mapping[TensorId, TensorId]) -> bool:
+    """Whether the other model has folded a batch norm into the weight's reader, which rescales the weight."""
+    results = [ref for ref in side.network.first_refs(side.network.consumers(weight)) if ref not in partners]
+    later = (each for ref in results for each in side.network.first_refs(side.network.consumers(ref)))
+    return any(side.meaning(ref) == "batch norm" for ref in later)
 
 
 def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
     a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
+    if is_export(a, b):
+        return  # An exporter writes one call as whichever operators it takes.
     if (a.meaning(left) != b.meaning(right)) if matching.loose else (mine.op != theirs.op):
         yield Change("changed", left, right, "operator", "", mine.op, theirs.op)
     elif not matching.loose:  # Each format has attributes of its own.
@@ -126,7 +148,7 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
     mine, theirs = a.values(left), b.values(right)
     if (mine is None or theirs is None) and a.is_quantized(left) and b.is_quantized(right):
         mine, theirs = a.stored(left), b.stored(right)
-    if not (mine and theirs):
+    if not (mine and theirs) or _is_folded(a, left, matching.partners[0]) or _is_folded(b, right, matching.partners[1]):
         return None
     is_converted = a.type(left)[0] != b.type(right)[0]
     # Twice the tolerance, as weights of four bits are 0.1 off.

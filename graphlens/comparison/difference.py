@@ -195,8 +195,9 @@ def _masked(a: np.ndarray, b: np.ndarray, tolerance: Tolerance) -> np.ndarray:
     masked = close & ~((low > -_LOWEST) & (high < _LOWEST))
     if tolerance.is_elementwise:
         return masked
-    # A mask stays one when it is clipped to what a narrower format holds.
-    masks = high <= _MILD_MASK
+    # A mask stays one when it is clipped to what a narrower format holds. Other numbers that end as -inf overflowed.
+    overflows = (b == -np.inf) & (a > _WIDE_MASK) & ~np.isclose(a, np.finfo(np.float16).min, 0.01)
+    masks = (high <= _MILD_MASK) & ~overflows
     masked |= masks & (low <= -_LOWEST)
     others = np.abs(a[~masks & ~masked])
     stands_apart = others.size and others.max() < -_MILD_MASK / 10

@@ -97,6 +97,13 @@ def test_a_clipped_mask_is_no_fault_and_an_overflow_is():
         assert (found and found.key) == culprit
 
 
+def test_an_overflow_to_minus_infinity_is_no_mask():
+    run = recorded_run(
+        with_weights(PORTS + " { r = Relu(x) y = Mul(r, w) }", w=np.float32(-1e6)), {"x": np.sign(X["x"])}
+    )
+    assert gl.compare(run, {"y": np.where(run["y"], -np.inf, 0).astype(np.float16)}).agrees is False
+
+
 @pytest.mark.parametrize(("step", "agrees"), [(0.004, True), (2.6, False)])
 def test_small_scores_beside_large_boxes_are_judged_at_their_own_scale(step, agrees):
     rng, ports = np.random.default_rng(0), "g (float[16,4] box, float[16,2] score) => (y)"
@@ -134,6 +141,13 @@ def test_a_slightly_changed_weight_is_blamed_and_not_the_node_that_magnifies_it(
     a, b = (with_weights(text, k=np.float32(k), small=np.float32(1e-3)) for k in (1, 1.00005))
     comparison = compared(a, b, X)
     assert comparison.agrees is False and comparison.culprit.key == "t" and not row(comparison, "t").diverges
+
+
+def test_an_index_that_a_faulty_input_changed_is_not_blamed():
+    text = PORTS + " { m = Mul(x, w) y = ArgMax<axis = 1, select_last_index = %d>(m) }"
+    a, b = (with_weights(text % wrong, w=1 + wrong * W / 10) for wrong in (0, 1))
+    comparison = compared(a, b, {"x": X["x"] + 200})
+    assert row(comparison, "y").growth > row(comparison, "m").growth and comparison.culprit.key == "m"
 
 
 def test_between_runtimes_any_node_can_be_at_fault():
