@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..backends.runtime import Runtime, RuntimeLike, engine_for
+from ..comparison.by_origin import is_export
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
 from ..comparison.feeds import feeds_like
 from ..comparison.matcher import match
 from ..comparison.result import ComparisonResult
-from ..errors import GraphLensError
+from ..errors import GraphLensError, ValueUnavailable
 from ..execution.capture import RunArguments, RuntimeRefused
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
@@ -20,6 +22,7 @@ from ..graph.text import listed
 from ..model import LoadedModel
 from .estimate import Estimate
 from .ports import Ports
+from .replay import Replay
 from .result import DiagnosisResult
 from .samples import Feed, Metric, Samples, Steps, outputs_of
 
@@ -113,9 +116,13 @@ def _of_models(
             reason = str(refusal)
     # The comparison sees through layouts, which a metric has to do for itself.
     error = samples.error(ports.outputs_of(aligned.b.model, runtimes[1], steps)) if samples.has_own_metric else math.nan
-    estimate = Estimate(compare, samples, error, reason)
-    estimate.notes += ports.notes
-    return estimate
+    result: Estimate | None = None
+    if is_export(aligned.a, aligned.b):
+        with suppress(RuntimeRefused, ValueUnavailable):
+            result = Replay(compare, samples, error, reason, ports, runtimes, steps)
+    result = result or Estimate(compare, samples, error, reason)
+    result.notes += ports.notes
+    return result
 
 
 def _require_valid(arguments: DiagnoseArguments, label: str) -> None:
