@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ...errors import GraphLensError
+from ...graph.grouping import repeats
 from . import schema
 from .arguments import Variable
 
@@ -41,10 +42,13 @@ def flat_inputs(label: str, arguments: list[tuple[str, Any]], examples: Any, giv
     if isinstance(given, Mapping):
         fixed = {name: value for name, value in arguments if not isinstance(value, Variable)}
         known = {name for name, _ in arguments}
-        named = [
-            pair for key, value in given.items() for pair in ([(key, value)] if key in known else _named(key, value))
-        ]
+        named: list[tuple[Any, Any]] = []
+        for key, value in given.items():
+            parts = list(_named(key, value)) if isinstance(key, str) and key not in known else []
+            named += parts if any(name in known for name, _ in parts) else [(key, value)]
         _require_fixed(label, [(name, fixed[name], value) for name, value in named if name in fixed])
+        if repeated := repeats((name for name, _ in named), str):
+            raise GraphLensError(f"{label}: input {min(repeated)!r} is given twice, under two names.")
         return {name: value for name, value in named if name not in fixed}
     items = given if isinstance(given, list | tuple) else [given]
     values = [value for item in items for _, value in _named("", item)]
@@ -61,11 +65,9 @@ def _require_fixed(label: str, arguments: list[tuple[str, Any, Any]]) -> None:
             raise GraphLensError(f"{label}: was exported with {name}={exported!r}. Export it again for another value.")
 
 
-def _named(name: Any, value: Any) -> Iterator[tuple[Any, Any]]:
+def _named(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The leaves of an argument, named as torch names them: `past[0]["key"]` is `past_0_key`."""
-    if not isinstance(name, str):
-        yield name, value
-    elif _holds_arrays(value):
+    if _holds_arrays(value):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _named(f"{name}_{key}", item)
     else:
