@@ -67,7 +67,9 @@ class BodyRunner:
             values = self._run_body(body, given, place, entered)
             for outer, inner, slices in body.outputs:
                 pieces[outer][len(pieces[outer]) if slices else 0 :] = [values[inner]]
-            given.update({tensor: values[source] for tensor, source in body.back_edges.items()})
+            given.update(
+                {tensor: _carried(values[source], given[tensor]) for tensor, source in body.back_edges.items()}
+            )
             if body.condition and not values[body.condition].data.all():
                 break
         for outer, _, slices in body.outputs:
@@ -106,6 +108,11 @@ def _iterations(control: Control, body: Body, reads: Values) -> Iterator[int]:
         if iteration == _MAX_ITERATIONS:
             raise ValueError(f"it has more than {_MAX_ITERATIONS:,} iterations")
         yield iteration
+
+
+def _carried(new: Value, old: Value) -> Value:
+    """Along a back edge, OpenVINO takes a scalar and a vector of one element for each other."""
+    return Value(new.data.reshape(old.data.shape), new.dtype) if new.data.size == old.data.size == 1 else new
 
 
 def _piece(value: Value, slices: Slices, iteration: int) -> Value:

@@ -50,7 +50,7 @@ def displaced_name(model: RuleContext, _: object) -> Iterator[Finding]:
     network, loaded = model.network, loaded_names(model.network)
     takers = {new: (ref, name) for (ref, name), new in loaded.items() if new != name}
     for (ref, name), new in loaded.items():
-        if name in takers:
+        if name in takers and takers[name][0] != ref:
             taker, repeated = takers[name]
             yield Finding(
                 name, 0, [taker, ref],

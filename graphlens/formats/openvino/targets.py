@@ -24,17 +24,18 @@ def loaded_names(network: IrNetwork) -> dict[tuple[TensorId, str], str]:
     `_1`, `_2`, ... that is free at that moment, even if a later tensor has that name in the file.
     """
     claims = [(ref, name) for ref in network.input_positions for name in network.slot(ref).names]
-    for position, use in enumerate(network.main.outputs):
-        claims += [(use.source, name) for name in result_names(network, position) if use.source]
+    for use, result in zip(network.main.outputs, network.results[0], strict=True):
+        if ref := use.source:
+            names = network.output_names(result) or network.port(ref).names or network.slot(ref).names
+            claims += [(ref, name) for name in names]
     loaded: dict[tuple[TensorId, str], str] = {}
-    taken: set[str] = set()
+    owners: dict[str, TensorId] = {}
     suffixes = {name: count(1) for _, name in claims}
     for ref, name in dict.fromkeys(claims):
         new = name
-        while new in taken:
+        while owners.setdefault(new, ref) != ref:
             new = f"{name}_{next(suffixes[name])}"
         loaded[ref, name] = new
-        taken.add(new)
     return loaded
 
 

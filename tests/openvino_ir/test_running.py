@@ -1,0 +1,123 @@
+"""Values of an IR, against OpenVINO itself, onnxruntime or numpy."""
+
+import numpy as np
+import pytest
+
+import graphlens as gl
+import needs
+from graphlens.api.facade import unwrap
+from graphlens.execution.pool import WorkerPool
+from ir_text import ir
+from samples import DATA, floats, parse, same
+
+FOLDER = DATA / "openvino"
+X = np.arange(-5, 7, dtype=np.float32).reshape(2, 6)
+
+
+@pytest.fixture(scope="module")
+def load():
+    """Loads models that share one worker."""
+    needs.openvino()
+    workers = WorkerPool()
+
+    def load(source):
+        unwrap(model := gl.load(source)).workers = workers
+        return model
+
+    return load
+
+
+def converted(text):
+    return needs.openvino().Core().read_model(parse(text).SerializeToString())
+
+
+def test_every_tensor_is_what_openvino_gives_for_its_name(load):
+    path = FOLDER / "detector/model.xml"
+    run, core = load(path).run(), needs.openvino().Core()
+    for name, expected in zip(["boxes", "scores", "depth"], needs.openvino_outputs(path, [run["image"]]), strict=True):
+        same(run[name], expected)
+    for name in ("conv", "features", "logits"):
+        (real := core.read_model(path)).add_outputs(name)
+        expected = core.compile_model(real, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(run["image"])[name]
+        np.testing.assert_allclose(run[name], expected, atol=1e-6)
+
+
+def test_tensors_that_share_a_name_keep_their_own_values(load):
+    layers = [("Parameter", "P", "t"), ("Parameter", "P", "t"), ("Subtract", "P", "t", 1, 0), ("Abs", "P", "t", 2)]
+    run = load(ir(*layers, ("Result", "P", None, 3))).run([floats(5, 1), floats(2, 2)])
+    assert [run[node, 0].tolist() for node in range(4)] == [[5, 1], [2, 2], [-3, 1], [3, 1]]
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_the_inside_of_if_and_loop(load, condition):
+    run = load(FOLDER / "control").run({"x": X, "c": condition, "n": 3})
+    taken, other, y = ("sum", "neg", X[:, :2] + floats(1, 2)) if condition else ("neg", "sum", -X[:, 4:])
+    same(run[taken], y)
+    with pytest.raises(gl.ValueUnavailable, match="not entered"):
+        run[other]
+    same(np.stack(run.occurrences("product")), np.stack([y * floats(1, 2) ** n for n in (1, 2, 3)]))
+    assert [int(i) for i in run.occurrences("i")] == [0, 1, 2]
+
+
+def test_a_loop_that_ends_itself_with_a_branch_inside(load):
+    model = converted("""g (float[1] x, bool go) => (float[1] y) <float[1] two = {2}, float[1] top = {20}, float[1] mid = {5}> {
+        y = Loop(, go, x) <body = l (int64 i, bool c, float[1] v) => (bool[1] more, float[1] next) {
+            small = Less(v, mid)
+            next = If(small) <then_branch = p () => (float[1] twice) { twice = Mul(v, two) },
+                              else_branch = q () => (float[1] plus) { plus = Add(v, top) }>
+            more = Less(next, top)
+        }>
+    }""")
+    run = load(model).run([floats(2), True])
+    assert [[float(v[0]) for v in run.occurrences(name)] for name in ("twice", "plus", "y")] == [[4, 8], [28], [28]]
+
+
+def test_the_inside_of_a_tensor_iterator_that_walks_backwards(load):
+    x = np.arange(8, dtype=np.float32).reshape(4, 2)
+    run = load(FOLDER / "iterator").run([x, np.zeros((1, 2), np.float32)])
+    same(np.concatenate(run.occurrences("after")), x[::-1].cumsum(0))
+
+
+def test_a_body_that_cannot_be_repeated_shows_nothing(load):
+    model = converted("""g (float[64] x, int64 n) => (float[64] y) {
+        y = Loop(n, , x) <body = l (int64 i, bool c, float[64] v) => (bool more, float[64] next) {
+            more = Identity(c)
+            noise = RandomUniformLike(v)
+            next = Add(v, noise)
+        }>
+    }""")
+    run = load(model).run({"n": 2})
+    if "noise" in run:  # It may show the numbers only if they are those that made the output.
+        np.testing.assert_allclose(run["x"] + sum(run.occurrences("noise")), run["y"], rtol=1e-5)
+    else:
+        with pytest.raises(gl.ValueUnavailable, match=r"other results|changes the model's outputs"):
+            run["noise"]
+
+
+def test_packed_weights_strings_and_no_state_between_runs(load):
+    model, x = load(FOLDER / "compressed"), floats([1, 2, 3])
+    y = x @ np.arange(-4, 5, dtype=np.float32).reshape(3, 3) + floats(0.5, -1.5, 3)
+    for _ in range(2):
+        run = model.run([x])
+        same(run["y"], y)
+        same(run["total"], y + 1)
+
+
+def test_overrides_and_only(load):
+    model = load(FOLDER / "control")
+    given = {"x": X, "c": True, "n": 1}
+    run = model.run(given, overrides={"y": np.ones((2, 2), np.float32)})
+    same(run["z"], floats([1, 2], [1, 2]))
+    same(run["sum"], X[:, :2] + floats(1, 2))
+    run = model.run(given, only="relu")
+    assert "a" not in run and "z" not in run
+    same(run["relu"], np.maximum(X[:, :2] + floats(1, 2), 0))
+
+
+def test_an_input_of_unknown_rank_and_a_refusal(load):
+    xml = ir(("Parameter", "X", "x"), ("Negative", "N", "y", 0), ("Result", "sink", None, 1))
+    model = load(xml.replace(b'shape="2"', b'shape="..."').replace(b"<dim>2</dim>", b""))
+    same(model.run([X])["y"], -X)
+    same(model.run([X[0]])["y"], -X[0])
+    with pytest.raises(gl.GraphLensError, match=r"OpenVINO cannot run it: .*Imaginary"):
+        load(xml.replace(b"Negative", b"Imaginary")).run()
