@@ -13,7 +13,7 @@ from ..graph.scopes import common_scope
 from .bundles import families
 from .group import Box, Group, nodes_in
 from .repeats import BlockFinder, runs_of_groups, stem
-from .segments import flow_order, split_segments
+from .segments import flow_order, split_evenly, split_segments
 from .structure import Structure
 
 MAX_CHILDREN = 40
@@ -145,7 +145,7 @@ class Nesting:
         stems = {stem(_main_scope(member).label) for member in members}
         name = (stems.pop() if len(stems) == 1 else "") or "block"
         label = f"{name} \u00d7 {len(members):,}"
-        return Group("repeat", label, group.graph, group.scope, self._cut(group, run), members=members)
+        return Group("repeat", label, group.graph, group.scope, self._cut(group, run, alike=True), members=members)
 
     def _with_siblings_joined(self, group: Group, children: list[Box]) -> list[Box]:
         """Join scopes such as up.0, up.1 and up.2 that are no repeat, unless they are most of the children."""
@@ -182,14 +182,14 @@ class Nesting:
             done = part.stop
         return [*boxes, *children[done:]]
 
-    def _cut(self, group: Group, children: list[Box]) -> list[Box]:
+    def _cut(self, group: Group, children: list[Box], *, alike: bool = False) -> list[Box]:
         """Return the children as they are, or split into segments if there are too many to draw."""
         if len(children) <= (OPENED_WHOLE if all(isinstance(child, int) for child in children) else MAX_CHILDREN):
             return children
-        parts = split_segments(self._network, [nodes_in(child) for child in children])
-        return [self._segment(group, children[part]) for part in parts]
+        parts = split_evenly(len(children)) if alike else split_segments(self._network, list(map(nodes_in, children)))
+        return [self._segment(group, children[part], alike=alike) for part in parts]
 
-    def _segment(self, group: Group, children: list[Box]) -> Group:
+    def _segment(self, group: Group, children: list[Box], *, alike: bool = False) -> Group:
         network = self._network
         named = [child.label.partition("/")[0] for child in children if isinstance(child, Group)]
         nodes = [network.nodes[child] for child in children if isinstance(child, int)]
@@ -206,7 +206,7 @@ class Nesting:
         labels = heads if len(set(heads)) > 1 else labels
         labels = labels or [bare_op(node.op) if node.kind == "op" else node.name for node in nodes]
         label = " .. ".join(dict.fromkeys([labels[0], labels[-1]]))
-        return Group("segment", label, group.graph, group.scope, self._cut(group, children))
+        return Group("segment", label, group.graph, group.scope, self._cut(group, children, alike=alike))
 
 
 def _main_scope(group: Group) -> Group:

@@ -64,10 +64,16 @@ def crossing(network: Network, items: Sequence[Sequence[int]], *, shared: bool =
     return list(accumulate(change))
 
 
+def split_evenly(size: int) -> list[slice]:
+    """Split a list of items that are all alike, so that one cut is as good as another."""
+    count = _count(size)
+    return [slice(size * number // count, size * (number + 1) // count) for number in range(count)]
+
+
 def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[slice]:
     """Split items, each a list of nodes, into segments of about equal length, where fewest tensors cross."""
     live = crossing(network, items)
-    count = min(_MAX_SEGMENTS, math.ceil(len(items) / _SEGMENT_LENGTH))
+    count = _count(len(items))
     length = len(items) / count
 
     def best_near(ideal: int) -> int:
@@ -76,3 +82,7 @@ def split_segments(network: Network, items: Sequence[Sequence[int]]) -> list[sli
 
     cuts = [best_near(round(length * number)) for number in range(1, count)]
     return [slice(*ends) for ends in pairwise([0, *cuts, len(items)])]
+
+
+def _count(size: int) -> int:
+    return min(_MAX_SEGMENTS, math.ceil(size / _SEGMENT_LENGTH))
