@@ -25,10 +25,15 @@ _SLIGHT, _ANY = range(2)
 """The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
 
 
-def match(a: ComparedModel, b: ComparedModel) -> Matching:
-    """Align two models, using their runs' values where names and structure do not tell."""
+def match(a: ComparedModel, b: ComparedModel, *, weights: bool = True) -> Matching:
+    """Align two models, using their runs' values where names and structure do not tell.
+
+    Without `weights`, the constants that are left over are not paired by value, which takes long for large ones.
+    """
     matcher = _Matcher(a, b)
     matcher.match()
+    if weights:
+        matcher.match_weights()
     return matcher.matching
 
 
@@ -91,6 +96,8 @@ class _Matcher:
         ]
         while any(step() for step in steps):
             pass
+
+    def match_weights(self) -> None:
         self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
 
     def _accept(self, pairs: Iterable[Pair], how: str) -> None:

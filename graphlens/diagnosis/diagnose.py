@@ -72,7 +72,7 @@ def _aligned(
     left = ComparedModel(a, a.run(RunArguments(feed), runtimes[0], progress=steps.poll))
     converted = feeds_like(ComparedModel(b, None), left)
     right = ComparedModel(b, b.run(RunArguments(converted), runtimes[1], progress=steps.poll))
-    return ComparisonResult(match(left, right), None, [])
+    return ComparisonResult(match(left, right, weights=False), None, [])
 
 
 def _of_runtimes(
