@@ -38,7 +38,8 @@ class Dot:
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
         self._heat, self._narrow = scene.heat, scene.narrow
-        self._width = min(_MAX_SHARED_WIDTH, max((_width(card) for card in scene.cards if card.is_alone), default=0))
+        widths = [_width(card) for card in scene.cards if card.is_alone and len(card.cells) < 2]
+        self._width = min(_MAX_SHARED_WIDTH, max(widths, default=0))
         self.parts: dict[str, SceneItem] = {}
         # Operators need room for edges to find their ports, which folded groups do not have.
         gap = "0.32" if any(card.operands for card in scene.cards) else "0.22"

@@ -16,8 +16,9 @@ from .view import View
 
 _MAX_PARTS = 8
 _LEAST_PARAMETERS = 100
-_ROWS_ON_A_SCREEN = 9
+_ROWS_ON_A_SCREEN = 7
 _LINES_PER_ROW = 4
+"""Parts say so much that they may make a picture two rows taller than a small screen."""
 _FEW_ABREAST = 3
 
 
@@ -61,11 +62,12 @@ def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
     if any(len(row) > _FEW_ABREAST for row in rows if not groups.keys().isdisjoint(row)):
         return
     if spare < 0:
-        for card in groups:
+        # A flat card with several cells is very wide, so a picture that has one stays as it is if it nearly fits.
+        for card in groups if spare < -2 or all(len(card.cells) < 2 for card in groups) else ():
             card.is_flat = card.is_alone and not card.rows and len(card.cells) < 2
-    elif spare > 1 and overlay.costs and not overlay.measure:
+    elif overlay.costs and not overlay.measure:
         parts = {card: _part_rows(view.tree, group, overlay.costs) for card, group in groups.items()}
-        if sum(map(len, parts.values())) <= spare * _LINES_PER_ROW:
+        if sum(map(len, parts.values())) <= (spare + 2) * _LINES_PER_ROW:
             for card, lines in parts.items():
                 card.rows += lines
 
