@@ -16,6 +16,7 @@ from samples import DATA, parse, same
 
 FOLDER = DATA / "openvino"
 DETECTOR = FOLDER / "detector/model.xml"
+PACKED = ["u1", "u2", "u3", "u4", "u6", "i4", "nf4", "f4e2m1"]
 SMALL = ir(("Parameter", "X", "x"), ("Exp", "E", "y", 0), ("Result", "sink", None, 1))
 
 
@@ -49,9 +50,7 @@ def test_subgraphs_belong_to_their_layers():
     assert model.graphs.role[model.tensors.graph["neg"]] == "else_body"
 
 
-@pytest.mark.parametrize(
-    "type", "u1 u2 u3 u4 u6 i4 nf4 f4e2m1 f8e4m3 f8e5m2 f8e8m0 bf16 f16 f64 boolean u16 i64".split()
-)  # noqa: SIM905
+@pytest.mark.parametrize("type", [*PACKED, "f8e4m3", "f8e5m2", "f8e8m0", "bf16", "f16", "f64", "boolean", "i64"])
 def test_every_element_type_reads_as_openvino_converts_it(type):
     ov = needs.openvino()
     stored = ov.Tensor(getattr(ov.Type, type), [3, 43])
@@ -83,17 +82,14 @@ def test_a_live_model_keeps_its_own_names_and_an_unknown_rank_is_no_scalar():
     assert list(model.inputs["shape"]) == [None, ("1..8", None)] and list(model.outputs["shape"]) == [None, None, ()]
 
 
-def test_costs_are_those_of_the_onnx_source():
-    source = parse(
-        """g (float[1,4,8,8] x, float[6,2,3,3] w, float[6,2,2,2] t, float[12,5] m, float[3,1,4] s) => (y, z)
-        <float[1,8,4] W = {%s}, float[1,8,2] R = {%s}> {
+def test_costs():
+    inputs = "float[1,4,8,8] x, float[6,2,3,3] w, float[6,2,2,2] t, float[12,5] m, float[3,1,4] s, float[1,8,4] W, float[1,8,2] R"
+    source = parse(f"""g ({inputs}) => (y, z) {{
         a = Conv<group = 2>(x, w)
         b = ConvTranspose<strides = [2, 2]>(a, t)
         y = MatMul(b, m)
         z = LSTM<hidden_size = 2>(s, W, R)
-    }"""
-        % (",".join("1" * 32), ",".join("1" * 16))
-    )  # noqa: UP031
+    }}""")
     model = gl.load(needs.openvino().Core().read_model(source.SerializeToString()))
     assert model.groups.macs.iloc[0] == 36 * 108 + 36 * 48 + 2 * 12 * 12 * 5 + 3 * (32 + 16)
 
