@@ -65,6 +65,8 @@ def missing_step(measures: Measures, ref: TensorId) -> str | None:
             return f"It agrees with a's {a.network.key(step)!r}, but b lacks the {_in_a(matching, left)} after that."
         instead = None if took_its_name else read.get(classes[0].get(step, -1))
         if instead and (measured := sample.between(step, instead)) and measured.diverges:
+            if matching.loose and measured.rel_l2 == math.inf:
+                continue  # Across formats, a step that gives another shape is part of b's node.
             return (
                 f"It reads {b.network.key(instead)!r}, but in a that first passes through {_in_a(matching, step)}, "
                 f"which b lacks. Between the two there is {error_text(measured)}."
