@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..backends.registry import BACKENDS
 from ..backends.runtime import Runtime, RuntimeLike
 from ..diagnosis import summary
 from ..diagnosis.diagnose import DiagnoseArguments, diagnose_models
@@ -40,6 +41,8 @@ def diagnose(
     and gives an error, by default the worst output's relative L2; errors are its mean over the samples. `runtime` is
     one for both models, or a pair.
     """
+    if isinstance(b, str) and b in BACKENDS and not os.path.lexists(b):
+        b = Runtime(b)
     example = inputs
     if isinstance(samples, Iterable) and not isinstance(samples, Mapping | str):
         first = list(islice(samples := iter(samples), 1))

@@ -156,8 +156,13 @@ class TwoRuntimes(DiagnosisResult):
             for ref, text in texts.items()
         ]
 
+    def _order(self) -> list[int]:
+        return [cause.tensor_a[0] for cause in self.causes]
+
     def _error_left(self, nodes: frozenset[int], steps: Steps) -> float:
         """With a's values in place of what these nodes give on b."""
+        if not self.differs:
+            return self.error
         steps.advance()
         refs = self._cutter.part(nodes).outputs
 

@@ -1,14 +1,17 @@
 """Models that were edited, the search among many differences, and the arguments."""
 
+import json
 import math
 
 import numpy as np
 import onnx
 import pytest
+from typer.testing import CliRunner
 
 import graphlens as gl
 from diagnosed import bare, bare_error, normal, parsed
 from graphlens.api.facade import unwrap
+from graphlens.cli.main import app
 from graphlens.diagnosis.diagnose import DiagnoseArguments, diagnose_models
 from graphlens.diagnosis.ranking import restoring_order
 from graphlens.diagnosis.search import fewest, harms
@@ -173,3 +176,17 @@ def test_the_searches():
     assert len(found.alone) + sum(map(len, found.groups)) == 5000
     losses = {frozenset([1]): 3.0, frozenset([2, 3]): 10.0, frozenset([3, 4]): 2.0}
     assert restoring_order(losses) == [2, 3, 1, 4] and restoring_order(losses, 1) == [1]
+
+
+def test_the_command_saves_the_mended_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(edited(), "a.onnx")
+    onnx.save(edited("0.1", "0.3"), "b.onnx")
+    np.savez("x.npz", **FEED)
+    done = CliRunner().invoke(
+        app, ["diagnose", "a.onnx", "b.onnx", "--sample", "x.npz", "--sample", "x.npz", "-o", "c.onnx", "-f", "json"]
+    )
+    assert done.exit_code == 1 and "on 2 samples" in done.stderr
+    assert [row["key"] for row in json.loads(done.stdout)] == ["l"]
+    assert bare_error("a.onnx", "c.onnx", [FEED]) == 0
+    assert CliRunner().invoke(app, ["diagnose", "a.onnx", "c.onnx"]).exit_code == 0

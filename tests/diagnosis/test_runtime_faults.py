@@ -83,7 +83,7 @@ def test_a_fault_of_the_optimiser_is_located_and_cured(fault, wrong, among, inno
 def test_a_fault_of_openvino_is_located(fault, node):
     needs.openvino()
     model, feed = FAULTS[fault]
-    diagnosis = gl.diagnose(model, gl.Runtime("openvino"), inputs=feed)
+    diagnosis = gl.diagnose(model, "openvino", inputs=feed)
     if diagnosis.error < 1e-5:
         pytest.skip("this OpenVINO does not have the fault")
     assert node in set(diagnosis.causes.key) and "y" not in set(diagnosis.causes.key)
