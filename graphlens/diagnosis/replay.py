@@ -19,7 +19,7 @@ from ..execution.capture import RunArguments
 from ..graph.network import Network
 from ..graph.reach import reached
 from ..graph.records import TensorId
-from ..graph.text import counted, element_text, listed
+from ..graph.text import counted, element_text, listed, shortened
 from .estimate import Estimate
 from .ports import Ports
 from .result import Cause, CauseKind, shares
@@ -125,7 +125,10 @@ class Replay(Estimate):
         elif any(settings := [_settings(side, ref) for side, ref in ((a, left), (b, right))]):
             text += f" a has {settings[0] or 'no attributes'}; b has {settings[1] or 'none'}."
         nodes = frozenset(node.id for node in mine if node.kind == "op")
-        return Cause(left, right, kind, error, share, self.explained(left, right, text), nodes)
+        text, origin = self.explained(left, right, text), a.network.origin(a.node(left))
+        if origin and origin.source and origin.source.code:
+            text += f" That line is: {shortened(origin.source.code, 120)}"
+        return Cause(left, right, kind, error, share, text, nodes)
 
 
 def _interchangeable(comparison: ComparisonResult) -> Iterator[tuple[TensorId, TensorId]]:

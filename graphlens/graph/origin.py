@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 import tokenize
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from .scopes import MAX_SCOPE_DEPTH
 
 _LARGEST_SOURCE = 4 << 20
+_NOTEBOOK_CELL = re.compile(r"ipykernel_\d+[\\/]\d+\.py$")  # No such file is ever written.
 
 
 class Module(NamedTuple):
@@ -29,26 +33,31 @@ class SourceLine(NamedTuple):
     code: str = ""
 
     def __str__(self) -> str:
-        return f"{PureWindowsPath(self.file).name}:{self.line}"  # A Windows path splits at either kind of slash.
+        name = PureWindowsPath(self.file).name  # A Windows path splits at either kind of slash.
+        return f"{'<cell>' if _NOTEBOOK_CELL.search(self.file) else name}:{self.line}"
 
     def context(self, radius: int = 3) -> list[tuple[int, str]]:
         """The numbered lines around this one.
 
-        The path comes from a model, so nothing is returned unless it leads to a Python source file here, and that
-        file still has the recorded code on this line.
+        The path comes from a model, so nothing is returned unless it leads to a Python source file here, or to a cell
+        that this kernel has run, and that still has the recorded code on this line.
         """
         first = max(1, self.line - radius)
-        try:
-            if not self.file.endswith(".py") or self.file.replace("\\", "/").startswith("//"):  # A network share.
-                return []
-            path = Path(self.file).resolve()
-            if path.suffix != ".py" or not path.is_file() or path.stat().st_size > _LARGEST_SOURCE:
-                return []
-            with tokenize.open(path) as file:
-                lines = dict(enumerate((text.rstrip() for text in islice(file, first - 1, self.line + radius)), first))
-        except (OSError, SyntaxError, ValueError, RuntimeError):
-            return []
+        lines = dict(enumerate(map(str.rstrip, _python_lines(self.file)[first - 1 : self.line + radius]), first))
         return list(lines.items()) if self.line in lines and lines[self.line].strip().startswith(self.code) else []
+
+
+def _python_lines(file: str) -> list[str]:
+    if not file.endswith(".py") or file.replace("\\", "/").startswith("//"):  # Looking at a share would connect to it.
+        return []
+    if _NOTEBOOK_CELL.search(file) and file in linecache.cache:
+        return linecache.getlines(file)
+    with suppress(OSError, SyntaxError, ValueError, RuntimeError):
+        path = Path(file).resolve()
+        if path.suffix == ".py" and path.is_file() and path.stat().st_size <= _LARGEST_SOURCE:
+            with tokenize.open(path) as stream:
+                return stream.readlines()
+    return []
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@ import importlib
 
 import pytest
 
+import graphlens as gl
 import needs
+from graphlens.execution.pool import WorkerPool
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +16,16 @@ def torch():
 def models(torch):
     needs.package("onnxscript")
     return importlib.import_module("torch_models")
+
+
+@pytest.fixture(scope="session")
+def load(torch):
+    """`gl.load`, with one worker for all models, since each new one imports torch."""
+    workers = WorkerPool()
+
+    def load(*args, **options):
+        model = gl.load(*args, **options)
+        model._inner.workers = workers
+        return model
+
+    return load

@@ -1,6 +1,7 @@
 """Reading .pt2 files and the exporters' metadata. None of this needs torch."""
 
 import io
+import linecache
 import pickle
 import random
 import subprocess
@@ -140,3 +141,10 @@ def test_lines_of_code_come_only_from_python_source_that_still_has_them(tmp_path
         ("\0.py", 1, ""),
     ]:
         assert SourceLine(f"{tmp_path}/{name}", line, code).context() == []
+
+
+def test_a_notebook_cell_is_named_as_one_and_its_lines_come_from_the_kernel(monkeypatch):
+    source = SourceLine("/tmp/ipykernel_7/123.py", 2, "b = 2")
+    assert (str(source), source.context()) == ("<cell>:2", [])
+    monkeypatch.setitem(linecache.cache, source.file, (12, None, ["a = 1\n", "b = 2\n"], source.file))
+    assert source.context() == [(1, "a = 1"), (2, "b = 2")]

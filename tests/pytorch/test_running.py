@@ -7,24 +7,10 @@ import numpy as np
 import pytest
 
 import graphlens as gl
-from graphlens.execution.pool import WorkerPool
 from samples import DATA, edited_archive, same
 
 FIXTURES = DATA / "pytorch"
 X = np.load(FIXTURES / "stateful/values.npz")["x"]
-
-
-@pytest.fixture(scope="module")
-def load(torch):
-    """`gl.load`, with one worker for all models, since each new one imports torch."""
-    workers = WorkerPool()
-
-    def load(*args, **options):
-        model = gl.load(*args, **options)
-        model._inner.workers = workers
-        return model
-
-    return load
 
 
 def outputs(model, inputs):
