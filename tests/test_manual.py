@@ -8,7 +8,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from needs import hub_model
+from needs import hub_model, package
 from rules_page import page
 from samples import DATA, ROOT
 
@@ -33,6 +33,8 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 def test_the_notebooks_print_what_they_should_and_show_a_picture_without_a_kernel(path, tmp_path):
     if "minilm" in path.stem:
         hub_model("minilm"), hub_model("minilm_q")
+    if "pytorch" in path.stem:
+        package("torch"), package("onnxscript")
     notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     expected, flags = PRINTED[path.stem], doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     found = {cell.id: text for cell in notebook.cells if (text := printed(cell))}
