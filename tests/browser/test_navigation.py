@@ -69,7 +69,7 @@ def test_moving_about(lab, tmp_path):
         expect(title).to_contain_text("Add_0")
 
         # The table sorts, and the summary comes back.
-        page.get_by_role("tab", name="Table").click()
+        page.get_by_role("tab", name="Table", exact=True).click()
         page.get_by_label("Filter the table").fill("softmax")
         expect(page.locator(".gl-pager")).to_contain_text("of 12")
         for order in ("ascending", "descending"):
@@ -85,10 +85,10 @@ def test_moving_about(lab, tmp_path):
         # A double click opens a group, and leaves it open.
         page.locator(".gl-crumbs").get_by_role("button", name="model").click()
         page.get_by_role("button", name="Fit").click()
-        page.locator(".gl-stage .group").get_by_text("layer.0", exact=True).dblclick(delay=60)
+        page.locator(".gl-stage .group text", has_text="\u00d7 12").first.dblclick(delay=60)
         page.get_by_role("tab", name="Outputs").click()
         expect(page.locator(".gl-outputs")).to_be_visible()  # So both clicks have been answered.
-        expect(page.locator(".gl-stage .cluster", has_text="layer.0")).to_have_count(1)
+        expect(page.locator(".gl-stage .cluster", has_text="\u00d7 12")).to_have_count(1)
         page.keyboard.press("Escape")
         assert page.locator(".gl-explorer").bounding_box()["x"] > 0
 
