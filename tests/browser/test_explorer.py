@@ -83,7 +83,8 @@ def test_minilm_open_a_layer_and_click_its_softmax(lab):
         before = layer.bounding_box()
         layer.get_by_text("layer.1", exact=True).click()
         opened = page.locator(".gl-stage .cluster", has_text="layer.1")
-        assert abs(opened.bounding_box()["y"] - before["y"]) < 120
+        # It stays in place, or moves up to show more of itself.
+        assert page.locator(".gl-frame").bounding_box()["y"] <= opened.bounding_box()["y"] <= before["y"] + 1
         expect(page.locator(".gl-crumbs button")).to_have_text(["model", "encoder", "layer \u00d7 6", "layer.1"])
         page.get_by_role("button", name="Fit").click()
         slot(page, key).click()
