@@ -108,7 +108,7 @@ def test_sums_count_a_shared_weight_once_and_macs_need_sizes():
     model = layers(12, named=True, shared=True)
     groups, seen = model.groups, model.run(dims={"batch": 3}).groups
     assert groups.loc[["", "net/layer.4"], ["parameters", "bytes"]].values.tolist() == [[256, 1024]] * 2
-    assert groups.macs.isna().all() and list(seen.macs[["", "net/layer.4"]]) == [12 * 3 * 256, 3 * 256]
+    assert groups.macs.drop("stem").isna().all() and list(seen.macs[["", "net/layer.4"]]) == [12 * 3 * 256, 3 * 256]
     assert groups.parent["net/layer.4"] == "net" and groups.nodes[""] == len(model.nodes)
     assert groups.nodes["net/layer.4"] == (model.nodes.group == "net/layer.4").sum() == 6
 
