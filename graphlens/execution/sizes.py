@@ -6,6 +6,7 @@ must be as long as both together.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -32,8 +33,15 @@ def input_symbols(network: Network) -> dict[str, int]:
         shape = network.slot(tensor).shape or ()
         for axis, dim in enumerate(shape):
             if isinstance(dim, str):
-                symbols.setdefault(dim, default_size(axis, len(shape)))
+                symbols.setdefault(dim, _within_bounds(dim, default_size(axis, len(shape))))
     return symbols
+
+
+def _within_bounds(symbol: str, size: int) -> int:
+    """A symbol such as `1..8` or `32..` spells the sizes that its axis may have."""
+    if bounds := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", symbol):
+        return max(int(bounds[1] or 0), min(size, int(bounds[2] or size)))
+    return size
 
 
 def resolved_sizes(network: Network, known: Mapping[str, int]) -> dict[str, int]:

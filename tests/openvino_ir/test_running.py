@@ -121,3 +121,10 @@ def test_an_input_of_unknown_rank_and_a_refusal(load):
     same(model.run([X[0]])["y"], -X[0])
     with pytest.raises(gl.GraphLensError, match=r"OpenVINO cannot run it: .*Imaginary"):
         load(xml.replace(b"Negative", b"Imaginary")).run()
+
+
+@pytest.mark.parametrize(("bounds", "size"), [("1..8", 8), ("32..", 32), ("..99", 16)])
+def test_a_generated_input_stays_within_its_bounds(load, bounds, size):
+    xml = ir(("Parameter", "X", "x"), ("Negative", "N", "y", 0), ("Result", "sink", None, 1))
+    run = load(xml.replace(b'shape="2"', f'shape="{bounds}"'.encode()).replace(b">2<", b">-1<")).run()
+    assert run["y"].shape == (size,)

@@ -37,7 +37,7 @@ def duplicate_tensor_name(model: RuleContext, _: object) -> Iterator[Finding]:
             moved = [f"{network.key(r)!r} as {new!r}" for r in refs if (new := loaded.get((r, name), name)) != name]
             effect = f"loads {listed(moved)}" if moved else "adds a suffix to all but one"
             yield Finding(
-                name, graph.id, refs, f"{keys(network, refs)} all have the name {name!r}. OpenVINO {effect}.",
+                name, graph.id, refs, f"{keys(network, refs)} have the name {name!r}. {TARGET.name} {effect}.",
                 "Change that name on all but one, and keep their other names.",
                 partial(_rename, name, [ref for ref in refs if ref != keeper]), explains_collisions=True,
             )  # fmt: skip
@@ -54,7 +54,7 @@ def displaced_name(model: RuleContext, _: object) -> Iterator[Finding]:
             taker, repeated = takers[name]
             yield Finding(
                 name, 0, [taker, ref],
-                f"OpenVINO gives the name {name!r} to {network.key(taker)!r}, and loads its owner as {new!r}.",
+                f"{TARGET.name} gives the name {name!r} to {network.key(taker)!r}, and loads its owner as {new!r}.",
                 f"It ends once the name {repeated!r} is repaired.", explains_collisions=True,
             )  # fmt: skip
 
