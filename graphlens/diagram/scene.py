@@ -204,7 +204,7 @@ class SceneBuilder:
 
     def _weight_row(self, ref: TensorId, card: Card, operand: int | None) -> Row:
         network, kind = self._network, self._tree.inlined[ref[0]]
-        name = labels.name_label(network.slot(ref).name, self._scope(card))
+        name = labels.name_label(network.slot(ref).name or network.nodes[ref[0]].name, self._scope(card))
         detail = self._type(ref)
         if value := labels.value_label(network, self._constant, ref):
             name, detail = name if len(name) <= 16 else "constant", f"= {value}"

@@ -12,7 +12,7 @@ import pytest
 import graphlens as gl
 import needs
 from ir_text import ir
-from samples import DATA, parse, same
+from samples import DATA, elements, parse, same, words
 
 FOLDER = DATA / "openvino"
 DETECTOR = FOLDER / "detector/model.xml"
@@ -158,3 +158,7 @@ def test_reading_does_not_import_openvino():
         "import sys, graphlens as gl; gl.example('renamed_on_load').fix().model.constant('weight'); print(*sys.modules)"
     )
     assert not {"openvino", "onnx"} & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_a_weight_without_a_tensor_name_is_drawn_by_its_friendly_name():
+    assert "sizes" in " ".join(map(words, elements(gl.load(DETECTOR).draw(), "node")))

@@ -1,0 +1,35 @@
+"""An IR against the ONNX model that it was converted from."""
+
+import numpy as np
+import pytest
+
+import graphlens as gl
+import needs
+
+WEIGHT, READER = "onnx::MatMul_837", "/encoder/layer.3/intermediate/dense/MatMul_output_0"
+FEED = {
+    "input_ids": [[101, 7592, 2088, 2003, 2307, 102]],
+    "attention_mask": [[1] * 6],
+    "token_type_ids": [[0] * 6],
+}
+
+
+@pytest.fixture(scope="module")
+def source():
+    return gl.load(needs.hub_model("minilm")).run(FEED)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_minilm_agrees_with_its_source_and_a_planted_weight_is_found(source, tmp_path, compressed):
+    ov = needs.openvino()
+    ov.save_model(ov.Core().read_model(needs.hub_model("minilm")), tmp_path / "m.xml", compress_to_fp16=compressed)
+    model = gl.load(tmp_path / "m.xml")
+    sound = gl.compare(source, model.run(FEED))
+    assert model.check().empty and sound.agrees and sound.culprit is None and not sound.tensors.diverges.any()
+
+    weight = model.constant(WEIGHT)
+    planted = (
+        (tmp_path / "m.bin").read_bytes().replace(weight.tobytes(), (weight * np.array(1.05, weight.dtype)).tobytes())
+    )
+    faulty = gl.compare(source, gl.load(tmp_path / "m.xml", params=planted).run(FEED))
+    assert not faulty.agrees and faulty.culprit.key == READER
