@@ -11,7 +11,7 @@ from ..graph.bulk import in_bulk
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId
 from .by_name import Pair, extent, leftover_pairs, name_pairs
-from .by_origin import origin_pairs, origins_differ, port_pairs
+from .by_origin import is_export, origin_pairs, origins_differ, port_pairs
 from .by_value import value_pairs
 from .compared_model import ComparedModel
 from .difference import AGREEING, distance
@@ -91,7 +91,8 @@ class _Matcher:
             self._backward,
             _once(self._remaining_outputs),
             _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
-            partial(self._forward, SAME_SIZE),
+            # An exporter makes several nodes of one operator, and those between have no counterpart of any size.
+            lambda: not is_export(self.a, self.b) and self._forward(SAME_SIZE),
             partial(self._skip, _ANY),
         ]
         while any(step() for step in steps):

@@ -78,6 +78,14 @@ def test_the_exporters_own_fault_is_found(models):
     assert f"AvgPool2d pool, {models.line_of('self.pool(self')}" in comparison.culprit.explanation
 
 
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_the_inner_nodes_of_a_decomposed_operator_raise_no_alarm(load, models, torch, dynamo):
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    module, x = torch.nn.Sequential(layer).eval(), torch.rand(1, 8, 8)
+    assert gl.compare(load(module, inputs=[x]), models.to_onnx(module, x, dynamo=dynamo), inputs=[x]).agrees
+
+
 def test_inputs_and_outputs_that_look_alike_pair_in_their_order(load, models, torch):
     module = models.Function(lambda a, rest: {"z": (a - rest[0], a - rest[1]), "a": a * 2})
     inputs = [torch.rand(3), [torch.rand(3), torch.rand(3)]]
