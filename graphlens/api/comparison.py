@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..backends.runtime import Python, RuntimeLike
@@ -22,6 +20,7 @@ from ..errors import GraphLensError
 from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
+from .arguments import for_both, with_example
 from .facade import Facade, unwrap
 from .model import as_model
 from .run import Run
@@ -47,16 +46,11 @@ def compare(
     By default each tensor is judged at its own scale and precision. Given `rtol` or `atol`, all elements must keep
     |a - b| <= atol + rtol * |a|. `python` and `runtime` are each one for both sides, or a pair.
     """
-    example = inputs
-    if samples is not None:
-        if isinstance(samples, Mapping | str | np.ndarray) or not isinstance(samples, Iterable):
-            raise GraphLensError("samples is an iterable of inputs, such as a list of dicts. Pass one set as inputs=.")
-        first = list(islice(rest := iter(samples), 1))
-        example, samples = next(iter(first), None), chain(first, rest)
+    example, samples = with_example(inputs, samples)
     left, right = _sides(a, b, example)
     runs = run or _is_values(a) or _is_values(b)
     result = compare_models(
-        left, right, CompareArguments(inputs, samples, runs, rtol, atol, dims, _pair(python), _pair(runtime))
+        left, right, CompareArguments(inputs, samples, runs, rtol, atol, dims, for_both(python), for_both(runtime))
     )
     for doubt in result.warnings:
         warnings.warn(doubt, stacklevel=2)
@@ -84,11 +78,6 @@ def _is_values(given: Any) -> bool:
         return False
     firsts = (value[0] if isinstance(value, list) and value else value for value in given.values())
     return not any(isinstance(first, Mapping) for first in firsts)
-
-
-def _pair(given: Any) -> tuple[Any, Any]:
-    first, second = given if isinstance(given, tuple | list) else (given, given)
-    return first, second
 
 
 class Comparison(Facade[ComparisonResult]):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -20,6 +19,7 @@ from ..execution.inputs import Inputs
 from ..execution.progress import progress_bar
 from ..graph.tables import frame
 from ..graph.text import counted
+from .arguments import for_both, with_example
 from .comparison import Comparison
 from .facade import Facade, unwrap, wrap
 from .model import Model, as_model
@@ -43,12 +43,8 @@ def diagnose(
     """
     if isinstance(b, str) and b in BACKENDS and not os.path.lexists(b):
         b = Runtime(b)
-    example = inputs
-    if isinstance(samples, Iterable) and not isinstance(samples, Mapping | str):
-        first = list(islice(samples := iter(samples), 1))
-        example, samples = first[0] if first else None, chain(first, samples)
-    runtime_a, runtime_b = runtime if isinstance(runtime, tuple | list) else (runtime, runtime)
-    arguments = DiagnoseArguments(inputs, samples, metric, dims, (runtime_a, runtime_b))
+    example, samples = with_example(inputs, samples)
+    arguments = DiagnoseArguments(inputs, samples, metric, dims, for_both(runtime))
     left, right = unwrap(as_model(a, example)), b if isinstance(b, Runtime) else unwrap(as_model(b, example))
     if not isinstance(right, Runtime) and not isinstance(b, Model):
         right.workers = left.workers  # Nobody else has this model, and one process can run both.

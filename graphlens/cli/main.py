@@ -39,7 +39,7 @@ from .output import Style, say, show_json, show_table
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Table = StrEnum("Table", ["tensors", "nodes", "edges", "inputs", "outputs", "graphs"])
+Table = StrEnum("Table", ["tensors", "nodes", "edges", "inputs", "outputs", "graphs", "groups"])
 Threshold = StrEnum("Threshold", ["error", "warning", "note", "never"])
 PortSide = StrEnum("PortSide", ["output", "input"])
 

@@ -128,7 +128,5 @@ def _of_models(
 def _require_valid(arguments: DiagnoseArguments, label: str) -> None:
     if arguments.inputs is not None and arguments.samples is not None:
         raise GraphLensError(f"{label}: give inputs or samples, not both.")
-    if isinstance(arguments.samples, Mapping | str) or not isinstance(arguments.samples, Iterable | None):
-        raise GraphLensError(f"{label}: samples is an iterable of inputs. Pass a single one as inputs.")
     if arguments.metric is not None and not callable(arguments.metric):
         raise GraphLensError(f"{label}: metric is a function of two lists of outputs, not {arguments.metric!r}.")

@@ -52,7 +52,9 @@ def recognise(source: Source) -> Format | None:
 def read(source: Source, name: str | None) -> tuple[Format, Document]:
     """Reads the source in the named format, or in the one that is recognised. Failure raises GraphLensError."""
     if name is not None and name not in FORMATS:
-        raise GraphLensError(f"{source.label}: there is no format {name!r}. Choose from {listed(FORMATS, len(FORMATS))}.")
+        raise GraphLensError(
+            f"{source.label}: there is no format {name!r}. Choose from {listed(FORMATS, len(FORMATS))}."
+        )
     format = FORMATS[name] if name else recognise(source)
     if format is None:
         known = listed([format.title for format in FORMATS.values()], len(FORMATS))

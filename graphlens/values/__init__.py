@@ -1,1 +1,1 @@
-"""Values: getting them from a worker process, storing them and summarising them."""
+"""A run's values: storing, saving, dequantising and summarising them."""

@@ -159,7 +159,7 @@ def test_names_are_data_in_html_and_code():
     [
         ({"inputs": FEED, "samples": [FEED]}, "not both"),
         ({"samples": []}, "samples is empty"),
-        ({"samples": FEED}, "Pass a single one as inputs"),
+        ({"samples": FEED}, "Pass one set as inputs"),
         ({"metric": "l2"}, "metric is a function"),
         ({"metric": lambda a, b: "far"}, "must give one number"),
     ],

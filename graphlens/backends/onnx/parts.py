@@ -83,7 +83,7 @@ class Parts:
         return self._random[node](self._in_memory(feeds))
 
     def _in_memory(self, feeds: dict[str, Value]) -> dict[str, Value]:
-        return {wire: Value(each.read(self._job.file), each.dtype, each.container) for wire, each in feeds.items()}
+        return {wire: each.in_memory(self._job.file) for wire, each in feeds.items()}
 
     def _model(
         self, header: bytes, nodes: list[Instruction], given: dict[str, Any], ports: bytes, wanted: list[str]

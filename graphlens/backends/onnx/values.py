@@ -27,6 +27,9 @@ class Value:
     def read(self, file: TensorFile) -> Any:
         return self.data if self.location is None else file.read(self.location)
 
+    def in_memory(self, file: TensorFile) -> Value:
+        return Value(self.read(file), self.dtype, self.container)
+
     def store(self, file: TensorFile) -> TensorLocation:
         """Move it to the file, if it is not there yet."""
         if self.location is None:

@@ -29,7 +29,7 @@ def run_whole(
 
     Returns the relative error between the two executions' outputs if the second one's tensors were reported.
     """
-    feeds = {w: Value(each.read(job.file), each.dtype, each.container) for w, each in fed_values(program, job).items()}
+    feeds = {wire: each.in_memory(job.file) for wire, each in fed_values(program, job).items()}
     try:
         results = load()(feeds)
     except (OSError, Refusal):

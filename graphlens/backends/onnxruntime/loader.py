@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import os
 from functools import lru_cache, partial
 from typing import Any
 
@@ -83,6 +84,19 @@ class OrtLoader:
         if absent := [name for name in self._options.provider_names if name not in session.get_providers()]:
             raise Refusal(f"{absent[0]} could not start; its device or its libraries may be missing")
         return session
+
+    def optimized(self, model: bytes) -> bytes:
+        """What the optimiser makes of a model. Its large weights are written into the current directory."""
+        settings = self.settings(self._options.optimize)
+        settings.optimized_model_filepath = path = os.path.abspath("optimized.onnx")
+        settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
+        settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "65536")
+        try:
+            self.session(model, settings)
+        except Exception as error:
+            raise Refusal(f"it cannot write out the optimised graph: {error}") from error
+        with open(path, "rb") as stream:
+            return stream.read()
 
     def run(self, session: ort.InferenceSession, feeds: dict[str, Value]) -> list[Value]:
         outputs = session.get_outputs()

@@ -52,6 +52,10 @@ def fits(kept: Kept, dtype: str | None, shape: list[int] | None) -> bool:
     return sizes_fit and kept.dtype in (None, dtype)
 
 
+def node_name(node: Instruction) -> str:
+    return _text(node.proto, 3)
+
+
 def _why_lost(wire: str, heir: str | None, producers: dict[str, Instruction], optimized: Program) -> str:
     if wire in optimized.constants:
         return "the optimiser folded it into a constant"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import json
-import os
 import statistics
 import time
 from itertools import islice
@@ -14,29 +12,25 @@ import onnxruntime as ort
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Profile
-from ...formats.wire import fields
 from ..onnx.interpreter import fed_values
 from ..onnx.program import Instruction, Program
-from ..onnx.values import Value
 from .loader import OrtLoader
-from .optimized import optimized_program
+from .optimized import node_name, optimized_program
 from .options import CPU, Options
 
 _RUNS, _SECONDS = 5, 2.0
 """After one run to warm up, the model is timed this often, or until this much time has passed."""
 _MAX_FUSED = 8
-_NAME_FIELD = 3
-_OPTIMIZED = "optimized.onnx"
 
 
 def run(program: Program, options: Options, job: Job) -> Profile:
     job.identify(f"onnxruntime {ort.__version__}")
     loader = OrtLoader(program, options, program.weights_folder)
-    named = {_name(node): node for node in program.main.instructions}
+    named = {node_name(node): node for node in program.main.instructions}
     events = _events(program, loader, job, options.optimize, _RUNS)
     owners = {name: node.path[0] for name, node in named.items()}
     if events.keys() - owners.keys() and options.provider_names == [CPU]:
-        owners = _owners(program, loader, options, owners)
+        owners = _owners(program, loader, owners)
     elif unplaced := len(events.keys() - owners.keys()):
         job.note(f"The times of {unplaced:,} nodes that the provider made are left out.")
     seconds: dict[int, float] = {}
@@ -58,7 +52,7 @@ def run(program: Program, options: Options, job: Job) -> Profile:
 def _events(program: Program, loader: OrtLoader, job: Job, level: str, runs: int) -> dict[str, list[dict[str, Any]]]:
     """Run the model once, and then up to `runs` times. Returns the profiler's events by the name of their node."""
     assert program.whole
-    feeds = {w: Value(each.read(job.file), each.dtype, each.container) for w, each in fed_values(program, job).items()}
+    feeds = {wire: each.in_memory(job.file) for wire, each in fed_values(program, job).items()}
     settings = loader.settings(level)
     settings.enable_profiling = True
     ort.set_seed(job.task.seed % (1 << 31))
@@ -84,23 +78,18 @@ def _events(program: Program, loader: OrtLoader, job: Job, level: str, runs: int
     return found
 
 
-def _owners(program: Program, loader: OrtLoader, options: Options, named: dict[str, int]) -> dict[str, int]:
+def _owners(program: Program, loader: OrtLoader, named: dict[str, int]) -> dict[str, int]:
     """Map the name of each node that onnxruntime runs to the model's node that gets its time.
 
     That is the node with its name, or else the one whose output it gives, or else the owner of a neighbour.
     """
     assert program.whole
-    settings = loader.settings(options.optimize)
-    settings.optimized_model_filepath = os.path.abspath(_OPTIMIZED)
-    settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
-    loader.session(program.whole, settings)
-    with open(_OPTIMIZED, "rb") as stream:
-        nodes = optimized_program(program, stream.read()).main.instructions
+    nodes = optimized_program(program, loader.optimized(program.whole)).main.instructions
     producers = {wire: node.path[0] for node in program.main.instructions for wire in node.writes if wire}
     owners: dict[Instruction, int] = {}
     for node in nodes:
-        wires = [*node.writes, _name(node).rpartition("_nchwc")[0]]  # A node in the blocked layout is named so.
-        known = [named[name] for name in [_name(node)] if name in named]
+        wires = [*node.writes, node_name(node).rpartition("_nchwc")[0]]  # A node in the blocked layout is named so.
+        known = [named[name] for name in [node_name(node)] if name in named]
         known += [producers[wire] for wire in wires if wire in producers]
         owners.update((node, owner) for owner in known[:1])
     makers = {wire: node for node in program.main.instructions for wire in node.writes if wire}
@@ -118,9 +107,4 @@ def _owners(program: Program, loader: OrtLoader, options: Options, named: dict[s
             for owner in [beside[wire] for wire in getattr(node, own) if wire in beside][:1]:
                 owners.setdefault(node, owner)
             beside.update((wire, owners[node]) for wire in getattr(node, others) if node in owners)
-    return {_name(node): owner for node, owner in owners.items()}
-
-
-def _name(node: Instruction) -> str:
-    found = (field for field in fields(io.BytesIO(node.proto), 0, len(node.proto)) if field.number == _NAME_FIELD)
-    return "".join(node.proto[field.payload : field.end].decode() for field in found)
+    return {node_name(node): owner for node, owner in owners.items()}

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import onnxruntime as ort
 
-from ...execution.job import Job, Refusal
+from ...execution.job import Job
 from ...execution.protocol import Computed, Report
 from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
@@ -23,7 +23,6 @@ from .optimized import fits, optimized_program, report_lost
 from .options import CPU, Options, PassesOnly
 from .passes import traced_passes
 
-_OPTIMIZED = "optimized.onnx"
 _SAME_KERNELS, _OTHER_KERNELS = 1e-5, 1e-3
 """How far the outputs of a second execution may be from the first's."""
 
@@ -88,16 +87,7 @@ class _WholeSession:
 def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, job: Job) -> list[Held]:
     """Have the optimised graph written out, and run that as it is."""
     assert program.whole
-    settings = loader.settings(options.optimize)
-    settings.optimized_model_filepath = os.path.abspath(_OPTIMIZED)
-    settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
-    settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "65536")
-    try:
-        loader.session(program.whole, settings)
-    except Exception as error:
-        raise Refusal(f"it cannot write out the optimised graph: {error}") from error
-    with open(_OPTIMIZED, "rb") as stream:
-        optimized = optimized_program(program, stream.read())
+    optimized = optimized_program(program, loader.optimized(program.whole))
     report_lost(program, optimized, job)
     declared = {kept.tensor: kept for kept in program.keep.values()}
 

@@ -50,7 +50,7 @@ class Tracer(CircleReferenceRuntime):
                 super()._execute_operator(operator, values, mode)
             except CircleRuntimeError as error:
                 message = str(error).splitlines()[0].rstrip(".")
-                reason = f"TICO cannot run {description['title']}: {message}"
+                reason = f"TICO cannot run {description.title}: {message}"
                 self._job.failed(description.node, message)
         for index in (index for index in operator.outputs if index >= 0):
             if reason:
