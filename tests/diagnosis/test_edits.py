@@ -133,14 +133,12 @@ def test_the_metric_decides_the_ranking():
     assert list(causes.key) == ["z"] and causes.error_alone[0] == pytest.approx(np.abs(FEED["x"]).max() / 10, rel=1e-4)
 
 
-def test_across_formats_the_ranking_is_an_estimate_that_names_the_module():
-    torch = pytest.importorskip("torch")
-    module = torch.nn.Sequential(torch.nn.Linear(8, 8, bias=False), torch.nn.Tanh()).eval()
-    module[0].weight.data = torch.tensor(WEIGHTS["w0"].T)
-    b = parsed("g (float[8,8] x) => (float[8,8] y) { h = MatMul(x, w) y = Sigmoid(h) }", w=WEIGHTS["w0"])
-    diagnosis = gl.diagnose(module, b, samples=iter([[torch.tensor(FEED["x"])]]))
+def test_across_formats_the_ranking_is_an_estimate():
+    text = "g (float[8,8] x) => (float[8,8] y) { h = MatMul(x, w) y = Tanh(h) }"
+    a = openvino().Core().read_model(model=parsed(text, w=WEIGHTS["w0"]).SerializeToString())
+    diagnosis = gl.diagnose(a, parsed(text.replace("Tanh", "Sigmoid"), w=WEIGHTS["w0"]), samples=iter([FEED]))
     assert diagnosis.is_estimate and "estimate" in repr(diagnosis)
-    assert "Tanh 1" in diagnosis.causes.explanation[0] and math.isnan(diagnosis.causes.error_alone[0])
+    assert list(diagnosis.causes.op) == ["Tanh"] and math.isnan(diagnosis.causes.error_alone[0])
     assert math.isnan(diagnosis.remedy().error) and diagnosis.remedy().model is None
 
 

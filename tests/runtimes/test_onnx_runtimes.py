@@ -40,7 +40,9 @@ def test_minilm_gives_the_bare_runtimes_outputs_and_can_be_explored(minilm, runt
     path, model, feeds = minilm
     expected = bare(path, feeds)[0]
     run, plain = model.run(feeds, runtime=runtime), model.run(feeds)
-    same(run["last_hidden_state"], expected)
+    # The order in which numpy sums depends on an array's layout in memory, which a stored value does not keep.
+    rounding = 1e-5 if runtime == "onnx-reference" else 0
+    np.testing.assert_allclose(run["last_hidden_state"], expected, rtol=0, atol=rounding, strict=True)
     shown = [key for key in plain.stats.index if key in run]
     assert len(shown) > 150
     for key in shown:
