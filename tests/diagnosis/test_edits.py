@@ -15,6 +15,7 @@ from graphlens.cli.main import app
 from graphlens.diagnosis.diagnose import DiagnoseArguments, diagnose_models
 from graphlens.diagnosis.ranking import restoring_order
 from graphlens.diagnosis.search import fewest, harms
+from needs import openvino
 
 BODY = "h = MatMul(x, w0) r = Relu(h) m = MatMul(r, w1) l = LeakyRelu<alpha=0.1>(m) s = Sub(l, x) y = Tanh(s)"
 WEIGHTS = {"w0": normal(0, 8, 8, scale=0.4), "w1": normal(1, 8, 8, scale=0.4)}
