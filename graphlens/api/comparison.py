@@ -131,8 +131,9 @@ class Comparison(Facade[ComparisonResult]):
         return self._blamed(self._inner.blame.culprit if self._inner.blame else None)
 
     def draw(self, focus: TensorLike | None = None, *, radius: int = 2, expand: Any = None) -> Diagram:
-        """Model b, coloured by relative error. The arguments are those of `Model.draw`."""
-        drawing, overlay = self._inner.b.model.drawing, Overlay(self._inner.b.type, heat=self._inner.heat)
+        """Model b, coloured by relative error or, without values, with its changes marked. See `Model.draw`."""
+        inner, drawing = self._inner, self._inner.b.model.drawing
+        overlay = Overlay(inner.b.type, heat=inner.heat, marks={} if inner.blame else inner.marks)
         return drawing.picture(drawing.view(focus, radius, expand, None), overlay).diagram
 
     def __repr__(self) -> str:

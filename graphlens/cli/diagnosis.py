@@ -28,7 +28,12 @@ def diagnose(
     nodes: Annotated[int | None, typer.Option(min=0, help="The most nodes that the remedy may restore.")] = None,
     error: Annotated[float | None, typer.Option(min=0, help="The error that the remedy should reach.")] = None,
     style: Annotated[Style | None, typer.Option("--format", "-f", help="Print the table of causes instead.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write b with the remedy applied.")] = None,
+    outputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output", "-o", help="Write a page (.html), or else b with the remedy applied. Repeat for both."
+        ),
+    ] = None,
     reproducer: Annotated[Path | None, typer.Option(help="A folder for a small model that shows the fault.")] = None,
     overwrite: Overwrite = False,
     params_a: Params = None,
@@ -37,9 +42,12 @@ def diagnose(
     """Find by experiment why b's outputs differ from a's, and a remedy. Exits with 1 if they differ."""
     if not (b or runtime):
         raise GraphLensError(f"{a}: name a second model, or a runtime to test with --runtime.")
-    if output and not b:
-        raise GraphLensError(f"{output}: only a second model can be mended; a runtime's remedy is in its settings.")
-    options.require_writable(output, overwrite)
+    pages = [path for path in outputs or () if path.suffix.lower() in (".html", ".htm")]
+    models = [path for path in outputs or () if path not in pages]
+    if models and not b:
+        raise GraphLensError(f"{models[0]}: only a second model can be mended; a runtime's remedy is in its settings.")
+    for path in outputs or ():
+        options.require_writable(path, overwrite)
     runtime_a, runtime_b = options.runtimes(runtime) or (None, None)
     result = gl.diagnose(
         gl.load(a, params=params_a),
@@ -52,13 +60,17 @@ def diagnose(
     say(repr(result), error=style is not None)
     if style:
         show_table(result.causes, style)
-    if unwrap(result).causes or output:
-        remedy = result.remedy(nodes=nodes, error=error)
+    remedy = result.remedy(nodes=nodes, error=error) if unwrap(result).causes or models else None
+    if remedy:
         say(f"{remedy!r}\n\n{remedy.code}", error=style is not None)
-        if output and not remedy.model:
-            raise GraphLensError(f"{output}: not saved, since only ONNX models whose nodes can be mixed are mended.")
-        if output and remedy.model:
-            remedy.model.save(output, overwrite=overwrite)
+    for path in pages:
+        from ..widgets.report import write_report  # Imports IPython and ipywidgets, which are slow.
+
+        write_report(result, path, overwrite=overwrite, remedy=unwrap(remedy) if remedy and remedy.code else None)
+    for path in models:
+        if not (remedy and remedy.model):
+            raise GraphLensError(f"{path}: not saved, since only ONNX models whose nodes can be mixed are mended.")
+        remedy.model.save(path, overwrite=overwrite)
     if reproducer and unwrap(result).causes:
         result.reproducer().save(reproducer, overwrite=overwrite)
     raise typer.Exit(int(unwrap(result).differs))

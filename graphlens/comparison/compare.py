@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..backends.runtime import Python, RuntimeLike
 from ..errors import GraphLensError
 from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
+from ..execution.progress import Progress
 from ..graph.text import listed
 from .blame import Blame
 from .compared_model import ComparedModel
@@ -31,6 +32,7 @@ class CompareArguments:
     dims: Mapping[str, int] | None = None
     pythons: tuple[Python, Python] = (None, None)
     runtimes: tuple[RuntimeLike, RuntimeLike] = (None, None)
+    progress: Progress | None = None
 
 
 def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> ComparisonResult:
@@ -39,8 +41,9 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     is_asked = arguments.run or any(
         each is not None for each in (arguments.inputs, arguments.samples, *arguments.runtimes)
     )
+    settings = replace(arguments, inputs=None, samples=None, progress=None)
     if not (is_asked or a.run or b.run):
-        return ComparisonResult(match(a, b), None, [])
+        return ComparisonResult(match(a, b), None, [], settings)
     if not is_asked and not (a.run and b.run):
         raise GraphLensError(f"{b.network.label}: one side is a run and the other a model. Pass run=True to run it.")
     inputs = None if a.run and b.run else match_inputs(*((b, a) if b.run else (a, b)))
@@ -54,7 +57,7 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     if measures is None:
         raise GraphLensError(f"{b.network.label}: samples is empty. Give at least one set of inputs.")
     blame = Blame(measures)
-    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)))
+    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)), settings)
 
 
 def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:
@@ -88,7 +91,8 @@ def _with_runs(
             return side
         is_fed = other.run and (sample is None or _has_inputs(other))
         given = RunArguments(feeds_like(side, other, inputs)) if is_fed else RunArguments(sample, dims=arguments.dims)
-        return side.with_run(side.model.run(given, arguments.runtimes[which], arguments.pythons[which]))
+        runtime, python = arguments.runtimes[which], arguments.pythons[which]
+        return side.with_run(side.model.run(given, runtime, python, arguments.progress))
 
     a = ran(0, a, b)
     return a, ran(1, b, a)

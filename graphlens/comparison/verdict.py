@@ -25,7 +25,7 @@ class Verdict:
     def __init__(self, matching: Matching, changes: list[Change], blame: Blame | None, warnings: list[str]) -> None:
         self._matching, self._changes, self._blame = matching, changes, blame
         self._headline = printable(f"a: {_described(matching.a)}, b: {_described(matching.b)}")
-        found = [*self._moved_outputs(), *(self._values(blame) if blame else self._structure()), *self._edits()]
+        found = [*self.moved_outputs(), *(self._values(blame) if blame else self._structure()), *self._edits()]
         found += self._circumstances(blame) if blame else []
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
@@ -43,7 +43,7 @@ class Verdict:
         ways = listed(f"{count:,} by {way}" for way, count in how.most_common()) or "none"
         return f"Matched {counted(how.total(), 'tensor')} ({ways}); unmatched: {lone['a']:,} in a, {lone['b']:,} in b."
 
-    def _moved_outputs(self) -> Iterator[str]:
+    def moved_outputs(self) -> Iterator[str]:
         pairs = (pair for pair in output_map(self._matching) if pair[0] != pair[1])
         if moves := listed(" -> ".join("none" if at is None else str(at) for at in pair) for pair in pairs):
             yield f"Output positions differ, from a to b: {moves}."

@@ -14,7 +14,7 @@ from .samples import ROUNDING, Samples, Steps
 
 
 class Estimate(DiagnosisResult):
-    is_estimate = True
+    is_estimate, can_restore = True, False
 
     def __init__(self, compare: Callable[[], ComparisonResult], samples: Samples, error: float, reason: str) -> None:
         """`error` is that of b's outputs, or NaN if only the comparison can tell it."""

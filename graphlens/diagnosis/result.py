@@ -70,6 +70,8 @@ class DiagnosisResult(ABC):
 
     is_estimate = False
     """Whether no experiment was possible, so that the causes come from the comparison alone."""
+    can_restore = True
+    """Whether the error can be measured with some nodes restored."""
 
     def __init__(self, a: LoadedModel, b: LoadedModel, samples: Samples, compare: Callable[[], ComparisonResult]):
         self.a, self.b, self.samples, self._compare = a, b, samples, compare
@@ -80,21 +82,14 @@ class DiagnosisResult(ABC):
         """Whether the outputs differ by more than float32's rounding, whatever the metric."""
         self.causes: list[Cause] = []
         """Worst first."""
+        self.passes: list[str] = []
+        """Those of b's runtime whose removal cures it."""
         self.notes: list[str] = []
 
     @cached_property
     def comparison(self) -> ComparisonResult:
         """Over all samples. It is made when it is first asked for."""
         return self._compare()
-
-    @cached_property
-    def harm(self) -> dict[TensorId, float]:
-        """For the tensors of b at which there are causes, the sum of their shares."""
-        harm: dict[TensorId, float] = {}
-        for cause in self.causes:
-            if cause.tensor_b:
-                harm[cause.tensor_b] = harm.get(cause.tensor_b, 0.0) + cause.share
-        return harm
 
     def nodes_of(self, causes: Iterable[Cause]) -> list[int]:
         """What to restore for these causes to go."""

@@ -50,7 +50,6 @@ class TwoRuntimes(DiagnosisResult):
         super().__init__(model, model, samples, compare)
         self._reference, self._runtime = runtimes
         self.titles = model.network.label, f"the same on {self._runtime!r}"
-        self._passes: list[str] = []
         steps.expect(60)
         self.error, gaps = samples.error_and_gaps(self._outputs_on(self._runtime, steps))
         self.differs = max(gaps) > ROUNDING
@@ -59,7 +58,7 @@ class TwoRuntimes(DiagnosisResult):
         self._sample = gaps.index(max(gaps))
         self._feed = samples.feed(self._sample)
         self._noticeable = max(ROUNDING, min(max(gaps), 1.0) / 10)
-        self._passes = curing_passes(model, self._runtime, self._feed, lambda each: self._cures(each, steps), steps)
+        self.passes = curing_passes(model, self._runtime, self._feed, lambda each: self._cures(each, steps), steps)
         self._run = model.run(RunArguments(self._feed), self._reference, progress=steps.poll)
         self._cutter = PartCutter(self._run)
         self._find_causes(steps)
@@ -144,13 +143,13 @@ class TwoRuntimes(DiagnosisResult):
         alone = "Given this node alone" if len(site) == 1 else f"Given these {len(site)} nodes, and no fewer"
         ops = listed((node.op for node in nodes), 12)
         text = f"{alone} ({ops}), {self._runtime.name} {trial.symptom}."
-        if self._passes:
-            text += f" Disabling {listed(self._passes)} cures the model."
+        if self.passes:
+            text += f" Disabling {listed(self.passes)} cures the model."
         other = (
             f"One of the {len(site)} nodes that {self._runtime.name} needs to go wrong at {network.key(trial.worst)!r}."
         )
         texts = {trial.worst: text} | {node.refs[0]: other for node in nodes if node.id != trial.worst[0]}
-        kind = "pass" if self._passes else "operator"
+        kind = "pass" if self.passes else "operator"
         return [
             Cause(ref, ref, kind, error, share / len(site), self.explained(ref, None, text), site)  # type: ignore[arg-type]
             for ref, text in texts.items()
@@ -175,12 +174,12 @@ class TwoRuntimes(DiagnosisResult):
     def _remedy(self, nodes: int | None, error: float | None, steps: Steps) -> MeasuredRemedy:
         if error is not None and self.error <= error:
             return self._remedy_for([], steps)
-        if not self._passes:
+        if not self.passes:
             return self._remedy_for(self._order()[:nodes], steps)
-        cured = without(self._runtime, self._passes)
+        cured = without(self._runtime, self.passes)
         source = code.session(self.a, cured)
         return MeasuredRemedy(
-            self.error, self.samples.error(self._outputs_on(cured, steps)), disable=self._passes, code=source
+            self.error, self.samples.error(self._outputs_on(cured, steps)), disable=self.passes, code=source
         )
 
     def _remedy_for(self, nodes: list[int], steps: Steps) -> MeasuredRemedy:

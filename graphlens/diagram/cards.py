@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..graph.records import TensorId
 from ..hierarchy.tree import Group
-from .overlay import Heat, Mark
+from .overlay import Mark
 
 LinkStyle = Literal["data", "undecided", "captured", "control"]
 
@@ -23,6 +23,7 @@ class Cell:
     notes: list[str] = field(default_factory=list)
     flagged: bool = False
     heat: float | None = None
+    heat_step: int = 0
     more: int = 0
 
 
@@ -60,6 +61,7 @@ class Card:
     cells: list[Cell] = field(default_factory=list)
     flagged: int = 0
     heat: float | None = None
+    heat_step: int = 0
     hottest: str = ""
     """The member of a repeat that `heat` comes from."""
     size: str = ""
@@ -69,8 +71,9 @@ class Card:
     remark: str = ""
     """Which members of a repeat differ."""
     tint: int | None = None
-    """The colour step of its cost, which replaces the colour of its category."""
-    marks: dict[Mark, int] = field(default_factory=dict)
+    """The colour step of its cost or its harm, which replaces the colour of its category."""
+    marks: dict[Mark, str] = field(default_factory=dict)
+    """The words for each kind of change, such as "2 added"."""
     is_alone: bool = False
     """Whether it is a folded group with no other beside it. All such cards are equally wide."""
     is_flat: bool = False
@@ -108,7 +111,6 @@ class Scene:
     root: Group
     cards: list[Card]
     links: list[Link]
-    heat: Heat | None = None
     narrow: bool = False
     """Whether so many cards stand side by side that each should trade width for height."""
     legend: Legend | None = None

@@ -37,7 +37,7 @@ class Dot:
     """
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
-        self._heat, self._narrow = scene.heat, scene.narrow
+        self._narrow = scene.narrow
         widths = [_width(card) for card in scene.cards if card.is_alone and len(card.cells) < 2]
         self._width = min(_MAX_SHARED_WIDTH, max(widths, default=0))
         self.parts: dict[str, SceneItem] = {}
@@ -91,14 +91,13 @@ class Dot:
             rows.append(_line(_table(f"<tr>{ports}</tr>")))
         rows += self._heading(card, text_colour)
         if card.marks:
-            counts = {mark: f"{count:,} " * bool(card.group) for mark, count in card.marks.items()}
-            marks = (_text(f"{MARK_SIGNS[m]} {counts[m]}{m}", palette.MARKS[m], 9, bold=True) for m in card.marks)
+            marks = (_text(f"{MARK_SIGNS[m]} {text}", palette.MARKS[m], 9, bold=True) for m, text in card.marks.items())
             rows.append(_pair(_gap(3).join(marks), ""))
         if card.flagged:
             rows.append(_pair(_text(f"! {card.flagged:,} with a name problem", palette.ALERT, 9, bold=True), ""))
-        if card.heat is not None and self._heat:
+        if card.heat is not None:
             worst = _text(f"worst inside: {element_text(card.heat, 3)} {card.hottest}".strip(), palette.TEXT, 9)
-            rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[self._heat.step(card.heat)]}"'))
+            rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[card.heat_step]}"'))
         rows += [self._row(row, text_colour, fill) for row in card.rows]
         rows += [] if card.is_flat else self._footing(card, text_colour)
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
@@ -148,7 +147,7 @@ class Dot:
         return _pair(text, _text(row.detail, palette.MUTED if row.kind == "part" else colour, 9), attributes=link)
 
     def _cell(self, cell: Cell, text_colour: str, stacked: bool) -> str:
-        fill = palette.HEAT[self._heat.step(cell.heat)] if self._heat and cell.heat is not None else palette.CELL
+        fill = palette.HEAT[cell.heat_step]
         look = (
             f'id="{self._id(cell)}" href="#" port="{"more" if cell.more else _port(cell.ref)}" style="rounded" '
             f'bgcolor="{fill}" color="{palette.ALERT if cell.flagged else palette.CELL_BORDER}"'

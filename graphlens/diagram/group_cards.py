@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ..graph.text import counted, shortened
+from ..graph.text import counted, percent, shortened
 from ..hierarchy.costs import Costs
 from ..hierarchy.group import Group
 from ..hierarchy.nesting import UNREAD, bare_op
 from ..hierarchy.tree import GroupTree
 from . import labels
 from .cards import Card, Row
-from .overlay import Overlay
+from .overlay import Harm, Overlay
 from .view import View
 
 _MAX_PARTS = 8
@@ -65,14 +65,35 @@ def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
         # A flat card with several cells is very wide, so a picture that has one stays as it is if it nearly fits.
         for card in groups if spare < -2 or all(len(card.cells) < 2 for card in groups) else ():
             card.is_flat = card.is_alone and not card.rows and len(card.cells) < 2
-    elif overlay.costs and not overlay.measure:
-        parts = {card: _part_rows(view.tree, group, overlay.costs) for card, group in groups.items()}
+    elif overlay.harm or (overlay.costs and not overlay.measure):
+        parts = {card: _part_rows(view.tree, group, overlay) for card, group in groups.items()}
         if sum(map(len, parts.values())) <= (spare + 2) * _LINES_PER_ROW:
             for card, lines in parts.items():
                 card.rows += lines
 
 
-def _part_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
+def _part_rows(tree: GroupTree, group: Group, overlay: Overlay) -> list[Row]:
+    if overlay.harm:
+        return _harm_rows(tree, group, overlay.harm)
+    return _cost_rows(tree, group, overlay.costs) if overlay.costs else []
+
+
+def _harm_rows(tree: GroupTree, group: Group, harm: Harm) -> list[Row]:
+    """Return a row for each of the parts of a group that do most harm, in the order of the flow."""
+    while True:
+        shares = {part: harm.of(tree.nodes(part)) for part in group.children if isinstance(part, Group)}
+        parts = [part for part, share in shares.items() if share]
+        if len(parts) != 1 or not parts[0].members:
+            break
+        group = parts[0]
+    worst = sorted(parts, key=lambda part: -shares[part])[:_MAX_PARTS]
+    rows = [
+        Row("part", shortened(part.label, 24), percent(shares[part]), group=part) for part in parts if part in worst
+    ]
+    return rows + [Row("note", f"and {len(parts) - _MAX_PARTS:,} more")] * (len(parts) > _MAX_PARTS)
+
+
+def _cost_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
     """Return a row for each of the main parts of a group, or of one member of a repeat, in the order of the flow."""
     heading: list[Row] = []
     while True:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -25,11 +25,14 @@ class Heat:
 
     title: str
     values: Mapping[TensorId, float]
+    agreeing: Collection[TensorId] | None = None
+    """In a comparison, the tensors that are within the tolerance. They get no colour, and all others get one."""
 
     @cached_property
     def bounds(self) -> list[float]:
         """Where each step after the first begins. Steps are equal in ratio, as such numbers span many decades."""
-        sizes = [abs(value) for value in self.values.values() if 0 < abs(value) < math.inf]
+        values = (value for ref, value in self.values.items() if ref not in (self.agreeing or ()))
+        sizes = [abs(value) for value in values if 0 < abs(value) < math.inf]
         high = max(sizes, default=1)
         low = max(min(sizes, default=1), high / 1e6)
         steps = {low * (high / low) ** (step / (HEAT_STEPS - 1)) for step in range(HEAT_STEPS - 1)}
@@ -39,6 +42,23 @@ class Heat:
         """Return the colour step of a value, from 0 up to `HEAT_STEPS - 1`."""
         passed = sum(abs(value) >= bound for bound in self.bounds)
         return passed and passed + HEAT_STEPS - 1 - len(self.bounds)
+
+    def step_of(self, ref: TensorId) -> int:
+        """Return the colour step of a tensor that has a value."""
+        if self.agreeing is None:
+            return self.step(self.values[ref])
+        return 0 if ref in self.agreeing else self.step(max(self.values[ref], self.bounds[0]))
+
+
+@dataclass(frozen=True)
+class Harm:
+    """Each node's share of the error at the outputs. Shares add up, so a folded group has the sum of its nodes'."""
+
+    title: str
+    shares: Mapping[int, float]
+
+    def of(self, nodes: Iterable[int]) -> float:
+        return math.fsum(self.shares.get(node, 0.0) for node in nodes)
 
 
 @dataclass(frozen=True)
@@ -53,5 +73,6 @@ class Overlay:
     """What groups show. Without it they show the file's own costs, unless the model is too large to wait for them."""
     measure: Measure | None = None
     """The cost whose share colours each box."""
-    marks: Mapping[int, Mark] = field(default_factory=dict)
-    """How nodes differ from those of another model. A folded group counts the marks inside it."""
+    marks: Mapping[int, Sequence[Mark]] = field(default_factory=dict)
+    """How nodes differ from another model's. "removed" is on the node after. A folded group counts those inside."""
+    harm: Harm | None = None

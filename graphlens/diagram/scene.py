@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from ..graph.grouping import grouped
@@ -15,9 +15,9 @@ from ..graph.types import Value
 from ..hierarchy.group import Box, Group
 from . import labels
 from .cards import Card, Cell, Legend, Link, LinkStyle, Row, Scene
-from .colouring import colour_by, heat_legend
+from .colouring import colour_by, colour_by_harm, heat_legend
 from .group_cards import fit_groups, group_card
-from .overlay import MARK_SIGNS, Overlay
+from .overlay import MARK_SIGNS, Mark, Overlay
 from .stubs import layout_rows, split_long_links
 from .tensor_labels import tensor_labels
 from .view import View
@@ -69,10 +69,12 @@ class SceneBuilder:
         rows = layout_rows(cards, self._links)
         width = max(map(len, rows), default=0)
         fit_groups(self._view, self._overlay, rows)
-        return Scene(self._view.root, cards, self._links, self._overlay.heat, width > _SIDE_BY_SIDE, self._colour())
+        return Scene(self._view.root, cards, self._links, width > _SIDE_BY_SIDE, self._colour())
 
     def _colour(self) -> Legend | None:
         overlay = self._overlay
+        if overlay.harm:
+            return colour_by_harm(overlay.harm, {card: self._nodes(box) for box, card in self._cards.items()})
         if overlay.measure and overlay.costs:
             nodes = {
                 card: self._nodes(box) for box, card in self._cards.items() if card.size or card.category != "source"
@@ -110,7 +112,7 @@ class SceneBuilder:
             card.title = f"{'Argument' if node.graph else 'Input'} {listed(held, 3)}"
         if card.ref and network.key(card.ref) == f"{node.name}#{number}:{card.ref[1]}":
             card.subtitle = f"{card.subtitle} #{number}".strip()
-        self._count_marks(card, self._nodes(number))
+        self._count_marks(card, self._nodes(number), self._overlay.marks.get(number, ()))
         self._outputs[card.id] = dict.fromkeys(node.refs)
         return card
 
@@ -119,8 +121,10 @@ class SceneBuilder:
         inside = set(self._tensors_in(group)) if overlay.flagged or overlay.heat else set()
         card.flagged = sum(ref in overlay.flagged for ref in inside)
         if heat := overlay.heat:
-            card.heat = max((heat.values[ref] for ref in inside if ref in heat.values), key=abs, default=None)
-            hottest = {ref for ref in inside if ref in heat.values and heat.values[ref] == card.heat}
+            ranks = {ref: (heat.step_of(ref), abs(heat.values[ref])) for ref in inside if ref in heat.values}
+            if worst := max(ranks, key=ranks.__getitem__, default=None):
+                card.heat, card.heat_step = heat.values[worst], heat.step_of(worst)
+            hottest = {ref for ref in ranks if worst and ranks[ref] == ranks[worst]}
             if first := next((each for each in group.members if not hottest.isdisjoint(self._tensors_in(each))), None):
                 card.hottest = f"in {shortened(first.label, 16)}"
         self._count_marks(card, self._tree.nodes(group))
@@ -135,15 +139,17 @@ class SceneBuilder:
                 use.source for use in node.inputs.values() if use.source and use.source[0] in self._tree.inlined
             )
 
-    def _count_marks(self, card: Card, nodes: list[int]) -> None:
-        """Count the marks of these nodes, and of the inlined ones behind them."""
+    def _count_marks(self, card: Card, nodes: list[int], own: Sequence[Mark] = ()) -> None:
+        """Count the marks of these nodes, and of the inlined ones behind them. `own` are those of the card's node."""
         if marks := self._overlay.marks:
             network, inlined = self._network, self._tree.inlined
             shown = reached(
                 nodes, lambda node: (ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in inlined)
             )
-            counts = Counter(marks[node] for node in shown if node in marks)
-            card.marks = {mark: counts[mark] for mark in MARK_SIGNS if counts[mark]}
+            counts = Counter(mark for node in shown for mark in marks.get(node, ()))
+            where = "" if card.group else " before it" if len(nodes) == 1 else " in or before it"
+            for mark in filter(counts.__getitem__, MARK_SIGNS):
+                card.marks[mark] = mark if mark in own and mark != "removed" else f"{counts[mark]:,} {mark}{where}"
 
     def _nodes(self, box: Box) -> list[int]:
         """Return the nodes that a box stands for, with those of the subgraphs that are folded into it."""
@@ -282,7 +288,8 @@ class SceneBuilder:
         cell = Cell(
             ref, "" if card.group or card.is_flat else str(ref[1]), "", self._type(ref), flagged=ref in overlay.flagged
         )
-        cell.heat = overlay.heat.values.get(ref) if overlay.heat else None
+        if overlay.heat and ref in overlay.heat.values:
+            cell.heat, cell.heat_step = overlay.heat.values[ref], overlay.heat.step_of(ref)
         heads = {link.head.id for link in self._links if link.ref == ref or (card.group and link.tail is card)}
         graph = network.graph_of(ref)
         returned = [at for at in self._positions(graph.id, "output").get(ref, ()) if f"r{graph.id}_{at}" not in heads]

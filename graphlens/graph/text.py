@@ -52,6 +52,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(share: float) -> str:
+    return "< 1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 def listed(items: Iterable[object], limit: int = 8) -> str:
     """'a, b and c', cut short after `limit` items."""
     words = [str(item) for item in items]

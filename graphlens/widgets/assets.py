@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
 from ..diagram.labels import type_label
+from ..diagram.overlay import MARK_SIGNS
 from ..diagram.palette import dark_rules
 from ..graph import text
 
@@ -30,7 +33,9 @@ def script() -> str:
 @cache
 def stylesheet() -> str:
     """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
-    return f"{static('style.css', 'layout.css', 'tensor.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
+    return (
+        f"{static('style.css', 'layout.css', 'tensor.css', 'causes.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
+    )
 
 
 def render(template: str, **values: Any) -> str:
@@ -41,6 +46,16 @@ def render(template: str, **values: Any) -> str:
 def _breakable(name: str) -> Markup:
     """Return a name as HTML that wraps after its slashes, and not in the middle of a word."""
     return Markup("/<wbr>").join(name.split("/"))
+
+
+def _setting(value: Any) -> str:
+    """Return an attribute's value, a small weight or a name as text, with the digits that a float32 has."""
+    if isinstance(value, list):
+        return text.shortened(f"[{', '.join(map(_setting, value[:64]))}{', ...' * (len(value) > 64)}]", 160)
+    if isinstance(value, float):
+        is_single = abs(value) < 1e38 and float(np.float32(value)) == value
+        return str(np.float32(value) if is_single else value)
+    return "none" if value is None else text.shortened(str(value), 160) or '""'
 
 
 _TEMPLATES = jinja2.Environment(
@@ -58,7 +73,10 @@ _TEMPLATES.filters |= {
     "ending": text.ending,
     "number": text.element_text,
     "counted": text.counted,
+    "percent": text.percent,
+    "setting": _setting,
     "listed": text.listed,
     "ref": text.ref_text,
 }
-_TEMPLATES.globals |= {"type_text": text.type_text, "type_label": type_label}
+_TEMPLATES.globals |= {"type_text": text.type_text, "type_label": type_label, "infinity": math.inf}
+_TEMPLATES.globals["signs"] = MARK_SIGNS | {"renamed": "="}

@@ -23,9 +23,11 @@ from .picker import Picker
 from .repair.panel import RepairPanel
 from .runner import Runner
 from .runtime_menu import RuntimeMenu
-from .state import ERROR, TIME, ExplorerState
+from .state import TIME, ExplorerState
 from .tabs import TABS
 from .tabs.base import Tab
+from .tabs.causes import CausesTab
+from .tabs.changes import ChangesTab
 from .tabs.summary import ModelTab, TensorTab
 from .tensor.inputs_form import InputsForm
 from .tensor.view import ValueView
@@ -40,7 +42,7 @@ class Controller:
     """
 
     def __init__(self, state: ExplorerState, runtimes: RuntimeMenu) -> None:
-        self.state, self.colouring = state, ERROR if state.comparison else ""
+        self.state, self.colouring = state, next(iter(state.differences), "")
         self.selected: TensorId | None = None
         self.target: str | None = None
         """The runtime or converter that names are checked against, besides the format's own."""
@@ -75,7 +77,11 @@ class Controller:
             component.messenger = self.notice
         self._stop_watching = watch_variables(self._refresh_code)
         with self.changing():
-            if state.comparison:
+            if state.diagnosis:
+                self.tab = self.tab_of(CausesTab)
+            elif state.alignment and not state.run:
+                self.tab = self.tab_of(ChangesTab)
+            if state.causes or (state.comparison and not state.diagnosis):
                 self.go_to_fault()
             self.notice.describe_run(state)
 
@@ -137,7 +143,7 @@ class Controller:
             self._on_select(place.ref)
 
     def go_to_fault(self) -> None:
-        """Select the culprit of the comparison, or else the first NaN, and say why it is that tensor."""
+        """Select the worst cause, the culprit or else the first NaN, and say why it is that tensor."""
         ref, text, occurrence = self.state.fault()
         self.notice.say(text)
         if ref:
@@ -198,6 +204,7 @@ class Controller:
             self.value_view.load(self.state)
             self.value_view.show(self.selected)
             self._check_again()
+            self.tab = self.tab if self.tab.is_available else self.tab_of(ModelTab)
 
     def _check_again(self) -> None:
         vars(self).pop("findings", None)

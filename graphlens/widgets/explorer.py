@@ -8,7 +8,7 @@ from typing import Any
 import traitlets
 
 from ..api.comparison import Comparison
-from ..api.facade import unwrap
+from ..api.diagnosis import Diagnosis
 from ..api.model import Model
 from ..api.run import Run
 from ..backends.runtime import RuntimeLike
@@ -23,9 +23,9 @@ from .state import ExplorerState
 def explore(
     source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None, runtime: RuntimeLike = None
 ) -> Explorer:
-    """Return an explorer for a model, a comparison or anything that `load` takes.
+    """Return an explorer for a model, a comparison, a diagnosis or anything that `load` takes.
 
-    `run` gives the values to show. `runtime` and `python` are what the Run button uses.
+    `run` gives the values to show. `runtime` and `python` are what the Run button uses, for model b if there are two.
     """
     return Explorer(source, run, python=python, runtime=runtime)
 
@@ -37,20 +37,20 @@ class Explorer(Host):
 
     def __init__(
         self,
-        model: Model | Comparison,
+        model: Model | Comparison | Diagnosis,
         run: Run | None = None,
         *,
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
         runtime: RuntimeLike = None,
     ) -> None:
-        source = comparison or model
-        state = ExplorerState.of(source, run)
+        state = ExplorerState.of(comparison or model, run)
+        if state.alignment and (settings := state.alignment.settings) and runtime is None:
+            runtime, python = settings.runtimes[1], python or settings.pythons[1]
         self._controller = controller = Controller(state, RuntimeMenu(state.loaded, runtime, python))
-        if isinstance(source, Comparison) and not state.comparison:
-            controller.notice.say("\n".join(unwrap(source).verdict.findings))
-        super().__init__(controller.regions)
-        controller.attach(self, self._follow)
+        with controller.lock:  # A tab may have work under way already, whose result must not get lost meanwhile.
+            super().__init__(controller.regions)
+            controller.attach(self, self._follow)
 
     @property
     def model(self) -> Model:

@@ -22,10 +22,13 @@ def model_summary(state: ExplorerState, group: GroupDetails | None = None) -> st
     return render("model_summary", lines=state.loaded.summary(), network=state.network, store=store, group=group)
 
 
-def tensor_details(state: ExplorerState, ref: TensorId, findings: list[Finding], *, is_live: bool = False) -> str:
+def tensor_details(
+    state: ExplorerState, ref: TensorId, findings: list[Finding], *, is_live: bool = False, with_weights: bool = True
+) -> str:
     """Return the HTML for a tensor: its type, indices, origin, producer and readers, and the `findings` about it.
 
     Only if it `is_live`, in the explorer, does it offer to rename the tensor or quote source files of this machine.
+    Without `with_weights`, it does not quote the elements of a weight that differs from a's.
     """
     origin = state.network.origin(state.network.nodes[ref[0]])
     return render(
@@ -35,6 +38,10 @@ def tensor_details(state: ExplorerState, ref: TensorId, findings: list[Finding],
         type=state.type(ref),
         flat_index=state.loaded.format.flat_index,
         findings=findings,
+        causes=[row for row in state.causes if row.tensor_b == ref],
+        changes=state.changes_at.get(ref[0], []),
+        a=state.alignment and state.alignment.a.network,
+        with_weights=with_weights,
         origin=origin,
         context=origin.source.context() if is_live and origin and origin.source else [],
         is_overridden=bool(state.values and ref in state.values.store.overridden),

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..graph.messages import names_in, undefined_outputs_in, unnamed_in
 from ..graph.records import TensorId
 from ..graph.search import Search
 from ..graph.text import parse_ref
+from .former_names import FormerName, FormerNames
 from .panel import Panel
 from .tabs.listing import TableTab
 from .tabs.problems import ProblemsTab
@@ -25,6 +27,7 @@ class _Results(NamedTuple):
     refs: tuple[TensorId, ...] = ()
     findings: tuple[int, ...] = ()
     is_by_words: bool = False
+    former: tuple[FormerName, ...] = ()
 
 
 class Picker(Panel):
@@ -36,6 +39,7 @@ class Picker(Panel):
             search=self._list,
             submit=self._submit,
             pick=lambda ref: self._pick(parse_ref(ref)),
+            former=lambda ref: self._pick_former(parse_ref(ref)),
             finding=lambda number: self._open_finding(int(number)),
             table=lambda _: self._open_table(),
         )
@@ -46,6 +50,8 @@ class Picker(Panel):
         """Search the controller's present model from here on."""
         self._network = self._controller.state.network
         self.search = Search(self._network)
+        alignment = self._controller.state.alignment
+        self._former = alignment and FormerNames(alignment.matching)
         self._list("")
 
     def _list(self, text: str) -> None:
@@ -57,10 +63,15 @@ class Picker(Panel):
     def _submit(self, text: str) -> None:
         """Go to what the text leads to if there is nothing to choose among, and otherwise list it."""
         results = self._results(text)
-        refs = self.search.exact(text) or results.refs
-        if len(refs) == 1 and not results.findings:
+        refs: Sequence[TensorId] = self.search.exact(text)
+        former: Sequence[FormerName] = self._former.exact(text) if self._former else []
+        if not (refs or former):
+            refs, former = results.refs, results.former
+        if len(refs) == 1 and not (results.findings or former):
             self._pick(refs[0])
-        elif len(results.findings) == 1 and not refs:
+        elif len(former) == 1 and not (results.findings or refs):
+            self._pick_former(former[0].ref)
+        elif len(results.findings) == 1 and not (refs or former):
             self._open_finding(results.findings[0])
         else:
             self._list(text)
@@ -73,10 +84,11 @@ class Picker(Panel):
         findings = (
             tuple(at for at, f in enumerate(self._controller.findings) if f.name in undefined) if undefined else ()
         )
-        if refs := self.search.ranked(text):
+        refs, former = self.search.ranked(text), tuple(self._former.ranked(text) if self._former else ())
+        if refs or former:
             exact = len(self.search.exact(text))
             heading = f"{exact:,} tensors answer to this name. Choose one." if exact > 1 else ""
-            return _Results(heading, tuple(refs), findings, is_by_words=True)
+            return _Results(heading, tuple(refs), findings, is_by_words=True, former=former)
         if refs := unnamed_in(text, network):
             return _Results("This message is about a node without a name, of this kind:", tuple(refs), findings)
         refs = names_in(text, network)
@@ -85,6 +97,14 @@ class Picker(Panel):
     def _pick(self, ref: TensorId) -> None:
         self._list("")
         self._controller.select(ref)
+
+    def _pick_former(self, left: TensorId) -> None:
+        assert self._former
+        self._list("")
+        name = self._former.of(left)
+        if name.became:
+            self._controller.select(name.became)
+        self._controller.notice.say(name.explanation)
 
     def _open_finding(self, number: int) -> None:
         self._list("")

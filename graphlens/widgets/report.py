@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from ..api.comparison import Comparison
+from ..api.facade import unwrap
 from ..api.run import Run
 from ..comparison.flow import Flow
+from ..diagnosis.result import MeasuredRemedy
 from ..diagram.drawing import Drawing
 from ..diagram.prerendered import prerender
 from ..errors import ValueUnavailable
+from ..execution.progress import progress_bar
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
 from ..graph.records import TensorId
@@ -24,9 +27,11 @@ from ..graph.search import Search
 from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
 from .assets import render, script, static, stylesheet
+from .causes import plot
+from .former_names import FormerNames
 from .inspector import model_summary, tensor_details
 from .paging import Page
-from .state import ERROR, ExplorerState
+from .state import ExplorerState
 from .tabs.base import Heading
 from .tabs.listing import output_rows
 from .tensor.offline import OfflineValues
@@ -34,6 +39,7 @@ from .tensor.offline import OfflineValues
 MAX_PICTURES = 300
 MAX_TENSORS = 20_000
 MAX_FINDINGS = 1000
+MAX_CAUSES = 200
 _VALUE_LEFT_OUT = '<div class="gl-hint">The values of inputs and weights are left out of this page.</div>'
 
 
@@ -45,12 +51,24 @@ def report(
     elements: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Write a page about a model, a comparison or anything that `load` takes, to attach to a bug.
+    """Write a page about a model, a comparison, a diagnosis or anything that `load` takes, to attach to a bug.
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
     """
-    page = _Page(ExplorerState.of(source, run), elements)
-    verdict = source._repr_html_() if isinstance(source, Comparison) else ""
+    write_report(source, path, run, elements, overwrite)
+
+
+def write_report(
+    source: Any,
+    path: str | os.PathLike[str],
+    run: Run | None = None,
+    elements: bool = False,
+    overwrite: bool = False,
+    remedy: MeasuredRemedy | None = None,
+) -> None:
+    """The work of `report`. For a diagnosis, `remedy` is shown in place of the default one."""
+    page = _Page(ExplorerState.of(source, run), elements, remedy)
+    verdict = unwrap(source).verdict.html() if isinstance(source, Comparison) else ""
     # The page is made only once it is known that it can be written.
     write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
 
@@ -65,8 +83,8 @@ class _Start(NamedTuple):
 class _Page:
     """Builds a report's HTML. With `elements`, it includes weights, inputs and single elements."""
 
-    def __init__(self, state: ExplorerState, elements: bool) -> None:
-        self._state, self._network, self._elements = state, state.network, elements
+    def __init__(self, state: ExplorerState, elements: bool, remedy: MeasuredRemedy | None) -> None:
+        self._state, self._network, self._elements, self._remedy = state, state.network, elements, remedy
         self._findings = state.loaded.check(None, state.values)
         self._serious = [finding for finding in self._findings if finding.severity != "note"]
         self._about: dict[TensorId, list[Finding]] = {}
@@ -83,27 +101,39 @@ class _Page:
         """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
         state, network, start = self._state, self._network, self._start()
         drawing = Drawing(network, state.loaded.document.constant if self._elements else _refuse_constant)
-        featured = [*([start.ref] if start else []), *self._about]
-        views = prerender(drawing, state.overlay(self._serious, ERROR), MAX_PICTURES, featured)
+        featured = [
+            *([start.ref] if start else []),
+            *(ref for row in state.causes[:MAX_CAUSES] for ref in row.refs),
+            *self._about,
+        ]
+        views = prerender(
+            drawing, state.overlay(self._serious, next(iter(state.differences), "")), MAX_PICTURES, featured
+        )
         refs = list(dict.fromkeys([*featured, *network.output_positions, *network.refs()]))
         kept = set(refs[:MAX_TENSORS])
-        data = {
+        data: dict[str, Any] = {
             "pictures": views.pictures,
             "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(kept)],
             "answers": [(name, list(map(ref_text, found))) for name, found in self._answers.items() if kept & {*found}],
+            "former": self._former_names(),
             "tabs": self._tabs(),
+            "tab": "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model",
             "start": start and ref_text(start.ref),
         }
         code = f"{script()}\n{static('report.js')}"
         counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
-        tabs = render("tabs", tabs=[Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="model")
+        first = [Heading("Causes", len(state.causes))] * bool(state.diagnosis)
+        first += [Heading("Changes", len(state.changes))] * ("changes" in data["tabs"])
+        tabs = render("tabs", tabs=[*first, Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="")
         return render(
             "report",
             title=printable(network.label),
             verdict=Markup(verdict),
             start=start,
             failure=state.failure(advise=False),
-            provenance=Markup(render("provenance", state=state)) if state.run else "",
+            provenance=Markup(render("provenance", state=state))
+            if state.run or state.alignment or state.diagnosis
+            else "",
             omitted=self._omitted(len(refs) - len(kept), views.is_complete),
             tabs=Markup(tabs),
             style=Markup(stylesheet()),
@@ -113,8 +143,10 @@ class _Page:
         )
 
     def _start(self) -> _Start | None:
-        """Return the tensor that the page opens at: a comparison's culprit, a failed node or the first NaN."""
+        """Return the tensor that the page opens at: the worst cause, a culprit, a failed node or the first NaN."""
         state = self._state
+        if state.causes and (worst := state.fault().ref):
+            return _Start(worst, "Worst cause")
         if state.comparison and (culprit := state.fault().ref):
             return _Start(culprit, "Culprit")
         if (failure := state.failure()) and failure.ref:
@@ -139,6 +171,8 @@ class _Page:
         network, findings, rows = self._network, self._findings, output_rows(self._network)
         page = Page.of(rows, 0, len(rows) or 1)
         return {
+            **self._causes_tab(),
+            **self._changes_tab(),
             "tensor": render("no_selection", selected=None),
             "model": model_summary(self._state),
             "outputs": render("outputs", page=page, state=self._state, order=None, selected=None),
@@ -146,6 +180,59 @@ class _Page:
                 "report_findings", network=network, findings=findings[:MAX_FINDINGS], total=len(findings)
             ),
         }
+
+    def _causes_tab(self) -> dict[str, str]:
+        if (diagnosis := self._state.diagnosis) is None:
+            return {}
+        rows, curve, remedy = self._state.causes, None, self._remedy
+        if rows and diagnosis.can_restore:
+            with progress_bar("Measuring", "experiments") as progress:
+                curve = diagnosis.curve(progress) if len(rows) > 1 and not diagnosis.passes else None
+                remedy = remedy or diagnosis.remedy(progress=progress)
+        html = render(
+            "causes",
+            is_live=False,
+            state=self._state,
+            page=Page.of(rows, 0, MAX_CAUSES),
+            selected=None,
+            chosen=set(),
+            has_curve=bool(curve),
+            plot=curve and plot(curve),
+            pressed=None,
+            remedy=remedy if diagnosis.can_restore else None,
+            failures=[],
+            is_measuring=False,
+        )
+        return {"causes": html}
+
+    def _changes_tab(self) -> dict[str, str]:
+        state = self._state
+        if not state.has_changes_tab:
+            return {}
+        page = Page.of(state.changes, 0, MAX_FINDINGS)
+        return {
+            "changes": render(
+                "changes", is_live=False, with_weights=self._elements, state=state, page=page, selected=None
+            )
+        }
+
+    def _former_names(self) -> list[dict[str, str]]:
+        """Return a's tensors that b does not have under the same key, as the search lists them."""
+        if self._state.alignment is None:
+            return []
+        names = FormerNames(self._state.alignment.matching)
+        return [
+            {
+                "ref": ref_text(n.became),
+                "key": printable(n.key),
+                "label": n.label,
+                "op": "in a",
+                "type": n.fate,
+                "searched": names.search.texts[n.ref],
+            }
+            for n in names.every(MAX_TENSORS)
+            if n.became
+        ]
 
     def _tensor(self, ref: TensorId, picture: int | None) -> dict[str, Any]:
         network, node = self._network, self._network.nodes[ref[0]]
@@ -158,7 +245,8 @@ class _Page:
             "type": type_text(*self._state.type(ref)),
             "searched": self._search.texts[ref],
             "picture": picture,
-            "html": tensor_details(self._state, ref, self._about.get(ref, [])) + self._value(ref),
+            "html": tensor_details(self._state, ref, self._about.get(ref, []), with_weights=self._elements)
+            + self._value(ref),
         }
 
     def _value(self, ref: TensorId) -> str:

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from ..api.comparison import Comparison
 from ..api.run import Run
+from ..backends.runtime import RuntimeLike
+from ..comparison.compare import CompareArguments, compare_models
+from ..comparison.compared_model import ComparedModel
+from ..comparison.result import ComparisonResult
 from ..errors import GraphLensError
+from ..execution.capture import RunArguments
+from ..execution.progress import Progress
 from ..model import LoadedModel
 from ..values.run import RunValues
 from .runtime_menu import RuntimeMenu
-from .state import ExplorerState
+from .state import CHANGES, ERROR, ExplorerState
 
 if TYPE_CHECKING:
     from .controller import Controller
@@ -37,8 +45,14 @@ class Runner:
         self._is_stopping = False
 
     def start(self) -> None:
-        """Run the model."""
-        self._start(self._controller.state.loaded.run, self._show_run)
+        """Run the model or, in a comparison, both."""
+        state = self._controller.state
+        if state.alignment:
+            # a's values may be recorded ones, so they stay for as long as the inputs do.
+            keeps_a = state.comparison is not None and not self._controller.inputs.is_edited
+            self._start(partial(_run_both, state.alignment, keeps_a), self._show_both)
+        else:
+            self._start(state.loaded.run, self._show_run)
 
     def start_profile(self) -> None:
         """Time the model's nodes."""
@@ -69,9 +83,25 @@ class Runner:
                     self._controller.notice.show_error("run", error)
 
     def _show_run(self, values: RunValues[LoadedModel]) -> None:
-        controller = self._controller
-        controller.switch(ExplorerState(controller.state.model, Run(values)), controller.selected)
-        controller.repairs.preview_again(keep_choices=True)
+        self._switch(replace(self._controller.state, run=Run(values), comparison=None, profile=None))
+
+    def _show_both(self, outcome: tuple[RunValues[LoadedModel], ComparisonResult | GraphLensError]) -> None:
+        controller, (values, result) = self._controller, outcome
+        if isinstance(result, GraphLensError):
+            self._show_run(values)
+            controller.notice.say(f"Only b was run. {result.worded('screen')}", is_alert=True)
+            return
+        if controller.colouring in ("", CHANGES) and not controller.state.comparison:
+            controller.colouring = ERROR
+        changed = {"run": Run(values), "comparison": Comparison(result), "alignment": result, "profile": None}
+        self._switch(replace(controller.state, **changed))  # type: ignore[arg-type]
+        if not controller.state.failure():
+            culprit = result.blame.culprit if result.blame else None
+            controller.notice.say("\n".join(result.verdict.findings), ref=culprit)
+
+    def _switch(self, state: ExplorerState) -> None:
+        self._controller.switch(state, self._controller.selected)
+        self._controller.repairs.preview_again(keep_choices=True)
 
     def _report(self, done: int, total: int) -> None:
         if self._is_stopping:
@@ -79,3 +109,18 @@ class Runner:
         if (percent := 100 * done // max(total, 1)) != self.percent:
             with self._controller.changing():
                 self.percent = percent
+
+
+def _run_both(
+    earlier: ComparisonResult, keeps_a: bool, arguments: RunArguments, runtime: RuntimeLike, progress: Progress
+) -> tuple[RunValues[LoadedModel], ComparisonResult | GraphLensError]:
+    """Run b, give a the same inputs, and compare them as before. If a cannot be run, b's run comes with the reason."""
+    a, b = earlier.a, earlier.b
+    values = b.model.run(arguments, runtime, progress=progress)
+    sides = ComparedModel(a.model, a.run if keeps_a else None), ComparedModel(b.model, values)
+    try:
+        return values, compare_models(
+            *sides, replace(earlier.settings or CompareArguments(), run=True, progress=progress)
+        )
+    except GraphLensError as error:
+        return values, error

@@ -8,13 +8,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..api.comparison import Comparison
+from ..api.diagnosis import Diagnosis
 from ..api.facade import unwrap, wrap
 from ..api.model import Model, as_model
 from ..api.run import Run, values_for
+from ..comparison.changes import Change
 from ..comparison.difference import Difference
-from ..diagram.overlay import Heat, Overlay
+from ..comparison.result import ComparisonResult
+from ..diagnosis.result import DiagnosisResult
+from ..diagram.overlay import Harm, Heat, Overlay
 from ..errors import GraphLensError, ValueUnavailable
 from ..execution.protocol import Profile
+from ..graph.grouping import grouped
 from ..graph.network import Network
 from ..graph.records import TensorId, Type
 from ..graph.text import listed
@@ -27,10 +32,11 @@ from ..values.nonfinite import first_nonfinite, unchecked
 from ..values.run import RunValues
 from ..values.statistics import STATISTICS
 from ..values.store import GIVE_INPUTS
+from .causes import CauseRow, cause_rows, harm_by_node
 
 ERROR = "error"
 """The colouring by relative error. The others are named after their cost or their statistic."""
-TIME = "time"
+TIME, HARM, CHANGES = "time", "harm", "changes"
 
 
 class Counterpart(NamedTuple):
@@ -51,7 +57,7 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class ExplorerState:
-    """A model, with an optional run of it and an optional comparison in which it is model b."""
+    """A model, with an optional run of it and an optional comparison or diagnosis in which it is model b."""
 
     model: Model
     run: Run | None = None
@@ -59,15 +65,23 @@ class ExplorerState:
     """Only one that measured this very run, so that no error is shown beside another run's values."""
     profile: Profile | None = None
     """The times of the nodes, once the user has asked for them."""
+    alignment: ComparisonResult | None = None
+    """The comparison, with or without values, for what does not depend on a run: a's names, and the changes."""
+    diagnosis: DiagnosisResult | None = None
 
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
-        """Make the state for a model, a comparison or anything that `load` takes. Raises if `run` does not fit."""
-        compared = unwrap(source).b if isinstance(source, Comparison) else None
-        model = wrap(Model, compared.model) if compared else as_model(source)
-        measured = compared.run if compared else None
+        """Make the state for a comparison, a diagnosis or anything that `load` takes. Raises if `run` does not fit."""
+        diagnosis = unwrap(source) if isinstance(source, Diagnosis) else None
+        source = source.comparison if diagnosis else source
+        alignment = unwrap(source) if isinstance(source, Comparison) else None
+        model = wrap(Model, alignment.b.model) if alignment else as_model(source)
+        measured = alignment.b.run if alignment else None
         values = values_for(unwrap(model), run) or measured
-        return cls(model, wrap(Run, values) if values else None, source if measured and values is measured else None)
+        comparison = source if measured and values is measured else None
+        if diagnosis and not measured:  # b's runtime refuses the model, so there is no other side to run.
+            alignment = None
+        return cls(model, wrap(Run, values) if values else None, comparison, None, alignment, diagnosis)
 
     @property
     def loaded(self) -> LoadedModel:
@@ -86,11 +100,35 @@ class ExplorerState:
         """The nodes' costs, with the shapes that the run saw."""
         return self.loaded.costs(self.values, self.profile)
 
+    @cached_property
+    def causes(self) -> list[CauseRow]:
+        return cause_rows(self.diagnosis) if self.diagnosis else []
+
+    @property
+    def changes(self) -> list[Change]:
+        return self.alignment.node_changes if self.alignment else []
+
+    @property
+    def has_changes_tab(self) -> bool:
+        """Without values, even the lack of changes is worth telling."""
+        return bool(self.changes or (self.alignment and not self.run))
+
+    @cached_property
+    def changes_at(self) -> dict[int | None, list[Change]]:
+        """The changes by b's node."""
+        return grouped(self.changes, lambda change: change.b[0] if change.b else None)
+
+    @property
+    def differences(self) -> list[str]:
+        """The colourings that tell b from a. The first is the one to start with."""
+        applies = {HARM: self.causes, ERROR: self.comparison, CHANGES: self.changes}
+        return [name for name, subject in applies.items() if subject]
+
     @property
     def colourings(self) -> list[str]:
         """The names of the numbers by which the diagram can be coloured, with what is known so far."""
         measures = [measure for measure in MEASURES if measure != TIME or self.profile]
-        return [*measures, *[ERROR] * bool(self.comparison), *(STATISTICS if self.run else ())]
+        return [*measures, *self.differences, *(STATISTICS if self.run else ())]
 
     @property
     def targets(self) -> list[str]:
@@ -130,10 +168,15 @@ class ExplorerState:
         elif colouring in STATISTICS and self.run:
             heat = Heat(colouring, unwrap(self.run).statistic(colouring))
         flagged = {ref for finding in findings for ref in finding.refs}
-        return Overlay(self.type, flagged, heat, self.costs if self.run or measure else None, measure)
+        marks = self.alignment.marks if self.alignment and colouring == CHANGES else {}
+        title = "estimated harm" if self.diagnosis and self.diagnosis.is_estimate else "harm done"
+        harm = Harm(title, harm_by_node(self.causes)) if colouring == HARM else None
+        return Overlay(self.type, flagged, heat, self.costs if self.run or measure else None, measure, marks, harm)
 
     def fault(self) -> Fault:
-        """Find the culprit of the comparison, or else the run's first NaN. The text says what was not checked."""
+        """Find the worst cause, the comparison's culprit or the run's first NaN. The text says what was not checked."""
+        if self.causes:
+            return Fault(self.causes[0].tensor_b, "")
         if self.comparison:
             culprit = self.comparison.culprit
             return Fault(

@@ -45,7 +45,9 @@ def blocks(count, root="model", metadata=False):
         graph.initializer.add(
             name=f"{modules[-1]}.weight", data_type=1, dims=[8], raw_data=np.float32([1 + block / count] * 8).tobytes()
         )
-        for line, (op, more) in enumerate([("Mul", [f"{modules[-1]}.weight"]), ("Sin", []), ("Tanh", []), ("Add", [first])]):
+        for line, (op, more) in enumerate(
+            [("Mul", [f"{modules[-1]}.weight"]), ("Sin", []), ("Tanh", []), ("Add", [first])]
+        ):
             call = op.lower()
             name = f"node_{call}_{block}" if metadata else "/".join(["", *path, op])
             output = f"{call}_{block}" if metadata else f"{name}_output_0"
@@ -100,5 +102,7 @@ def ifs(count):
 @_saved
 def line(count):
     """A chain of `count` nodes without scopes."""
-    nodes = [helper.make_node(["Neg", "Tanh", "Sin"][at % 3], [f"t{at}"], [f"t{at + 1}"], f"n{at}") for at in range(count)]
+    nodes = [
+        helper.make_node(["Neg", "Tanh", "Sin"][at % 3], [f"t{at}"], [f"t{at + 1}"], f"n{at}") for at in range(count)
+    ]
     return _model(nodes, [_info("t0")], [_info(f"t{count}")])

@@ -186,7 +186,7 @@ def test_a_group_is_a_focus():
 def test_marks_rise_to_folded_cards_in_words():
     model = layers(12, named=True)
     drawing, node = unwrap(model).drawing, lambda key: model.tensor(key).node
-    overlay = Overlay(marks={node("r3"): "added", node("r7"): "added", node("up5"): "changed"})
+    overlay = Overlay(marks={node("r3"): ["added"], node("r7"): ["added"], node("up5"): ["changed"]})
     folded = drawing.picture(View.overview(drawing.tree()), overlay).diagram
     [card] = [card for card in elements(folded, "group") if card.get("data-marks")]
     assert "+ 2 added ~ 1 changed" in words(card)

@@ -61,7 +61,10 @@ def test_two_edits_are_measured_apart_and_cut_out(tmp_path):
     assert diagnosis.remedy(nodes=1).error == pytest.approx(alone[1], rel=1e-4)
     assert diagnosis.remedy(error=2 * alone[1]).exclude == ["l_node"]
     assert diagnosis.remedy(error=10).exclude == diagnosis.remedy(nodes=0).exclude == []
-    assert {unwrap(diagnosis).b.network.key(ref) for ref in unwrap(diagnosis).harm} == {"l", "h"}
+    assert {unwrap(diagnosis).b.network.key(ref) for ref in (c.tensor_b for c in unwrap(diagnosis).causes)} == {
+        "l",
+        "h",
+    }
 
     reproducer = diagnosis.reproducer()
     reproducer.save(tmp_path)

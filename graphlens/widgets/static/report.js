@@ -32,7 +32,7 @@ const setList = mount(renderPanel, $("#list"), { html: "" });
 const setTensor = mount(renderValue, $("#tensor"), { html: "" });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
 followTheme($(".gl-explorer"));
-const now = { picture: null, tab: "model", selected: null, first: 0, column: null, isDescending: false };
+const now = { picture: null, tab: data.tab, selected: null, first: 0, column: null, isDescending: false };
 
 function option({ ref, key, label, op, type }) {
   const parts = [make("span", { className: "gl-name" }, {}, label), make("span", { className: "gl-muted" }, {}, `${op} \u00b7 ${type}`)];
@@ -46,14 +46,16 @@ const termsOf = (text) => [...text.matchAll(/(?<!\S)(["'`])(.+?)\1(?!\S)|(\S+)/g
 function named(text) {
   const terms = termsOf(text);
   const refs = answers.get(text) ?? (terms.length === 1 && answers.get(terms[0]));
-  return (refs || []).map((ref) => tensors.get(ref) ?? { ref, key: text, label: text, op: ref, type: "left out of this page" });
+  const own = (refs || []).map((ref) => tensors.get(ref) ?? { ref, key: text, label: text, op: ref, type: "left out of this page" });
+  return [...own, ...data.former.filter(({ key }) => key === text || (terms.length === 1 && key === terms[0]))];
 }
 
 // The tensors that have every word: operators first, and among them those of a kind that a word names.
 function holding(text) {
   const terms = termsOf(text.toLowerCase());
   const rank = ({ isOperator, op }) => 2 * !isOperator + !terms.some((term) => op.toLowerCase().includes(term));
-  return data.tensors.filter(({ searched }) => terms.every((term) => searched.includes(term))).sort((a, b) => rank(a) - rank(b));
+  const matches = ({ searched }) => terms.every((term) => searched.includes(term));
+  return [...data.tensors.filter(matches).sort((a, b) => rank(a) - rank(b)), ...data.former.filter(matches)];
 }
 
 function table() {
@@ -110,16 +112,17 @@ const actions = {
     const results = make("div", { className: "gl-results", role: "listbox" }, {}, heading, ...found.slice(0, LISTED).map(option));
     setPicker({ html: SEARCH_BOX + (text.trim() ? results.outerHTML : "") });
   },
-  // Enter picks only where there is nothing to choose among.
+  // Enter picks only where there is nothing to choose among. A name of a is listed, since its row says what became of it.
   submit(text) {
     const found = named(text).length ? named(text) : holding(text);
-    if (found.length === 1) actions.pick(found[0].ref);
+    if (found.length === 1 && !data.former.includes(found[0])) actions.pick(found[0].ref);
     else actions.search(text);
   },
   tab(name) {
     now.tab = name;
     for (const tab of document.querySelectorAll("[role=tab]")) tab.ariaSelected = tab.dataset.value === name;
     setList({ html: name === "table" ? table() : name === "tensor" ? "" : data.tabs[name] });
+    for (const row of document.querySelectorAll("[data-refs]")) row.ariaCurrent = row.dataset.refs.split(" ").includes(now.selected);
     setTensor({ html: name === "model" ? "" : tensorHtml() });
   },
   page(first) {
@@ -145,4 +148,4 @@ for (const part of document.querySelectorAll("[data-fixed]")) {
 
 actions.show(0);
 if (data.start) actions.pick(data.start);
-else actions.tab("model");
+else actions.tab(data.tab);

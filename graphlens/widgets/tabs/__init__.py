@@ -1,8 +1,10 @@
 """The tabs of the side panel. To add one, subclass `base.Tab` and list it here."""
 
 from .base import Tab
+from .causes import CausesTab
+from .changes import ChangesTab
 from .listing import OutputsTab, TableTab
 from .problems import ProblemsTab
 from .summary import ModelTab, TensorTab
 
-TABS: tuple[type[Tab], ...] = (TensorTab, ModelTab, OutputsTab, ProblemsTab, TableTab)
+TABS: tuple[type[Tab], ...] = (CausesTab, ChangesTab, TensorTab, ModelTab, OutputsTab, ProblemsTab, TableTab)

@@ -68,4 +68,4 @@ def jumps(shown: ShownValue) -> dict[str, str]:
         found = (found if summary.nan + summary.inf < summary.size else {}) | {
             "nonfinite": "NaN" if summary.nan else "Inf"
         }
-    return found | ({"largest": "Worst"} if shown.is_compared and shown.find("largest") else {})
+    return found | ({"largest": "Worst"} if shown.worst or (shown.is_compared and shown.find("largest")) else {})

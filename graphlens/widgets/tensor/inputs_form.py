@@ -47,11 +47,11 @@ class InputsForm(Panel):
         self.is_open = False
         self._state: ExplorerState | None = None
         self._given: dict[TensorId, _Given] = {}
-        self._is_edited = False
+        self.is_edited = False
 
     def load(self, state: ExplorerState) -> None:
         """Start from the inputs of the state's run. What was entered stays for as long as the model does."""
-        is_kept = self._is_edited and self._state is not None and self._state.model is state.model
+        is_kept = self.is_edited and self._state is not None and self._state.model is state.model
         self._state, self._network = state, state.network
         if not is_kept:
             self._start_from(state)
@@ -68,13 +68,13 @@ class InputsForm(Panel):
         """Return the arguments for the next run. Until something is entered, they repeat the run that is shown."""
         values = self._state.values if self._state else None
         repeated = RunArguments.repeating(values) if values else RunArguments()
-        if not self._is_edited:
+        if not self.is_edited:
             return repeated
         inputs = {ref: given.read() for ref, given in self._given.items()}
         return replace(repeated, inputs=inputs, seed=self._seed or 0, dims=self._sizes | self._fixed(), generated=())
 
     def _start_from(self, state: ExplorerState) -> None:
-        self._is_edited, self._received = False, bytearray()
+        self.is_edited, self._received = False, bytearray()
         self._seed: int | None = None
         self._sizes: dict[str, int] = {}
         self._given = {}
@@ -112,7 +112,7 @@ class InputsForm(Panel):
         except GraphLensError as error:
             self._show(error.worded("screen").removeprefix(f"{self._network.label}: "))
         else:
-            self._is_edited = True
+            self.is_edited = True
             self._show()
 
     def _set_size(self, setting: str) -> None:

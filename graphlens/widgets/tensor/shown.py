@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...api.facade import unwrap
+from ...comparison.difference import Element
 from ...graph.records import Quantization, TensorId
 from ...graph.types import Value
 from ...values.quantization import dequantize
@@ -115,8 +116,18 @@ class ShownValue:
     def histogram(self) -> list[int]:
         return histogram(self.value, self.summary) if self.summary else []
 
+    @cached_property
+    def worst(self) -> Element | None:
+        """The element that the comparison found to differ most, in any occurrence or item. It leaves masks out."""
+        counterpart = self._state.counterpart(self.ref)
+        if not (self.is_compared and counterpart and counterpart.measured):
+            return None
+        return None if self.item_count and len(self.contexts) > 1 else counterpart.measured.worst
+
     def find(self, target: str) -> Index | None:
         """Return the index of "max", "min", the first "nonfinite" element, or the "largest" difference from a."""
+        if target == "largest" and self.worst and self.worst.item == (self.item or self.occurrence):
+            return self.worst.position
         if target not in self._found:
             layer = (2 if target == "largest" else 1) if self.is_compared else 0
             self._found[target] = find(self.drawn[layer], target) if self.drawn else None

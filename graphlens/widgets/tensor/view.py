@@ -107,6 +107,9 @@ class ValueView(Panel):
             self._open(index, centre=index)
 
     def _jump(self, target: str) -> None:
+        shown = self._shown
+        if target == "largest" and shown and shown.worst and shown.worst.item != (shown.item or shown.occurrence):
+            self._slide(f"{'item' if shown.item_count else 'occurrence'}={shown.worst.item}")
         if self._shown and (index := self._shown.find(target)) is not None:
             self._open(index, centre=index)
 

@@ -1,0 +1,154 @@
+"""A diagnosis and a comparison in the explorer, without a browser. Errors are checked with the bare runtime."""
+
+import html
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+import graphlens as gl
+from components import click, code_of, part
+from diagnosed import Reader, bare, bare_error, normal, parsed, perceptron
+from lab import until
+
+BEFORE = """g (float[2,4] x) => (float[2,4] y) {
+    l = LeakyRelu<alpha=0.1>(x) r = Relu(l) t = Tanh(r) old = Abs(t) s = Sub(old, x) e = Exp(s) y = Cos(e) }"""
+AFTER = """g (float[2,4] x) => (float[2,4] y) {
+    l = LeakyRelu<alpha=0.25>(x) t = Tanh(l) new = Abs(t) s = Sub(new, l) n = Neg(s) e = Exp(n) y = Cos(e) }"""
+REFUSED = "g (double[8] x) => (double[8] y) <double lo = {-1}, double hi = {1}> { r = Relu(x) y = Clip(r, lo, hi) }"
+
+
+def text(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup.replace("<wbr>", ""))).split())
+
+
+def says(component, words):
+    until(lambda: words in text(component.html), 30, words)
+    return text(component.html)
+
+
+@pytest.fixture(scope="module")
+def quantised(tmp_path_factory):
+    folder, (model, feeds) = tmp_path_factory.mktemp("causes"), perceptron()
+    onnx.save(model, folder / "a.onnx")
+    quantization.quantize_static(folder / "a.onnx", folder / "b.onnx", Reader(feeds), op_types_to_quantize=["MatMul"])
+    return gl.diagnose(folder / "a.onnx", folder / "b.onnx", samples=feeds), model, feeds
+
+
+def test_a_ticked_node_is_measured_and_the_saved_model_and_the_code_give_that_error(quantised, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    diagnosis, model, feeds = quantised
+    explorer = gl.explore(diagnosis)
+    tab, saved = part(explorer, "causes"), tmp_path / "b.mended.onnx"
+    assert explorer.selection.key == "h2"
+    assert re.search(r"(9\d|100)% of the harm", part(explorer, "canvas").svg)
+    click(tab, "tick 0")
+    error = float(re.search(r"the error is (\S+) \.", says(tab, "With 1 node restored"))[1])
+    assert error < diagnosis.error / 5
+
+    saved.write_text("mine")
+    click(tab, "save model")
+    says(tab, "exists already")
+    click(tab, "type model=other.onnx", "type model=b.mended.onnx")
+    assert saved.read_text() == "mine"
+    click(tab, "replace")
+    says(tab, "Saved as")
+    assert bare_error(model, saved, feeds) == pytest.approx(error, rel=0.01)
+    exec(code_of(tab), {"reader": Reader(feeds)})
+    assert bare_error(model, "mended.onnx", feeds) == pytest.approx(error, rel=0.05)
+
+    click(tab, "tick 0")
+    assert "Save mended model" not in says(tab, "Tick nodes")
+    explorer.close()
+
+
+def test_the_curve_runs_from_the_models_error_to_none_and_a_point_ticks_its_nodes(quantised):
+    diagnosis, model, feeds = quantised
+    tab = part(gl.explore(diagnosis), "causes")
+    says(tab, "error left, by nodes restored")
+    errors = [float(each) for each in re.findall(r'title="\d nodes? restored: error (\S+)"', tab.html)]
+    assert errors[0] == pytest.approx(bare_error(model, diagnosis.remedy(nodes=0).model.path, feeds), rel=0.01)
+    assert len(errors) == 5 and errors[-1] < 1e-6
+    click(tab, "restore 2")
+    assert f"the error is {errors[2]:.3g}" in says(tab, "With 2 nodes")
+    assert tab.html.count('aria-checked="true"') == 2
+
+
+def test_a_refused_session_shows_its_passes_and_saves_a_reproducer_that_fails(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parsed(REFUSED), "m.onnx")
+    diagnosis = gl.diagnose("m.onnx", gl.Runtime("onnxruntime", optimize="all"))
+    tab = part(gl.explore(diagnosis), "causes")
+    assert "Disable FuseReluClip" in says(tab, "the error is 0")
+    exec(code_of(tab), variables := {})
+    assert variables["session"].run(None, {"x": np.full(8, 3.0)})[0].tolist() == [1] * 8
+    click(tab, "save reproducer")
+    says(tab, "Saved the fault")
+    assert subprocess.run([sys.executable, "reproduce.py"], cwd="bug_report", capture_output=True).returncode
+    gl.report(diagnosis, "page.html")
+
+
+def test_models_that_agree_have_no_causes_and_no_colour(tmp_path):
+    diagnosis = gl.diagnose(parsed(BEFORE), "onnx-reference")
+    explorer = gl.explore(diagnosis)
+    assert "The outputs agree" in text(part(explorer, "causes").html)
+    assert not re.search("#fff6cc|#ffdf99|#ffb680|#ff8f85", part(explorer, "canvas").svg)
+    gl.report(diagnosis, tmp_path / "page.html")
+
+
+def test_changes_are_listed_and_marked_without_a_run():
+    explorer = gl.explore(gl.compare(parsed(BEFORE), parsed(AFTER)))
+    listed = text(part(explorer, "changes").html)
+    for row in ["changed l LeakyRelu alpha: 0.1 \u2192 0.25", "removed r Relu before t", "added n Neg"]:
+        assert row in listed
+    assert "rewired s Sub input 1: x \u2192 l" in listed
+    drawn = text(part(explorer, "canvas").svg)
+    assert drawn.count("+ added") == drawn.count("1 removed before it") == drawn.count("~ changed") == 1
+
+
+@pytest.mark.parametrize(("name", "became"), [("old", "new"), ("r", "t")])
+def test_search_leads_from_a_name_in_a_to_what_it_became(name, became):
+    explorer = gl.explore(gl.compare(parsed(BEFORE), parsed(AFTER)))
+    click(part(explorer, "picker"), f"submit {name}")
+    assert explorer.selection.key == became
+
+
+def test_a_name_that_moved_to_another_tensor_is_not_picked_silently():
+    moved = (
+        "g (float[2] x) => (float[2] y) {{ {0} = Relu(x) {1} = Tanh({0}) {2} = Abs({1}) {3} = Exp({2}) y = Neg({3}) }}"
+    )
+    before, after = (
+        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {moved.format(*names)}')
+        for names in ("pqrs", "qrsp")
+    )
+    explorer = gl.explore(gl.compare(before, after))
+    click(part(explorer, "picker"), "submit p")
+    assert explorer.selection is None
+    assert "In a: p is now q" in text(part(explorer, "picker").html)
+
+
+def test_run_runs_both_sides_and_keeps_the_comparison():
+    a, b = parsed(BEFORE), parsed(AFTER)
+    explorer = gl.explore(gl.compare(a, b))
+    click(part(explorer, "toolbar"), "run")
+    says(part(explorer, "notice"), "The outputs differ")
+    explorer.select("y")
+    error = bare_error(a, b, [{"x": explorer.run["x"]}])
+    assert f"relative error {error:.3g}" in text(part(explorer, "value").html)
+    assert "Changes" in text(part(explorer, "tabs").html)
+
+
+def test_worst_goes_to_the_iteration_and_the_element_that_differ_most():
+    scan = """g (float[3,4] x) => (float[3,4] y) {{ y = Scan<num_scan_inputs=1, body=step (float[4] row) => (float[4] out) {{
+        out = LeakyRelu<alpha={}>(row) }}>(x) }}"""
+    x = normal(0, 3, 4)
+    x[2, 1] = -9
+    explorer = gl.explore(gl.compare(parsed(scan.format(0.5)), parsed(scan.format(0.25)), inputs=[x]))
+    explorer.select("out")
+    click(part(explorer, "value"), "slide occurrence=0", "jump largest")
+    assert "[1] a = -4.5 b = -2.25" in text(part(explorer, "value").html)
+    assert explorer.value.tolist() == bare(parsed(scan.format(0.25)), {"x": x})[0][2].tolist()
