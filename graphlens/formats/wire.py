@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_BLOCK = 1 << 14
 
 
 class Field(NamedTuple):
@@ -16,19 +17,16 @@ class Field(NamedTuple):
     end: int
 
 
-def fields(stream: BinaryIO, start: int, end: int, skip_short: bool = False) -> Iterator[Field]:
+def fields(stream: BinaryIO, start: int, end: int, skip_up_to: int = 0) -> Iterator[Field]:
     """The fields of the message between two offsets. The last one may claim to reach beyond `end`.
 
-    `skip_short` passes quickly over most fields of up to 127 bytes, of which a large graph has very many.
+    It passes quickly over most delimited fields of at most `skip_up_to` bytes, of which a large graph has very many.
     """
     while start < end:
         stream.seek(start)
-        head = stream.read(min(4096, end - start) if skip_short else 20)
-        at = 0
-        while skip_short and at + 1 < len(head) and head[at] & 0x87 == _DELIMITED and head[at + 1] < 128:
-            at += 2 + head[at + 1]
-        if at:
-            start += at
+        head = stream.read(min(_BLOCK, end - start) if skip_up_to else 20)
+        if skip_up_to and (skipped := _short_fields(head, skip_up_to, end - start)):
+            start += skipped
             continue
         tag, at = _read_varint(head, 0)
         kind = tag & 7
@@ -42,6 +40,22 @@ def fields(stream: BinaryIO, start: int, end: int, skip_short: bool = False) -> 
             raise ValueError(f"there is no protobuf field at byte {start:,}")
         yield Field(tag >> 3, kind == _DELIMITED, start, start + at, start + at + length)
         start += at + length
+
+
+def _short_fields(data: bytes, longest: int, room: int) -> int:
+    """How far the short delimited fields reach that start in `data`, and end within `room` bytes."""
+    at, last = 0, len(data) - 2
+    while at < last and data[at] & 0x87 == _DELIMITED:  # A tag of one byte, and then a length of one or two.
+        length = data[at + 1]
+        if length < 128:
+            after = at + 2 + length
+        else:
+            length += (data[at + 2] - 1) << 7
+            after = at + 3 + length
+        if length > longest or length >= 1 << 14 or after > room:
+            break
+        at = after
+    return at
 
 
 def encode(number: int, value: int | str | bytes) -> bytes:

@@ -37,6 +37,8 @@ class Network:
         """Decodes what `origin` returns. A reader sets it if its format records that."""
         self.flatten_inputs: Callable[[Any], Any] = lambda inputs: inputs
         """From a run's inputs as a user may give them, to a flat dict or list. PyTorch's may be nested."""
+        self.expect_types: Callable[[], None] = lambda: None
+        """Says that the slots' types will soon be read. A format that infers them begins, in the background."""
         self.numbered: set[TensorId] = set()
         """The tensors whose names, such as `lv3`, each pass hands out anew, so that they mean nothing elsewhere."""
         self.imported_names: Callable[[Iterable[str]], Iterable[str]] | None = None

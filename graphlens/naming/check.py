@@ -38,6 +38,7 @@ def check(document: Checkable, targets: Sequence[Target], observed: Observed | N
     A cause gives one finding, however many targets it affects. `observed` enables the rules that need a run.
     """
     network = document.network
+    network.expect_types()
     findings = [finding for rule in document.rules for finding in rule(document, observed)]
     about = _possible_causes(network, findings)
     for collision in collisions.collisions(network, targets):

@@ -52,7 +52,9 @@ class PartCutter:
         ]
         whole = model.document
         assert isinstance(whole, OnnxDocument)
-        proto = extracted(whole.parsed, whole.defined, whole.types, outputs, inputs, self._run, as_declared=True)
+        proto = extracted(
+            whole.parsed, whole.defined, whole.types.annotated(), outputs, inputs, self._run, as_declared=True
+        )
         document = OnnxDocument(proto, whole.parsed.weights, f"part of {network.label}")
         feed = dict(zip(document.network.required_inputs, map(self._run.value, inputs), strict=True))
         return Part(LoadedModel(model.format, document, workers=model.workers), feed, outputs)

@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-import onnx
-from onnx import GraphProto, TypeProto
+from onnx import GraphProto, TypeProto, helper
 
 from ...errors import ValueUnavailable
 from ...graph.records import Node, TensorId, Use, UseSite
@@ -16,7 +15,9 @@ from ...graph.types import identical, types_fit
 from .attributes import stored_type
 from .binding import Definitions
 from .dtypes import described, tensor_type
-from .inference import INFERENCE_ERRORS, Types, infer_types
+from .inference.infer import Inference
+from .inference.process import InferenceFailed, Request
+from .inference.types import Types
 from .protos import copied, schema_of
 from .read import ParsedModel
 
@@ -24,8 +25,8 @@ _MAX_ROUNDS = 16
 _MAX_READINGS = 256
 
 
-def settle(parsed: ParsedModel, defined: Definitions) -> Types:
-    """Narrow the candidates of undecided uses, and return the types that then hold."""
+def settle(parsed: ParsedModel, defined: Definitions) -> None:
+    """Narrow the candidates of undecided uses."""
     undecided = [(site, use) for site, use in parsed.network.unbound() if use.candidates]
     same = cache(lambda refs: equal_constants(parsed, refs))
     for _, use in undecided:
@@ -37,12 +38,11 @@ def settle(parsed: ParsedModel, defined: Definitions) -> Types:
     for _ in range(_MAX_ROUNDS):  # Deciding one use gives types to what follows it, which may decide more.
         if not (undecided := [(site, use) for site, use in undecided if use.candidates]):
             break
-        types = infer_types(parsed, defined, annotations=False)  # An annotation may be as wrong as the names.
+        types = Inference(parsed, defined, annotations=False).result()  # An annotation may be as wrong as the names.
         for site, use in undecided:
             _narrow(use, fitting(parsed, types, site, use.candidates))
         if all(use.candidates for _, use in undecided):
             break
-    return infer_types(parsed, defined)
 
 
 def equal_constants(parsed: ParsedModel, refs: Sequence[TensorId]) -> bool:
@@ -91,13 +91,17 @@ def _accepts(parsed: ParsedModel, types: Types, node: Node, slot: int, ref: Tens
         return True
     for number in node.inputs:
         proto.input[number] = f"input_{number}"
+    proto.domain, proto.output[:] = schema.domain, [name and f"output_{at}" for at, name in enumerate(proto.output)]
+    opset = helper.make_opsetid(schema.domain, schema.since_version)
     for refs in itertools.product(*options):
         given = {f"input_{n}": _type(parsed, types, source) for n, source in zip(node.inputs, refs, strict=True)}
-        if any(type is None for type in given.values()):
+        inputs = [helper.make_value_info(name, type) for name, type in given.items() if type is not None]
+        if len(inputs) < len(given):
             return True
+        model = helper.make_model(helper.make_graph([proto], "node", inputs, []), opset_imports=[opset])
         try:
-            onnx.shape_inference.infer_node_outputs(schema, proto, given)  # type: ignore[arg-type]
+            if Request(model.SerializeToString(), check_type=True, strict_mode=True).result() is not None:
+                return True
+        except InferenceFailed:
             return True
-        except INFERENCE_ERRORS:
-            continue
     return False

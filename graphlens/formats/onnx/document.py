@@ -22,30 +22,29 @@ from .binding import bind, definitions
 from .disambiguation import settle
 from .edit import edited_proto
 from .extract import extracted
-from .inference import apply_types
+from .inference.lazy import LazyTypes
 from .protos import opsets
 from .read import read_nodes
 from .rules import RULES
 from .save import files
 from .skeleton import parse_skeleton
-from .symbolic.propagation import fill_in_sizes
 from .weights import Weights
 
 
 class OnnxDocument:
-    """A parsed ONNX model with its uses bound and its types inferred. It never changes; edits give a new one."""
+    """A parsed ONNX model whose types are inferred on demand. It never changes; edits give a new one."""
 
     rules = RULES
 
     def __init__(self, proto: onnx.ModelProto, weights: Weights, label: str) -> None:
-        self.parsed = read_nodes(proto, weights, label)
+        self.parsed = read_nodes(proto, weights, label, lambda: self.types.annotated())
         self.network = self.parsed.network
         self.defined = definitions(self.network)
         weights.pin(self.parsed.constants.values())
         bind(self.network, self.defined)
-        self.types = settle(self.parsed, self.defined)
-        apply_types(self.parsed, self.types)
-        fill_in_sizes(self.parsed)
+        settle(self.parsed, self.defined)
+        self.types: LazyTypes = LazyTypes(self.parsed, self.defined)
+        self.network.expect_types = self.types.start
         self.facts = {
             "opset": ", ".join(f"{domain} {version}".strip() for domain, version in opsets(proto).items()),
             "producer": f"{proto.producer_name} {proto.producer_version}".strip(),
@@ -62,7 +61,7 @@ class OnnxDocument:
         return OnnxDocument(edited_proto(self.parsed, self.defined, plan), self.parsed.weights, self.network.label)
 
     def part(self, outputs: list[TensorId], inputs: list[TensorId], run: RunValues | None) -> OnnxDocument:
-        proto = extracted(self.parsed, self.defined, self.types, outputs, inputs, run)
+        proto = extracted(self.parsed, self.defined, self.types.annotated(), outputs, inputs, run)
         return OnnxDocument(proto, self.parsed.weights, f"part of {self.network.label}")
 
     def files(self, path: Path) -> Files:

@@ -14,7 +14,7 @@ from ...graph.types import is_array_type
 from ...values.run import RunValues
 from .binding import Definitions
 from .dtypes import tensor_type
-from .inference import Types
+from .inference.types import Types
 from .protos import copied
 from .read import ParsedModel
 from .renaming import private_copy
@@ -53,7 +53,7 @@ def extracted(
             raise GraphLensError(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
             )
-        type = tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref, TypeProto())
+        type = tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref) or TypeProto()
         return ValueInfoProto(name=wires[ref], type=type)
 
     whole = copied(copy.proto.graph)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -14,9 +14,10 @@ from onnx.defs import OpSchema
 from ...graph.network import Network
 from ...graph.origin import Origin
 from ...graph.reach import reached
-from ...graph.records import Graph, Kind, Node, Slot, Use
+from ...graph.records import Graph, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
+from .inference.slots import InferredSlot
 from .meanings import OPS
 from .origins import origin_of, torch_scope
 from .protos import Body, bodies, function_id, opsets, schema_of
@@ -31,6 +32,10 @@ class ParsedModel:
     weights: Weights
     network: Network
     bodies: list[Body]
+    infer: Callable[[], object]
+    """Gives the slots their types. It is called when one is first read."""
+    domains: set[str] = field(default_factory=set)
+    """The domains that nodes name, other than the empty one."""
     opsets: list[dict[str, int]] = field(default_factory=list)
     constants: dict[int, TensorProto | SparseTensorProto] = field(default_factory=dict)
     initializers: dict[int, tuple[str, int]] = field(default_factory=dict)
@@ -60,12 +65,12 @@ class ParsedModel:
         return all(self.bodies[graph].proto == self.bodies[graphs[0]].proto for graph in graphs[1:])
 
 
-def read_nodes(proto: ModelProto, weights: Weights, label: str) -> ParsedModel:
+def read_nodes(proto: ModelProto, weights: Weights, label: str, infer: Callable[[], object]) -> ParsedModel:
     """Make a network of the model, with its uses not yet bound.
 
     Node ids go graph by graph: inputs, initializers, sparse initializers, then the node list.
     """
-    parsed = ParsedModel(proto, weights, Network(label, OPS, copyable=True), bodies(proto))
+    parsed = ParsedModel(proto, weights, Network(label, OPS, copyable=True), bodies(proto), infer)
     for number, body in enumerate(parsed.bodies):
         if isinstance(body.proto, FunctionProto):
             parsed.functions.setdefault(function_id(body.proto), []).append(number)
@@ -82,14 +87,7 @@ def read_nodes(proto: ModelProto, weights: Weights, label: str) -> ParsedModel:
         parsed.network.dialect += [default.SerializeToString().hex() for default in defaults]
         _add_sources(parsed, graph, body)
         first_listed.append(len(parsed.network.nodes))
-        for index, listed in enumerate(body.proto.node):
-            node = _add_listed(parsed, graph, listed, index)
-            if listed.domain:
-                parsed.network.dialect.append(f"{node.id} {listed.domain}")
-            callees = parsed.functions and parsed.functions.get((listed.domain, listed.op_type, listed.overload))
-            if callees and not schema_of(listed, parsed.opsets[graph.id]):
-                parsed.callees[node.id] = callees
-                node.bodies += tuple(callees)
+        _add_listed(parsed, graph, body)
         graph.outputs = [Use(_text(name)) for name in body.port_names("output")]
     return parsed
 
@@ -101,6 +99,9 @@ def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
         stored += [(t.values.name, "sparse_initializer", i, t) for i, t in enumerate(body.proto.sparse_initializer)]
     defaults = {entry[0]: entry for entry in reversed(stored)}
     added: dict[tuple[str, int], Node] = {}
+
+    def untyped(name: str) -> Slot:
+        return InferredSlot(_text(name), parsed.infer)
 
     def constant(name: str, list_name: str, index: int, tensor: Any) -> Node:
         if (list_name, index) not in added:
@@ -114,33 +115,50 @@ def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
         # Only the main graph's inputs go by name, so only there can a repeated entry be the same input.
         if name in defaults and (graph.id == 0 or defaults[name][1:3] not in added):
             node = constant(*defaults[name])
+            if graph.id == 0:  # It has the input's declared type.
+                node.outputs[0] = untyped(name)
         else:
-            node = parsed.network.add_node(graph, "input", "Input", name, outputs={0: Slot(_text(name))})
+            node = parsed.network.add_node(graph, "input", "Input", name, outputs={0: untyped(name)})
         graph.inputs.append(Use(name, (node.id, 0)))
     for entry in stored:
         constant(*entry)
 
 
-def _add_listed(parsed: ParsedModel, graph: Graph, proto: NodeProto, index: int) -> Node:
-    name, op, reads, writes = proto.name, sys.intern(_text(proto.op_type)), proto.input[:], proto.output[:]
-    inputs, outputs = dict(enumerate(map(Use, reads))), dict(enumerate(map(Slot, writes)))
-    for text in (name, *reads, *writes):
-        if type(text) is bytes:
-            _text(text)
-    if "" in reads or "" in writes:
-        schema = schema_of(proto, parsed.opsets[graph.id])
-        inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
-        outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
-    value = constant_of(proto) if op == "Constant" else None
-    scope = (proto.metadata_props and torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
-    kind: Kind = "op" if value is None else "constant"
-    node = parsed.network.add_node(graph, kind, op, name, scope, index, inputs, outputs)
-    if proto.attribute:
-        node.attrs = partial(attributes, proto, parsed.weights)
-    if value is not None:
-        parsed.constants[node.id] = value
-        node.outputs[0].dtype, node.outputs[0].shape = stored_type(value)
-    return node
+def _add_listed(parsed: ParsedModel, graph: Graph, body: Body) -> None:
+    """Add the nodes of the node list. This loop is most of the time that a large model takes to load."""
+    network, infer, versions = parsed.network, parsed.infer, parsed.opsets[graph.id]
+    for index, proto in enumerate(body.proto.node):
+        name, op, reads, writes = proto.name, proto.op_type, proto.input[:], proto.output[:]
+        inputs: dict[int, Use] = {}
+        outputs: dict[int, Slot] = {}
+        for number, text in enumerate(reads):
+            inputs[number] = Use(text)
+        for number, text in enumerate(writes):
+            outputs[number] = InferredSlot(text, infer)
+        for text in (op, name, *reads, *writes):
+            if type(text) is bytes:
+                _text(text)
+        if "" in reads or "" in writes:
+            schema = schema_of(proto, versions)
+            inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
+            outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
+        scope = (proto.metadata_props and torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
+        node = network.add_node(graph, "op", sys.intern(op), name, scope, index, inputs, outputs)
+        if proto.attribute:
+            node.attrs = partial(attributes, proto, parsed.weights)
+        if op == "Constant" and (value := constant_of(proto)) is not None:
+            node.kind, node.outputs[0], parsed.constants[node.id] = (
+                "constant",
+                Slot(writes[0], *stored_type(value)),
+                value,
+            )
+        if domain := proto.domain:
+            parsed.domains.add(domain)
+            network.dialect.append(f"{node.id} {domain}")
+        callees = parsed.functions and parsed.functions.get((domain, op, proto.overload))
+        if callees and not schema_of(proto, versions):
+            parsed.callees[node.id] = callees
+            node.bodies += tuple(callees)
 
 
 def _origin(bodies: list[Body], producer: str, node: Node) -> Origin | None:

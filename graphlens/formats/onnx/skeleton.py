@@ -37,7 +37,7 @@ def _strip(stream: BinaryIO, start: int, end: int, message: str, depth: int) -> 
     if message == "tensor":
         return _strip_tensor(stream, start, end)
     parts, children = [], _CHILDREN[message]
-    for field in fields(stream, start, end, skip_short=True):
+    for field in fields(stream, start, end, skip_up_to=_KEPT_UP_TO):
         _require_whole(field, end)
         if field.end - field.payload > _KEPT_UP_TO and field.number in children:
             inner = _strip(stream, field.payload, field.end, children[field.number], depth + 1)

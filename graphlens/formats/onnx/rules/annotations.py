@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from onnx import GraphProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ValueInfoProto
 
 from ....graph.grouping import repeats
 from ....graph.records import SIDES, Graph, Shape, TensorId, Type
@@ -17,7 +17,7 @@ from ....naming.check import Observed
 from ....naming.findings import Finding, keys, rule
 from ....naming.plan import Plan
 from ..dtypes import described, tensor_type
-from ..inference import infer_types
+from ..inference.types import described_bytes
 from ..protos import Body, delete
 from ..renaming import annotated
 from .context import ORT, RuleContext
@@ -92,8 +92,6 @@ def stale_value_info(model: RuleContext, observed: Observed | None) -> Iterator[
     """An annotation outlived what it described. It is an error if inference contradicts it, a warning if only a run
     does, and a note if its tensor is gone."""
     network = model.network
-    inner = any(body.proto.value_info for body in model.parsed.bodies)
-    inferred = infer_types(model.parsed, model.defined, annotations=False, inner=inner)
     awaited = {use.name for _, use in network.dangling}
     for graph, body in zip(network.graphs, model.parsed.bodies, strict=True):
         entries = Counter(info.name for info in body.proto.value_info)
@@ -103,9 +101,32 @@ def stale_value_info(model: RuleContext, observed: Observed | None) -> Iterator[
             yield Finding(gone[0], graph.id, [], message, "Nothing needs doing.", severity="note")
         for each in _annotations(model, graph):
             if each.field == "output" or (each.field == "value_info" and entries[each.info.name] == 1):
-                is_stored = each.ref[0] in model.parsed.constants
-                actual = network.slot(each.ref).type if is_stored else described(inferred.get(each.ref, TypeProto()))
-                yield from _contradiction(model, each, actual, observed(each.ref) if observed else None)
+                declared = described_bytes(each.info.type.SerializeToString())
+                actual = _actual_type(model, each, declared)
+                if observed or not types_fit(declared, actual):
+                    yield from _contradiction(model, each, actual, observed(each.ref) if observed else None)
+
+
+def _actual_type(model: RuleContext, annotation: Annotation, declared: Type) -> Type:
+    """The tensor's type without any annotation, or a more exact one that fits the declared type and so that too."""
+    ref, node, types = annotation.ref, model.network.nodes[annotation.ref[0]], model.types.annotated()
+    if node.kind == "constant":
+        return model.network.slot(ref).type
+    if types.confirm_annotations and node.graph == annotation.graph and types_fit(declared, types.described(ref)):
+        return types.described(ref)
+    return model.types.unannotated().described(ref)
+
+
+@rule("warning", title="Shape inference did not finish")
+def inference_failed(model: RuleContext, _: object) -> Iterator[Finding]:
+    """onnx's shape inference crashed on the model, or ran out of time or memory. Tensors have only their declared
+    types, and the annotations are unchecked."""
+    if model.types.was_cut_short:
+        message = (
+            "onnx's shape inference crashed, or ran out of time or memory, so the annotations are unchecked and types "
+            "may be missing. A runtime may fail in the same way."
+        )
+        yield Finding("", 0, [], message, "Run the model, to see its types and whether a node fails.")
 
 
 def _contradiction(model: RuleContext, annotation: Annotation, actual: Type, seen: Shape | None) -> Iterator[Finding]:

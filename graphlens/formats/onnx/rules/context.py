@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ....graph.network import Network
 from ..binding import Definitions
-from ..inference import Types
+from ..inference.lazy import LazyTypes
 from ..read import ParsedModel
 
 ORT = ("onnxruntime",)
@@ -18,4 +18,4 @@ class RuleContext(Protocol):
     network: Network
     parsed: ParsedModel
     defined: Definitions
-    types: Types
+    types: LazyTypes

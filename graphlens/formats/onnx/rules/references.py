@@ -54,7 +54,7 @@ def _reconnect(model: RuleContext, name: str, sites: list[UseSite], message: str
         unread = [ref for ref in visible if ref not in network.readers and ref not in network.possible_readers]
         candidates = list(dict.fromkeys([*unread[:_MAX_CANDIDATES], *visible[:_MAX_CANDIDATES]]))
         for site in group:
-            candidates = fitting(model.parsed, model.types, site, candidates)
+            candidates = fitting(model.parsed, model.types.annotated(), site, candidates)
         candidates = [ref for ref in candidates if ref in unread] or candidates
         if (ref := plan.questions.ask_source(group[0], f"{message} Which tensor was meant?", candidates)) is None:
             continue

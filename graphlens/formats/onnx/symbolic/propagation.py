@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from ....errors import GraphLensError
-from ....graph.records import Node, Shape, TensorId
+from ....graph.records import Node, Shape, TensorId, Type
 from ..protos import is_standard
 from ..read import ParsedModel
 from .operands import Operands, Sizes
@@ -24,21 +24,20 @@ _NOT_KNOWN = (LookupError, TypeError, ValueError, ArithmeticError, GraphLensErro
 """What a rule raises if it lacks a shape or a value, or if the node is malformed."""
 
 
-def fill_in_sizes(parsed: ParsedModel) -> None:
-    """Write the sizes that the graph implies into the network's slots, where those have none."""
-    network, known = parsed.network, _Known(parsed)
-    if not any(_has_gap(slot.shape) for node in network.nodes for slot in node.outputs.values()):
-        return
-    for node in network.all_in_order():
-        if node.op in SHAPE_RULES and any(_has_gap(slot.shape) for slot in node.outputs.values()):
+def fill_in_sizes(parsed: ParsedModel, types: dict[TensorId, Type]) -> None:
+    """Write the sizes that the graph implies into `types`, which has every tensor, where it has none."""
+    gaps = {ref[0] for ref, (_, shape) in types.items() if shape is None or None in shape}
+    known = _Known(parsed, types)
+    for node in parsed.network.all_in_order() if gaps else ():
+        if node.id in gaps and node.op in SHAPE_RULES:
             known.infer(node)
 
 
 class _Known:
     """The shapes of tensors, and the values of the small integer ones that shapes are made from."""
 
-    def __init__(self, parsed: ParsedModel) -> None:
-        self._parsed, self._network = parsed, parsed.network
+    def __init__(self, parsed: ParsedModel, types: dict[TensorId, Type]) -> None:
+        self._parsed, self._network, self._types = parsed, parsed.network, types
         self._shapes: dict[TensorId, Sizes | None] = {}
         self._values: dict[TensorId, np.ndarray | None] = {}
         self._texts: dict[Sizes, Shape] = {}
@@ -52,7 +51,7 @@ class _Known:
 
     def shape(self, ref: TensorId) -> Sizes | None:
         if ref not in self._shapes:
-            declared = self._network.slot(ref).shape
+            declared = self._types[ref][1]
             self._shapes[ref] = None if declared is None else tuple(map(_parsed, declared))
         return self._shapes[ref]
 
@@ -66,7 +65,7 @@ class _Known:
         return self._values.get(ref)
 
     def _computed(self, ref: TensorId) -> np.ndarray | None:
-        node, (dtype, shape) = self._network.nodes[ref[0]], self._network.slot(ref).type
+        node, (dtype, shape) = self._network.nodes[ref[0]], self._types[ref]
         sizes = [size for size in shape or () if isinstance(size, int) and size >= 0]
         is_small = shape is not None and len(sizes) == len(shape) and math.prod(sizes) <= _MAX_ELEMENTS
         if node.kind == "constant":  # The default of an input may be replaced.
@@ -83,21 +82,17 @@ class _Known:
         return Operands(node, self._parsed.opsets[node.graph].get("", 0), self.shape, self.value)
 
     def _merge(self, ref: TensorId, shape: Sizes) -> None:
-        slot, declared = self._network.slot(ref), self.shape(ref)
-        if (declared is not None and len(declared) != len(shape)) or "<" in (slot.dtype or ""):
+        (dtype, text), declared = self._types[ref], self.shape(ref)
+        if (declared is not None and len(declared) != len(shape)) or "<" in (dtype or ""):
             return
         if shape not in self._texts:
             self._texts[shape] = tuple(map(_text, shape))
-        if declared is None or slot.shape is None:
-            self._shapes[ref], slot.shape = shape, self._texts[shape]
+        if declared is None or text is None:
+            self._shapes[ref], self._types[ref] = shape, (dtype, self._texts[shape])
             return
-        pairs = zip(declared, shape, strict=True)
+        pairs, texts = zip(declared, shape, strict=True), zip(text, self._texts[shape], strict=True)
         self._shapes[ref] = tuple(old if isinstance(old, int) or new is None else new for old, new in pairs)
-        slot.shape = tuple(new if old is None else old for old, new in zip(slot.shape, self._texts[shape], strict=True))
-
-
-def _has_gap(shape: Shape | None) -> bool:
-    return shape is None or None in shape
+        self._types[ref] = dtype, tuple(new if old is None else old for old, new in texts)
 
 
 @lru_cache(maxsize=1024)

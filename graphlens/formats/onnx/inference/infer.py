@@ -1,0 +1,135 @@
+"""Preparing a model for onnx's shape inference, and reading the answer."""
+
+from __future__ import annotations
+
+from graphlib import CycleError, TopologicalSorter
+
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto
+
+from ..binding import Definitions
+from ..protos import Body, bodies, bodies_of_copy, copied, delete, function_id, schema_of
+from ..read import ParsedModel
+from ..renaming import PrivateCopy, private_copy
+from .process import InferenceFailed, Request
+from .types import Types
+
+_MAX_CALLED_NODES = 200_000
+
+
+class Inference:
+    """One pass of shape inference, which starts at once. Without `annotations`, only the inputs' types are believed."""
+
+    def __init__(self, parsed: ParsedModel, defined: Definitions, *, annotations: bool = True) -> None:
+        self._parsed = parsed
+        self._copy = copy = private_copy(parsed, defined, runnable=False)
+        if not annotations:
+            _clear_annotations(copy.bodies)
+        self._is_intact = _is_intact(parsed, copy)
+        self._declared = {} if self._is_intact else _declared(copy.bodies)
+        if not self._is_intact:
+            _keep_inferable(parsed, copy)
+        # A strict pass that succeeds gives the same types, and spares `check` a pass without the annotations.
+        self._is_strict = annotations and self._is_intact and _has_only_standard_operators(parsed)
+        self._request = Request(copy.proto.SerializeToString(), strict_mode=self._is_strict, data_prop=True)
+
+    def result(self) -> Types:
+        """Wait for the types. Where inference fails, they are the declared ones."""
+        inferred, is_confirmed, is_cut_short = None, False, False
+        try:
+            answer = self._request.result()
+            is_confirmed = self._is_strict and answer is not None
+            if self._is_strict and answer is None:
+                answer = Request(self._copy.proto.SerializeToString(), data_prop=True).result()
+            inferred = None if answer is None else ModelProto.FromString(answer)
+        except (InferenceFailed, DecodeError):
+            is_confirmed, is_cut_short = False, True
+        if self._is_intact:
+            types = _declared(bodies_of_copy(inferred or self._copy.proto, self._parsed.bodies))
+        else:
+            types = self._declared | _declared(bodies(inferred) if inferred else [])
+        by_ref = {ref: types[wire] for ref, wire in self._copy.wires.items() if wire in types}
+        return Types(by_ref, is_confirmed, is_cut_short)
+
+
+def _clear_annotations(found: list[Body]) -> None:
+    for body in found:
+        body.proto.ClearField("value_info")
+        for output in body.proto.output if isinstance(body.proto, GraphProto) else ():
+            output.ClearField("type")
+
+
+def _declared(found: list[Body]) -> dict[str, bytes]:
+    types, shared = {}, dict[bytes, bytes | None]()
+    for body in found:
+        for field in ("value_info", "output", "input") if isinstance(body.proto, GraphProto) else ("value_info",):
+            for info in getattr(body.proto, field):
+                if (text := info.type.SerializeToString()) not in shared:
+                    shared[text] = text if info.type.WhichOneof("value") else None
+                if type := shared[text]:
+                    types[info.name] = type
+    return types
+
+
+def _has_only_standard_operators(parsed: ParsedModel) -> bool:
+    """After an operator that it does not know, even strict inference keeps quiet about conflicts."""
+    ops = {node.op for node in parsed.network.nodes if node.file_index is not None}
+    if parsed.domains or parsed.functions or [entry.domain for entry in parsed.proto.opset_import].count("") != 1:
+        return False
+    return all(schema_of(NodeProto(op_type=op), parsed.opsets[0]) for op in ops)
+
+
+def _is_intact(parsed: ParsedModel, copy: PrivateCopy) -> bool:
+    """Whether inference can take the model with every node and function in its place."""
+    network = parsed.network
+    if copy.loose or any(len(graphs) > 1 for graphs in parsed.functions.values()):
+        return False
+    return all(map(network.is_sorted, network.graphs)) and not (parsed.functions and _expands_too_far(parsed))
+
+
+def _expands_too_far(parsed: ParsedModel) -> bool:
+    """Whether inference, which visits a function's body anew at every call, would take too long.
+
+    Functions that each call the next one twice double the work at every level, so a tiny file can need hours.
+    """
+    network = parsed.network
+    entered = {graph.id: [body for node in network.nodes_of(graph) for body in node.bodies] for graph in network.graphs}
+    limit, sizes = len(network.nodes) + _MAX_CALLED_NODES, dict[int, int]()
+    try:
+        for graph in TopologicalSorter(entered).static_order():
+            sizes[graph] = min(
+                limit, 1 + len(network.graphs[graph].nodes) + sum(sizes[body] for body in entered[graph])
+            )
+    except CycleError:
+        return True
+    return sizes[0] == limit
+
+
+def _keep_inferable(parsed: ParsedModel, copy: PrivateCopy) -> None:
+    """Sort the nodes, and remove what would crash or stall inference, such as nodes that read what nothing defines."""
+    network = parsed.network
+    identifiers = [function_id(function) for function in copy.proto.functions]
+    undefined = {node for node in parsed.callees if parsed.callee(network.nodes[node]) is None}
+    orders = []
+    for graph in network.graphs:
+        kept, placed = [], set()
+        for node in network.in_order(graph):
+            sources = [use.source for use in node.inputs.values()]
+            if node.id in undefined or not all(
+                ref and ref[0] not in undefined and (ref[0] in placed or network.nodes[ref[0]].graph != graph.id)
+                for ref in sources
+            ):
+                undefined.add(node.id)
+            elif node.file_index is not None:
+                kept.append(node.file_index)
+            placed.add(node.id)
+        orders.append(kept)
+    for body, kept in reversed(list(zip(copy.bodies, orders, strict=True))):  # Inner graphs first: nodes are copied.
+        if kept != list(range(len(body.proto.node))):
+            nodes = [copied(body.proto.node[index]) for index in kept]
+            body.proto.ClearField("node")
+            body.proto.node.extend(nodes)
+    first = {identifier: index for index, identifier in reversed(list(enumerate(identifiers)))}
+    delete(copy.proto.functions, set(range(len(identifiers))) - set(first.values()))
+    if parsed.functions and _expands_too_far(parsed):
+        copy.proto.ClearField("functions")
