@@ -132,7 +132,8 @@ class DiagnosisResult(ABC):
         """An explanation, followed by the node's module and line of source if either model has them."""
         places = ((self.a.network, tensor_a), (self.b.network, tensor_b))
         origins = (network.origin(network.nodes[ref[0]]) for network, ref in places if ref)
-        return next((f"{text} From {origin}." for origin in origins if origin and str(origin)), text)
+        # A module that was only read off the node's name would repeat that name.
+        return next((f"{text} From {each}." for each in origins if each and (each.module_class or each.source)), text)
 
     def _order(self) -> list[int]:
         return self.nodes_of(self.causes)

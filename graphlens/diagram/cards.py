@@ -37,6 +37,8 @@ class Row:
     ref: TensorId | None = None
     group: Group | None = None
     flagged: bool = False
+    tint: int | None = None
+    """The colour step of a part's harm."""
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ def colour_by(measure: Measure, costs: Costs, nodes: dict[Card, list[int]]) -> L
         if value is None:
             card.figures = [f"{labels.MEASURE_TITLES[measure]} unknown"]
         elif value:
-            card.tint = _step(value / known)
+            card.tint = share_step(value / known)
             card.figures = [labels.cost_label(measure, value), percent(value / known)]
         else:
             card.tint, card.figures = 0, []
@@ -36,7 +36,8 @@ def colour_by_harm(harm: Harm, nodes: dict[Card, list[int]]) -> Legend:
     """Tint each card by the harm that its nodes do, and have it say so. Returns the legend."""
     for card, members in nodes.items():
         share = harm.of(members)
-        card.tint, card.figures = _step(share), [f"{percent(share)} of the harm"] * (share > 0)
+        card.tint = 0 if any(row.tint for row in card.rows) else share_step(share)  # Its parts say more.
+        card.figures = [f"{percent(share)} of the harm"] * (share > 0)
     return _share_legend(harm.title)
 
 
@@ -49,7 +50,8 @@ def heat_legend(heat: Heat) -> Legend:
     )
 
 
-def _step(share: float) -> int:
+def share_step(share: float) -> int:
+    """Return the colour step of a share of a whole."""
     return sum(share >= bound for bound in _SHARES)
 
 

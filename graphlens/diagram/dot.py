@@ -82,6 +82,7 @@ class Dot:
     def _card(self, card: Card) -> str:
         text_colour, border, fill = palette.CATEGORIES[card.category]
         fill = fill if card.tint is None else palette.HEAT[card.tint]
+        text_colour = palette.TEXT if card.tint else text_colour  # A category's colour is hard to read on red.
         rows = []
         if card.operands:
             ports = "".join(
@@ -139,12 +140,18 @@ class Dot:
         return cells and _table(f"<tr>{cells}</tr>", spacing=2)
 
     def _row(self, row: Row, text_colour: str, fill: str) -> str:
+        if row.tint:
+            text_colour, fill = palette.TEXT, palette.HEAT[row.tint]
         colour = palette.ALERT if row.flagged else _ROW_COLOURS.get(row.kind, text_colour)
         text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.group is not None)
         text = _gap(3) * (row.kind == "part") + text
         # Without a fill of its own, a click between the row's texts would reach the card behind it.
         link = f'id="{self._id(row)}" href="#" bgcolor="{fill}"' if row.ref or row.group else ""
-        return _pair(text, _text(row.detail, palette.MUTED if row.kind == "part" else colour, 9), attributes=link)
+        return _pair(
+            text,
+            _text(row.detail, palette.MUTED if row.kind == "part" and not row.tint else colour, 9),
+            attributes=link,
+        )
 
     def _cell(self, cell: Cell, text_colour: str, stacked: bool) -> str:
         fill = palette.HEAT[cell.heat_step]

@@ -11,11 +11,13 @@ from ..hierarchy.nesting import UNREAD, bare_op
 from ..hierarchy.tree import GroupTree
 from . import labels
 from .cards import Card, Row
+from .colouring import share_step
 from .overlay import Harm, Overlay
 from .view import View
 
 _MAX_PARTS = 8
 _LEAST_PARAMETERS = 100
+_LEAST_HARM = 0.01
 _ROWS_ON_A_SCREEN = 7
 _LINES_PER_ROW = 4
 """Parts say so much that they may make a picture two rows taller than a small screen."""
@@ -82,13 +84,15 @@ def _harm_rows(tree: GroupTree, group: Group, harm: Harm) -> list[Row]:
     """Return a row for each of the parts of a group that do most harm, in the order of the flow."""
     while True:
         shares = {part: harm.of(tree.nodes(part)) for part in group.children if isinstance(part, Group)}
-        parts = [part for part, share in shares.items() if share]
+        parts = [part for part, share in shares.items() if share >= _LEAST_HARM]
         if len(parts) != 1 or not parts[0].members:
             break
         group = parts[0]
     worst = sorted(parts, key=lambda part: -shares[part])[:_MAX_PARTS]
     rows = [
-        Row("part", shortened(part.label, 24), percent(shares[part]), group=part) for part in parts if part in worst
+        Row("part", shortened(part.label, 24), percent(shares[part]), group=part, tint=share_step(shares[part]))
+        for part in parts
+        if part in worst
     ]
     return rows + [Row("note", f"and {len(parts) - _MAX_PARTS:,} more")] * (len(parts) > _MAX_PARTS)
 

@@ -118,14 +118,12 @@ def test_search_leads_from_a_name_in_a_to_what_it_became(name, became):
 
 
 def test_a_name_that_moved_to_another_tensor_is_not_picked_silently():
-    moved = (
-        "g (float[2] x) => (float[2] y) {{ {0} = Relu(x) {1} = Tanh({0}) {2} = Abs({1}) {3} = Exp({2}) y = Neg({3}) }}"
-    )
-    before, after = (
-        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {moved.format(*names)}')
-        for names in ("pqrs", "qrsp")
-    )
-    explorer = gl.explore(gl.compare(before, after))
+    def chain(names):
+        ops = ["Relu", "Tanh", "Abs", "Exp", "Sin", "Cos", "Erf", "Sigmoid", "Softplus", "Softsign", "Neg"]
+        steps = (f"{new} = {op}({old})" for op, old, new in zip(ops, f"x{names}", f"{names}y", strict=True))
+        return parsed(f"g (float[2] x) => (float[2] y) {{ {' '.join(steps)} }}")
+
+    explorer = gl.explore(gl.compare(chain("pqrstuvwab"), chain("qrstuvwabp")))
     click(part(explorer, "picker"), "submit p")
     assert explorer.selection is None
     assert "In a: p is now q" in text(part(explorer, "picker").html)
