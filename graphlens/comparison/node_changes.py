@@ -14,14 +14,13 @@ from .matching import Matching
 def node_changes(matching: Matching, changes: Iterable[Change]) -> list[Change]:
     """Return the changes in b's order, with one for each added or removed node in place of those for its tensors.
 
-    The `b` of a removed node is the nearest tensor of b that is computed from it, or None if there is none. Reading
-    the same tensor through a cast or a quantiser is no rewiring.
+    The `b` of a removed node is the nearest tensor of b that is computed from it, or None if there is none.
     """
     a, b, pairs = matching.a, matching.b, matching.node_pairs
     removed, added = _lone(a, matching.partners[0], set(pairs.values())), _lone(b, matching.partners[1], pairs)
     found = [Change("removed", ref, matching.became(ref), "tensor") for ref in removed]
     found += [Change("added", None, ref, "tensor") for ref in added]
-    found += [each for each in changes if each.what != "tensor" and not (each.kind == "rewired" and each.is_rounding)]
+    found += [each for each in changes if each.what != "tensor" and not _is_idle_rewiring(matching, each)]
     places = {node.id: place for place, node in enumerate(b.nodes)}
     return sorted(found, key=lambda change: places[change.b[0]] if change.b else len(places))
 
@@ -35,6 +34,13 @@ def marks(changes: Iterable[Change]) -> dict[int, list[Mark]]:
             if change.kind == "removed" or change.kind not in own:
                 own.append(change.kind)
     return found
+
+
+def _is_idle_rewiring(matching: Matching, change: Change) -> bool:
+    """Whether an input is the same tensor through a conversion, or has a number that means another thing in b."""
+    if not (change.kind == "rewired" and change.a and change.b):
+        return False
+    return change.is_rounding or matching.loose or matching.a.node(change.a).op != matching.b.node(change.b).op
 
 
 def _lone(side: ComparedModel, matched: Collection[TensorId], paired: Collection[int]) -> Iterator[TensorId]:

@@ -37,7 +37,7 @@ def colour_by_harm(harm: Harm, nodes: dict[Card, list[int]]) -> Legend:
     for card, members in nodes.items():
         share = harm.of(members)
         card.tint = 0 if any(row.tint for row in card.rows) else share_step(share)  # Its parts say more.
-        card.figures = [f"{percent(share)} of the harm"] * (share > 0)
+        card.figures = [f"{'part of ' * harm.is_shared(members)}{percent(share)} of the harm"] * (share > 0)
     return _share_legend(harm.title)
 
 

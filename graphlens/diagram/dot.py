@@ -83,6 +83,7 @@ class Dot:
         text_colour, border, fill = palette.CATEGORIES[card.category]
         fill = fill if card.tint is None else palette.HEAT[card.tint]
         text_colour = palette.TEXT if card.tint else text_colour  # A category's colour is hard to read on red.
+        border = next((palette.MARKS[mark] for mark in card.marks), border)
         rows = []
         if card.operands:
             ports = "".join(

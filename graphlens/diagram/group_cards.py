@@ -12,7 +12,7 @@ from ..hierarchy.tree import GroupTree
 from . import labels
 from .cards import Card, Row
 from .colouring import share_step
-from .overlay import Harm, Overlay
+from .overlay import MARK_SIGNS, Overlay
 from .view import View
 
 _MAX_PARTS = 8
@@ -67,7 +67,7 @@ def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
         # A flat card with several cells is very wide, so a picture that has one stays as it is if it nearly fits.
         for card in groups if spare < -2 or all(len(card.cells) < 2 for card in groups) else ():
             card.is_flat = card.is_alone and not card.rows and len(card.cells) < 2
-    elif overlay.harm or (overlay.costs and not overlay.measure):
+    elif not overlay.measure:
         parts = {card: _part_rows(view.tree, group, overlay) for card, group in groups.items()}
         if sum(map(len, parts.values())) <= (spare + 2) * _LINES_PER_ROW:
             for card, lines in parts.items():
@@ -75,26 +75,33 @@ def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
 
 
 def _part_rows(tree: GroupTree, group: Group, overlay: Overlay) -> list[Row]:
-    if overlay.harm:
-        return _harm_rows(tree, group, overlay.harm)
+    if overlay.harm or overlay.marks:
+        return _telling_rows(tree, group, overlay)
     return _cost_rows(tree, group, overlay.costs) if overlay.costs else []
 
 
-def _harm_rows(tree: GroupTree, group: Group, harm: Harm) -> list[Row]:
-    """Return a row for each of the parts of a group that do most harm, in the order of the flow."""
+def _telling_rows(tree: GroupTree, group: Group, overlay: Overlay) -> list[Row]:
+    """Return a row for each of the parts of a group that have most harm or most changes, in the order of the flow."""
+
+    def row(part: Group) -> tuple[float, Row]:
+        title, nodes = shortened(part.label, 24), tree.nodes(part)
+        if overlay.harm:
+            share = overlay.harm.of(nodes)
+            return share * (share >= _LEAST_HARM), Row(
+                "part", title, percent(share), group=part, tint=share_step(share)
+            )
+        counts = Counter(mark for node in nodes for mark in overlay.marks.get(node, ()))
+        detail = ", ".join(f"{counts[mark]:,} {mark}" for mark in MARK_SIGNS if counts[mark])
+        return counts.total(), Row("part", title, detail, group=part)
+
     while True:
-        shares = {part: harm.of(tree.nodes(part)) for part in group.children if isinstance(part, Group)}
-        parts = [part for part, share in shares.items() if share >= _LEAST_HARM]
-        if len(parts) != 1 or not parts[0].members:
+        found = {part: each for part in group.children if isinstance(part, Group) and (each := row(part))[0]}
+        if len(found) != 1 or not next(iter(found)).members:
             break
-        group = parts[0]
-    worst = sorted(parts, key=lambda part: -shares[part])[:_MAX_PARTS]
-    rows = [
-        Row("part", shortened(part.label, 24), percent(shares[part]), group=part, tint=share_step(shares[part]))
-        for part in parts
-        if part in worst
-    ]
-    return rows + [Row("note", f"and {len(parts) - _MAX_PARTS:,} more")] * (len(parts) > _MAX_PARTS)
+        [group] = found
+    most = sorted(found, key=lambda part: -found[part][0])[:_MAX_PARTS]
+    more = [Row("note", f"and {len(found) - _MAX_PARTS:,} more")] * (len(found) > _MAX_PARTS)
+    return [found[part][1] for part in found if part in most] + more
 
 
 def _cost_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:

@@ -52,13 +52,20 @@ class Heat:
 
 @dataclass(frozen=True)
 class Harm:
-    """Each node's share of the error at the outputs. Shares add up, so a folded group has the sum of its nodes'."""
+    """The shares of the error at the outputs, each by the node, or the nodes together, that it is put down to."""
 
     title: str
-    shares: Mapping[int, float]
+    shares: Mapping[frozenset[int], float]
 
     def of(self, nodes: Iterable[int]) -> float:
-        return math.fsum(self.shares.get(node, 0.0) for node in nodes)
+        """Return the sum of the shares in which these nodes have a part."""
+        among = set(nodes)
+        return math.fsum(share for site, share in self.shares.items() if not site.isdisjoint(among))
+
+    def is_shared(self, nodes: Iterable[int]) -> bool:
+        """Return whether some of that takes other nodes too."""
+        among = set(nodes)
+        return any(not (site.isdisjoint(among) or site <= among) for site in self.shares)
 
 
 @dataclass(frozen=True)

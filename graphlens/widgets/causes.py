@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..diagnosis.result import Cause, CurvePoint, DiagnosisResult
+from ..diagram.overlay import Harm
 from ..graph.grouping import grouped
 from ..graph.records import TensorId
 
@@ -69,14 +70,13 @@ def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
     return sorted(rows, key=lambda row: -row.share)
 
 
-def harm_by_node(rows: Iterable[CauseRow]) -> dict[int, float]:
-    """Return the share of the harm that each node of b does."""
-    harm: dict[int, float] = defaultdict(float)
+def harm_done(diagnosis: DiagnosisResult, rows: Iterable[CauseRow]) -> Harm:
+    """Put each row's share down to the node of b that it leads to or, for a runtime's fault, to all that it takes."""
+    shares: dict[frozenset[int], float] = defaultdict(float)
     for row in rows:
-        for cause in row.causes:
-            if ref := (len(row.nodes) > 1 and cause.tensor_b) or row.tensor_b:
-                harm[ref[0]] += cause.share
-    return dict(harm)
+        if row.tensor_b:
+            shares[row.nodes if diagnosis.a is diagnosis.b else frozenset([row.tensor_b[0]])] += row.share
+    return Harm("estimated harm" if diagnosis.is_estimate else "harm done", shares)
 
 
 def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:

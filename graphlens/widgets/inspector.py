@@ -30,10 +30,11 @@ def tensor_details(
     Only if it `is_live`, in the explorer, does it offer to rename the tensor or quote source files of this machine.
     Without `with_weights`, it does not quote the elements of a weight that differs from a's.
     """
-    origin = state.network.origin(state.network.nodes[ref[0]])
+    network = state.network
+    origin = state.alignment.matching.origin(ref) if state.alignment else network.origin(network.nodes[ref[0]])
     return render(
         "inspector",
-        network=state.network,
+        network=network,
         ref=ref,
         type=state.type(ref),
         flat_index=state.loaded.format.flat_index,

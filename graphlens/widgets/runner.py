@@ -95,9 +95,11 @@ class Runner:
             controller.colouring = ERROR
         changed = {"run": Run(values), "comparison": Comparison(result), "alignment": result, "profile": None}
         self._switch(replace(controller.state, **changed))  # type: ignore[arg-type]
-        if not controller.state.failure():
-            culprit = result.blame.culprit if result.blame else None
-            controller.notice.say("\n".join(result.verdict.findings), ref=culprit)
+        if controller.state.failure():
+            return
+        if controller.selected is None and not controller.state.causes:
+            controller.go_to_fault()
+        controller.notice.say("\n".join(result.verdict.findings))
 
     def _switch(self, state: ExplorerState) -> None:
         self._controller.switch(state, self._controller.selected)

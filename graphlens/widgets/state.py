@@ -16,7 +16,7 @@ from ..comparison.changes import Change
 from ..comparison.difference import Difference
 from ..comparison.result import ComparisonResult
 from ..diagnosis.result import DiagnosisResult
-from ..diagram.overlay import Harm, Heat, Overlay
+from ..diagram.overlay import Heat, Overlay
 from ..errors import GraphLensError, ValueUnavailable
 from ..execution.protocol import Profile
 from ..graph.grouping import grouped
@@ -32,7 +32,7 @@ from ..values.nonfinite import first_nonfinite, unchecked
 from ..values.run import RunValues
 from ..values.statistics import STATISTICS
 from ..values.store import GIVE_INPUTS
-from .causes import CauseRow, cause_rows, harm_by_node
+from .causes import CauseRow, cause_rows, harm_done
 
 ERROR = "error"
 """The colouring by relative error. The others are named after their cost or their statistic."""
@@ -169,8 +169,7 @@ class ExplorerState:
             heat = Heat(colouring, unwrap(self.run).statistic(colouring))
         flagged = {ref for finding in findings for ref in finding.refs}
         marks = self.alignment.marks if self.alignment and colouring == CHANGES else {}
-        title = "estimated harm" if self.diagnosis and self.diagnosis.is_estimate else "harm done"
-        harm = Harm(title, harm_by_node(self.causes)) if colouring == HARM else None
+        harm = harm_done(self.diagnosis, self.causes) if self.diagnosis and colouring == HARM else None
         return Overlay(self.type, flagged, heat, self.costs if self.run or measure else None, measure, marks, harm)
 
     def fault(self) -> Fault:

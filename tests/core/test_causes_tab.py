@@ -103,9 +103,9 @@ def test_models_that_agree_have_no_causes_and_no_colour(tmp_path):
 def test_changes_are_listed_and_marked_without_a_run():
     explorer = gl.explore(gl.compare(parsed(BEFORE), parsed(AFTER)))
     listed = text(part(explorer, "changes").html)
-    for row in ["changed l LeakyRelu alpha: 0.1 \u2192 0.25", "removed r Relu before t", "added n Neg"]:
+    for row in ["changed LeakyRelu l alpha: 0.1 \u2192 0.25", "removed Relu r before t", "added Neg n"]:
         assert row in listed
-    assert "rewired s Sub input 1: x \u2192 l" in listed
+    assert "rewired Sub s input 1: x \u2192 l" in listed
     drawn = text(part(explorer, "canvas").svg)
     assert drawn.count("+ added") == drawn.count("1 removed before it") == drawn.count("~ changed") == 1
 

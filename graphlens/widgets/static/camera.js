@@ -31,7 +31,8 @@ class Camera {
     const [width, height] = [this.frame.clientWidth, this.frame.clientHeight - Camera.BUTTONS];
     const { offsetWidth, offsetHeight } = this.stage;
     const whole = Math.min((width - Camera.MARGIN) / offsetWidth, (height - Camera.MARGIN) / offsetHeight, 1);
-    this.scale = whole > 0.8 * least ? whole : least;
+    const isOnlyWide = offsetHeight * least <= height; // Cutting it at the sides would leave most of the frame empty.
+    this.scale = whole > (isOnlyWide ? 0.55 : 0.8) * least ? whole : least;
     this.x = (width - offsetWidth * this.scale) / 2;
     this.y = Math.max((height - offsetHeight * this.scale) / 2, 0);
     this.pan(0, 0);
