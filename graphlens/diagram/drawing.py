@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from ..errors import GraphLensError, UnknownName
+from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.records import TensorId, TensorLike
 from ..graph.text import listed
@@ -98,6 +99,7 @@ class Drawing:
             switched = switched.open(same_scope.get((group.graph, group.scope), switched.root))
         return replace(switched, pinned=view.pinned)
 
+    @in_bulk()
     def scene(self, view: View, overlay: Overlay) -> Scene:
         """Return what the picture of a view shows, without laying it out."""
         if overlay.costs is None and (overlay.measure or len(self._network.nodes) <= COSTS_UNASKED):

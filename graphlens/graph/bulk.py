@@ -10,8 +10,8 @@ _MANY = 20_000
 @contextmanager
 def in_bulk() -> Iterator[None]:
     """Pauses the cycle collector, whose passes over a growing heap would double the time and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # Otherwise another thread may be just about to enable it for good.
+        gc.disable()
     try:
         yield
     finally:

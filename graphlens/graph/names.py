@@ -6,10 +6,12 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Advice, AmbiguousName, UnknownName
+from .bulk import in_bulk
 from .grouping import grouped
 from .records import Graph, Node, Side, Tensor, TensorId, TensorLike, Use
 
@@ -26,20 +28,24 @@ _SEARCH = Advice("Search with model.find(text).", "See graphlens table MODEL.", 
 class _Namespace:
     """The tensor and node names of a set of graphs."""
 
-    def __init__(self, nodes: list[Node], ports: Iterable[tuple[str | None, Use]] = ()) -> None:
-        self._nodes = nodes
-        self.tensors: dict[str, list[TensorId]] = {}
-        for node in nodes:
+    def __init__(self, network: Network, graphs: list[Graph], ports: Iterable[tuple[str | None, Use]]) -> None:
+        self._nodes = [network.nodes[node] for node in sorted(chain.from_iterable(graph.nodes for graph in graphs))]
+        self.tensors = dict(network.definitions[graphs[0].id]) if graphs else {}
+        """Its lists are shared with the network's, and so are replaced and never changed."""
+        more = [item for graph in graphs[1:] for item in network.definitions[graph.id].items()]
+        for node in self._nodes:
             for number, slot in node.outputs.items():
-                self.tensors.setdefault(slot.name, []).append((node.id, number))
-                for alias in slot.aliases:
-                    self.tensors.setdefault(alias, []).append((node.id, number))
-        for name, use in ports:
-            if name:
-                known = self.tensors.setdefault(name, [])
-                known += [ref for ref in use.possible_sources if ref not in known]
+                if slot.aliases:
+                    more += [(alias, [(node.id, number)]) for alias in slot.aliases]
+        for name, items in grouped(more, lambda item: item[0]).items():
+            self.tensors[name] = sorted(chain(self.tensors.get(name, ()), *(refs for _, refs in items)))
+        for listed, use in ports:
+            if listed:
+                known = self.tensors.get(listed, [])
+                self.tensors[listed] = known + [ref for ref in use.possible_sources if ref not in known]
 
     @cached_property
+    @in_bulk()
     def nodes(self) -> dict[str, list[Node]]:
         return grouped(self._nodes, lambda node: node.name)
 
@@ -65,12 +71,13 @@ class Names:
         self._keys: dict[TensorId, str] = {}
         main = network.main
         ports = [(use.name, use) for use in main.outputs]
-        self._main = _Namespace(network.nodes_of(main), [*ports, *_port_aliases([main])])
+        self._main = _Namespace(network, [main], [*ports, *_port_aliases([main])])
 
     @cached_property
+    @in_bulk()
     def _others(self) -> _Namespace:
-        aliases = _port_aliases(self._network.graphs[1:])
-        return _Namespace([node for node in self._network.nodes if node.graph != 0], aliases)
+        graphs = self._network.graphs[1:]
+        return _Namespace(self._network, graphs, _port_aliases(graphs))
 
     def find(self, text: str) -> list[TensorId]:
         """The tensors that answer in the first step that finds any."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from .bulk import in_bulk
 from .names import Names
 from .operators import OpInfo, OpTable
 from .origin import Origin
@@ -44,6 +45,8 @@ class Network:
         self.imported_names: Callable[[Iterable[str]], Iterable[str]] | None = None
         """What the format's importer makes of another model's input names, if it changes them but not their order."""
         self._origins: dict[int, Origin | None] = {}
+        self._sorted_graphs: set[int] = set()
+        self._is_all_bound = False
         self.graphs: list[Graph] = []
         self.nodes: list[Node] = []
 
@@ -118,15 +121,30 @@ class Network:
 
     def unbound(self) -> list[tuple[UseSite, Use]]:
         """The uses that have no source. Most models have none, which is quick to see."""
-        lists = (*(node.inputs.values() for node in self.nodes), *(graph.outputs for graph in self.graphs))
-        if all(use.source for uses in lists for use in uses):
-            return []
-        return [(site, use) for site, use in self.uses() if use.source is None]
+        if not self._is_all_bound:  # Only this answer is kept, since a reader may yet settle an undecided use.
+            self._is_all_bound = all(use.source for node in self.nodes for use in node.inputs.values()) and all(
+                use.source for graph in self.graphs for use in graph.outputs
+            )
+        return [] if self._is_all_bound else [(site, use) for site, use in self.uses() if use.source is None]
 
     def describe(self, site: UseSite) -> str:
         if site.node is None:
             return f"output {site.number} of {self.graphs[site.graph].title}"
         return f"input {site.number} of {self.nodes[site.node].title}"
+
+    @cached_property
+    @in_bulk()
+    def definitions(self) -> list[dict[str, list[TensorId]]]:
+        """For each graph, the tensors of each name, in file order. Empty and repeated names are included."""
+        found: list[dict[str, list[TensorId]]] = [{} for _ in self.graphs]
+        for node in self.nodes:
+            names = found[node.graph]
+            for number, slot in node.outputs.items():
+                if slot.name in names:
+                    names[slot.name].append((node.id, number))
+                else:
+                    names[slot.name] = [(node.id, number)]
+        return found
 
     @cached_property
     def names(self) -> Names:
@@ -148,6 +166,7 @@ class Network:
         return Tensor(self.key(ref), *ref, slot.name, slot.dtype, slot.shape, slot.flat_index, positions, explanation)
 
     @cached_property
+    @in_bulk()
     def readers(self) -> dict[TensorId, list[UseSite]]:
         """Where each tensor is used for certain, graph outputs included."""
         readers = defaultdict(list)
@@ -176,13 +195,19 @@ class Network:
         return self._consumers.get(ref, ())
 
     @cached_property
+    @in_bulk()
     def _consumers(self) -> dict[TensorId, tuple[int, ...]]:
-        found: dict[TensorId, list[int]] = {}
+        found: dict[TensorId, tuple[int, ...]] = {}
+        later = defaultdict[TensorId, list[int]](list)  # Most tensors have one reader, and need no list.
         for node in self.nodes:
             for use in node.inputs.values():
-                if use.source and node.id not in (readers := found.setdefault(use.source, []))[-1:]:
-                    readers.append(node.id)
-        return {ref: tuple(readers) for ref, readers in found.items()}
+                if use.source in found:
+                    later[use.source].append(node.id)
+                elif use.source:
+                    found[use.source] = (node.id,)
+        for ref, readers in later.items():
+            found[ref] = tuple(dict.fromkeys((*found[ref], *readers)))
+        return found
 
     @cached_property
     def input_positions(self) -> dict[TensorId, tuple[int, ...]]:
@@ -201,7 +226,10 @@ class Network:
         """What a node may read: its inputs, and the outer values that its subgraphs capture."""
         refs: list[TensorId] = []
         for use in node.inputs.values():
-            refs += (use.source,) if use.source else use.candidates
+            if use.source:
+                refs.append(use.source)
+            else:
+                refs += use.candidates
         return refs + self.captures(node) if node.bodies else refs
 
     def captures(self, node: Node) -> list[TensorId]:
@@ -218,12 +246,15 @@ class Network:
 
     def is_sorted(self, graph: Graph) -> bool:
         """Whether each node comes after all that it may read."""
+        if graph.id in self._sorted_graphs:  # Settling an undecided use cannot undo that.
+            return True
         for node in map(self.nodes.__getitem__, graph.nodes):
             for producer, _ in self.needs(node):
                 if producer >= node.id and self.nodes[producer].graph == graph.id:
                     return False
             if node.control_inputs and max(node.control_inputs) >= node.id:
                 return False
+        self._sorted_graphs.add(graph.id)
         return True
 
     def all_in_order(self) -> list[Node]:

@@ -32,8 +32,9 @@ def inlined_nodes(network: Network, *, arithmetic: bool) -> dict[int, str]:
         for node in network.in_order(graph):
             if node.id not in eligible or node.bodies or not (node.inputs or _makes_indices(node)):
                 continue
-            op = network.op_info(node)
-            kinds = {inlined.get(use.source[0]) if use.source else None for use in node.inputs.values()}
+            op, kinds = network.op_info(node), []
+            for use in node.inputs.values():
+                kinds.append(inlined.get(use.source[0]) if use.source else None)
             if op.reads_shape:
                 inlined[node.id] = "shape"
             elif None in kinds or op.random or op.macs:

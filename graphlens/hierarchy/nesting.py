@@ -39,6 +39,8 @@ class Nesting:
     def __init__(self, network: Network, inlined: Mapping[int, str], structure: Structure, size: int) -> None:
         self._network, self._inlined, self._structure, self._size = network, inlined, structure, size
         self._scopes: dict[int, tuple[str, ...]] = {}
+        self._place: dict[int, int] = {}
+        self._constants: set[int] = set()
         self._blocks: Counter[tuple[str, ...]] = Counter()
 
     def fill(self, group: Group, ordered: list[Node]) -> None:
@@ -50,19 +52,28 @@ class Nesting:
         unread: list[Box] = [node.id for node in ordered if self._size > OPENED_WHOLE and self._is_unread(node)]
         apart = {*(node.id for node in inputs), *unread}
         nodes = flow_order(network, [node.id for node in ordered if node.id not in apart])
-        for node in reversed(nodes):  # A node without a scope joins the one that its consumers share.
-            readers = (c for ref in network.nodes[node].refs for c in network.consumers(ref) if c not in self._inlined)
-            scopes[node] = network.nodes[node].scope or common_scope([scopes.get(reader, ()) for reader in readers])
+        self._place = dict(zip(nodes, range(len(nodes)), strict=True))
+        self._constants = {node.id for node in ordered if node.kind == "constant"}
+        for node in reversed(nodes):
+            scopes[node] = network.nodes[node].scope or self._scope_of_readers(network.nodes[node])
         group.children = [*self._bundled(group, [node.id for node in inputs]), *self._by_scope(group, nodes)]
         if unread:
             group.children.append(Group("bundle", UNREAD, group.graph, (), self._cut(group, unread)))
+
+    def _scope_of_readers(self, node: Node) -> tuple[str, ...]:
+        """A node without a scope joins the one that its consumers share."""
+        readers = (reader for ref in node.refs for reader in self._network.consumers(ref))
+        return common_scope([self._scopes.get(reader, ()) for reader in readers if reader not in self._inlined])
 
     def _is_unread(self, node: Node) -> bool:
         """Return whether a node of the main graph is a constant, or is made from constants alone, and has no reader."""
         network = self._network
         if node.graph or node.bodies or node.control_inputs or not (node.kind == "constant" or node.inputs):
             return False
-        return all(use.source and use.source[0] in self._inlined for use in node.inputs.values()) and not any(
+        for use in node.inputs.values():
+            if not use.source or use.source[0] not in self._inlined:
+                return False
+        return not any(
             network.consumers(ref) or ref in network.output_positions or ref in network.possible_readers
             for ref in node.refs
         )
@@ -90,26 +101,29 @@ class Nesting:
         scopes, depth, members = self._scopes, len(group.scope), defaultdict(list)
         for node in nodes:
             members[scopes[node][depth] if len(scopes[node]) > depth else node].append(node)
-        place = {node: index for index, node in enumerate(nodes)}
-
-        def middle(inner: list[int]) -> int:
-            """Constants that nothing reads come last in the flow, and must not drag their scope there."""
-            working = [node for node in inner if self._network.nodes[node].kind != "constant"] or inner
-            return place[working[len(working) // 2]]
-
-        # Among the few parts of a large model, a layer of one node, such as a classifier, is a part too.
-        stems = {key if len(members[key]) == 1 else stem(key) for key in members if isinstance(key, str)}
-        is_outline = self._is_most(len(nodes)) and len(stems) <= _FEW_GROUPS
+        is_outline = False
+        if self._is_most(len(nodes)):
+            # Among the few parts of a large model, a layer of one node, such as a classifier, is a part too.
+            stems = {key if len(members[key]) == 1 else stem(key) for key in members if isinstance(key, str)}
+            is_outline = len(stems) <= _FEW_GROUPS
         children: list[Box] = []
-        for key, inner in sorted(members.items(), key=lambda item: middle(item[1])):
+        for key, inner in sorted(members.items(), key=lambda item: self._middle(item[1])):
             if len(inner) == 1 and not (is_outline and isinstance(key, str)):
                 children.append(inner[0])
                 continue
-            scope = common_scope([scopes[node] for node in inner])
+            distinct = list(set(map(scopes.__getitem__, inner)))
+            scope = common_scope(distinct)
             child = Group("scope", "/".join(scope[depth:]), group.graph, scope)
-            child.children = self._by_scope(child, inner)
+            is_plain = len(distinct) == 1 and len(inner) <= OPENED_WHOLE  # Most scopes are, and need no arranging.
+            child.children = [*inner] if is_plain else self._by_scope(child, inner)
             children.append(child)
         return self._arranged(group, children, len(nodes))
+
+    def _middle(self, nodes: list[int]) -> int:
+        """Return where nodes lie in the flow. Unread constants come last there, and must not drag their scope along."""
+        if self._constants:
+            nodes = [node for node in nodes if node not in self._constants] or nodes
+        return self._place[nodes[len(nodes) // 2]]
 
     def _arranged(self, group: Group, children: list[Box], size: int) -> list[Box]:
         """Return the children, which hold `size` nodes, with repeats folded and few enough left to draw."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -22,6 +22,7 @@ _WINDOWS = 5
 _INDEX = re.compile(r"[._]?\d+(?=/|$)")
 
 
+@lru_cache(maxsize=1024)
 def stem(label: str) -> str:
     """Return a label without its index: "layer" for "layer.3"."""
     return _INDEX.sub("", label).strip("/ ")

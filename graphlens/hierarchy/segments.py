@@ -22,26 +22,34 @@ def flow_order(network: Network, ordered: list[int]) -> list[int]:
     """
     depth: dict[int, int] = {}
     producers: dict[int, list[int]] = {}
+    readers: dict[int, list[int]] = {}  # By their depths.
     for node in ordered:
-        producers[node] = [ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in depth]
-        depth[node] = 1 + max((depth[producer] for producer in producers[node]), default=0)
-    readers: dict[int, list[int]] = {}
-    for node, found in producers.items():
+        producers[node] = found = []
+        own = 1
+        for producer, _ in network.needs(network.nodes[node]):
+            if producer in depth:
+                found.append(producer)
+                if depth[producer] >= own:
+                    own = depth[producer] + 1
+        depth[node] = own
         for producer in found:
-            readers.setdefault(producer, []).append(depth[node])
+            readers.setdefault(producer, []).append(own)
+
+    def rank(node: int) -> tuple[int, int]:
+        return depth[node], -node
+
     reach = max(depth.values(), default=0) / 3
     shared = [node for node, at in readers.items() if len(at) >= _SHARED_BY and max(at) - min(at) > reach]
-    results = sorted(depth.keys() - readers.keys(), key=lambda node: (depth[node], -node))
-    pending = [(node, False) for node in [*results, *sorted(shared, key=lambda node: (-depth[node], -node))]]
-    order, seen = [], set()
+    results = sorted(depth.keys() - readers.keys(), key=rank)
+    pending = [*results, *sorted(shared, key=lambda node: (-depth[node], -node))]
+    order = []
     while pending:
-        node, finished = pending.pop()
-        if finished:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(producer, False) for producer in sorted(producers[node], key=lambda n: (depth[n], -n))]
+        node = pending.pop()
+        if node < 0:  # The complement of a node whose producers are all done.
+            order.append(~node)
+        elif (inputs := producers.pop(node, None)) is not None:
+            pending.append(~node)
+            pending += sorted(inputs, key=rank) if len(inputs) > 1 else inputs
     return order
 
 

@@ -32,16 +32,18 @@ class Structure:
 
     def token(self, box: Box) -> int:
         """Return a number that is the same for nodes, or groups, with the same operators and shapes of weights."""
-        if box not in self._tokens:
-            if isinstance(box, Group):
-                self._tokens[box] = self._number(tuple(map(self.token, box.children)))
-            else:
-                node = self._network.nodes[box]
-                shapes = self._weight_shapes(node)
-                self._tokens[box] = self._number((node.op, shapes))
-                if any(shapes):
-                    self._weighted.add(self._tokens[box])
-        return self._tokens[box]
+        if (token := self._tokens.get(box)) is not None:
+            return token
+        if isinstance(box, Group):
+            token = self._number(tuple(map(self.token, box.children)))
+        else:
+            node = self._network.nodes[box]
+            shapes = self._weight_shapes(node)
+            token = self._number((node.op, shapes))
+            if any(shapes):
+                self._weighted.add(token)
+        self._tokens[box] = token
+        return token
 
     def operators(self, box: Box) -> int:
         """Return a number that is the same for nodes, or groups, with the same operators, whatever their weights."""

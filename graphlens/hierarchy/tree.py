@@ -107,11 +107,11 @@ class GroupTree:
         inputs, outputs = {}, []
         for node in nodes:
             for use in node.inputs.values():
-                for producer, _ in use.possible_sources:
+                for producer, _ in (use.source,) if use.source else use.candidates:
                     if producer not in inside and producer not in self.inlined:
                         inputs[use.source, use.candidates] = use
-            for ref in node.refs if node.graph == group.graph else ():
-                readers = network.consumers(ref)
+            for slot in node.outputs if node.graph == group.graph else ():
+                readers = network.consumers(ref := (node.id, slot))
                 if ref in self._returned or (
                     not inside.issuperset(readers) and any(n not in inside and n not in self.inlined for n in readers)
                 ):

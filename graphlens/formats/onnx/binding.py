@@ -13,15 +13,6 @@ Definitions = list[dict[str, list[TensorId]]]
 """For each graph, the tensors of each name, in file order."""
 
 
-def definitions(network: Network) -> Definitions:
-    """Index the network's tensors by graph and name. Empty and repeated names are included."""
-    found: Definitions = [{} for _ in network.graphs]
-    for node in network.nodes:
-        for number, slot in node.outputs.items():
-            found[node.graph].setdefault(slot.name, []).append((node.id, number))
-    return found
-
-
 def scopes(network: Network, graph: Graph, node: int | None) -> Iterator[tuple[int, int]]:
     """From the inside out, each graph that is visible from a node (None: from the end), and the place within it."""
     yield graph.id, len(network.nodes) if node is None else node
@@ -41,11 +32,12 @@ def bind(network: Network, defined: Definitions) -> None:
         refs = _visible(network, defined, site, use.name)
         use.source, use.candidates = (refs[0], ()) if len(refs) == 1 else (None, tuple(refs))
 
-    for node in network.nodes:
+    nodes = network.nodes
+    for node in nodes:
         local = defined[node.graph]
         for slot, use in node.inputs.items():
-            if len(only := local.get(use.name, [])) == 1 and only[0][0] < node.id:
-                use.source = only[0]
+            if (only := local.get(use.name)) and len(only) == 1 and (ref := only[0])[0] < node.id:
+                use.source, use.name = ref, nodes[ref[0]].outputs[ref[1]].name  # The same text, held once.
             else:
                 resolve(UseSite(node.graph, node.id, slot), use)
     for graph in network.graphs:

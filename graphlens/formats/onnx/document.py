@@ -18,7 +18,7 @@ from ...graph.records import TensorId
 from ...naming.plan import Plan
 from ...values.run import RunValues
 from ..source import Source
-from .binding import bind, definitions
+from .binding import bind
 from .disambiguation import settle
 from .edit import edited_proto
 from .extract import extracted
@@ -39,7 +39,7 @@ class OnnxDocument:
     def __init__(self, proto: onnx.ModelProto, weights: Weights, label: str) -> None:
         self.parsed = read_nodes(proto, weights, label, lambda: self.types.annotated())
         self.network = self.parsed.network
-        self.defined = definitions(self.network)
+        self.defined = self.network.definitions
         weights.pin(self.parsed.constants.values())
         bind(self.network, self.defined)
         settle(self.parsed, self.defined)

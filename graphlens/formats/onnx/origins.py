@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import accumulate
 
 from onnx import NodeProto
@@ -19,8 +20,13 @@ def torch_scope(proto: NodeProto) -> tuple[str, ...]:
     """The scope that the node's modules give it, if its metadata names any."""
     for entry in proto.metadata_props:
         if entry.key == _NAMES:
-            return module_scope(name for name in _QUOTED.findall(str(entry.value))[:-1] if name != NO_MODULE)
+            return _scope_within(*_QUOTED.findall(str(entry.value))[:-1])
     return ()
+
+
+@lru_cache(maxsize=1024)  # Neighbouring nodes share their scope, and so one tuple.
+def _scope_within(*names: str) -> tuple[str, ...]:
+    return module_scope(name for name in names if name != NO_MODULE)
 
 
 def origin_of(proto: NodeProto, producer: str) -> Origin | None:

@@ -17,6 +17,7 @@ from ...graph.reach import reached
 from ...graph.records import Graph, Node, Slot, Use
 from ...graph.scopes import scope_of
 from .attributes import attributes, constant_of, stored_type
+from .dtypes import dtype_of
 from .inference.slots import InferredSlot
 from .meanings import OPS
 from .origins import origin_of, torch_scope
@@ -111,7 +112,7 @@ def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
             added[list_name, index] = node
         return added[list_name, index]
 
-    for name in body.port_names("input"):
+    for position, name in enumerate(body.port_names("input")):
         # Only the main graph's inputs go by name, so only there can a repeated entry be the same input.
         if name in defaults and (graph.id == 0 or defaults[name][1:3] not in added):
             node = constant(*defaults[name])
@@ -119,6 +120,8 @@ def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
                 node.outputs[0] = untyped(name)
         else:
             node = parsed.network.add_node(graph, "input", "Input", name, outputs={0: untyped(name)})
+        if graph.id == 0 and (dtype := dtype_of(parsed.proto.graph.input[position].type)) and node.kind == "input":
+            node.outputs[0].dtype = dtype  # Grouping asks for it, and need not wait for inference.
         graph.inputs.append(Use(name, (node.id, 0)))
     for entry in stored:
         constant(*entry)
