@@ -83,7 +83,8 @@ class Dot:
         text_colour, border, fill = palette.CATEGORIES[card.category]
         fill = fill if card.tint is None else palette.HEAT[card.tint]
         text_colour = palette.TEXT if card.tint else text_colour  # A category's colour is hard to read on red.
-        border = next((palette.MARKS[mark] for mark in card.marks), border)
+        if card.marks:
+            border = palette.MARKS["added" if list(card.marks) == ["added"] else "changed"]
         rows = []
         if card.operands:
             ports = "".join(
