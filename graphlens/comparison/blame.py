@@ -8,7 +8,7 @@ from itertools import chain
 
 from ..graph.reach import reached
 from ..graph.records import TensorId
-from ..graph.text import element_text, listed
+from ..graph.text import element_text
 from .causes import causes, error_text, missing_step, title
 from .handed import handed_errors
 from .measures import Measures
@@ -16,6 +16,8 @@ from .measures import Measures
 _JUMP = 10
 """By how many times the error must grow at a node to be its own, where no edit of the node accounts for it."""
 _WEIGHT_GAIN = 3
+_LISTED = 3
+_ROUNDING = 1e-5
 
 
 class Blame:
@@ -64,8 +66,9 @@ class Blame:
             text += f". Not all that it reads could be compared, so the cause may lie anywhere after {start}."
         else:
             text += f", against {error} in its inputs." if handed.error else "."
-        if reasons := listed(dict.fromkeys(causes(measures, ref)), 3):
-            text += f" {reasons[:1].upper()}{reasons[1:]}."
+        reasons = list(dict.fromkeys(causes(measures, ref)))
+        text += "".join(f" {reason[:1].upper()}{reason[1:]}." for reason in reasons[:_LISTED])
+        text += f" And {len(reasons) - _LISTED} more." * (len(reasons) > _LISTED)
         if not self._diverges(ref):
             return f"{text} That is within the tolerance, but it adds most to the error that diverges later."
         return f"{text} It only magnifies that." if handed.error and measures.edits.is_same(ref) else text
@@ -85,7 +88,9 @@ class Blame:
         grown = 0.0 if measured.is_noise else _beyond(error, before)
         if edits.is_edited(ref) or self._b.converted_from(ref) or not handed.error:
             return grown
-        if not edits.is_same(ref) and measured.diverges and error > _JUMP * before:
+        if measured.channel and measured.diverges:  # Error that is spread evenly weighs more in a small channel.
+            before = max(before, handed.signal_error / measured.channel.size)
+        if not edits.is_same(ref) and (measured.diverges or error > _ROUNDING) and error > _JUMP * before:
             return grown
         rounding = max((change.difference.rel_l2 for change in edits.of(ref) if change.difference), default=0.0)
         return min(grown, _WEIGHT_GAIN * rounding)

@@ -53,18 +53,27 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
         for (left, right), *_ in unfolded
         if a.node(left).kind == "op"
     ]
-    if a.model.format.name == b.model.format.name and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
+    if a.vocabulary == b.vocabulary and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
         return imported
     return [*imported, *(pair for each in unfolded for pair in each)]
 
 
 def _imported_inputs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
-    """An importer may give one input the name of another, but keeps their order."""
-    for source, result in ((a, b), (b, a)):
-        old, new = ([side.network.slot(ref).name for ref in side.inputs] for side in (source, result))
-        if result.network.imported_names and list(result.network.imported_names(old)) == new:
-            return list(zip(a.inputs, b.inputs, strict=True))
-    return []
+    """An importer may give one input the name of another, but keeps their order. Weights may follow them as inputs."""
+
+    def pairs(source: ComparedModel, result: ComparedModel) -> list[Pair]:
+        if not result.network.imported_names:
+            return []
+        count = len(source.inputs)
+        given = [*source.inputs, *(source.refs("constant") if len(result.inputs) > count else ())]
+        old = list(result.network.imported_names(source.network.slot(ref).name for ref in given))
+        new = [result.network.slot(ref).name for ref in result.inputs]
+        if old[:count] != new[:count]:
+            return []
+        found = unique_pairs(zip(old, given, strict=True), zip(new, result.inputs, strict=True))
+        return [*found[:count], *(pair for pair in found[count:] if source.shape(pair[0]) == result.shape(pair[1]))]
+
+    return pairs(a, b) or [(left, right) for right, left in pairs(b, a)]
 
 
 def _unfolded(a: ComparedModel, b: ComparedModel, pair: Pair) -> list[Pair]:

@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator
 
 from ..graph.records import TensorId
-from ..graph.text import element_text
+from ..graph.text import element_text, listed
 from .compared_model import ComparedModel
 from .difference import Difference
 from .matching import Matching
 from .measures import Measures
+from .parts import part_of
 
 
 def title(matching: Matching, ref: TensorId) -> str:
@@ -28,6 +29,7 @@ def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
             yield from _quantization(matching, ref)
             return
         yield f"its counterpart in a is {a.node(left).op}"
+    yield from _folded_in(matching, ref)
     for source in b.network.needs(b.node(ref)):
         measured = measures.differences.get(source)
         is_input = b.is_given(source) and b.node(source).kind == "input"
@@ -35,7 +37,12 @@ def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
             yield f"its input {b.network.key(source)!r} differs from a's"
     for change in edits.of(ref):
         if change.what == "operator":
-            yield f"its counterpart in a is {change.old}"
+            fused = [node.op for node in part_of(a, a.node(left), matching.partners[0]).nodes[::-1]]
+            yield (
+                f"it stands for a's {listed(fused)}"
+                if ref in matching.unfused
+                else f"its counterpart in a is {change.old}"
+            )
         elif change.is_rounding and change.difference:
             yield f"its weight {change.name!r} is rounded, by {element_text(change.difference.rel_l2, 2)}"
         elif not change.is_rounding:
@@ -67,6 +74,8 @@ def missing_step(measures: Measures, ref: TensorId) -> str | None:
         if instead and (measured := sample.between(step, instead)) and measured.diverges:
             if matching.loose and measured.rel_l2 == math.inf:
                 continue  # Across formats, a step that gives another shape is part of b's node.
+            if (own := sample.differences.get(instead)) and measured.rel_l2 < 2 * own.rel_l2:
+                continue  # It was as wrong before the step.
             return (
                 f"It reads {b.network.key(instead)!r}, but in a that first passes through {_in_a(matching, step)}, "
                 f"which b lacks. Between the two there is {error_text(measured)}."
@@ -83,6 +92,20 @@ def error_text(measured: Difference) -> str:
         where = f"the small channel {channel.position} of axis {channel.axis}"
         return f"{text}, but of {element_text(channel.error, 2)} in {where}"
     return text
+
+
+def _folded_in(matching: Matching, ref: TensorId) -> Iterator[str]:
+    """The layers and batch norms of a that the node computes too, from other modules than the one that it names."""
+    a, origin, left = matching.a, matching.origin(ref), matching.counterparts[ref]
+    for node in part_of(a, a.node(left), matching.partners[0]).nodes[::-1] if origin else ():
+        info, mine = a.network.op_info(node), a.network.origin(node)
+        if (
+            (info.family == "layer" or info.meaning == "batch norm")
+            and origin
+            and mine
+            and mine.module != origin.module
+        ):
+            yield f"it also stands for a's {node.op} from {mine}"
 
 
 def _is_one_call(side: ComparedModel, first: TensorId, second: TensorId) -> bool:

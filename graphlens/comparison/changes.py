@@ -20,10 +20,12 @@ from .compared_model import ComparedModel
 from .counterparts import weight_pairs
 from .difference import Difference, difference
 from .matching import Matching
+from .parts import part_of
 from .tolerance import Tolerance, own_rtol
 
 _SHOWN_WHOLE = 8
 _SMALLEST_HALF = 1.2e-7  # Converters raise a smaller constant, such as an epsilon, to about the least float16.
+_EPSILON = ("eps", "epsilon")
 _REARRANGED = "the same numbers in another order"
 
 
@@ -54,12 +56,16 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         if self.difference and self.difference.note == _REARRANGED:
             return f"weight {self.name!r} holds {_REARRANGED}"
-        old, new = (
-            element_text(v, 7) if isinstance(v, float) else shortened(repr(v), 60) for v in (self.old, self.new)
-        )
+        old, new = (shortened(_value_text(value), 100) for value in (self.old, self.new))
         name = repr(self.name) if self.what in ("weight", "attribute") else self.name
         subject = f"{self.what} {name}".strip() + (f" at {list(self.position)}" if self.position else "")
         return f"{subject} is {new}, and {old} in a"
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value_text, value))}]"
+    return element_text(value, 7) if isinstance(value, float) else repr(value)
 
 
 def unmatched(matching: Matching) -> Iterator[tuple[str, str, str]]:
@@ -95,7 +101,7 @@ def changes(matching: Matching) -> list[Change]:
 
 def _shared_weights(matching: Matching, theirs: Node) -> Iterator[Pair]:
     """Across formats a slot says nothing of a weight's part, so only those count that are matched themselves."""
-    for right in matching.b.network.needs(theirs):
+    for right in part_of(matching.b, theirs, matching.partners[1]).weights:
         if (left := matching.partners[1].get(right)) and _are_constants(matching, left, right):
             yield left, right
 
@@ -113,6 +119,8 @@ def _is_folded(side: ComparedModel, weight: TensorId, partners: Mapping[TensorId
 
 def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
     a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
+    if matching.loose and a.meaning(left) == b.meaning(right):
+        yield from _epsilon_change(matching, mine, theirs)
     if is_export(a, b):
         return  # An exporter writes one call as whichever operators it takes.
     if (a.meaning(left) != b.meaning(right)) if matching.loose else (mine.op != theirs.op):
@@ -128,6 +136,17 @@ def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Ch
                 dtypes = {a.type(left)[0] or "", b.type(right)[0] or ""}
                 narrows = b.meaning(right) == "cast" and len(dtypes) > 1 and all("float" in dtype for dtype in dtypes)
                 yield Change("changed", left, right, "attribute", name, *values, is_rounding=narrows)
+
+
+def _epsilon_change(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
+    """The one attribute that means the same in every format."""
+    old, new = (
+        [(name, value) for name, value in (side.defaults(node) | side.attributes(node)).items() if name in _EPSILON]
+        for side, node in ((matching.a, mine), (matching.b, theirs))
+    )
+    for (_, before), (name, after) in product(old, new):
+        if isinstance(before, float) and isinstance(after, float) and not math.isclose(before, after, rel_tol=1e-3):
+            yield Change("changed", mine.refs[0], theirs.refs[0], "attribute", name, before, after)
 
 
 def _without_moves(matching: Matching, edits: list[Change], rewirings: list[Change]) -> list[Change]:

@@ -27,6 +27,8 @@ class ComparedModel:
         self.model, self.run, self.network = model, run, model.network
         self.nodes = self.network.all_in_order()
         self.inputs = self.network.required_inputs
+        self.vocabulary = model.format.name, self.network.lowering
+        """Equal for two models whose operators can be compared by name, attributes and slots."""
         self._digests: dict[TensorId, object] = {}
 
     def with_run(self, run: RunValues[LoadedModel] | None) -> ComparedModel:

@@ -30,7 +30,7 @@ class Counterparts:
                 self.nodes.setdefault(theirs[0], mine[0])
             if right not in unfused:
                 self.tensors.setdefault(theirs, left)
-        is_one_format = a.model.format.name == b.model.format.name
+        is_one_format = a.vocabulary == b.vocabulary
         for node, counterpart in self.nodes.items():
             ours, others = a.network.nodes[counterpart], b.network.nodes[node]
             if a.network.op_info(ours).meaning != b.network.op_info(others).meaning:

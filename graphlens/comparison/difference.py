@@ -11,7 +11,7 @@ import numpy as np
 from ..graph.text import counted
 from ..graph.types import Value
 from ..values.statistics import is_real
-from .layouts import Freedom, blocked_layouts, layouts
+from .layouts import Freedom, layouts, rare_layouts
 from .scales import Channel, has_stray_element, lost_channel
 from .tolerance import Tolerance
 
@@ -104,17 +104,24 @@ def distance(a: list[Value], b: list[Value]) -> float:
 
 def aligned(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> tuple[str, np.ndarray] | None:
     """`a` in `b`'s layout. Another layout than its own counts only if the values bear it out, or formats differ."""
-    options, loose = list(layouts(a, b.shape, freedom)), freedom == "loose"
-    plain = options[0] if options and (loose or not options[0][0]) else None
-    may_be_blocked = freedom != "port" and a.ndim == b.ndim == 4
-    if not (is_real(a) and is_real(b)) or (plain and len(options) == 1 and not may_be_blocked):
+    options = list(layouts(a, b.shape, freedom))
+    plain = options[0] if options and (freedom in ("converted port", "loose") or not options[0][0]) else None
+    if not (is_real(a) and is_real(b)) or (plain and b.ndim < 2):
         return next(iter(options), None)
-    errors = [_measure(view, b, None).rel_l2 for _, view in options]
+    # A sample tells layouts apart, unless nearly all is zero.
+    step = max(b.size // _SAMPLE, 1) | 1
+    places = np.unravel_index(np.arange(0, b.size, step), b.shape) if step > 1 else ...
+    places = places if np.count_nonzero(b[places]) > _SAMPLE // 8 else ...
+
+    def error(option: tuple[str, np.ndarray]) -> float:
+        return _measure(option[1][places], b[places], None).rel_l2
+
+    errors = list(map(error, options))
     if min(errors, default=math.inf) < AGREEING:
         return options[errors.index(min(errors))]
-    blocked = [(_measure(each[1], b, None).rel_l2, each) for each in blocked_layouts(a, b) if may_be_blocked]
-    error, best = min(blocked, key=lambda each: each[0], default=(math.inf, None))
-    return best if error < min([_UNRELATED, *(plain_error / 2 for plain_error in errors)]) else plain
+    others = [*options[1:] * (freedom == "loose"), *rare_layouts(a, b, freedom)]
+    least, best = min(zip(map(error, others), others, strict=True), key=lambda each: each[0], default=(math.inf, None))
+    return best if least < min([_UNRELATED, *(each / 2 for each in errors[:1])]) else plain
 
 
 def difference(a: list[Value], b: list[Value], tolerance: Tolerance | None, freedom: Freedom) -> Difference:

@@ -25,7 +25,8 @@ def feeds_like(side: ComparedModel, other: ComparedModel, inputs: Matching | Non
         )
     feeds = {}
     for ref in side.network.input_positions:
-        if (source := partners.get(ref)) and source in other.run.store.values:
+        source = partners.get(ref)
+        if source and (source in other.run.store.values or (ref in side.inputs and other.is_fixed(source))):
             slot = side.network.slot(ref)
             # Integers that both take as they are, such as pixels, may be scaled in any way afterwards.
             has_scale = slot.quantization or other.network.slot(source).quantization

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 from ..graph.records import TensorId
 from .by_name import Pair
 from .compared_model import ComparedModel
-from .difference import distance
+from .difference import AGREEING, distance
 
 _MAX_FUSED = 8
 
@@ -26,8 +26,21 @@ def closest_ends(
         mine, theirs = a.values(option[0]), b.values(option[1])
         return math.inf if mine is None or theirs is None else distance(mine, theirs)
 
-    later = [*((ref, right) for ref in _tail(a, left, taken[0])), *((left, ref) for ref in _tail(b, right, taken[1]))]
-    return min([*reversed(later), pair], key=error) if later else pair
+    def rank(option: Pair) -> tuple[float, bool, float]:
+        """After a large fault no value is near, and what follows is the better evidence."""
+        measured = error(option)
+        return min(measured, AGREEING), _readers(a, option[0]) != _readers(b, option[1]), measured
+
+    mine, theirs = list(_tail(a, left, taken[0])), list(_tail(b, right, taken[1]))
+    while mine and theirs and a.meaning(mine[-1]) == b.meaning(theirs[-1]):  # What both have was not fused.
+        del mine[-1], theirs[-1]
+    later = [*((ref, right) for ref in mine), *((left, ref) for ref in theirs)]
+    return min([*reversed(later), pair], key=rank) if later else pair
+
+
+def _readers(side: ComparedModel, ref: TensorId) -> set[str]:
+    """Their families, since a reader may be a fused node too."""
+    return {side.network.op_info(side.network.nodes[node]).family for node in side.network.consumers(ref)}
 
 
 def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:

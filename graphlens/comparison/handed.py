@@ -57,8 +57,8 @@ def handed_errors(
         for ref in node.refs:
             handed = Handed.worst([*inner, *(outgoing[each] for each in b.flow.sources(ref) if each in outgoing)])
             yield ref, handed
-            if b.is_given(ref) or is_converted_weight(matching, ref):
-                if node.kind == "input" and ref in differences:
+            if b.is_given(ref) or is_converted_weight(matching, ref) or (node.kind == "input" and b.is_fixed(ref)):
+                if node.kind == "input" and ref in differences and not b.is_fixed(ref):
                     outgoing[ref] = Handed(rms=differences[ref].sums.rms)
             elif ref in differences and not is_passed_over(ref):
                 outgoing[ref] = Handed.by(ref, differences[ref])

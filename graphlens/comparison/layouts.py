@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import islice, permutations
 from typing import Literal
 
 import numpy as np
 
-Freedom = Literal["port", "inner", "loose"]
-"""What may differ: the channels' place, for a model's output; blocks of channels too; or any reshape as well."""
+Freedom = Literal["port", "inner", "converted port", "loose"]
+"""What may differ: the channels' place, for a model's output, and inside the model blocks of channels too. Across
+formats an output may also be reshaped, and any other tensor have its axes in any order."""
 
+_MAX_PERMUTED = 4
 _BLOCKS = (8, 16)  # onnxruntime's NCHWc, with AVX2 and AVX-512.
 
 
 def layouts(a: np.ndarray, shape: tuple[int, ...], freedom: Freedom) -> Iterator[tuple[str, np.ndarray]]:
     """Each way to see `a` in another shape, with a note. Its own layout comes first, if it has that shape."""
-    loose = freedom == "loose"
+    loose = freedom in ("converted port", "loose")
     if a.shape == shape:
         yield "", a
     if a.ndim >= (2 if loose else 4) and (loose or a.shape != shape):
@@ -28,7 +31,17 @@ def layouts(a: np.ndarray, shape: tuple[int, ...], freedom: Freedom) -> Iterator
         yield "reshaped in b", a.reshape(shape)
 
 
-def blocked_layouts(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def rare_layouts(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> Iterator[tuple[str, np.ndarray]]:
+    """Those that are worth trying only if none of the usual ones fits."""
+    if freedom in ("inner", "loose"):
+        yield from _blocked_layouts(a, b)
+    if freedom == "loose" and (plain := a.squeeze()).ndim <= _MAX_PERMUTED:
+        for order in islice(permutations(range(plain.ndim)), 1, None):
+            if (moved := plain.transpose(order)).shape == b.squeeze().shape:
+                yield "transposed in b", moved.reshape(b.shape)
+
+
+def _blocked_layouts(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """A blocked tensor claims the shape [N, C, H, W], with C padded, and holds [N, C / block, H, W, block]."""
     if a.ndim != 4 or b.ndim != 4 or (a.shape[0], *a.shape[2:]) != (b.shape[0], *b.shape[2:]) or not a.size:
         return

@@ -18,6 +18,7 @@ from .difference import AGREEING, distance
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, differ_in_readers
 from .matching import Matching
+from .parts import part_weight_pairs
 
 _EQUAL, _CLOSE = 1e-4, 1e-2
 _MAX_SKIPPED = 10
@@ -99,6 +100,9 @@ class _Matcher:
             pass
 
     def match_weights(self) -> None:
+        results = [pair for pair in self.how if self.loose and self.b.node(pair[1]).kind == "op"]
+        for pair in results:
+            self._accept(part_weight_pairs(self.a, self.b, pair, self.partners), "structure")
         self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
 
     def _accept(self, pairs: Iterable[Pair], how: str) -> None:
@@ -155,18 +159,23 @@ class _Matcher:
         for slot, use in node.inputs.items():
             if use.source is None:
                 return None
-            if side.node(use.source).kind != "constant":
+            if side.node(use.source).kind != "constant" and not self._stands_for_weight(which, use.source):
                 classes[slot] = self.classes[which].get(use.source)
                 if classes[slot] is None and not side.is_fixed(use.source):
                     return None
         return classes
+
+    def _stands_for_weight(self, which: int, ref: TensorId) -> bool:
+        """Whether it is an input that is a constant in the other model."""
+        partner = self.partners[which].get(ref) if self._sides[which].node(ref).kind == "input" else None
+        return partner is not None and self._sides[1 - which].node(partner).kind == "constant"
 
     def _sole_input_class(self, which: int, node: Node, classes: dict[int, int | None] | None) -> int | None:
         """For a node that could be stepped over: it has one input, weights aside, and is no call that we see into."""
         side = self._sides[which]
         if classes is None or node.id in side.flow.calls:
             return None
-        varying = {classes[slot] for slot, use in node.inputs.items() if use.source and not side.is_fixed(use.source)}
+        varying = {classes[slot] for slot in classes if (ref := node.inputs[slot].source) and not side.is_fixed(ref)}
         numbers = varying or set(classes.values())
         return numbers.pop() if len(numbers) == 1 else None
 
@@ -220,6 +229,10 @@ class _Matcher:
             if (mine.id, theirs.id) in self._traced or left[1] != right[1]:
                 continue
             self._traced.add((mine.id, theirs.id))
+            siblings = (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs)
+            is_layout = self.a.network.op_info(mine).family == "layout" and len(mine.outputs) == len(theirs.outputs)
+            if is_layout and self.a.meaning(left) == self.b.meaning(right):  # A split is one in any format.
+                self._accept(siblings, "structure")
             if mine.op != theirs.op or mine.inputs.keys() != theirs.inputs.keys():
                 continue
             sources = [(use.source, theirs.inputs[slot].source) for slot, use in mine.inputs.items()]
@@ -229,7 +242,6 @@ class _Matcher:
             ops = [(self.a.node(x).op, self.b.node(y).op) for x, y in unpaired]
             if not self.a.network.op_info(mine).commutative or len(set(ops)) == len(ops):
                 self._accept((pair for pair, (x, y) in zip(unpaired, ops, strict=True) if x == y), "structure")
-            siblings = (((mine.id, slot), (theirs.id, slot)) for slot in mine.outputs if slot in theirs.outputs)
             self._accept(siblings, "structure")
         return len(self.how) > before
 
@@ -269,7 +281,7 @@ class _Matcher:
     def _is_doubtful(self, pair: Pair) -> bool:
         """Converters hand a name to a neighbouring tensor: to a fused activation, or to a weight that they convert."""
         mine, theirs = self.a.node(pair[0]), self.b.node(pair[1])
-        if mine.kind == "input":
+        if "input" in (mine.kind, theirs.kind):
             return False
         if mine.op != theirs.op and self.a.is_fixed(pair[0]) != self.b.is_fixed(pair[1]):
             return True

@@ -11,6 +11,7 @@ from ..graph.origin import Origin
 from ..graph.records import Node, TensorId
 from ..graph.types import Value
 from .by_name import Pair
+from .by_origin import is_export
 from .compared_model import ComparedModel
 from .counterparts import Counterparts
 from .difference import aligned
@@ -22,7 +23,8 @@ class Matching:
 
     def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
         self.a, self.b = a, b
-        self.loose = a.model.format.name != b.model.format.name
+        self.loose = a.vocabulary != b.vocabulary
+        """Whether they spell their operators in different ways, as two formats do."""
         self.inputs_by_position = False
         self.how: dict[Pair, str] = {}
         """The evidence for each pair."""
@@ -78,9 +80,9 @@ class Matching:
     def freedom(self, left: TensorId, right: TensorId) -> Freedom:
         """How far the two may differ in layout."""
         is_output = right in self.b.network.output_positions and left in self.a.network.output_positions
-        if self.loose or (self.how.get((left, right)) == "value" and not is_output):
-            return "loose"
-        return "port" if is_output else "inner"
+        if is_output:
+            return "converted port" if self.loose and not is_export(self.a, self.b) else "port"
+        return "loose" if self.loose or self.how.get((left, right)) == "value" else "inner"
 
     def value_in_a(self, right: TensorId, number: int, *, like: np.ndarray) -> Value:
         """One of the values of a tensor's counterpart, in the layout of `like`. None if there is no such array."""

@@ -22,6 +22,8 @@ class Channel(NamedTuple):
     error: float
     axis: int
     position: int
+    size: float
+    """Its root mean square, as a share of the whole tensor's."""
 
 
 def has_stray_element(a: np.ndarray, error: np.ndarray, tolerance: Tolerance) -> bool:
@@ -58,7 +60,8 @@ def lost_channel(a: np.ndarray, error: np.ndarray, tolerance: Tolerance, rms: fl
         for position in positions[np.argsort(-scale[positions])][:_MAX_EXAMINED]:
             mine = np.abs(a.take(position, axis))
             if np.mean((error.take(position, axis) > tolerance.rtol * mine) & (mine > 0)) > 0.5:
-                found.append(Channel(float(off[position] / scale[position]), axis, int(position)))
+                size = float(scale[position])
+                found.append(Channel(float(off[position]) / size, axis, int(position), size / rms))
     return max(found, default=None)
 
 

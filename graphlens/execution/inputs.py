@@ -77,6 +77,8 @@ def _checked(value: Any, slot: Slot, subject: str) -> Value:
     if dtype and dtype.startswith("map<") and isinstance(value, dict):
         return {_plain(key): _plain(item) for key, item in value.items()}
     expects = f"{subject} expects {type_text(dtype, slot.shape)}"
+    if isinstance(value, Mapping):
+        raise GraphLensError(f"{expects}, not a dict. Pass one dict as the inputs, or several to compare as samples.")
     if value is None or (dtype and not is_array_type(dtype)):
         raise GraphLensError(f"{expects}, not {type(value).__name__}.")
     try:

@@ -34,6 +34,8 @@ class Network:
         """Whether a `flat_index` is the id of a port, which tells a tensor only from the others of its node."""
         self.dialect: list[str] = []
         """Whatever else in the file decides what its operators mean, such as versions. Only compared."""
+        self.lowering = 0
+        """How far a compiler has replaced operators with kernels, if the format holds several such stages."""
         self.read_origin: Callable[[Node], Origin | None] = lambda _: None
         """Decodes what `origin` returns. A reader sets it if its format records that."""
         self.flatten_inputs: Callable[[Any], Any] = lambda inputs: inputs

@@ -86,7 +86,7 @@ def test_quantised_minilm_agrees_with_numpy_and_is_drawn(minilm):
     )
     assert row.rel_l2 > 0.1 and comparison.outputs_agree is False
     assert not comparison.tensors.set_index("key_b").diverges["/embeddings/word_embeddings/Gather_output_0"]
-    assert comparison.culprit.key.endswith(("Gather_output_0", "MatMul_output_0"))  # Only these are quantised.
+    assert comparison.culprit.explanation.startswith(("Gather", "MatMul"))  # Only these are quantised.
     assert "culprit: " in comparison._repr_html_()
     assert all("worst inside" in words(group) for group in elements(comparison.draw(), "group"))
 

@@ -32,4 +32,4 @@ def test_minilm_agrees_with_its_source_and_a_planted_weight_is_found(source, tmp
         (tmp_path / "m.bin").read_bytes().replace(weight.tobytes(), (weight * np.array(1.05, weight.dtype)).tobytes())
     )
     faulty = gl.compare(source, gl.load(tmp_path / "m.xml", params=planted).run(FEED))
-    assert not faulty.agrees and faulty.culprit.key == READER
+    assert not faulty.agrees and faulty.culprit.key == READER and f"weight {WEIGHT!r}" in faulty.culprit.explanation

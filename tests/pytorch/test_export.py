@@ -39,6 +39,7 @@ def test_a_changed_epsilon_is_traced_to_its_module_and_line(models, encoder, exp
     next(a for a in node_in(proto, "layer.0.norm", "LayerNormalization").attribute if a.name == "epsilon").f = 0.1
     comparison = gl.compare(encoder[2], proto, run=True)
     assert f"layer.0.norm, {models.line_of('self.norm(x)')}" in comparison.culprit.explanation
+    assert "attribute 'epsilon' is 0.1, and 1e-05 in a" in comparison.culprit.explanation
     assert (comparison.tensors.diverges & (comparison.tensors.matched_by == "origin")).sum() >= 8
 
 
@@ -47,7 +48,8 @@ def test_a_changed_weight_is_traced_to_its_module(encoder, export):
     name = node_in(proto, "layer.1.mlp.0", "MatMul").input[1]
     weight = next(each for each in proto.graph.initializer if each.name == name)
     weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.5, name))
-    assert "layer.1.mlp.0" in gl.compare(encoder[2], proto, run=True).culprit.explanation
+    explanation = gl.compare(encoder[2], proto, run=True).culprit.explanation
+    assert "layer.1.mlp.0" in explanation and f"Its weight {name!r}" in explanation
 
 
 def test_a_diagnosis_tells_two_faults_from_what_magnifies_them(load, encoder, export):
@@ -114,3 +116,19 @@ def test_the_target_knows_which_output_names_spoil_the_file(models, torch, key, 
     if not is_free:
         with pytest.raises(Exception, match="Duplicate definition"):
             onnxruntime.InferenceSession(exported.SerializeToString())
+
+
+@pytest.mark.parametrize("length", [3, 4])
+def test_attention_whose_transposes_the_exporter_merges_raises_no_alarm(load, models, torch, length):
+    def attend(*projections):
+        heads = (each.sin().view(1, length, 2, 4).transpose(1, 2) for each in projections)
+        return torch.nn.functional.scaled_dot_product_attention(*heads)
+
+    module, inputs = models.Function(attend), [torch.randn(1, length, 8) for _ in range(3)]
+    assert gl.compare(load(module, inputs=inputs), models.to_onnx(module, *inputs, dynamo=False), inputs=inputs).agrees
+
+
+def test_a_transposed_output_does_not_pass(load, models, torch):
+    x, export = torch.rand(4, 4), models.Function(lambda x: x.sin().T)
+    program = load(models.Function(lambda x: x.sin()), inputs=[x])
+    assert gl.compare(program, models.to_onnx(export, x, dynamo=False), inputs=[x]).outputs_agree is False

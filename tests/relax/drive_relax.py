@@ -78,9 +78,9 @@ def convolutions(builder, x):
     return builder.emit(op.nn.attention(y, y, y), "attended")
 
 
-def planted():
+def planted(weight, element):
     source = onnx.parser.parse_model(SOURCE.read_text())
-    source.graph.initializer[2].float_data[4] += 1
+    source.graph.initializer[weight].float_data[element] += 2
     return imported(source)
 
 
@@ -95,8 +95,9 @@ def modules():
         "countdown": countdown(),
         "convolutions": single(convolutions, relax.Var("x", relax.TensorType([1, 4, 7, 3], "float32"))),
         "lowered": relax.get_pipeline("default_build")(single(chain, x)),
+        "detached": relax.frontend.detach_params(imported(keep_params_in_input=True))[0],
     }.items()
-    for name, module in {"sound": imported(), "planted": planted()}.items():
+    for name, module in {"sound": imported(), "planted": planted(2, 4), "early": planted(0, 0)}.items():
         yield name, module
         yield f"{name}_legalized", transform.LegalizeOps()(module)
         yield f"{name}_fused", fused(module)

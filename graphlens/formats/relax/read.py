@@ -84,6 +84,8 @@ class _Reader:
             self._read_function(graph, self._functions[graph.name], ChainMap())
         self._network.numbered = set(self._network.refs()).difference(self._network.input_positions)
         self._network.imported_names = spelling.relax
+        kernels = {node.op for node in self._network.nodes if node.op in self._functions}
+        self._network.lowering = bool(kernels) + any(name.startswith("fused_") for name in kernels)
 
     def _read_function(self, graph: Graph, function: Object, variables: Variables) -> None:
         parameters = list(function["params"])

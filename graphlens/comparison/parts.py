@@ -1,0 +1,122 @@
+"""Across formats, one node may be several, and a slot says nothing of a weight's role. So parts are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph.records import Node, TensorId
+from ..values.statistics import is_real
+from .by_name import Pair, unique_pairs
+from .compared_model import ComparedModel
+from .difference import aligned, difference, distance
+from .tolerance import own_rtol
+
+_MAX_NODES = 8
+_FOLDED = ("mul", "div", "sub", "batch norm")
+"""What a converter may work into the weight of another node."""
+_RELATED = 0.8
+"""The cosine from which two matrices are in the same layout."""
+_JUMP = 10
+_SAMPLE = 4096
+
+
+class Part(NamedTuple):
+    """A node, with those before it whose results have no partner."""
+
+    nodes: list[Node]
+    """The last first."""
+    weights: list[TensorId]
+    """The constants that they read, perhaps transposed or cast."""
+    inputs: list[TensorId]
+    """The other tensors that they read."""
+
+
+def part_of(side: ComparedModel, last: Node, paired: Container[TensorId]) -> Part:
+    nodes, weights, inputs = {last.id: last}, dict[TensorId, None](), dict[TensorId, None]()
+    pending = [*side.network.needs(last)]
+    for ref in pending:
+        node = side.node(ref)
+        if side.is_fixed(ref):
+            weights |= dict.fromkeys(filter(None, [_stored(side, ref)]))
+        elif ref in side.flow.origin and ref not in paired:
+            pending.append(side.flow.origin[ref])
+        elif ref in paired or node.kind != "op" or len(nodes) == _MAX_NODES:
+            inputs[ref] = None
+        elif node.id not in nodes:
+            nodes[node.id] = node
+            pending += side.network.needs(node)
+    return Part(list(nodes.values()), list(weights), list(inputs))
+
+
+def _stored(side: ComparedModel, ref: TensorId) -> TensorId | None:
+    """The constant whose numbers a tensor holds."""
+    for _ in range(_MAX_NODES):
+        node = side.node(ref)
+        if node.kind == "constant":
+            return ref
+        if not (sources := side.flow.sources(ref)):
+            break
+        if ref not in side.flow.origin and not side.network.op_info(node).passes_through:
+            break
+        ref = sources[0]
+    return None
+
+
+def part_weight_pairs(
+    a: ComparedModel, b: ComparedModel, pair: Pair, partners: tuple[dict[TensorId, TensorId], dict[TensorId, TensorId]]
+) -> Iterator[Pair]:
+    """The weights without a partner in the parts that give a pair of results. Each must be accepted before the next.
+
+    Weights that differ throughout may have had a scale folded in. They pair only if the part's result is wrong too.
+    """
+    sides = a, b
+    parts = [part_of(side, side.node(ref), known) for side, ref, known in zip(sides, pair, partners, strict=True)]
+
+    def free(which: int) -> dict[TensorId, np.ndarray]:
+        weights = ((ref, sides[which].values(ref)) for ref in parts[which].weights if ref not in partners[which])
+        return {ref: each[0] for ref, each in weights if each and is_real(each[0]) and own_rtol(sides[which], ref)}
+
+    if not ((mine := free(0)) and (theirs := free(1))):
+        return
+    for left, right in product(mine, theirs):
+        rtol = 0 if mine[left].dtype == theirs[right].dtype else max(own_rtol(a, left), own_rtol(b, right)) / 5
+        if left not in partners[0] and _is_mostly_equal(mine[left], theirs[right], rtol):
+            yield left, right
+    folded = [
+        sorted(meaning for node in part.nodes if (meaning := side.network.op_info(node).meaning) in _FOLDED)
+        for side, part in zip(sides, parts, strict=True)
+    ]
+    sizes = (
+        [(array.size, ref) for ref, array in arrays.items() if ref not in known]
+        for arrays, known in zip((mine, theirs), partners, strict=True)
+    )
+    is_one_node = len(parts[0].nodes) == len(parts[1].nodes) == 1 and a.meaning(pair[0]) == b.meaning(pair[1])
+    for left, right in unique_pairs(*sizes) if folded[0] == folded[1] else ():
+        if mine[left].squeeze().ndim > 1:
+            is_related = difference([mine[left]], [theirs[right]], None, "loose").cosine > _RELATED
+        else:
+            is_related = mine[left].size > 1 or is_one_node
+        if is_related and _adds_error(a, b, pair, [(partners[1].get(ref), ref) for ref in parts[1].inputs]):
+            yield left, right
+
+
+def _is_mostly_equal(mine: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
+    """Zeros do not count, since a folded scale leaves them as they are."""
+    if mine.size != theirs.size or not (view := aligned(mine, theirs, "loose")):
+        return False
+    left, right = (array.flat[:: max(mine.size // _SAMPLE, 1) | 1].astype(np.float64) for array in (view[1], theirs))
+    counts = (left != 0) | (right != 0)
+    return not counts.any() or bool(np.isclose(left, right, rtol, 0)[counts].mean() > 0.5)
+
+
+def _adds_error(a: ComparedModel, b: ComparedModel, pair: Pair, inputs: list[tuple[TensorId | None, TensorId]]) -> bool:
+    def error(left: TensorId | None, right: TensorId) -> float:
+        mine, theirs = left and a.values(left), b.values(right)
+        return distance(mine, theirs) if mine and theirs else np.nan
+
+    rounding = max(own_rtol(a, pair[0]), own_rtol(b, pair[1])) / _JUMP
+    return bool(error(*pair) > np.max([rounding, *(_JUMP * error(*each) for each in inputs)]))
