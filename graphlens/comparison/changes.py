@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -66,6 +66,14 @@ def _value_text(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_value_text, value))}]"
     return element_text(value, 7) if isinstance(value, float) else repr(value)
+
+
+def without_weights(text: str, changes: Iterable[Change]) -> str:
+    """The text, less the numbers that it quotes from these changes of weights."""
+    for change in changes:
+        if change.what == "weight":
+            text = text.replace(str(change), f"weight {change.name!r} has other values than in a")
+    return text
 
 
 def unmatched(matching: Matching) -> Iterator[tuple[str, str, str]]:

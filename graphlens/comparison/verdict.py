@@ -10,7 +10,7 @@ from ..errors import Advice, Audience
 from ..graph.text import counted, element_text, listed, printable, shortened
 from .blame import Blame
 from .causes import title
-from .changes import Change, output_map, unmatched
+from .changes import Change, output_map, unmatched, without_weights
 from .compared_model import ComparedModel
 from .handed import is_converted_weight
 from .matching import Matching
@@ -33,8 +33,9 @@ class Verdict:
         advice = [] if self._blame else [_RUN_THEM.worded(audience)]
         return "\n".join([self._headline, self._tally(), *self.findings, *advice])
 
-    def html(self) -> str:
-        lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in self.text().split("\n")[1:])
+    def html(self, *, with_weights: bool = True) -> str:
+        text = self.text() if with_weights else without_weights(self.text(), self._changes)
+        lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in text.split("\n")[1:])
         plot = self._plot(self._blame) if self._blame and self._blame.measures.results else ""
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self._headline)}</b>{lines}{plot}</div>'
 

@@ -50,8 +50,8 @@ def diagnose_models(
     given = [arguments.inputs] if arguments.samples is None else arguments.samples
     samples = Samples(a, given, arguments.dims, runtime_a, arguments.metric, steps)
 
-    def compare() -> ComparisonResult:
-        asked = CompareArguments(samples=samples.feeds(), runtimes=(runtime_a, runtime_b))
+    def compare(runtime: Runtime | None = runtime_b) -> ComparisonResult:
+        asked = CompareArguments(samples=samples.feeds(), runtimes=(runtime_a, runtime))
         return compare_models(ComparedModel(a, None), ComparedModel(model_b, None), asked)
 
     if isinstance(b, Runtime):
@@ -100,7 +100,7 @@ def _of_models(
     aligned: ComparisonResult,
     runtimes: tuple[Runtime | None, Runtime | None],
     samples: Samples,
-    compare: Callable[[], ComparisonResult],
+    compare: Callable[..., ComparisonResult],
     steps: Steps,
 ) -> DiagnosisResult:
     ports, formats = Ports(aligned), [side.model.format for side in (aligned.a, aligned.b)]

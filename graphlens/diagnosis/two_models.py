@@ -44,10 +44,10 @@ class TwoModels(DiagnosisResult):
         ports: Ports,
         runtimes: tuple[Runtime | None, Runtime | None],
         samples: Samples,
-        compare: Callable[[], ComparisonResult],
+        compare: Callable[[Runtime | None], ComparisonResult],
         steps: Steps,
     ) -> None:
-        super().__init__(aligned.a.model, aligned.b.model, samples, compare)
+        super().__init__(aligned.a.model, aligned.b.model, samples, lambda: compare(self._runtime))
         self._ports, self._runtime_a = ports, runtimes[A]
         self.notes += self._ports.notes
         if not samples.feed(0).keys() <= set(self.a.network.required_inputs):

@@ -70,3 +70,13 @@ def element_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, float | complex):
         return f"{value:.{digits}g}"
     return shortened(repr(value), 24)
+
+
+def setting_text(value: Any, width: int = 160) -> str:
+    """An attribute's value, a small weight or a name. A float32 has just the digits that tell it from all others."""
+    if isinstance(value, list):
+        return shortened(f"[{', '.join(map(setting_text, value[:width]))}{', ...' * (len(value) > width)}]", width)
+    if isinstance(value, float):
+        is_single = abs(value) < 1e38 and float(np.float32(value)) == value
+        return str(np.float32(value) if is_single else value)
+    return "none" if value is None else shortened(str(value), width) or '""'

@@ -8,7 +8,6 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
 from ..diagram.labels import type_label
@@ -48,16 +47,6 @@ def _breakable(name: str) -> Markup:
     return Markup("/<wbr>").join(name.split("/"))
 
 
-def _setting(value: Any) -> str:
-    """Return an attribute's value, a small weight or a name as text, with the digits that a float32 has."""
-    if isinstance(value, list):
-        return text.shortened(f"[{', '.join(map(_setting, value[:64]))}{', ...' * (len(value) > 64)}]", 160)
-    if isinstance(value, float):
-        is_single = abs(value) < 1e38 and float(np.float32(value)) == value
-        return str(np.float32(value) if is_single else value)
-    return "none" if value is None else text.shortened(str(value), 160) or '""'
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -74,7 +63,7 @@ _TEMPLATES.filters |= {
     "number": text.element_text,
     "counted": text.counted,
     "percent": text.percent,
-    "setting": _setting,
+    "setting": text.setting_text,
     "listed": text.listed,
     "ref": text.ref_text,
 }

@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import json
 import os
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -14,6 +15,7 @@ from markupsafe import Markup
 from ..api.comparison import Comparison
 from ..api.facade import unwrap
 from ..api.run import Run
+from ..comparison.changes import without_weights
 from ..comparison.flow import Flow
 from ..diagnosis.result import MeasuredRemedy
 from ..diagram.drawing import Drawing
@@ -68,7 +70,7 @@ def write_report(
 ) -> None:
     """The work of `report`. For a diagnosis, `remedy` is shown in place of the default one."""
     page = _Page(ExplorerState.of(source, run), elements, remedy)
-    verdict = unwrap(source).verdict.html() if isinstance(source, Comparison) else ""
+    verdict = unwrap(source).verdict.html(with_weights=elements) if isinstance(source, Comparison) else ""
     # The page is made only once it is known that it can be written.
     write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
 
@@ -189,8 +191,12 @@ class _Page:
             with progress_bar("Measuring", "experiments") as progress:
                 curve = diagnosis.curve(progress) if len(rows) > 1 and not diagnosis.passes else None
                 remedy = remedy or diagnosis.remedy(progress=progress)
+        if remedy and (path := diagnosis.a.path):  # Whoever reads the page has the model in another folder.
+            remedy = replace(remedy, code=remedy.code.replace(repr(str(path)), repr(path.name)))
+        hidden = [] if self._elements else self._state.changes
         html = render(
             "causes",
+            explain=lambda cause: without_weights(cause.explanation, hidden),
             is_live=False,
             state=self._state,
             page=Page.of(rows, 0, MAX_CAUSES),

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 from playwright.sync_api import expect
 
+from diagnosed import bare_error, parsed
 from needs import hub_model
 from samples import DATA, floats, onnx_fixture, run_directly
 
@@ -202,3 +203,20 @@ def test_two_explorers_scrolling_zooming_and_the_theme(lab):
         expect(first).to_have_css("background-color", "rgb(20, 23, 29)")
         expect(slot(first, "x").locator("path").first).to_have_css("fill", "rgb(20, 23, 29)")
         notebook.command("apputils:change-theme", theme="JupyterLab Light")
+
+
+def test_a_cause_leads_to_its_node_and_a_tick_mends_the_model(lab, server):
+    text = "g (float[2] x) => (float[2] y) { p = LeakyRelu<alpha=%s>(x) q = Tanh(p) y = LeakyRelu<alpha=%s>(q) }"
+    a, x = parsed(text % (0.5, 0.5)), floats(-1, 1)
+    onnx.save(a, server.folder / "a.onnx")
+    onnx.save(parsed(text % (0.6, 0.9)), server.folder / "b.onnx")
+    cell = "explorer = gl.explore(gl.diagnose('a.onnx', 'b.onnx', inputs=[[-1.0, 1.0]]))\nexplorer"
+    with lab(IMPORT + cell) as notebook:
+        page = notebook.page
+        page.locator(".gl-cause").get_by_role("button", name="p", exact=True).click()
+        notebook.holds("explorer.selection.key == 'p'")
+        page.get_by_role("checkbox", name="Restore y").press("Space")
+        page.get_by_role("button", name="Save mended model").click()
+        expect(page.locator(".gl-causes")).to_contain_text("Saved as")
+        error = bare_error(a, server.folder / "b.mended.onnx", [{"x": x}])
+        expect(page.locator(".gl-outcome")).to_contain_text(f"With 1 node restored, the error is {error:.3g}")

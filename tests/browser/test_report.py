@@ -115,6 +115,25 @@ def test_weights_and_inputs_stay_out_unless_asked_for(tmp_path, elements):
     assert (bool(re.search(r"\b1234\b", data)), bool(re.search(r"\b4321\b", data))) == (elements, elements)
 
 
+@pytest.mark.parametrize("elements", [False, True])
+def test_a_changed_weight_is_quoted_only_if_asked_for(tmp_path, elements):
+    comparison = gl.compare(parse(SECRET), parse(SECRET.replace("1234", "-7")), inputs=[floats(2, 2)])
+    gl.report(comparison, tmp_path / "page.html", elements=elements)
+    page, packed = (tmp_path / "page.html").read_text().split('application/gzip">')
+    for text in (page, gzip.decompress(base64.b64decode(packed.split("<")[0])).decode()):
+        assert bool(re.search(r"\b5678\b", text)) == elements
+
+
+def test_a_diagnosis_opens_at_its_worst_cause_and_each_leads_to_its_node(opened):
+    text = "g (float[2] x) => (float[2] y) { p = LeakyRelu<alpha=%s>(x) q = Tanh(p) y = LeakyRelu<alpha=%s>(q) }"
+    page = opened(gl.diagnose(parse(text % (0.5, 0.5)), parse(text % (0.6, 0.9)), inputs=[floats(-1, 1)]))
+    expect(page.locator(".gl-cause[aria-current=true]")).to_contain_text("0.9")
+    expect(page.locator(".gl-curve button")).to_have_count(3)
+    page.locator(".gl-cause").get_by_role("button", name="p", exact=True).click()
+    expect(page.locator(".slot.selected")).to_have_attribute("data-key", "p")
+    expect(page.locator(".gl-cause[aria-current=true]")).to_contain_text("0.6")
+
+
 def test_a_failed_node_is_on_the_first_screen_and_the_page_says_what_it_leaves_out(opened):
     steps = " ".join(f'["block{i // 20}/part{i // 10}/n{i}"] t{i + 1} = Neg(t{i})' for i in range(60))
     model = gl.load(parse(f'g (float[2] t0, int64 i) => (y) {{ {steps} ["block2/part5/pick"] y = Gather(t60, i) }}'))

@@ -1,5 +1,6 @@
 """A diagnosis and a comparison in the explorer, without a browser. Errors are checked with the bare runtime."""
 
+import copy
 import html
 import re
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import graphlens as gl
 from components import click, code_of, part
@@ -150,3 +152,13 @@ def test_worst_goes_to_the_iteration_and_the_element_that_differ_most():
     click(part(explorer, "value"), "slide occurrence=0", "jump largest")
     assert "[1] a = -4.5 b = -2.25" in text(part(explorer, "value").html)
     assert explorer.value.tolist() == bare(parsed(scan.format(0.25)), {"x": x})[0][2].tolist()
+
+
+def test_a_float16_overflow_shows_in_the_values_that_the_diagnosis_was_made_on():
+    a = parsed("g (float[2] x) => (float[2] y) { square = Mul(x, x) y = Sqrt(square) }")
+    diagnosis = gl.diagnose(a, convert_float_to_float16(copy.deepcopy(a), keep_io_types=True), inputs=[[300.0, 1.0]])
+    explorer = gl.explore(diagnosis)
+    explorer.select("y")
+    assert explorer.value.tolist() == [np.inf, 1]
+    click(tab := part(explorer, "causes"), "tick 0")
+    says(tab, "restored, the error is")

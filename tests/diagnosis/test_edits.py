@@ -186,9 +186,25 @@ def test_the_command_saves_the_mended_model(tmp_path, monkeypatch):
     onnx.save(edited("0.1", "0.3"), "b.onnx")
     np.savez("x.npz", **FEED)
     done = CliRunner().invoke(
-        app, ["diagnose", "a.onnx", "b.onnx", "--sample", "x.npz", "--sample", "x.npz", "-o", "c.onnx", "-f", "json"]
+        app,
+        [
+            "diagnose",
+            "a.onnx",
+            "b.onnx",
+            "--sample",
+            "x.npz",
+            "--sample",
+            "x.npz",
+            "-o",
+            "c.onnx",
+            "-o",
+            "page.html",
+            "-f",
+            "json",
+        ],
     )
     assert done.exit_code == 1 and "on 2 samples" in done.stderr
     assert [row["key"] for row in json.loads(done.stdout)] == ["l"]
     assert bare_error("a.onnx", "c.onnx", [FEED]) == 0
+    assert "Worst cause" in (tmp_path / "page.html").read_text()
     assert CliRunner().invoke(app, ["diagnose", "a.onnx", "c.onnx"]).exit_code == 0

@@ -11,7 +11,7 @@ import numpy as np
 from onnx import NodeProto
 
 from ...graph.records import Node, TensorId
-from ...graph.text import listed, shortened
+from ...graph.text import listed, setting_text, shortened
 from ...values.quantization import dequantize
 from ..result import CauseKind
 from .cuts import A, B, Cut, Cuts
@@ -157,7 +157,7 @@ class _Cones:
             if left and right:
                 old, new = self._a.network.nodes[left[0]].attrs(), self._b.network.nodes[right[0]].attrs()
                 for name in (name for name in old | new if old.get(name) != new.get(name)):
-                    was, now = (shortened(str(attrs.get(name, "the default")), 40) for attrs in (old, new))
+                    was, now = (setting_text(attrs.get(name, "the default"), 40) for attrs in (old, new))
                     yield f"{name} = {now} instead of {was}"
 
 

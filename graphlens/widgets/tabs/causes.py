@@ -95,6 +95,7 @@ class CausesTab(Tab):
         self.fill(
             "causes",
             is_live=True,
+            explain=lambda cause: cause.explanation,
             state=state,
             page=Page.of(state.causes, self._page, _PAGE_SIZE),
             selected=selected,
