@@ -54,8 +54,8 @@ class Heat:
 class Harm:
     """The shares of the error at the outputs, each by the node, or the nodes together, that it is put down to."""
 
-    title: str
     shares: Mapping[frozenset[int], float]
+    is_estimate: bool = False
 
     def of(self, nodes: Iterable[int]) -> float:
         """Return the sum of the shares in which these nodes have a part."""

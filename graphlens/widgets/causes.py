@@ -39,7 +39,7 @@ class CauseRow(NamedTuple):
 class PlottedPoint(NamedTuple):
     """A point of the curve. `x` and `y` are percentages, from the left and from the bottom."""
 
-    count: int  # type: ignore[assignment]
+    restored: int
     error: float
     x: float
     y: float
@@ -47,11 +47,10 @@ class PlottedPoint(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """The curve's points, the user's own choice if it is none of them, and the error at the top of the axis."""
+    """The curve's points, and the user's own choice if it is none of them."""
 
     points: list[PlottedPoint]
     choice: PlottedPoint | None
-    top: float
 
 
 def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
@@ -76,7 +75,7 @@ def harm_done(diagnosis: DiagnosisResult, rows: Iterable[CauseRow]) -> Harm:
     for row in rows:
         if row.tensor_b:
             shares[row.nodes if diagnosis.a is diagnosis.b else frozenset([row.tensor_b[0]])] += row.share
-    return Harm("estimated harm" if diagnosis.is_estimate else "harm done", shares)
+    return Harm(shares, diagnosis.is_estimate)
 
 
 def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:
@@ -84,7 +83,7 @@ def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:
     every = [*curve, *filter(None, [choice])]
     most = max(len(point.nodes) for point in every) or 1
     top = max((point.error for point in every if math.isfinite(point.error)), default=0) or 1.0
-    bottom = min(0.0, *(point.error for point in every if math.isfinite(point.error)), 0.0)
+    bottom = min([0.0, *(point.error for point in every if math.isfinite(point.error))])  # A metric may be negative.
     if not all(math.isfinite(point.error) for point in every):
         top *= 1.3  # Leaves room above the finite errors.
     labelled = -math.inf
@@ -96,4 +95,4 @@ def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:
         y = 100 * (min(max(point.error, bottom), top) - bottom) / (top - bottom or 1)
         return PlottedPoint(len(point.nodes), point.error, round(x, 2), round(y, 2), labelled == x)
 
-    return Plot(list(map(placed, curve)), choice and placed(choice), top)
+    return Plot(list(map(placed, curve)), choice and placed(choice))

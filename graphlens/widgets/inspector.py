@@ -40,6 +40,7 @@ def tensor_details(
         flat_index=state.loaded.format.flat_index,
         findings=findings,
         causes=[row for row in state.causes if row.tensor_b == ref],
+        is_estimate=bool(state.diagnosis and state.diagnosis.is_estimate),
         changes=state.changes_at.get(ref[0], []),
         a=state.alignment and state.alignment.a.network,
         with_weights=with_weights,

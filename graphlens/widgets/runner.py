@@ -97,7 +97,10 @@ class Runner:
         self._switch(replace(controller.state, **changed))  # type: ignore[arg-type]
         if controller.state.failure():
             return
-        if controller.selected is None and not controller.state.causes:
+        if controller.state.causes:  # The comparison's culprit is only a hint, and may contradict the experiments.
+            controller.notice.say("Both sides have new values. The causes are still those of the diagnosis's samples.")
+            return
+        if controller.selected is None:
             controller.go_to_fault()
         controller.notice.say("\n".join(result.verdict.findings))
 
