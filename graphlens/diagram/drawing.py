@@ -66,6 +66,7 @@ class Drawing:
 
     def view(self, focus: TensorLike | None, radius: int, expand: Any, shapes: bool | None) -> View:
         """Return the view that the arguments of `Model.draw` ask for. Raises GraphLensError for bad ones."""
+        self._network.expect_types()  # They are inferred while the nodes are grouped.
         tree = self.tree(shapes)
         if not isinstance(radius, Integral) or radius < 0:
             raise GraphLensError(f"{self._network.label}: radius is a whole number from 0 up, not {radius!r}.")

@@ -37,7 +37,7 @@ def group_card(tree: GroupTree, group: Group, within: Group | None, costs: Costs
     ops = tree.contents(group).ops
     card.size = counted(ops.total(), "op")
     card.subtitle = tree.class_of(group) or _commonest(tree, group)
-    card.figures = labels.cost_labels(costs, tree.nodes(group)) if costs else []
+    card.figures = labels.cost_labels(costs, tree, group) if costs else []
     repeat = group if group.members else group.children[0] if len(group.children) == 1 else None
     if isinstance(repeat, Group) and repeat.members:
         card.category = "repeat"
@@ -114,12 +114,12 @@ def _cost_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
         if not (group.members or main):
             break
         group = (main or parts)[0]
-    sizes = {part: costs.weights(tree.nodes(part)).parameters for part in parts}
+    sizes = {part: costs.of_group("parameters", tree, part) or 0 for part in parts}
     largest = sorted((part for part in parts if sizes[part] >= _LEAST_PARAMETERS), key=lambda part: -sizes[part])
     rows = [
         Row("part", shortened(part.label, 24), labels.SEPARATOR.join(figures), group=part)
         for part in parts
-        if part in largest[:_MAX_PARTS] and (figures := labels.cost_labels(costs, tree.nodes(part)))
+        if part in largest[:_MAX_PARTS] and (figures := labels.cost_labels(costs, tree, part))
     ]
     more = [Row("note", f"and {len(largest) - _MAX_PARTS:,} more")] * (len(largest) > _MAX_PARTS)
     return heading[:1] + rows + more if len(rows) > 1 else []

@@ -12,6 +12,8 @@ from ..graph.records import Shape, TensorId
 from ..graph.text import element_text, ending, shortened
 from ..graph.types import Value
 from ..hierarchy.costs import Costs, Measure
+from ..hierarchy.group import Group
+from ..hierarchy.tree import GroupTree
 
 NAME_WIDTH = 28
 SEPARATOR = " \u00b7 "
@@ -50,10 +52,10 @@ def cost_label(measure: Measure, value: float) -> str:
     return " ".join(filter(None, [number, prefix, "MACs" if measure == "macs" else "params"]))
 
 
-def cost_labels(costs: Costs, nodes: list[int]) -> list[str]:
-    """Return the parameters and MACs of these nodes, each unless it is zero or unknown."""
+def cost_labels(costs: Costs, tree: GroupTree, group: Group) -> list[str]:
+    """Return the parameters and MACs of a group, each unless it is zero or unknown."""
     measures: tuple[Measure, ...] = ("parameters", "macs")
-    return [cost_label(measure, value) for measure in measures if (value := costs.total(measure, nodes))]
+    return [cost_label(measure, value) for measure in measures if (value := costs.of_group(measure, tree, group))]
 
 
 def type_label(dtype: str | None, shape: Shape | None) -> str:

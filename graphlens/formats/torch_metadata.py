@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ..graph.origin import Module, SourceLine
 
@@ -14,6 +15,7 @@ _INSIDE_TORCH = re.compile(r"(?:^|[\\/])torch[\\/](?:nn|_\w+|functional|jit|onnx
 _GENERATED = re.compile(r"^<eval|torch[\\/]fx[\\/]")
 
 
+@lru_cache(maxsize=1024)  # Every call of a module has the same trace.
 def source_line(trace: str) -> SourceLine | None:
     """The innermost frame outside torch, or else the innermost, of a Python or TorchScript stack trace."""
     frames = _PYTHON_FRAME.findall(trace)[::-1] or _SCRIPT_FRAME.findall(trace)

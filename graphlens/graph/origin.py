@@ -8,6 +8,7 @@ import tokenize
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -33,8 +34,7 @@ class SourceLine(NamedTuple):
     code: str = ""
 
     def __str__(self) -> str:
-        name = PureWindowsPath(self.file).name  # A Windows path splits at either kind of slash.
-        return f"{'<cell>' if _NOTEBOOK_CELL.search(self.file) else name}:{self.line}"
+        return f"{_short_name(self.file)}:{self.line}"
 
     def context(self, radius: int = 3) -> list[tuple[int, str]]:
         """The numbered lines around this one.
@@ -45,6 +45,12 @@ class SourceLine(NamedTuple):
         first = max(1, self.line - radius)
         lines = dict(enumerate(map(str.rstrip, _python_lines(self.file)[first - 1 : self.line + radius]), first))
         return list(lines.items()) if self.line in lines and lines[self.line].strip().startswith(self.code) else []
+
+
+@lru_cache(maxsize=1024)
+def _short_name(file: str) -> str:
+    """A Windows path splits at either kind of slash."""
+    return "<cell>" if _NOTEBOOK_CELL.search(file) else PureWindowsPath(file).name
 
 
 def _python_lines(file: str) -> list[str]:

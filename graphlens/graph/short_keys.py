@@ -7,6 +7,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .bulk import in_bulk
 from .grouping import grouped
 from .records import TensorId
 from .text import shortened
@@ -48,18 +49,31 @@ class ShortKeys:
             kept.add(at)
         return shortened(_joined(parts, kept), _LONGEST)
 
-    @cached_property
-    def _by_last_part(self) -> dict[str, list[str]]:
-        return grouped(map(self._network.key, self._network.refs()), lambda key: _PART.findall(key)[-1])
+    def prepare(self) -> None:
+        """Build the index now, which the first long key would otherwise wait for."""
+        _ = self._by_last_part
 
+    @cached_property
+    @in_bulk()
+    def _by_last_part(self) -> dict[str, list[str]]:
+        return grouped(map(self._network.key, self._network.refs()), _last_part)
+
+    @in_bulk()
     def _holders_of(self, last: str) -> dict[str, set[str]]:
         """Among the keys that end in `last`, return those that have each part."""
         if last not in self._holders:
-            holders = self._holders[last] = {}
+            holders: dict[str, set[str]] = {}
             for key in self._by_last_part[last]:
                 for part in _PART.findall(key):
                     holders.setdefault(part, set()).add(key)
+            self._holders[last] = holders  # Only now, since another thread may look.
         return self._holders[last]
+
+
+def _last_part(key: str) -> str:
+    """No part reaches across a slash, so the search can begin after the last one that a word follows."""
+    start = key.rfind("/") + 1
+    return _PART.findall(key, start if key[start : start + 1].isalnum() else 0)[-1]
 
 
 def _fits(parts: list[str], kept: set[int], key: str) -> bool:

@@ -12,7 +12,9 @@ from ..graph import macs
 from ..graph.network import Network
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId, Type
+from .group import Group
 from .inlined import is_weight
+from .tree import GroupTree
 
 Measure = Literal["parameters", "macs", "memory", "time"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
@@ -46,6 +48,7 @@ class Costs:
         self._types = types or (lambda ref: network.slot(ref).type)
         self.node_macs = cache(self._node_macs)
         self._weights_of = cache(self._read_weights)
+        self._totals: dict[tuple[Measure, Group], float | None] = {}
 
     def total(self, measure: Measure, nodes: list[int]) -> float | None:
         """Return one measure of these nodes together. Memory is their weights and all their outputs."""
@@ -58,6 +61,12 @@ class Costs:
                 return _sum([self.weights(nodes).bytes, *map(self.output_bytes, nodes)])
             case "time":
                 return None if self._seconds is None else sum(self._seconds.get(node, 0.0) for node in nodes)
+
+    def of_group(self, measure: Measure, tree: GroupTree, group: Group) -> float | None:
+        """Return the `total` of a group's nodes. It is kept, since every picture asks again."""
+        if (measure, group) not in self._totals:
+            self._totals[measure, group] = self.total(measure, tree.nodes(group))
+        return self._totals[measure, group]
 
     def weights(self, nodes: Iterable[int]) -> Weights:
         """Return the size of the weights that these nodes read. A shared one counts once."""

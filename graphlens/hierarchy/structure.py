@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
@@ -25,6 +26,7 @@ class Structure:
     def __init__(self, network: Network, inlined: Mapping[int, str]) -> None:
         self._network, self._inlined = network, inlined
         self._numbers: dict[Hashable, int] = {}
+        self._lock = threading.Lock()
         self._tokens: dict[Box, int] = {}
         self._weighted: set[int] = set()
         self._exact: dict[Group, int] = {}
@@ -96,4 +98,7 @@ class Structure:
         return sum(count * (_WEIGHTED if token in self._weighted else 1) for token, count in tokens.items())
 
     def _number(self, key: Hashable) -> int:
-        return self._numbers.setdefault(key, len(self._numbers))
+        if (number := self._numbers.get(key)) is not None:
+            return number
+        with self._lock:  # The explorer compares repeats on a thread, and two keys must never get one number.
+            return self._numbers.setdefault(key, len(self._numbers))

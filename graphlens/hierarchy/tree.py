@@ -43,7 +43,6 @@ class GroupTree:
     @in_bulk()
     def __init__(self, network: Network, *, shapes: bool) -> None:
         self.network, self.shapes = network, shapes
-        network.expect_types()
         self.inlined = inlined_nodes(network, arithmetic=not shapes)
         self.structure = Structure(network, self.inlined)
         self.graphs = [self._graph_group(graph) for graph in network.graphs]

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
+import sys
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -47,7 +51,21 @@ def _breakable(name: str) -> Markup:
     return Markup("/<wbr>").join(name.split("/"))
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates where Python keeps compiled modules, so that a new kernel need not compile them."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+
 _TEMPLATES = jinja2.Environment(
+    bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent), f"{jinja2.__version__}-%s.jinja"),
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     trim_blocks=True,

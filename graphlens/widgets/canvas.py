@@ -37,6 +37,7 @@ class Canvas(Component):
     def load(self, model: Model, overlay: Overlay) -> None:
         """Show the overview of a model, with nothing selected."""
         self._drawing, self._overlay = unwrap(model).drawing, overlay
+        unwrap(model).network.expect_types()
         self.picture: Picture = self._drawing.picture(View.overview(self._drawing.tree()), overlay)
         self.current_group: Group = self.view.root
         """The group that the breadcrumb ends at."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ..execution.protocol import Profile
 from ..graph.records import TensorId
 from ..naming.findings import Finding
+from .background import SMALL_MODEL, Background
 from .bars import HistoryButtons, Notice, PathBar, StatusBar, TabBar, Toolbar
 from .canvas import Canvas
 from .code import watch_variables
@@ -48,6 +49,9 @@ class Controller:
         """The runtime or converter that names are checked against, besides the format's own."""
         self.history = History()
         self.lock, self._depth = threading.RLock(), 0  # A run ends on a thread of its own.
+        self.has_costs = False
+        """Whether the costs of a model that is too large to wait for have been summed."""
+        self._background = Background(self)
         self._host: Host | None = None
         self._on_select: Callable[[TensorId | None], None] = lambda _: None
 
@@ -89,16 +93,22 @@ class Controller:
         """Name the widget that shows the components, and the function to call with the selection, now and later."""
         self._host, self._on_select = host, on_select
         on_select(self.selected)
+        self._background.start()
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What `check` finds for the state and the target."""
+        """What `check` finds for the state and the target. While `is_checking`, this waits."""
         return self.state.loaded.check(self.target, self.state.values)
 
     @property
+    def is_checking(self) -> bool:
+        """Whether the findings are yet to come, since the model is large."""
+        return "findings" not in vars(self) and len(self.state.network.nodes) > SMALL_MODEL
+
+    @property
     def problems(self) -> list[Finding]:
-        """The errors and warnings, without the notes."""
-        return [finding for finding in self.findings if finding.severity != "note"]
+        """The errors and warnings, without the notes. While `is_checking`, there are none so far."""
+        return [] if self.is_checking else [finding for finding in self.findings if finding.severity != "note"]
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -153,8 +163,19 @@ class Controller:
 
     def set_colouring(self, colouring: str) -> None:
         """Colour the diagram by one of the state's `colourings`, or by none for an empty name."""
-        self.canvas.set_overlay(self.state.overlay(self.problems, colouring))
+        self.canvas.set_overlay(self.state.overlay(self.problems, colouring, with_costs=self.has_costs))
         self.colouring = colouring
+
+    def show_findings(self, findings: list[Finding]) -> None:
+        """Take the findings of a check in the background, and flag their tensors in the diagram."""
+        vars(self).setdefault("findings", findings)
+        if self.problems:
+            self.set_colouring(self.colouring)
+
+    def show_costs(self) -> None:
+        """Show the costs, now that they have been summed in the background."""
+        self.has_costs = True
+        self.set_colouring(self.colouring)
 
     def show_profile(self, profile: Profile) -> None:
         """Colour the diagram by these times."""
@@ -171,7 +192,7 @@ class Controller:
     def switch(self, state: ExplorerState, selected: TensorId | None) -> None:
         """Show another run of the model, or another model. `selected` is in terms of the new state."""
         is_same_model, position = state.model is self.state.model, self.value_view.position
-        self.state = state
+        self.state, self.has_costs = state, False
         self._check_again()
         if self.colouring not in state.colourings:
             self.colouring = ""
@@ -204,10 +225,13 @@ class Controller:
             self.value_view.load(self.state)
             self.value_view.show(self.selected)
             self._check_again()
+            self._background.stop()
+            self.has_costs = False
             self.tab = self.tab if self.tab.is_available else self.tab_of(ModelTab)
 
     def _check_again(self) -> None:
         vars(self).pop("findings", None)
+        self._background.start()
         for tab in self.tabs:
             tab.load()
 

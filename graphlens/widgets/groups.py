@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..diagram.drawing import COSTS_UNASKED
 from ..diagram.labels import MEASURE_TITLES, cost_label
 from ..graph.text import listed
 from ..hierarchy.costs import MEASURES, Measure
@@ -39,15 +38,13 @@ class GroupDetails(NamedTuple):
     """How many parts are left out, as the cheapest."""
 
 
-def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupDetails | None:
-    """Describe a group of the tree. Returns None for a whole model that is too large to wait for."""
-    if group is tree.root and len(state.network.nodes) > COSTS_UNASKED:
-        return None
-    totals = {measure: total for measure in MEASURES if (total := state.costs.total(measure, tree.nodes(group)))}
+def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupDetails:
+    """Describe a group of the tree."""
+    totals = {measure: total for measure in MEASURES if (total := state.costs.of_group(measure, tree, group))}
     columns: list[Measure] = [measure for measure in totals if measure != "memory"]
 
     def part(inner: Group) -> Part:
-        values = {measure: state.costs.total(measure, tree.nodes(inner)) or 0 for measure in columns}
+        values = {measure: state.costs.of_group(measure, tree, inner) or 0 for measure in columns}
         costs = [(_figure(measure, value), value / totals[measure]) for measure, value in values.items()]
         return Part(inner.id, inner.label, costs)
 

@@ -160,8 +160,11 @@ class ExplorerState:
         left = measures.matching.counterparts.get(ref)
         return Counterpart(left and measures.matching.a.network.key(left), measures.worst.differences.get(ref))
 
-    def overlay(self, findings: Iterable[Finding], colouring: str) -> Overlay:
-        """Return the diagram's overlay, which flags the tensors of `findings`. An empty `colouring` means none."""
+    def overlay(self, findings: Iterable[Finding], colouring: str, *, with_costs: bool = False) -> Overlay:
+        """Return the diagram's overlay, which flags the tensors of `findings`. An empty `colouring` means none.
+
+        A very large model shows costs only `with_costs`, a run or a colouring by one.
+        """
         heat, measure = None, next((measure for measure in MEASURES if measure == colouring), None)
         if colouring == ERROR:
             heat = unwrap(self.comparison).heat if self.comparison else None
@@ -170,7 +173,8 @@ class ExplorerState:
         flagged = {ref for finding in findings for ref in finding.refs}
         marks = self.alignment.marks if self.alignment and colouring == CHANGES else {}
         harm = harm_done(self.diagnosis, self.causes) if self.diagnosis and colouring == HARM else None
-        return Overlay(self.type, flagged, heat, self.costs if self.run or measure else None, measure, marks, harm)
+        costs = self.costs if with_costs or self.run or measure else None
+        return Overlay(self.type, flagged, heat, costs, measure, marks, harm)
 
     def fault(self) -> Fault:
         """Find the worst cause, the comparison's culprit or the run's first NaN. The text says what was not checked."""

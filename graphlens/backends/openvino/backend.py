@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from ...execution.backend import Backend, RunRequest
-from ...formats.openvino.document import OpenVinoDocument
 from .options import Options
-from .prepare import prepare
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
+    from ...formats.openvino.document import OpenVinoDocument
+    from .prepare import prepare
+
     if isinstance(document, OpenVinoDocument):
         return prepare(document, request)
     from ..onnx.prepare import prepare as prepare_onnx  # Imports onnx, which is slow.

@@ -6,12 +6,13 @@ from typing import Any
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
-from ...formats.relax.document import RelaxDocument
-from .graph_executor.prepare import prepare as prepare_graph
-from .relax.prepare import prepare as prepare_relax
 
 
 def _prepare(document: Any, request: RunRequest) -> object:
+    from ...formats.relax.document import RelaxDocument
+    from .graph_executor.prepare import prepare as prepare_graph
+    from .relax.prepare import prepare as prepare_relax
+
     if isinstance(document, RelaxDocument):
         return prepare_relax(document, request)
     return prepare_graph(document.bundle, document.network, request)

@@ -1,9 +1,9 @@
 """MXNet's entry in the list of formats, and how it finds inputs and outputs by name."""
 
 from ...naming.targets import NameTable, Target, ports
-from ..base import Format
+from ..base import Document, Format
+from ..source import Source
 from .checkpoint import recognises
-from .document import open_document
 
 _FEEDS_ALL = "feeds them all the same array when it binds a dict, with no warning, and its arg_dict raises"
 
@@ -19,4 +19,11 @@ _MXNET = Target(
     ),
 )
 
-MXNET = Format("mxnet", "MXNet", ".json", recognises, open_document, (_MXNET,), flat_index="MXNet entry")
+
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source)
+
+
+MXNET = Format("mxnet", "MXNet", ".json", recognises, _read, (_MXNET,), flat_index="MXNet entry")

@@ -39,14 +39,14 @@ def origin_of(proto: NodeProto, producer: str) -> Origin | None:
         stack = modules(zip(names[:-1], classes, strict=False))
         return Origin(stack, source_line(notes.get(_TRACE, "")), names[-1], classes[-1] or None)
     if proto.name.startswith("/") and (producer == "pytorch" or f"{proto.name}_output_0" in proto.output):
-        origin = Origin(_traced_modules(proto.name), source_line(str(proto.doc_string)))
-        return origin if str(origin) else None
+        origin = Origin(_traced_modules(scope_of(proto.name)), source_line(str(proto.doc_string)))
+        return origin if origin.module or origin.source else None
     return None
 
 
-def _traced_modules(name: str) -> tuple[Module, ...]:
+@lru_cache(maxsize=1024)
+def _traced_modules(scope: tuple[str, ...]) -> tuple[Module, ...]:
     """The TorchScript exporter names a node in the module `block.seq.1` "/block/seq/seq.1/Add"."""
-    scope = scope_of(name)
     parts = (
         part.removeprefix(f"{outer}.") if re.fullmatch(r"(\.\d+)+", part.removeprefix(outer)) else part
         for outer, part in zip(("", *scope), scope, strict=False)

@@ -1,8 +1,15 @@
 """OpenVINO's entry in the list of formats."""
 
-from ..base import Format
+from ..base import Document, Format
+from ..source import Source
 from .bundle import recognises
-from .document import open_document
 from .targets import TARGET
 
-OPENVINO = Format("openvino", "OpenVINO IR", ".xml", recognises, open_document, (TARGET,), flat_index="port")
+
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source)
+
+
+OPENVINO = Format("openvino", "OpenVINO IR", ".xml", recognises, _read, (TARGET,), flat_index="port")

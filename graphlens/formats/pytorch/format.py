@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from ..base import Format
+from ..base import Document, Format
 from ..source import Source
 from .archive import is_archive
-from .document import open_document
 from .targets import TORCH_ONNX
 
 
@@ -15,4 +14,10 @@ def _recognises(source: Source) -> bool:
     return source.is_instance("torch", "Module", "ExportedProgram") or is_archive(source.head)
 
 
-PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, open_document, (TORCH_ONNX,))
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source)
+
+
+PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, _read, (TORCH_ONNX,))

@@ -1,13 +1,18 @@
 """Relax's entry in the list of formats."""
 
-from ..base import Format
+from ..base import Document, Format
 from ..source import Source
-from .document import is_live_module, open_document
 from .objects import is_saved_by_tvm
 
 
 def _recognises(source: Source) -> bool:
-    return is_live_module(source) or is_saved_by_tvm(source.json)
+    return source.is_instance("tvm", "IRModule") or is_saved_by_tvm(source.json)
 
 
-RELAX = Format("relax", "TVM Relax", ".json", _recognises, open_document, ())
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source)
+
+
+RELAX = Format("relax", "TVM Relax", ".json", _recognises, _read, ())

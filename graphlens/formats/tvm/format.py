@@ -1,17 +1,24 @@
 """TVM's entry in the list of formats."""
 
-from ..base import Format
+from ..base import Document, Format
+from ..source import Source
 from .bundle import recognises
-from .document import open_document
 from .dump import read_dump
 from .targets import TARGETS
+
+
+def _read(source: Source) -> Document:
+    from .document import open_document
+
+    return open_document(source)
+
 
 TVM = Format(
     "tvm",
     "TVM graph executor",
     ".json",
     recognises,
-    open_document,
+    _read,
     TARGETS,
     flat_index="TVM entry",
     read_dump=read_dump,

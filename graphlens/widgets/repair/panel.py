@@ -126,7 +126,7 @@ class RepairPanel(Panel):
             "repair",
             state=state,
             tab=controller.tab.kind,
-            findings=controller.findings,
+            findings=[] if controller.is_checking else controller.findings,
             target=controller.target,
             outcome=preview and unwrap(preview.repair),
             checked=self._draft.checked,

@@ -18,6 +18,8 @@ class Heading(NamedTuple):
     label: str
     number: int = 0
     is_alert: bool = False
+    is_pending: bool = False
+    """Whether the number is not known yet."""
 
     @property
     def kind(self) -> str:

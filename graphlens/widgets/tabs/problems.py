@@ -44,7 +44,7 @@ class ProblemsTab(Tab):
 
     @property
     def heading(self) -> Heading:
-        return Heading(self.label, len(self.controller.problems), is_alert=True)
+        return Heading(self.label, len(self.controller.problems), is_alert=True, is_pending=self.controller.is_checking)
 
     def load(self) -> None:
         self._page = 0
@@ -65,7 +65,8 @@ class ProblemsTab(Tab):
             network=controller.state.network,
             targets=controller.state.targets,
             target=controller.target,
-            page=Page.of(controller.findings, self._page, _PAGE_SIZE),
+            is_checking=controller.is_checking,
+            page=Page.of([] if controller.is_checking else controller.findings, self._page, _PAGE_SIZE),
             opened=opened,
             candidates=[
                 (ref, self._first_elements(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs

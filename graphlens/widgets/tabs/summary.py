@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...diagram.drawing import COSTS_UNASKED
 from ..groups import group_details
 from ..inspector import model_summary
 from .base import Tab
@@ -33,6 +34,8 @@ class ModelTab(Tab):
 
     def draw(self) -> None:
         state, canvas = self.controller.state, self.controller.canvas
-        if self._drawn[0] != (subject := (state, canvas.current_group)):  # Sums over a large model take a while.
-            self._drawn = subject, model_summary(state, group_details(state, canvas.view.tree, canvas.current_group))
+        tree, group = canvas.view.tree, canvas.current_group
+        is_awaited = group is tree.root and len(state.network.nodes) > COSTS_UNASKED and not self.controller.has_costs
+        if self._drawn[0] != (subject := (state, group, is_awaited)):  # Sums over a large model take a while.
+            self._drawn = subject, model_summary(state, None if is_awaited else group_details(state, tree, group))
         self.html = self._drawn[1]

@@ -11,8 +11,9 @@ from ..binding import Definitions
 from ..protos import Body, bodies, bodies_of_copy, copied, delete, function_id, schema_of
 from ..read import ParsedModel
 from ..renaming import PrivateCopy, private_copy
+from .pieces import Pieces, needs_pieces
 from .process import InferenceFailed, Request
-from .types import Types
+from .types import Types, declared_types
 
 _MAX_CALLED_NODES = 200_000
 
@@ -26,30 +27,44 @@ class Inference:
         if not annotations:
             _clear_annotations(copy.bodies)
         self._is_intact = _is_intact(parsed, copy)
-        self._declared = {} if self._is_intact else _declared(copy.bodies)
+        self._declared = {} if self._is_intact else declared_types(copy.bodies)
         if not self._is_intact:
             _keep_inferable(parsed, copy)
         # A strict pass that succeeds gives the same types, and spares `check` a pass without the annotations.
         self._is_strict = annotations and self._is_intact and _has_only_standard_operators(parsed)
-        self._request = Request(copy.proto.SerializeToString(), strict_mode=self._is_strict, data_prop=True)
+        self._is_in_pieces = self._is_intact and needs_pieces(parsed)
+        self._request = None if self._is_in_pieces else self._send(self._is_strict)
 
     def result(self) -> Types:
         """Wait for the types. Where inference fails, they are the declared ones."""
-        inferred, is_confirmed, is_cut_short = None, False, False
+        is_cut_short = False
         try:
-            answer = self._request.result()
-            is_confirmed = self._is_strict and answer is not None
-            if self._is_strict and answer is None:
-                answer = Request(self._copy.proto.SerializeToString(), data_prop=True).result()
-            inferred = None if answer is None else ModelProto.FromString(answer)
+            types = self._inferred(self._is_strict)
+            is_confirmed = self._is_strict and types is not None
+            if self._is_strict and types is None:
+                types = self._inferred(False)
         except (InferenceFailed, DecodeError):
-            is_confirmed, is_cut_short = False, True
-        if self._is_intact:
-            types = _declared(bodies_of_copy(inferred or self._copy.proto, self._parsed.bodies))
-        else:
-            types = self._declared | _declared(bodies(inferred) if inferred else [])
+            types, is_confirmed, is_cut_short = None, False, True
+        if types is None:
+            types = declared_types(self._copy.bodies) if self._is_intact else self._declared
         by_ref = {ref: types[wire] for ref, wire in self._copy.wires.items() if wire in types}
         return Types(by_ref, is_confirmed, is_cut_short)
+
+    def _send(self, is_strict: bool) -> Request:
+        return Request(self._copy.proto.SerializeToString(), strict_mode=is_strict, data_prop=True)
+
+    def _inferred(self, is_strict: bool) -> dict[str, bytes] | None:
+        """The types by name, or None if onnx raises an error."""
+        if self._is_in_pieces:
+            return Pieces(self._parsed, self._copy).infer(strict_mode=is_strict, data_prop=True)
+        request, self._request = self._request or self._send(is_strict), None
+        if (answer := request.result()) is None:
+            return None
+        model = ModelProto.FromString(answer)
+        del answer
+        if self._is_intact:
+            return declared_types(bodies_of_copy(model, self._parsed.bodies))
+        return self._declared | declared_types(bodies(model))
 
 
 def _clear_annotations(found: list[Body]) -> None:
@@ -57,18 +72,6 @@ def _clear_annotations(found: list[Body]) -> None:
         body.proto.ClearField("value_info")
         for output in body.proto.output if isinstance(body.proto, GraphProto) else ():
             output.ClearField("type")
-
-
-def _declared(found: list[Body]) -> dict[str, bytes]:
-    types, shared = {}, dict[bytes, bytes | None]()
-    for body in found:
-        for field in ("value_info", "output", "input") if isinstance(body.proto, GraphProto) else ("value_info",):
-            for info in getattr(body.proto, field):
-                if (text := info.type.SerializeToString()) not in shared:
-                    shared[text] = text if info.type.WhichOneof("value") else None
-                if type := shared[text]:
-                    types[info.name] = type
-    return types
 
 
 def _has_only_standard_operators(parsed: ParsedModel) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
-from onnx import TypeProto
+from onnx import GraphProto, TypeProto
 
 from ....graph.records import TensorId, Type
 from ..dtypes import described
+from ..protos import Body
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,19 @@ class Types:
 
     def described(self, ref: TensorId) -> Type:
         return described_bytes(self.serialised.get(ref, b""))
+
+
+def declared_types(found: list[Body]) -> dict[str, bytes]:
+    """The serialised types that these graphs and functions declare, by name."""
+    types, shared = {}, dict[bytes, bytes | None]()
+    for body in found:
+        for field in ("value_info", "output", "input") if isinstance(body.proto, GraphProto) else ("value_info",):
+            for info in getattr(body.proto, field):
+                if (text := info.type.SerializeToString()) not in shared:
+                    shared[text] = text if info.type.WhichOneof("value") else None
+                if type := shared[text]:
+                    types[info.name] = type
+    return types
 
 
 @lru_cache(maxsize=4096)

@@ -119,8 +119,8 @@ def _actual_type(model: RuleContext, annotation: Annotation, declared: Type) -> 
 
 @rule("warning", title="Shape inference did not finish")
 def inference_failed(model: RuleContext, _: object) -> Iterator[Finding]:
-    """onnx's shape inference crashed on the model, or ran out of time or memory. Tensors have only their declared
-    types, and the annotations are unchecked."""
+    """onnx's shape inference crashed on the model, or ran out of time or memory. Types may be missing, and the
+    annotations are unchecked."""
     if model.types.was_cut_short:
         message = (
             "onnx's shape inference crashed, or ran out of time or memory, so the annotations are unchecked and types "
