@@ -85,11 +85,11 @@ class Runner:
     def _show_run(self, values: RunValues[LoadedModel]) -> None:
         self._switch(replace(self._controller.state, run=Run(values), comparison=None, profile=None))
 
-    def _show_both(self, outcome: tuple[RunValues[LoadedModel], ComparisonResult | GraphLensError]) -> None:
+    def _show_both(self, outcome: tuple[RunValues[LoadedModel], ComparisonResult | str]) -> None:
         controller, (values, result) = self._controller, outcome
-        if isinstance(result, GraphLensError):
+        if isinstance(result, str):
             self._show_run(values)
-            controller.notice.say(f"Only b was run. {result.worded('screen')}", is_alert=True)
+            controller.notice.say(f"These values were not compared: {result}")
             return
         if controller.colouring in ("", CHANGES) and not controller.state.comparison:
             controller.colouring = ERROR
@@ -118,14 +118,17 @@ class Runner:
 
 def _run_both(
     earlier: ComparisonResult, keeps_a: bool, arguments: RunArguments, runtime: RuntimeLike, progress: Progress
-) -> tuple[RunValues[LoadedModel], ComparisonResult | GraphLensError]:
-    """Run b, give a the same inputs, and compare them as before. If a cannot be run, b's run comes with the reason."""
+) -> tuple[RunValues[LoadedModel], ComparisonResult | str]:
+    """Run b, give a the same inputs, and compare them as before. Where that cannot be done, give the reason."""
     a, b = earlier.a, earlier.b
     values = b.model.run(arguments, runtime, progress=progress)
     sides = ComparedModel(a.model, a.run if keeps_a else None), ComparedModel(b.model, values)
+    settings = replace(earlier.settings or CompareArguments(), run=True, progress=progress)
     try:
-        return values, compare_models(
-            *sides, replace(earlier.settings or CompareArguments(), run=True, progress=progress)
-        )
+        result = compare_models(*sides, settings)
     except GraphLensError as error:
-        return values, error
+        return values, error.worded("screen")
+    # If one side was recorded elsewhere, a model that now agrees with itself would pass for a cure.
+    if a.model is b.model and result.a.run and result.a.run.store.runtime == values.store.runtime:
+        return values, "a is the same model, and would run on the same runtime."
+    return values, result

@@ -142,6 +142,14 @@ def test_run_runs_both_sides_and_keeps_the_comparison():
     assert "Changes" in text(part(explorer, "tabs").html)
 
 
+def test_running_in_place_of_recorded_values_does_not_pass_the_model():
+    x = normal(0, 2, 4)
+    explorer = gl.explore(gl.compare(parsed(BEFORE), {"x": x, "y": x}))
+    click(part(explorer, "toolbar"), "run")
+    says(part(explorer, "notice"), "were not compared")
+    assert "agrees" not in part(explorer, "value").html
+
+
 def test_worst_goes_to_the_iteration_and_the_element_that_differ_most():
     scan = """g (float[3,4] x) => (float[3,4] y) {{ y = Scan<num_scan_inputs=1, body=step (float[4] row) => (float[4] out) {{
         out = LeakyRelu<alpha={}>(row) }}>(x) }}"""
