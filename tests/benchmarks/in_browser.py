@@ -3,22 +3,26 @@
 import shutil
 import time
 from contextlib import contextmanager
-from statistics import median
 
 import netron
 from playwright.sync_api import sync_playwright
 
-from in_process import ROUNDS
+import synthetic
 from lab import CHROMIUM_FLAGS, Server, open_notebook
+from measure import ROUNDS, medians
 from needs import hub_model, program
 
 CLICKS = 20
+REAL_MODELS = ("minilm", "kokoro", "piper")
 PAINTED = """async (test) => {
-    while (!test()) await new Promise((resume) => setTimeout(resume, 2));
+    for (const limit = performance.now() + 120000; !test(); await new Promise((resume) => setTimeout(resume, 2))) {
+        if (performance.now() > limit) throw new Error(`${test} did not come true`);
+    }
     await new Promise((resume) => requestAnimationFrame(() => requestAnimationFrame(resume)));
     return performance.now() / 1000;
 }"""
-WARM = "import graphlens as gl, numpy as np\ngl.explore(gl.example('attention'))"
+IMPORTS = "import pandas, onnx, anywidget, traitlets"
+PICTURE = "document.querySelector('.gl-stage .group')"
 ECHO = """
 import anywidget, traitlets
 class Echo(anywidget.AnyWidget):
@@ -47,18 +51,38 @@ def session(folder):
         server.stop()
 
 
-def ours(server, browser, path):
-    with open_notebook(server, browser, WARM, f"gl.explore({str(path)!r})", run=False) as notebook:
-        notebook.command("notebook:run-cell")
-        notebook.page.wait_for_selector(".gl-stage .slot")
-        notebook.command("notebook:clear-cell-output")
-        notebook.command("notebook:move-cursor-down")
+@contextmanager
+def painted(server, browser, cell, test, before=IMPORTS):
+    """In a new kernel, run `before` and then `cell`. Gives the page, and the seconds until `test` held there."""
+    with open_notebook(server, browser, before, cell, run=False) as notebook:
+        notebook.command("notebook:run-cell-and-select-next")
         notebook.page.wait_for_timeout(1000)
-        return notebook.page.evaluate(f"""async () => {{
-            const start = performance.now() / 1000;
-            jupyterapp.commands.execute("notebook:run-cell");
-            return await ({PAINTED})(() => document.querySelector(".gl-stage .group")) - start;
-        }}""")
+        yield notebook.page, timed(notebook.page, 'jupyterapp.commands.execute("notebook:run-cell")', test)
+
+
+def timed(page, action, test):
+    """The seconds from an action until a test holds, both in JavaScript."""
+    return page.evaluate(f"""async () => {{
+        const start = performance.now() / 1000;
+        {action};
+        return await ({PAINTED})(() => {test}) - start;
+    }}""")
+
+
+def clicked(page, selector, test):
+    """The milliseconds from a click until a test holds."""
+    action = f"""const element = document.querySelector('{selector}');
+        for (const kind of ["pointerdown", "pointerup", "click"]) element.dispatchEvent(new PointerEvent(kind, {{ bubbles: true }}))"""
+    return 1000 * timed(page, action, test)
+
+
+def exploring(path):
+    return f"import graphlens as gl\ngl.explore({str(path)!r})"
+
+
+def seconds_to_paint(*arguments):
+    with painted(*arguments) as (_, seconds):
+        return seconds
 
 
 def netrons(browser, path):
@@ -76,27 +100,58 @@ def netrons(browser, path):
         netron.stop(address)
 
 
-def first_picture(folder):
+def cell_to_paint(folder):
     with session(folder) as (server, browser):
-        for name, target in (("minilm", 1 / 3), ("kokoro", 0.1), ("piper", 0.1)):
+        for name in REAL_MODELS:
+            cells = (exploring(hub_model(name)), PICTURE), (ECHO, "document.querySelector('#echo')")
+            rounds = [
+                [seconds_to_paint(server, browser, *cell) for cell in cells] for _ in range(1 + ROUNDS)
+            ]  # The first compiles.
+            work = f"Cell to painted explorer in a new kernel on {name}, against an empty anywidget"
+            yield work, *medians(rounds[1:]), "s", 2
+
+
+def against_netron(folder):
+    with session(folder) as (server, browser):
+        for name, target in zip(REAL_MODELS, (1 / 3, 0.1, 0.1), strict=True):
             path = shutil.copy(hub_model(name), folder / f"{name}.onnx")
-            rounds = [(ours(server, browser, path), netrons(browser, path)) for _ in range(ROUNDS)]
-            yield (
-                f"Cell to painted explorer on {name}, against Netron",
-                *map(median, zip(*rounds, strict=True)),
-                "s",
-                target,
-            )
+            rounds = [
+                (seconds_to_paint(server, browser, exploring(path), PICTURE), netrons(browser, path))
+                for _ in range(ROUNDS)
+            ]
+            yield f"Cell to painted explorer in a new kernel on {name}, against Netron", *medians(rounds), "s", target
+
+
+def first_clicks(folder):
+    """Half a second after the picture, when a large model is still being checked in the background."""
+
+    def actions(page):
+        page.wait_for_timeout(500)
+        pick = clicked(page, ".gl-stage .slot[data-ref]", "document.querySelector('.gl-inspector')?.textContent.trim()")
+        page.evaluate("window.before = document.querySelector('.gl-stage svg')")
+        toggle = clicked(page, ".gl-stage .group", "!window.before.isConnected")
+        typing = """const box = document.querySelector(".gl-picker input");
+            box.value = "add";
+            box.dispatchEvent(new Event("input", { bubbles: true }))"""
+        return pick, toggle, 1000 * timed(page, typing, "document.querySelector('.gl-results [role=option]')")
+
+    with session(folder) as (server, browser):
+        for name, path in (("piper", hub_model("piper")), ("200,000 nodes", synthetic.blocks(folder, 200_000))):
+            rounds = []
+            for _ in range(ROUNDS):
+                with painted(server, browser, exploring(path), PICTURE) as (page, _):
+                    ours = actions(page)
+                with painted(server, browser, ECHO, "document.querySelector('#echo')") as (page, _):
+                    page.wait_for_timeout(500)
+                    rounds.append((*ours, clicked(page, "#echo", "echo.textContent === '1'")))
+            *ours, peer = medians(rounds)
+            for action, figure, target in zip(
+                ("click on a tensor", "click on a group", "search"), ours, (3, 10, 10), strict=True
+            ):
+                yield f"First {action}, on {name}, against a click on an empty anywidget", figure, peer, "ms", target
 
 
 def clicking(folder):
-    def milliseconds(page, selector, test):
-        return 1000 * page.evaluate(f"""async () => {{
-            const [element, start] = [document.querySelector('{selector}'), performance.now() / 1000];
-            for (const kind of ["pointerdown", "pointerup", "click"]) element.dispatchEvent(new PointerEvent(kind, {{ bubbles: true }}));
-            return await ({PAINTED})(() => {test}) - start;
-        }}""")
-
     with session(folder) as (server, browser):
         for size, rows in (("a small", 4), ("a 100 MB", 24_414)):
             with open_notebook(server, browser, ECHO, "import graphlens as gl" + WIDE % rows) as notebook:
@@ -104,17 +159,17 @@ def clicking(folder):
                 page.wait_for_selector(".gl-stage .slot", timeout=120_000)
                 for click in range(CLICKS + 2):
                     key = "ty"[click % 2]
-                    shown = f"document.querySelector('.gl-value pre')?.textContent === 'run[\"{key}\"]'"
-                    value = milliseconds(page, f'.slot[data-key="{key}"]', shown)
+                    shown = f"document.querySelector('.gl-value .gl-code pre')?.textContent === 'run[\"{key}\"]'"
+                    value = clicked(page, f'.slot[data-key="{key}"]', shown)
                     page.wait_for_timeout(100)
-                    rounds.append((value, milliseconds(page, "#echo", f"echo.textContent === '{click + 1}'")))
+                    rounds.append((value, clicked(page, "#echo", f"echo.textContent === '{click + 1}'")))
                     page.wait_for_timeout(100)
             yield (
                 f"Click to value of {size} tensor, against an empty anywidget",
-                *map(median, zip(*rounds[2:], strict=True)),
+                *medians(rounds[2:]),
                 "ms",
                 3,
             )
 
 
-BENCHMARKS = [first_picture, clicking]
+BENCHMARKS = [cell_to_paint, against_netron, first_clicks, clicking]

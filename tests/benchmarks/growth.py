@@ -1,0 +1,49 @@
+"""How the CPU time of a job grows with the model."""
+
+import synthetic
+from measure import READY, Program, release, side_by_side
+
+
+def tenfold(program, size):
+    """The costs of `program(10 * size)` and of `program(size)`."""
+    return side_by_side(program(10 * size), program(size))
+
+
+def growth_of_loading(folder):
+    work = "model = gl.load({!r})\nmodel.check(), model.draw()"
+    large, small = tenfold(lambda count: (READY, work.format(synthetic.blocks(folder, count))), 10_000)
+    yield "Load, check and first picture, 100,000 nodes against 10,000", large.cpu, small.cpu, "s", 13
+    yield "The same, added memory", large.mib, small.mib, "MiB", 13
+    large, small = tenfold(lambda count: (READY, f"gl.load({synthetic.ifs(folder, count)!r}).check()"), 1000)
+    yield "`load` and `check`, 10,000 Ifs against 1,000", large.cpu, small.cpu, "s", 15
+
+
+def growth_of_matching(folder):
+    for build, size, what in (
+        (synthetic.fan, 500, "a fan of 5,000 nodes against 500"),
+        (synthetic.split, 500, "a Split with 5,000 outputs against 500"),
+        (synthetic.blocks, 5000, "a network of 50,000 nodes against 5,000"),
+    ):
+
+        def program(count, build=build):
+            a, b = (build(folder, count, root=root) for root in ("first", "other"))
+            setup = f"{READY}\na, b = gl.load({a!r}), gl.load({b!r})\ngl.compare(warm, warm).tensors"
+            return setup, "assert len(gl.compare(a, b).tensors)"
+
+        large, small = tenfold(program, size)
+        yield f"`compare` with no name in common, {what}", large.cpu, small.cpu, "s", 15
+
+
+def growth_of_reports(folder):
+    def program(path, setup=""):
+        page = str(folder / "report.html")
+        return f"{READY}\ngl.report(warm, {page!r})\nmodel = gl.load({path!r})\n{setup}", f"gl.report(model, {page!r})"
+
+    large, small = tenfold(lambda count: program(synthetic.split(folder, count)), 500)
+    yield "`report` of a Split, 5,000 outputs against 500", large.cpu, small.cpu, "s", 12
+    without_dot = program(synthetic.line(folder, 3000), "os.environ['PATH'] = ''")
+    ours, peer = side_by_side(without_dot, Program(*without_dot, release(folder)), rounds=1)
+    yield "`report` of a 3,000-node chain without `dot`, against the first release", ours.cpu, peer.cpu, "s", 0.1
+
+
+BENCHMARKS = [growth_of_loading, growth_of_matching, growth_of_reports]
