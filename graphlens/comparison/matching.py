@@ -64,18 +64,20 @@ class Matching:
 
     def became(self, left: TensorId) -> TensorId | None:
         """The tensor of b that a's is or, if it was fused away or removed, the nearest that is computed from it."""
-        pending, seen = [left], {left}
-        for ref in pending:
-            if found := self.partners[0].get(ref) or self._stand_ins.get(ref):
-                return found
-            results = (each for node in self.a.network.consumers(ref) for each in self.a.network.nodes[node].refs)
-            pending += (new := [each for each in results if each not in seen])
-            seen.update(new)
-        return None
+        return self._successors.get(left)
 
     @cached_property
-    def _stand_ins(self) -> dict[TensorId, TensorId]:
-        return {left: right for right, left in self.counterparts.items()}
+    def _successors(self) -> dict[TensorId, TensorId]:
+        """Found for all tensors at once, by walking back from those that b has."""
+        network = self.a.network
+        found = {left: right for right, left in self.counterparts.items()} | self.partners[0]
+        pending = [ref for node in self.a.nodes for ref in node.refs if ref in found]
+        for ref in pending:
+            for source in network.needs(network.nodes[ref[0]]):
+                if source not in found:
+                    found[source] = found[ref]
+                    pending.append(source)
+        return found
 
     def freedom(self, left: TensorId, right: TensorId) -> Freedom:
         """How far the two may differ in layout."""

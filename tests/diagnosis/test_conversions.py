@@ -31,6 +31,14 @@ def dynamic(feeds):
     quantize_dynamic("a.onnx", "b.onnx", weight_type=QuantType.QUInt8)
 
 
+def per_channel_in_opset_11(feeds):
+    """As the published MiniLM is. That opset has no DequantizeLinear with an axis."""
+    model = onnx.load("a.onnx")
+    model.opset_import[0].version = 11
+    onnx.save(model, "a.onnx")
+    quantize_dynamic("a.onnx", "b.onnx", per_channel=True, reduce_range=True)
+
+
 FUSED = {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8}
 CASES = {
     "QDQ": (perceptron, static(op_types_to_quantize=["MatMul"]), "h2_node"),
@@ -38,6 +46,7 @@ CASES = {
     "QOperator": (convolutions, static(**FUSED), "c1_node"),
     "dynamic": (perceptron, dynamic, "h2_node"),
     "dynamic Gemm": (lambda: perceptron("Gemm"), dynamic, "h2_node"),
+    "dynamic per channel": (perceptron, per_channel_in_opset_11, "h2_node"),
     "4 bits": (perceptron, four_bits, "h2_node"),
 }
 

@@ -112,6 +112,7 @@ class _Writer:
         self._unused = set(cuts.wirings[B].refs).difference(cuts.wirings[B].inputs)
         """b's names are kept for b's tensors."""
         self._stored: dict[tuple[int, str], TensorProto] = {}
+        self._own_opsets: dict[str, int] = {}
         self._functions = {function_id(function): function for function in cuts.wirings[B].proto.functions}
         clashes = any(self._functions.get(function_id(f), f) != f for f in cuts.wirings[A].proto.functions)
         self._renamed = {function_id(function) for function in cuts.wirings[A].proto.functions if clashes}
@@ -192,7 +193,7 @@ class _Writer:
         for node, name in zip(nodes, made_unique([node.name for node in nodes], "node"), strict=True):
             node.name = node.name and name
         stored = [tensor for tensor in self._stored.values() if tensor.name in needed]
-        versions = opsets(a.proto) | opsets(b.proto) | {"": self._cuts.opset}
+        versions = self._own_opsets | opsets(a.proto) | opsets(b.proto) | {"": self._cuts.opset}
         proto = ModelProto(
             ir_version=max(a.proto.ir_version, b.proto.ir_version, 4),
             producer_name="graphlens",
@@ -244,6 +245,9 @@ class _Writer:
         scale, zero = np.array(quantization.scale, np.float32), np.array(quantization.zero_point or 0, stored)
         parameters = [self.constant(each.squeeze()) for each in (scale, np.broadcast_to(zero, scale.shape))]
         axis: dict[str, Any] = {"axis": quantization.axis} if scale.size > 1 else {}
+        if axis and self._cuts.opset < 13:  # The standard operators have no axis before that.
+            axis["domain"] = "com.microsoft"
+            self._own_opsets["com.microsoft"] = 1
         if stored == new:
             return self.node(
                 QUANTIZE, [name if old == "float32" else cast(name, "float32"), *parameters], result, **axis
