@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from .bulk import in_bulk
+from .grouping import grouped
 from .names import Names
 from .operators import OpInfo, OpTable
 from .origin import Origin
@@ -176,6 +177,17 @@ class Network:
             if use.source:
                 readers[use.source].append(site)
         return dict(readers)
+
+    def readers_of(self, ref: TensorId) -> list[UseSite]:
+        """One tensor's entry in `readers`, without the wait for all the others."""
+        nodes = (self.nodes[node] for node in self.consumers(ref))
+        sites = [UseSite(n.graph, n.id, slot) for n in nodes for slot, use in n.inputs.items() if use.source == ref]
+        return sites + self._returns.get(ref, [])
+
+    @cached_property
+    def _returns(self) -> dict[TensorId | None, list[UseSite]]:
+        sites = (UseSite(graph.id, None, at) for graph in self.graphs for at in range(len(graph.outputs)))
+        return grouped(sites, lambda site: self.use(site).source)
 
     @cached_property
     def possible_readers(self) -> dict[TensorId, list[UseSite]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 WIDTH = 36
 _LONGEST = 200
+_QUICKLY_INDEXED = 1000
 _PART = re.compile(r"[^/.]+(?:\.\d+)*[/.]*|[/.]+")
 """A step of a path or of a dotted name, with its number and its separator, such as `layer.3/`."""
 
@@ -37,35 +39,40 @@ class ShortKeys:
         if len(key) <= WIDTH:
             return shortened(key, _LONGEST)
         *scopes, last = parts = _PART.findall(key)
-        holders, rivals = self._holders_of(last), set(self._by_last_part[last]) - {key}
-        kept = {len(scopes)}
-        while left := {at: fewer for at, part in enumerate(scopes) if (fewer := rivals & holders[part]) != rivals}:
+        holders, rivals = self._holders_of(last), self._by_last_part[last]  # The key itself stays among them.
+        kept, left = {len(scopes)}, {at: holders[part] for at, part in enumerate(scopes)}
+        while left := {at: fewer for at, fewer in left.items() if len(fewer) < len(rivals)}:
             kept.add(best := min(left, key=lambda at: (len(left[at]), -at)))
             rivals = left[best]
+            left = {at: rivals & fewer for at, fewer in left.items()}
         # The remaining rivals have all of this key's parts and more, so only closing gaps rules them out.
         for at in reversed(range(len(scopes))):
-            if len(_joined(parts, kept | {at})) > WIDTH and not any(_fits(parts, kept, rival) for rival in rivals):
+            is_too_long = len(_joined(parts, kept | {at})) > WIDTH
+            if is_too_long and not any(rival != key and _fits(parts, kept, rival) for rival in rivals):
                 break
             kept.add(at)
         return shortened(_joined(parts, kept), _LONGEST)
 
     def prepare(self) -> None:
         """Build the index now, which the first long key would otherwise wait for."""
-        _ = self._by_last_part
+        for last, keys in self._by_last_part.items():
+            if len(keys) > _QUICKLY_INDEXED and max(map(len, keys)) > WIDTH:
+                self._holders_of(last)
 
     @cached_property
     @in_bulk()
-    def _by_last_part(self) -> dict[str, list[str]]:
-        return grouped(map(self._network.key, self._network.refs()), _last_part)
+    def _by_last_part(self) -> dict[str, set[str]]:
+        keys = map(self._network.key, self._network.refs())
+        return {last: set(alike) for last, alike in grouped(keys, _last_part).items()}
 
     @in_bulk()
     def _holders_of(self, last: str) -> dict[str, set[str]]:
         """Among the keys that end in `last`, return those that have each part."""
         if last not in self._holders:
-            holders: dict[str, set[str]] = {}
+            holders = defaultdict[str, set[str]](set)
             for key in self._by_last_part[last]:
                 for part in _PART.findall(key):
-                    holders.setdefault(part, set()).add(key)
+                    holders[part].add(key)
             self._holders[last] = holders  # Only now, since another thread may look.
         return self._holders[last]
 

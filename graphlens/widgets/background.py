@@ -44,18 +44,20 @@ class Background:
 
     def _work(self, state: ExplorerState, target: str | None) -> None:
         try:
-            findings = state.loaded.check(target, state.values)
-            self._show(partial(self._controller.show_findings, findings))
-            for step in (self._index, self._sum_costs):
+            for step in (self._index_keys, partial(self._check, target), self._index_search, self._sum_costs):
                 if self._is_wanted():
                     step(state)
         except Exception as error:
             self._show(partial(self._controller.notice.show_error, "check", error))
 
-    def _index(self, state: ExplorerState) -> None:
-        """Work out what the first click and the first search would otherwise wait for."""
-        _ = state.network.readers
+    def _index_keys(self, state: ExplorerState) -> None:
+        """This comes first, since the first click on a tensor needs it."""
         state.network.short_keys.prepare()
+
+    def _check(self, target: str | None, state: ExplorerState) -> None:
+        self._show(partial(self._controller.show_findings, state.loaded.check(target, state.values)))
+
+    def _index_search(self, _: ExplorerState) -> None:
         self._controller.picker.search.prepare()
 
     @in_bulk()

@@ -26,21 +26,26 @@ class PrivateCopy(NamedTuple):
     """The uses that have no source, under names that nothing defines."""
 
 
-def private_copy(parsed: ParsedModel, defined: Definitions, *, runnable: bool = True) -> PrivateCopy:
+def private_copy(
+    parsed: ParsedModel, defined: Definitions, *, runnable: bool = True, read_only: bool = False
+) -> PrivateCopy:
     """Copy the model, giving a suffix to each repeated or empty name.
 
     In a `runnable` copy the inputs and outputs of a generation operator's subgraph keep their original names, which
-    onnxruntime needs. Their entries in `wires` stay unique, and so may name nothing in the proto.
+    onnxruntime needs. Their entries in `wires` stay unique, and so may name nothing in the proto. If the caller
+    promises `read_only`, a model that needs no new name is not copied.
     """
-    network, proto = parsed.network, copied(parsed.proto)
+    network = parsed.network
     refs = network.refs()
     names = [slot.name for node in network.nodes for slot in node.outputs.values()]
     unique = made_unique(names, "unnamed")
     unbound = [site for site, _ in network.unbound()]
     fresh = FreshNames(unique if unbound else ())
     loose = {site: fresh.take("unbound") for site in unbound}
+    needs_names = unique is not names or bool(loose)
+    proto = copied(parsed.proto) if needs_names or not read_only else parsed.proto
     copy = PrivateCopy(proto, bodies_of_copy(proto, parsed.bodies), dict(zip(refs, unique, strict=True)), loose)
-    if unique is not names or loose:
+    if needs_names:
         wires = copy.wires | (required_names(parsed) if runnable else {})
         write_names(parsed, defined, copy.bodies, wires, lambda site, ref: wires[ref] if ref else loose[site])
     return copy

@@ -22,11 +22,10 @@ class Inference:
     """One pass of shape inference, which starts at once. Without `annotations`, only the inputs' types are believed."""
 
     def __init__(self, parsed: ParsedModel, defined: Definitions, *, annotations: bool = True) -> None:
-        self._parsed = parsed
-        self._copy = copy = private_copy(parsed, defined, runnable=False)
+        self._parsed, self._is_intact = parsed, _is_intact(parsed)
+        self._copy = copy = private_copy(parsed, defined, runnable=False, read_only=annotations and self._is_intact)
         if not annotations:
             _clear_annotations(copy.bodies)
-        self._is_intact = _is_intact(parsed, copy)
         self._declared = {} if self._is_intact else declared_types(copy.bodies)
         if not self._is_intact:
             _keep_inferable(parsed, copy)
@@ -82,10 +81,10 @@ def _has_only_standard_operators(parsed: ParsedModel) -> bool:
     return all(schema_of(NodeProto(op_type=op), parsed.opsets[0]) for op in ops)
 
 
-def _is_intact(parsed: ParsedModel, copy: PrivateCopy) -> bool:
+def _is_intact(parsed: ParsedModel) -> bool:
     """Whether inference can take the model with every node and function in its place."""
     network = parsed.network
-    if copy.loose or any(len(graphs) > 1 for graphs in parsed.functions.values()):
+    if network.unbound() or any(len(graphs) > 1 for graphs in parsed.functions.values()):
         return False
     return all(map(network.is_sorted, network.graphs)) and not (parsed.functions and _expands_too_far(parsed))
 
