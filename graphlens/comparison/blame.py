@@ -88,6 +88,7 @@ class Blame:
         grown = 0.0 if measured.is_noise else _beyond(error, before)
         if edits.is_edited(ref) or self._b.converted_from(ref) or not handed.error:
             return grown
+        before = max(before, handed.felt_by(self._b.meaning(ref)))
         if measured.channel and measured.diverges:  # Error that is spread evenly weighs more in a small channel.
             before = max(before, handed.signal_error / measured.channel.size)
         if not edits.is_same(ref) and (measured.diverges or error > _ROUNDING) and error > _JUMP * before:

@@ -20,12 +20,11 @@ from .compared_model import ComparedModel
 from .counterparts import weight_pairs
 from .difference import Difference, difference
 from .matching import Matching
-from .parts import part_of
+from .parts import changed_settings, part_of
 from .tolerance import Tolerance, own_rtol
 
 _SHOWN_WHOLE = 8
 _SMALLEST_HALF = 1.2e-7  # Converters raise a smaller constant, such as an epsilon, to about the least float16.
-_EPSILON = ("eps", "epsilon")
 _REARRANGED = "the same numbers in another order"
 
 
@@ -128,7 +127,8 @@ def _is_folded(side: ComparedModel, weight: TensorId, partners: Mapping[TensorId
 def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
     a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
     if matching.loose and a.meaning(left) == b.meaning(right):
-        yield from _epsilon_change(matching, mine, theirs)
+        for name, before, after in changed_settings(a, b, (left, right), matching.partners):
+            yield Change("changed", left, right, "attribute", name, before, after)
     if is_export(a, b):
         return  # An exporter writes one call as whichever operators it takes.
     if (a.meaning(left) != b.meaning(right)) if matching.loose else (mine.op != theirs.op):
@@ -144,17 +144,6 @@ def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Ch
                 dtypes = {a.type(left)[0] or "", b.type(right)[0] or ""}
                 narrows = b.meaning(right) == "cast" and len(dtypes) > 1 and all("float" in dtype for dtype in dtypes)
                 yield Change("changed", left, right, "attribute", name, *values, is_rounding=narrows)
-
-
-def _epsilon_change(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
-    """The one attribute that means the same in every format."""
-    old, new = (
-        [(name, value) for name, value in (side.defaults(node) | side.attributes(node)).items() if name in _EPSILON]
-        for side, node in ((matching.a, mine), (matching.b, theirs))
-    )
-    for (_, before), (name, after) in product(old, new):
-        if isinstance(before, float) and isinstance(after, float) and not math.isclose(before, after, rel_tol=1e-3):
-            yield Change("changed", mine.refs[0], theirs.refs[0], "attribute", name, before, after)
 
 
 def _without_moves(matching: Matching, edits: list[Change], rewirings: list[Change]) -> list[Change]:

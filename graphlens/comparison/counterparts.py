@@ -53,7 +53,8 @@ class Counterparts:
             if source in self.tensors or source in chain or b.is_given(source):
                 break
             chain[source] = None
-        if not (b.is_fixed(ref) or all(map(b.converted_from, chain))):
+        is_weight = b.is_fixed(ref) and b.node(b.unconverted(ref)).kind != "op"
+        if not (is_weight or all(map(b.converted_from, chain))):
             self.tensors |= dict.fromkeys(chain, self.tensors[ref])
             self.inserted |= dict.fromkeys(chain, is_alike)
 

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 
 from ..graph.records import TensorId
 from .by_name import Pair
 from .compared_model import ComparedModel
+from .counterparts import Partners
 from .difference import AGREEING, distance
 
 _MAX_FUSED = 8
 
 
-def closest_ends(
-    a: ComparedModel, b: ComparedModel, pair: Pair, taken: tuple[Container[TensorId], Container[TensorId]]
-) -> Pair:
+def closest_ends(a: ComparedModel, b: ComparedModel, pair: Pair, taken: Partners) -> Pair:
     """The pair itself, or one side's tensor after a bias, a scale or an activation, if that is as near in value.
 
-    An activation's result counts even if it is `taken`, as by the node that undoes a fused node's layout.
+    A result that is `taken` counts if it is an activation's, or if its partner only undoes the fused node's layout.
     """
     left, right = pair
 
@@ -31,7 +30,8 @@ def closest_ends(
         measured = error(option)
         return min(measured, AGREEING), _readers(a, option[0]) != _readers(b, option[1]), measured
 
-    mine, theirs = list(_tail(a, left, taken[0])), list(_tail(b, right, taken[1]))
+    mine = list(_tail(a, left, taken[0], _views(b, right)))
+    theirs = list(_tail(b, right, taken[1], _views(a, left)))
     while mine and theirs and a.meaning(mine[-1]) == b.meaning(theirs[-1]):  # What both have was not fused.
         del mine[-1], theirs[-1]
     later = [*((ref, right) for ref in mine), *((left, ref) for ref in theirs)]
@@ -52,7 +52,14 @@ def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
     return mine != theirs
 
 
-def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Iterator[TensorId]:
+def _views(side: ComparedModel, ref: TensorId) -> list[TensorId]:
+    readers = side.network.first_refs(side.network.consumers(ref))
+    return [each for each in readers if side.meaning(each) in ("reshape", "transpose")]
+
+
+def _tail(
+    side: ComparedModel, ref: TensorId, taken: Mapping[TensorId, TensorId], views: list[TensorId]
+) -> Iterator[TensorId]:
     for _ in range(_MAX_FUSED):
         if len(readers := side.network.consumers(ref)) != 1:
             return
@@ -60,7 +67,9 @@ def _tail(side: ComparedModel, ref: TensorId, taken: Container[TensorId]) -> Ite
         others = (source for source in side.network.needs(node) if source != ref)
         info = side.network.op_info(node)
         is_fusible = (info.fusible or info.family == "activation") and node.outputs and all(map(side.is_fixed, others))
-        if not is_fusible or (node.refs[0] in taken and info.family != "activation"):
+        if not is_fusible or (
+            node.refs[0] in taken and info.family != "activation" and taken[node.refs[0]] not in views
+        ):
             return
         yield (ref := node.refs[0])
         if ref in taken:

@@ -9,6 +9,8 @@ from ..graph.records import TensorId
 from .difference import Difference
 from .matching import Matching
 
+_EXPONENTIAL_OR_PERIODIC = ("softmax", "exp", "sigmoid", "tanh", "sin", "cos")
+
 
 class Handed(NamedTuple):
     """The worst among a node's inputs, in each respect. Error passes unchanged through what was not measured."""
@@ -16,7 +18,9 @@ class Handed(NamedTuple):
     error: float = 0.0
     """The relative error."""
     signal_error: float = 0.0
-    """The same, without the inputs that are only noise."""
+    """The same, where an input that is only noise counts with the error that it was handed itself."""
+    has_signal: bool = False
+    """Whether an input that is more than noise has an error."""
     channel_error: float = 0.0
     rms_error: float = 0.0
     rms: float = 0.0
@@ -27,11 +31,15 @@ class Handed(NamedTuple):
     """Where `error` was measured: at an input itself, or before the nodes that have no counterpart."""
 
     @classmethod
-    def by(cls, ref: TensorId, measured: Difference) -> Handed:
+    def by(cls, ref: TensorId, measured: Difference, signal_before: float = 0.0) -> Handed:
         error, sums = measured.rel_l2, measured.sums
         channel = measured.channel.error if measured.channel else 0.0
-        signal = 0.0 if measured.is_noise else error
-        return cls(error, signal, channel, sums.rms_error, sums.rms, measured.diverges, False, ref)
+        signal, has_signal = (signal_before, False) if measured.is_noise else (error, error > 0)
+        return cls(error, signal, has_signal, channel, sums.rms_error, sums.rms, measured.diverges, False, ref)
+
+    def felt_by(self, meaning: str) -> float:
+        """The absolute error, if that is what decides such an operator's relative one. Large logits have much of it."""
+        return self.rms_error if meaning in _EXPONENTIAL_OR_PERIODIC else 0.0
 
     @classmethod
     def worst(cls, inputs: list[Handed]) -> Handed:
@@ -61,7 +69,7 @@ def handed_errors(
                 if node.kind == "input" and ref in differences and not b.is_fixed(ref):
                     outgoing[ref] = Handed(rms=differences[ref].sums.rms)
             elif ref in differences and not is_passed_over(ref):
-                outgoing[ref] = Handed.by(ref, differences[ref])
+                outgoing[ref] = Handed.by(ref, differences[ref], handed.signal_error)
             elif b.network.op_info(node).reads_shape:
                 outgoing[ref] = Handed()
             else:

@@ -35,10 +35,16 @@ def rare_layouts(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> Iterator[tup
     """Those that are worth trying only if none of the usual ones fits."""
     if freedom in ("inner", "loose"):
         yield from _blocked_layouts(a, b)
-    if freedom == "loose" and (plain := a.squeeze()).ndim <= _MAX_PERMUTED:
-        for order in islice(permutations(range(plain.ndim)), 1, None):
-            if (moved := plain.transpose(order)).shape == b.squeeze().shape:
-                yield "transposed in b", moved.reshape(b.shape)
+    mine, theirs = a.squeeze(), b.squeeze()
+    rank = max(mine.ndim, theirs.ndim)
+    if freedom != "loose" or a.size != b.size or rank > _MAX_PERMUTED:
+        return
+    for order in islice(permutations(range(rank)), 1, None):
+        if mine.ndim < rank:  # Such as an LSTM's result, whose directions are an axis of their own in ONNX.
+            moved = mine.reshape(theirs.transpose(order).shape).transpose(np.argsort(order))
+        elif (moved := mine.transpose(order)).shape != theirs.shape and theirs.ndim == rank:
+            continue
+        yield "transposed in b", moved.reshape(b.shape)
 
 
 def _blocked_layouts(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

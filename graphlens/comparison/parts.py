@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterator
 from itertools import product
 from typing import NamedTuple
@@ -12,12 +13,14 @@ from ..graph.records import Node, TensorId
 from ..values.statistics import is_real
 from .by_name import Pair, unique_pairs
 from .compared_model import ComparedModel
+from .counterparts import Partners
 from .difference import aligned, difference, distance
 from .tolerance import own_rtol
 
 _MAX_NODES = 8
 _FOLDED = ("mul", "div", "sub", "batch norm")
 """What a converter may work into the weight of another node."""
+_EPSILON, _OPERANDS = ("eps", "epsilon"), ("other", "exponent")
 _RELATED = 0.8
 """The cosine from which two matrices are in the same layout."""
 _JUMP = 10
@@ -66,9 +69,7 @@ def _stored(side: ComparedModel, ref: TensorId) -> TensorId | None:
     return None
 
 
-def part_weight_pairs(
-    a: ComparedModel, b: ComparedModel, pair: Pair, partners: tuple[dict[TensorId, TensorId], dict[TensorId, TensorId]]
-) -> Iterator[Pair]:
+def part_weight_pairs(a: ComparedModel, b: ComparedModel, pair: Pair, partners: Partners) -> Iterator[Pair]:
     """The weights without a partner in the parts that give a pair of results. Each must be accepted before the next.
 
     Weights that differ throughout may have had a scale folded in. They pair only if the part's result is wrong too.
@@ -102,6 +103,37 @@ def part_weight_pairs(
             is_related = mine[left].size > 1 or is_one_node
         if is_related and _adds_error(a, b, pair, [(partners[1].get(ref), ref) for ref in parts[1].inputs]):
             yield left, right
+
+
+def changed_settings(
+    a: ComparedModel, b: ComparedModel, pair: Pair, partners: Partners
+) -> Iterator[tuple[str, float, float]]:
+    """The name and both values of an epsilon that differs, or of the number that PyTorch takes as an argument.
+
+    The nodes have the same meaning. Other attributes have another sense in each format.
+    """
+    sides = a, b
+    attributes = [
+        side.defaults(side.node(ref)) | side.attributes(side.node(ref)) for side, ref in zip(sides, pair, strict=True)
+    ]
+    for old, new in product(_EPSILON, repeat=2):
+        before, after = attributes[0].get(old), attributes[1].get(new)
+        if isinstance(before, float) and isinstance(after, float) and not math.isclose(before, after, rel_tol=1e-3):
+            yield new, before, after
+    for which, name in product((0, 1), _OPERANDS):
+        number, other = attributes[which].get(name), sides[1 - which]
+        if not isinstance(number, int | float) or attributes[which].get("alpha", 1) != 1:
+            continue
+        parts = [part_of(side, side.node(ref), known) for side, ref, known in zip(sides, pair, partners, strict=True)]
+        reads_the_same = [partners[0].get(ref) for ref in parts[0].inputs] == parts[1].inputs
+        stored = [array for ref in parts[1 - which].weights for array in other.values(ref) or ()]
+        if reads_the_same and all(len(part.nodes) == 1 for part in parts) and [each.size for each in stored] == [1]:
+            with np.errstate(over="ignore"):
+                differs = stored[0].dtype.kind == "f" and not np.isclose(
+                    stored[0], stored[0].dtype.type(number), 1e-3, 0
+                )
+            if differs:
+                yield (name, stored[0].item(), number) if which else (name, number, stored[0].item())
 
 
 def _is_mostly_equal(mine: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:

@@ -10,7 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ..graph.records import TensorId
+from ..values.statistics import is_real
 from ..values.store import LEFT_OUT
 from .changes import output_map
 from .difference import Difference, difference
@@ -99,7 +102,9 @@ class Sample:
         if tolerance.rtol and not handed.diverges and self._is_noise(ref, measured, handed, tolerance, is_output):
             return measured._replace(diverges=False, channel=None, is_noise=True)
         beyond = measured._replace(diverges=True)
-        is_magnified = handed.error and (measured.rel_l2 <= _GAIN * handed.error or self._edits.is_same(ref))
+        felt = max(handed.error, handed.felt_by(self._b.meaning(ref)))
+        is_magnified = handed.error and (measured.rel_l2 <= _GAIN * felt or self._edits.is_same(ref))
+        is_magnified = is_magnified or self._is_undefined(ref)
         # In a coarse format, every deep network has channels too small to survive, and no need of them.
         is_minor = measured.channel and tolerance.is_coarse and not measured.diverges
         if handed.diverges and not is_minor:
@@ -120,16 +125,22 @@ class Sample:
         is_alike = is_rearranged and self._a.meaning(left) == self._b.meaning(ref) and self._edits.is_edited(ref)
         return self.between(left, ref, "inner") if is_alike else None
 
+    def _is_undefined(self, ref: TensorId) -> bool:
+        """Whether it is NaN or Inf cast to integers, which each runtime does in its own way."""
+        source = self._b.converted_from(ref) if "int" in (self._b.type(ref)[0] or "") else None
+        values = (source and self._b.meaning(ref) == "cast" and self._b.values(source)) or ()
+        return any(is_real(value) and not np.isfinite(value).all() for value in values)
+
     def _is_noise(
         self, ref: TensorId, measured: Difference, handed: Handed, tolerance: Tolerance, is_output: bool
     ) -> bool:
         """Whether it is a sum whose terms cancel, such as the mean of centred numbers, and no further off than they."""
-        if handed.error and not handed.signal_error and not is_output:
+        if handed.error and not handed.has_signal and not is_output:
             return measured.rel_l2 <= _GAIN * handed.error
         info = self._b.network.op_info(self._b.node(ref))
-        cancels = (
-            info.meaning in ("add", "sub") or info.family == "summary"
-        ) and measured.sums.rms < handed.rms / _GAIN
+        # A norm's result is small because it is scaled down, and so is the error that it was handed.
+        is_sum = info.meaning in ("add", "sub") or (info.family == "summary" and "norm" not in info.meaning)
+        cancels = is_sum and measured.sums.rms < handed.rms / _GAIN
         rounding = tolerance.rounding if is_output else tolerance.rtol / 100
         return cancels and measured.sums.rms_error <= rounding * handed.rms + (0 if is_output else 2 * handed.rms_error)
 

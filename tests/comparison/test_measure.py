@@ -288,3 +288,30 @@ def test_matching_a_wide_node_takes_linear_work(monkeypatch, split):
         assert set(gl.compare(model(width, "a"), model(width, "b")).changes.change) == {"renamed"}
         work.append(len(calls))
     assert work[1] < 12 * work[0]
+
+
+def test_a_softmax_of_large_logits_only_magnifies_their_rounding():
+    text = "g (float[16,16] x) => (float[16,16] y) { m = MatMul(x, w) p = Softmax(m) y = Add(p, m) }"
+    proto = with_weights(text, w=1 + W / 1000)
+    feed = {"x": X["x"] + 300}
+    logits = feed["x"].astype(np.float64) @ (1 + W / 1000)
+    logits = logits.astype(np.float32)  # Rounded once, where the runtime rounds after each term.
+    p = (powers := np.exp(logits - logits.max(-1, keepdims=True))) / powers.sum(-1, keepdims=True)
+    comparison = gl.compare(proto, feed | {"m": logits, "p": p, "y": p + logits}, run=True)
+    assert comparison.agrees and row(comparison, "p").rel_l2 > 1e-4, comparison
+
+
+def test_a_norm_s_error_is_no_noise_for_being_smaller_than_its_input_s():
+    text = "g (float[16,16] x) => (float[16,16] y) {{ m = Mul(x, gain) n = LayerNormalization<epsilon = {}>(m, one) y = Add(n, m) }}"
+    a, b = (with_weights(text.format(e), gain=np.float32(100), one=np.ones(16, np.float32)) for e in (1e-5, 500.0))
+    comparison = compared(a, conversions.float16(b), X)
+    assert comparison.agrees is False and comparison.culprit.key == "n"
+
+
+def test_a_gemm_that_an_optimiser_makes_of_a_batched_matmul_agrees():
+    text = """g (float[1,16,16] x) => (float[1,16,16] y) {
+        heads = Transpose<perm = [0, 2, 1]>(x) m = MatMul(heads, w) biased = Add(m, bias) y = Mul(biased, x) }"""
+    proto = with_weights(text, w=W, bias=normal(16))
+    optimised = conversions.optimised(proto)
+    assert "Gemm" in {node.op_type for node in optimised.graph.node}
+    assert compared(proto, optimised, {"x": normal(1, 16, 16)}).agrees

@@ -5,6 +5,7 @@ import pytest
 
 import graphlens as gl
 import needs
+from samples import parse
 
 WEIGHT, READER = "onnx::MatMul_837", "/encoder/layer.3/intermediate/dense/MatMul_output_0"
 FEED = {
@@ -33,3 +34,12 @@ def test_minilm_agrees_with_its_source_and_a_planted_weight_is_found(source, tmp
     )
     faulty = gl.compare(source, gl.load(tmp_path / "m.xml", params=planted).run(FEED))
     assert not faulty.agrees and faulty.culprit.key == READER and f"weight {WEIGHT!r}" in faulty.culprit.explanation
+
+
+def test_an_infinity_that_is_cast_to_integers_counts_only_if_it_is_used():
+    """T5 takes the logarithm of a distance of 0, and then discards it."""
+    needs.openvino()
+    text = "g (float[4] x, bool[4] far) => (int64[4] y) <int64 near = {0}> { l = Log(x) i = Cast<to = 7>(l) y = Where(far, i, near) }"
+    proto, x = parse(text), np.array([0, 1, 30, 500], np.float32)
+    for far, agrees in ((x > 0, True), (x >= 0, False)):
+        assert gl.compare(proto, proto, inputs=[x, far], runtime=(None, "openvino")).agrees is agrees

@@ -132,3 +132,15 @@ def test_a_transposed_output_does_not_pass(load, models, torch):
     x, export = torch.rand(4, 4), models.Function(lambda x: x.sin().T)
     program = load(models.Function(lambda x: x.sin()), inputs=[x])
     assert gl.compare(program, models.to_onnx(export, x, dynamo=False), inputs=[x]).outputs_agree is False
+
+
+def test_a_changed_number_is_named_though_the_values_hide_it(load, models, torch):
+    def norm(epsilon):
+        return models.Function(lambda x: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + epsilon))
+
+    x = 100 * torch.randn(2, 8)
+    export = models.to_onnx(norm(1e-5), x, dynamo=False)
+    for epsilon, expected in {1e-5: [], 1e-2: [[1e-2, pytest.approx(1e-5)]]}.items():
+        comparison = gl.compare(load(norm(epsilon), inputs=[x]), export, inputs=[x])
+        changes = comparison.changes.query("change == 'changed'")
+        assert comparison.agrees and changes[["old", "new"]].to_numpy().tolist() == expected
