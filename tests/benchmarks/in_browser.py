@@ -15,7 +15,7 @@ from needs import hub_model, program
 CLICKS = 20
 REAL_MODELS = ("minilm", "kokoro", "piper")
 PAINTED = """async (test) => {
-    for (const limit = performance.now() + 120000; !test(); await new Promise((resume) => setTimeout(resume, 2))) {
+    for (const limit = performance.now() + 60000; !test(); await new Promise((resume) => setTimeout(resume, 2))) {
         if (performance.now() > limit) throw new Error(`${test} did not come true`);
     }
     await new Promise((resume) => requestAnimationFrame(() => requestAnimationFrame(resume)));
@@ -38,7 +38,8 @@ echo"""
 WIDE = """
 import onnx
 model = gl.load(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 18]> g (float[%d,1024] x) => (y) { t = Sin(x) y = Neg(t) }'))
-gl.explore(model, model.run())"""
+run = model.run()
+gl.explore(model, run)"""
 
 
 @contextmanager
