@@ -1,5 +1,6 @@
 """A module against its ONNX export, beside torch.onnx.verification. Both start from one finished export."""
 
+import logging
 import time
 import warnings
 
@@ -11,6 +12,7 @@ def torch_export(folder):
     from torch.onnx.verification import verify_onnx_program
     from transformers import AutoModel
 
+    logging.disable(logging.WARNING)  # The peer logs a line for each tensor.
     module, image = AutoModel.from_pretrained("facebook/dinov2-small").eval(), torch.rand(1, 3, 224, 224)
     with warnings.catch_warnings(action="ignore"):
         program = torch.export.export(module, (image,))
