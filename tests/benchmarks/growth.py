@@ -37,7 +37,8 @@ def growth_of_matching(folder):
 def growth_of_reports(folder):
     def program(path, setup=""):
         page = str(folder / "report.html")
-        return f"{READY}\ngl.report(warm, {page!r})\nmodel = gl.load({path!r})\n{setup}", f"gl.report(model, {page!r})"
+        warm = f"{READY}\ngl.report(warm, {page!r})\nos.remove({page!r})"
+        return f"{warm}\nmodel = gl.load({path!r})\n{setup}", f"gl.report(model, {page!r})\nos.remove({page!r})"
 
     large, small = tenfold(lambda count: program(synthetic.split(folder, count)), 500)
     yield "`report` of a Split, 5,000 outputs against 500", large.cpu, small.cpu, "s", 12
