@@ -141,7 +141,7 @@ class _Page:
             style=Markup(stylesheet()),
             script=Markup(code),
             script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
-            data=base64.b64encode(gzip.compress(json.dumps(data).encode(), mtime=0)).decode(),
+            data=base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode(),
         )
 
     def _start(self) -> _Start | None:

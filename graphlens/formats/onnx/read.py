@@ -129,7 +129,7 @@ def _add_sources(parsed: ParsedModel, graph: Graph, body: Body) -> None:
 
 def _add_listed(parsed: ParsedModel, graph: Graph, body: Body) -> None:
     """Add the nodes of the node list. This loop is most of the time that a large model takes to load."""
-    network, infer, versions = parsed.network, parsed.infer, parsed.opsets[graph.id]
+    network, infer, versions, nodes = parsed.network, parsed.infer, parsed.opsets[graph.id], parsed.network.nodes
     for index, proto in enumerate(body.proto.node):
         name, op, reads, writes = proto.name, proto.op_type, proto.input[:], proto.output[:]
         inputs: dict[int, Use] = {}
@@ -146,7 +146,8 @@ def _add_listed(parsed: ParsedModel, graph: Graph, body: Body) -> None:
             inputs = {i: use for i, use in inputs.items() if use.name or (schema and _required(schema.inputs, i))}
             outputs = {i: slot for i, slot in outputs.items() if slot.name or (schema and _required(schema.outputs, i))}
         scope = (proto.metadata_props and torch_scope(proto)) or scope_of(name) or scope_of(writes[0] if writes else "")
-        node = network.add_node(graph, "op", sys.intern(op), name, scope, index, inputs, outputs)
+        nodes.append(node := Node(len(nodes), graph.id, "op", sys.intern(op), name, scope, index, inputs, outputs))
+        graph.nodes.append(node.id)
         if proto.attribute:
             node.attrs = partial(attributes, proto, parsed.weights)
         if op == "Constant" and (value := constant_of(proto)) is not None:

@@ -31,6 +31,7 @@ class Inference:
             _keep_inferable(parsed, copy)
         # A strict pass that succeeds gives the same types, and spares `check` a pass without the annotations.
         self._is_strict = annotations and self._is_intact and _has_only_standard_operators(parsed)
+        self._is_flat = len(parsed.bodies) == 1
         self._is_in_pieces = self._is_intact and needs_pieces(parsed)
         self._request = None if self._is_in_pieces else self._send(self._is_strict)
 
@@ -50,17 +51,19 @@ class Inference:
         return Types(by_ref, is_confirmed, is_cut_short)
 
     def _send(self, is_strict: bool) -> Request:
-        return Request(self._copy.proto.SerializeToString(), strict_mode=is_strict, data_prop=True)
+        model = self._copy.proto.SerializeToString()
+        return Request(model, without_nodes=self._is_flat, strict_mode=is_strict, data_prop=True)
 
     def _inferred(self, is_strict: bool) -> dict[str, bytes] | None:
         """The types by name, or None if onnx raises an error."""
         if self._is_in_pieces:
-            return Pieces(self._parsed, self._copy).infer(strict_mode=is_strict, data_prop=True)
+            return Pieces(self._parsed, self._copy).infer(is_strict)
         request, self._request = self._request or self._send(is_strict), None
         if (answer := request.result()) is None:
             return None
+        if self._is_flat:
+            return self._declared | declared_types([Body(GraphProto.FromString(answer), "main")])
         model = ModelProto.FromString(answer)
-        del answer
         if self._is_intact:
             return declared_types(bodies_of_copy(model, self._parsed.bodies))
         return self._declared | declared_types(bodies(model))

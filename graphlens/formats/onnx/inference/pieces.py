@@ -37,11 +37,11 @@ class Pieces:
         self._known = declared_types(copy.bodies[:1])
         self._invented = set(_INVENTED.findall(b"\0".join(set(declared_types(copy.bodies).values()))))
 
-    def infer(self, **options: bool) -> dict[str, bytes] | None:
+    def infer(self, is_strict: bool) -> dict[str, bytes] | None:
         """The types by name that one pass over the whole would give, or None if onnx raises an error."""
         types = dict(self._known)
         for nodes in self._split():
-            answer = Request(self._model(nodes).SerializeToString(), **options).result()
+            answer = Request(self._model(nodes).SerializeToString(), strict_mode=is_strict, data_prop=True).result()
             if answer is None:
                 return None
             main, *inner = bodies(ModelProto.FromString(answer))

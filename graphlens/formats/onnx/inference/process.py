@@ -28,16 +28,19 @@ class InferenceFailed(Exception):
 
 
 class Request:
-    """One serialised model on its way through onnx's `infer_shapes`, which works while the caller goes on."""
+    """One serialised model on its way through onnx's `infer_shapes`, which works while the caller goes on.
 
-    def __init__(self, model: bytes, **options: bool) -> None:
+    With `without_nodes`, the answer is only a GraphProto with the main graph's types, which takes far less memory.
+    """
+
+    def __init__(self, model: bytes, *, without_nodes: bool = False, **options: bool) -> None:
         self._process: Popen[bytes] | None = None
         self._is_small = len(model) <= _KEPT_UP_TO
         with suppress(OSError):  # `result` reports it.
             self._process = process = _take_idle() or _start()
             self._end = weakref.finalize(self, _end, process)
             assert process.stdin
-            pickle.dump((model, options, TIME_LIMIT + len(model) / _BYTES_PER_SECOND), process.stdin)
+            pickle.dump((model, options, without_nodes, TIME_LIMIT + len(model) / _BYTES_PER_SECOND), process.stdin)
             process.stdin.flush()
 
     def result(self) -> bytes | None:
