@@ -90,16 +90,19 @@ for number, output in enumerate(outputs):
 """
 
 
-def conversion(tool: Tool | None, a: LoadedModel, names: Sequence[str]) -> str:
-    """Converts a again, with the settings that b shows and without these nodes."""
+def conversion(tool: Tool | None, a: LoadedModel, names: Sequence[str], left_out: Sequence[str]) -> str:
+    """Converts a again, with the settings that b shows, without these nodes and those that were `left_out` of b."""
     if tool is None:
         return node_list(names)
     settings = "".join(f"    {name}={value!r},\n" for name, value in tool.settings.items())
-    return _CONVERSIONS[tool.kind].format(exclude=_assignment("exclude", names), source=_path(a), settings=settings)
+    exclude = _assignment("exclude =", names)
+    if left_out:
+        exclude += f"\n# The first conversion left these out already.\n{_assignment('exclude +=', left_out)}"
+    return _CONVERSIONS[tool.kind].format(exclude=exclude, source=_path(a), settings=settings)
 
 
 def node_list(names: Sequence[str]) -> str:
-    return f"# The nodes to compute as a does.\n{_assignment('exclude', names)}\n"
+    return f"# The nodes to compute as a does.\n{_assignment('exclude =', names)}\n"
 
 
 def session(model: LoadedModel, runtime: Runtime) -> str:
@@ -134,8 +137,8 @@ def _session(path: str, runtime: Runtime) -> str:
     return "\n".join(lines)
 
 
-def _assignment(variable: str, names: Sequence[str]) -> str:
-    return f"{variable} = [\n" + "".join(f"    {name!r},\n" for name in names) + "]" if names else f"{variable} = []"
+def _assignment(start: str, names: Sequence[str]) -> str:
+    return f"{start} [\n" + "".join(f"    {name!r},\n" for name in names) + "]" if names else f"{start} []"
 
 
 def _path(model: LoadedModel) -> str:

@@ -21,7 +21,7 @@ from . import code
 from .onnx import writer
 from .onnx.cuts import A, B, Cut, Cuts
 from .onnx.differences import differences
-from .onnx.tools import tool_of
+from .onnx.tools import left_out, tool_of
 from .onnx.wiring import NoExperiment
 from .overflow import FLOAT16_MAX, overflows
 from .ports import Ports
@@ -248,11 +248,19 @@ class TwoModels(DiagnosisResult):
             notes.append(
                 "Some of the nodes have no name of their own, so a tool cannot be told to leave just them out."
             )
+        names, before = (
+            self._tool_names(nodes),
+            left_out(self._cuts, self._differences, self._tool) if self._tool else [],
+        )
+        source = code.conversion(self._tool, self.a, names, self._tool_names(before))
+        return MeasuredRemedy(self.error, error, nodes, names, model=model, code=source, notes=notes)
+
+    def _tool_names(self, nodes: Collection[int]) -> list[str]:
+        names = node_names(self.a, nodes)
         if self._tool and self._tool.kind == "dynamic":  # It turns each Gemm into a MatMul before it reads the list.
             gemms = node_names(self.a, (node for node in nodes if self.a.network.nodes[node].op == "Gemm"))
             names += [f"{name}_MatMul" for name in gemms]
-        source = code.conversion(self._tool, self.a, names)
-        return MeasuredRemedy(self.error, error, nodes, names, model=model, code=source, notes=notes)
+        return names
 
     @cached_property
     def _tool(self) -> code.Tool | None:

@@ -76,6 +76,17 @@ def test_the_harmful_weight_is_found_and_the_remedy_holds_with_the_real_quantise
     assert bare_error("a.onnx", "mended.onnx", feeds) == pytest.approx(remedy.error, rel=0.2)
 
 
+@pytest.mark.parametrize("convert", [quantize_static, quantize_dynamic])
+def test_the_code_keeps_out_what_the_first_conversion_left_out(convert):
+    model, feeds = perceptron()
+    onnx.save(model, "a.onnx")
+    reader = [Reader(feeds)] * (convert is quantize_static)
+    convert("a.onnx", "b.onnx", *reader, op_types_to_quantize=["MatMul"], nodes_to_exclude=["h2_node"])
+    remedy = gl.diagnose("a.onnx", "b.onnx", samples=feeds).remedy(nodes=1)
+    exec(remedy.code, {"reader": Reader(feeds)})
+    assert bare_error("a.onnx", "mended.onnx", feeds) == pytest.approx(remedy.error, rel=0.05)
+
+
 def test_an_outlier_in_an_activation_is_put_down_to_the_tensor_and_cured_at_its_reader():
     gain, second = np.ones(32, np.float32), normal(1, 32, 32, scale=0.2)
     gain[0], second[0] = 200, 0

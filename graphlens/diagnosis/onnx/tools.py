@@ -42,6 +42,16 @@ def tool_of(cuts: Cuts, found: list[Difference]) -> Tool | None:
     return None
 
 
+def left_out(cuts: Cuts, found: list[Difference], tool: Tool) -> list[int]:
+    """The layers of a that b has unchanged, although the tool converted others with the same operator."""
+    network, changed = cuts.wirings[A].network, {node for each in found for node in each.nodes}
+    ops = {node.op for node in map(network.nodes.__getitem__, changed) if network.op_info(node).family == "layer"}
+    layers = [node for node in network.nodes_of(network.main) if node.op in ops and node.id not in changed]
+    if tool.kind in ("dynamic", "blocks"):  # These convert only what has a weight.
+        layers = [node for node in layers if any(network.nodes[n].kind == "constant" for n, _ in network.needs(node))]
+    return [node.id for node in layers]
+
+
 def _weight_settings(cuts: Cuts, weights: list[str]) -> dict[str, object]:
     if not weights:
         return {}
