@@ -62,4 +62,14 @@ def with_peak(program):
     return Cost.of(process), peak / (1 << 30)
 
 
-BENCHMARKS = [importing, loading, large_models, million]
+def background(folder):
+    opening = f"explorer = gl.explore({synthetic.blocks(folder, 200_000)!r})"
+    waiting = "while 'params' not in explorer.get_state()['canvas_svg']: time.sleep(0.1)"
+    setup = f"{READY}\ngl.explore(warm)"
+    ours, peer = side_by_side((f"{setup}\n{opening}", waiting), (setup, opening), rounds=1)
+    work = "From the first picture to problems, search index and costs, 200,000 nodes, against the time to that picture"
+    yield work, ours.seconds, peer.seconds, "s", 2
+    yield "The same, added memory", ours.mib, peer.mib, "MiB", 1
+
+
+BENCHMARKS = [importing, loading, large_models, million, background]
