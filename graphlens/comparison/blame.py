@@ -10,6 +10,7 @@ from ..graph.reach import reached
 from ..graph.records import TensorId
 from ..graph.text import element_text
 from .causes import causes, error_text, missing_step, title
+from .difference import UNRELATED
 from .handed import handed_errors
 from .measures import Measures
 
@@ -83,6 +84,8 @@ class Blame:
         if is_discrete and handed.diverges:  # A small error can change an index or a truth value altogether.
             return 0.0
         error, before = measured.rel_l2, handed.signal_error
+        if error == math.inf and before > UNRELATED:  # Values that are wrong already bear out no layout.
+            return 0.0
         if measured.channel and measured.diverges:
             error, before = measured.channel.error, max(before, handed.channel_error)
         grown = 0.0 if measured.is_noise else _beyond(error, before)

@@ -18,7 +18,7 @@ from .tolerance import Tolerance
 AGREEING = 0.15
 """The largest relative error at which two tensors can still be taken for the same, after quantisation."""
 
-_UNRELATED = 0.6  # The same numbers in a random order are about 1.4 apart, or 1 after a Relu.
+UNRELATED = 0.6  # The same numbers in a random order are about 1.4 apart, or 1 after a Relu.
 _LOWEST = 1e30  # Masks use the lowest float in place of -inf.
 _WIDE_MASK, _MILD_MASK = -1e8, -9e3  # Or -1e9, or -1e4.
 _SAMPLE = 4096
@@ -105,7 +105,7 @@ def distance(a: list[Value], b: list[Value]) -> float:
 def aligned(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> tuple[str, np.ndarray] | None:
     """`a` in `b`'s layout. Another layout than its own counts only if the values bear it out, or formats differ."""
     options = list(layouts(a, b.shape, freedom))
-    plain = options[0] if options and (freedom in ("converted port", "loose") or not options[0][0]) else None
+    plain = options[0] if options and (freedom in ("reshaped", "loose") or not options[0][0]) else None
     if not (is_real(a) and is_real(b)) or (plain and b.ndim < 2):
         return next(iter(options), None)
     # A sample tells layouts apart, unless nearly all is zero.
@@ -121,7 +121,7 @@ def aligned(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> tuple[str, np.nda
         return options[errors.index(min(errors))]
     others = [*options[1:] * (freedom == "loose"), *rare_layouts(a, b, freedom)]
     least, best = min(zip(map(error, others), others, strict=True), key=lambda each: each[0], default=(math.inf, None))
-    return best if least < min([_UNRELATED, *(each / 2 for each in errors[:1])]) else plain
+    return best if least < min([UNRELATED, *(each / 2 for each in errors[:1])]) else plain
 
 
 def difference(a: list[Value], b: list[Value], tolerance: Tolerance | None, freedom: Freedom) -> Difference:

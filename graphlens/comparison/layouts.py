@@ -9,9 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-Freedom = Literal["port", "inner", "converted port", "loose"]
-"""What may differ: the channels' place, for a model's output, and inside the model blocks of channels too. Across
-formats an output may also be reshaped, and any other tensor have its axes in any order."""
+Freedom = Literal["port", "inner", "reshaped", "loose"]
+"""What may differ, cumulatively: the channels' place, blocks of channels, the shape, the axes' order."""
 
 _MAX_PERMUTED = 4
 _BLOCKS = (8, 16)  # onnxruntime's NCHWc, with AVX2 and AVX-512.
@@ -19,7 +18,7 @@ _BLOCKS = (8, 16)  # onnxruntime's NCHWc, with AVX2 and AVX-512.
 
 def layouts(a: np.ndarray, shape: tuple[int, ...], freedom: Freedom) -> Iterator[tuple[str, np.ndarray]]:
     """Each way to see `a` in another shape, with a note. Its own layout comes first, if it has that shape."""
-    loose = freedom in ("converted port", "loose")
+    loose = freedom in ("reshaped", "loose")
     if a.shape == shape:
         yield "", a
     if a.ndim >= (2 if loose else 4) and (loose or a.shape != shape):
@@ -33,7 +32,7 @@ def layouts(a: np.ndarray, shape: tuple[int, ...], freedom: Freedom) -> Iterator
 
 def rare_layouts(a: np.ndarray, b: np.ndarray, freedom: Freedom) -> Iterator[tuple[str, np.ndarray]]:
     """Those that are worth trying only if none of the usual ones fits."""
-    if freedom in ("inner", "loose"):
+    if freedom != "port":
         yield from _blocked_layouts(a, b)
     mine, theirs = a.squeeze(), b.squeeze()
     rank = max(mine.ndim, theirs.ndim)

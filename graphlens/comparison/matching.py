@@ -83,14 +83,17 @@ class Matching:
         """How far the two may differ in layout."""
         is_output = right in self.b.network.output_positions and left in self.a.network.output_positions
         if is_output:
-            return "converted port" if self.loose and not is_export(self.a, self.b) else "port"
+            return "reshaped" if self.loose and not is_export(self.a, self.b) else "port"
         mine, theirs = self.a.node(left), self.b.node(right)
         # A layer that takes another's place may want other shapes, as a Gemm does for a MatMul.
         is_other_layer = mine.op != theirs.op and "layer" in (
             self.a.network.op_info(mine).family,
             self.b.network.op_info(theirs).family,
         )
-        return "loose" if self.loose or is_other_layer or self.how.get((left, right)) == "value" else "inner"
+        if self.loose:
+            return "loose"
+        is_reshaped = is_other_layer or right in self.inserted or self.how.get((left, right)) == "value"
+        return "reshaped" if is_reshaped else "inner"
 
     def value_in_a(self, right: TensorId, number: int, *, like: np.ndarray) -> Value:
         """One of the values of a tensor's counterpart, in the layout of `like`. None if there is no such array."""

@@ -69,7 +69,7 @@ class Sample:
             is_alike = a.type(left)[0] == b.type(right)[0]
             mine, theirs = (a.stored(left), b.stored(right)) if is_alike else (mine, theirs)
         if mine is not None and theirs is not None:
-            freedom = freedom or ("loose" if right in self.matching.inserted else self.matching.freedom(left, right))
+            freedom = freedom or self.matching.freedom(left, right)
             return difference(mine, theirs, self._tolerance(left, right), freedom)
         if mine is not None and self._is_broken and (reason := self._store.reasons.get(right, LEFT_OUT)) != LEFT_OUT:
             return Difference.total(f"no value: {reason}")
@@ -99,7 +99,7 @@ class Sample:
             return measured._replace(diverges=False)
         if tolerance.is_elementwise or measured.rel_l2 == float("inf") or not (measured.diverges or measured.channel):
             return measured
-        if tolerance.rtol and not handed.diverges and self._is_noise(ref, measured, handed, tolerance, is_output):
+        if tolerance.rtol and self._is_noise(ref, measured, handed, tolerance, is_output):
             return measured._replace(diverges=False, channel=None, is_noise=True)
         beyond = measured._replace(diverges=True)
         felt = max(handed.error, handed.felt_by(self._b.meaning(ref)))
@@ -142,7 +142,8 @@ class Sample:
         is_sum = info.meaning in ("add", "sub") or (info.family == "summary" and "norm" not in info.meaning)
         cancels = is_sum and measured.sums.rms < handed.rms / _GAIN
         rounding = tolerance.rounding if is_output else tolerance.rtol / 100
-        return cancels and measured.sums.rms_error <= rounding * handed.rms + (0 if is_output else 2 * handed.rms_error)
+        inherited = 0 if is_output or handed.diverges else 2 * handed.rms_error
+        return cancels and measured.sums.rms_error <= rounding * handed.rms + inherited
 
     def _settle_doubts(self) -> None:
         """Against the flow, from each divergence to the doubtful tensors that lead straight to it."""
