@@ -10,7 +10,7 @@ from ..graph.reach import reached
 from ..graph.records import TensorId
 from ..graph.text import element_text
 from .causes import causes, error_text, missing_step, title
-from .difference import UNRELATED
+from .difference import AGREEING, UNRELATED
 from .handed import handed_errors
 from .measures import Measures
 
@@ -48,6 +48,11 @@ class Blame:
     def growth(self, ref: TensorId) -> float:
         """By how much the output's relative error exceeds the largest among its inputs."""
         return _beyond(self._differences[ref].rel_l2, self._handed[ref].error)
+
+    def only_magnifies(self, ref: TensorId) -> bool:
+        """Whether its node is the very same, or is unchanged and handed so much error that any growth may follow."""
+        edits = self.measures.edits
+        return edits.is_same(ref) or (self._handed[ref].signal_error > AGREEING and not edits.is_edited(ref))
 
     def explain(self, ref: TensorId) -> str:
         measures, handed = self.measures, self._handed[ref]
@@ -94,7 +99,7 @@ class Blame:
         before = max(before, handed.felt_by(self._b.meaning(ref)))
         if measured.channel and measured.diverges:  # Error that is spread evenly weighs more in a small channel.
             before = max(before, handed.signal_error / measured.channel.size)
-        if not edits.is_same(ref) and (measured.diverges or error > _ROUNDING) and error > _JUMP * before:
+        if not self.only_magnifies(ref) and (measured.diverges or error > _ROUNDING) and error > _JUMP * before:
             return grown
         rounding = max((change.difference.rel_l2 for change in edits.of(ref) if change.difference), default=0.0)
         return min(grown, _WEIGHT_GAIN * rounding)

@@ -32,7 +32,8 @@ class Estimate(DiagnosisResult):
             return
         self.notes.append(f"The ranking is an estimate, from where error is added, as {reason}.")
         growths = {ref: blame.growth(ref) for ref in blame.measures.results if ref in partners}
-        growths = {ref: growth for ref, growth in growths.items() if growth > ROUNDING or ref == blame.culprit}
+        adding = {ref for ref, growth in growths.items() if growth > ROUNDING and not blame.only_magnifies(ref)}
+        growths = {ref: growth for ref, growth in growths.items() if ref in adding or ref == blame.culprit}
         if blame.culprit in growths:  # It was chosen on more evidence than growth.
             growths[blame.culprit] = max((growth for growth in growths.values() if growth > 0), default=1.0)
         ranked = sorted(growths, key=lambda ref: (ref != blame.culprit, -growths[ref]))

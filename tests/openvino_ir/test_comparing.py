@@ -5,6 +5,7 @@ import pytest
 
 import graphlens as gl
 import needs
+from conversions import with_weights
 from samples import parse
 
 WEIGHT, READER = "onnx::MatMul_837", "/encoder/layer.3/intermediate/dense/MatMul_output_0"
@@ -43,3 +44,12 @@ def test_an_infinity_that_is_cast_to_integers_counts_only_if_it_is_used():
     proto, x = parse(text), np.array([0, 1, 30, 500], np.float32)
     for far, agrees in ((x > 0, True), (x >= 0, False)):
         assert gl.compare(proto, proto, inputs=[x, far], runtime=(None, "openvino")).agrees is agrees
+
+
+def test_another_activation_is_blamed_and_not_the_product_that_magnifies_it():
+    """The sum of many tanh cancels, and that of as many sigmoids does not."""
+    text = "g (float[4,4096] x) => (float[4,2] y) {{ t = {}(x) y = MatMul(t, w) }}"
+    source, other = (with_weights(text.format(op), w=np.ones((4096, 2), np.float32)) for op in ("Tanh", "Sigmoid"))
+    converted = needs.openvino().Core().read_model(other.SerializeToString())
+    diagnosis = gl.diagnose(source, converted, inputs=[np.random.default_rng(0).normal(size=(4, 4096)).astype("f")])
+    assert diagnosis.comparison.culprit.key == "t" and list(diagnosis.causes.key) == ["t"]
