@@ -39,6 +39,8 @@ class Row:
     flagged: bool = False
     tint: int | None = None
     """The colour step of a part's harm."""
+    operand: int | None = None
+    """Which input of the node it is, where order matters."""
 
 
 @dataclass(eq=False)

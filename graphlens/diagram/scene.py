@@ -190,7 +190,8 @@ class SceneBuilder:
         if use.source and use.source[0] in self._tree.inlined:
             card.rows.append(self._weight_row(use.source, card, operand))
         elif not use.possible_sources:
-            card.rows.append(Row("fault", f"{_numbered(operand)}{labels.name_label(use.name, ())}", "not defined"))
+            text = f"{_numbered(operand)}{labels.name_label(use.name, ())}"
+            card.rows.append(Row("fault", text, "not defined", operand=operand))
         else:
             for ref in use.possible_sources:
                 self._link(ref, card, operand, "data" if use.source else "undecided")
@@ -205,7 +206,7 @@ class SceneBuilder:
 
     def _stub(self, ref: TensorId | None, card: Card, operand: int | None, word: str = "from") -> None:
         assert ref
-        card.rows.append(row := Row("stub", "", ref=ref))
+        card.rows.append(row := Row("stub", "", ref=ref, operand=operand))
         self._named.append((ref, row, f"{_numbered(operand)}{word} "))
 
     def _weight_row(self, ref: TensorId, card: Card, operand: int | None) -> Row:
@@ -218,7 +219,8 @@ class SceneBuilder:
             name = "shape arithmetic" if kind == "shape" else f"via {labels.op_label(network.nodes[ref[0]].op)}"
         if held := network.input_positions.get(ref):
             name, detail = f"{name} (input {held[0]})", f"default {value}" if value else detail
-        return Row("weight", f"{_numbered(operand)}{name}", detail, ref, flagged=ref in self._overlay.flagged)
+        is_flagged = ref in self._overlay.flagged
+        return Row("weight", f"{_numbered(operand)}{name}", detail, ref, flagged=is_flagged, operand=operand)
 
     def _add_results(self, graph: Graph) -> None:
         """Add a card for each output position of the graph whose tensor is in view."""
@@ -279,6 +281,7 @@ class SceneBuilder:
             card.cells.append(Cell(rest[0], more=len(rest), flagged=any(ref in self._overlay.flagged for ref in rest)))
         operands = sorted({link.operand for link in self._links if link.head is card and link.operand is not None})
         card.operands = operands if 1 < len(operands) <= _MAX_OPERAND_PORTS else []
+        card.rows.sort(key=lambda row: (row.operand is None, row.operand or 0))
         if len(card.rows) > _MAX_ROWS + 1:
             rows = [row for at, row in enumerate(card.rows) if at < _MAX_ROWS or row.ref == pinned is not None]
             card.rows = [*rows, Row("note", f"and {len(card.rows) - len(rows):,} more")]

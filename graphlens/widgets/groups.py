@@ -48,8 +48,15 @@ def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupD
         costs = [(_figure(measure, value), value / totals[measure]) for measure, value in values.items()]
         return Part(inner.id, inner.label, costs)
 
-    parts = [part(child) for child in group.children if isinstance(child, Group)]
-    parts = [part for part in parts if any(share for _, share in part.costs)]
+    def parts_of(outer: Group) -> list[Part]:
+        inner = [(child, part(child)) for child in outer.children if isinstance(child, Group)]
+        inner = [(child, it) for child, it in inner if any(share for _, share in it.costs)]
+        # One row with the whole cost would only repeat the totals, so list what is inside it.
+        if len(inner) == 1 and all(share == 1 for _, share in inner[0][1].costs):
+            return parts_of(inner[0][0]) or [inner[0][1]]
+        return [it for _, it in inner]
+
+    parts = parts_of(group)
     dearest = sorted(parts, key=lambda part: -max(share for _, share in part.costs))[:_PARTS_LISTED]
     return GroupDetails(
         group.label,

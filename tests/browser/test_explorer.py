@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 from playwright.sync_api import expect
 
+import graphlens as gl
 from diagnosed import bare_error, parsed
-from needs import hub_model
+from needs import hub_model, openvino
 from samples import DATA, floats, onnx_fixture, run_directly
 
 IMPORT = "import graphlens as gl\n"
@@ -21,6 +22,10 @@ def slot(page, key):
 
 def grid(page):
     return page.locator(".gl-grid td")
+
+
+def numbers(page):
+    return [float(text) for text in grid(page).all_inner_texts()]
 
 
 def test_each_of_seven_outputs_shows_its_own_index_and_value(lab):
@@ -220,3 +225,30 @@ def test_a_cause_leads_to_its_node_and_a_tick_mends_the_model(lab, server):
         expect(page.locator(".gl-causes")).to_contain_text("Saved as")
         error = bare_error(a, server.folder / "b.mended.onnx", [{"x": x}])
         expect(page.locator(".gl-outcome")).to_contain_text(f"With 1 node restored, the error is {error:.3g}")
+
+
+def test_openvino_ir_from_the_file_to_each_of_two_outputs_with_one_name(lab):
+    path = gl.example("renamed_on_load").path / "model.xml"
+    compiled = openvino().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    with lab(f"{IMPORT}explorer = gl.explore({str(path)!r})\nexplorer") as notebook:
+        page = notebook.page
+        page.click(".gl-toolbar [data-click=run]")
+        expect(page.locator(".gl-provenance")).to_contain_text("Values from OpenVINO")
+        outputs = compiled(np.float32(notebook.python("explorer.run['image'].tolist()")))
+        for position, key in [(1, "head/Sigmoid:0"), (2, "head/Split:2")]:
+            slot(page, key).click()
+            expect(page.locator(".gl-inspector")).to_contain_text(f"graph output {position}")
+            expect(grid(page)).to_have_count(outputs[position].size)
+            np.testing.assert_allclose(numbers(page), outputs[position].flat, rtol=1e-3)
+
+
+def test_relax_from_the_file_to_the_second_slot_of_a_split(lab):
+    recorded = np.load(gl.example("relax_mlp").path.with_suffix(".npz"))
+    cell = "model = gl.example('relax_mlp')\ngl.explore(model, model.read_run(model.path.with_suffix('.npz')))"
+    with lab(IMPORT + cell) as notebook:
+        page = notebook.page
+        page.get_by_role("button", name="Fit").click()
+        slot(page, "lv7").click()
+        expect(page.locator(".gl-inspector")).to_contain_text("slot 1 of 2")
+        expect(grid(page)).to_have_count(6)
+        np.testing.assert_allclose(numbers(page), recorded["lv4"][:, 2:].flat, rtol=1e-3)

@@ -178,3 +178,10 @@ def test_a_layout_that_runs_long_gives_way_to_a_coarser_view(monkeypatch):
 
 def test_a_scope_that_holds_nearly_everything_starts_open():
     assert len(slot_keys(gl.load(chain(64, lambda i: f"net/n{i}")).draw())) == 65
+
+
+def test_a_node_lists_its_inputs_in_order():
+    steps = " ".join(f"h{i + 1} = Neg(h{i})" for i in range(16))
+    header = "g (bool[2] far, float[2] h0) => (float[2] y, float[2] z) <float one = {1}>"
+    model = gl.load(parse(f"{header} {{ z = Where(far, h0, h0) {steps} y = Where(far, one, h16) }}"))
+    assert any(re.search("0: from far.* 1: one", words(node)) for node in elements(model.draw(), "node"))

@@ -189,3 +189,13 @@ def test_the_colour_menu_and_the_model_tab_show_costs_and_measured_times():
     click(toolbar, "colour time")
     until(lambda: 'value="time" selected' in toolbar.html or part(explorer, "notice").html, 120)
     assert " ms" in part(explorer, "canvas").svg and " ms" in summary.html, part(explorer, "notice").html
+
+
+def test_the_model_tab_lists_the_parts_of_a_wrapper_that_holds_every_weight():
+    header = "g (float[2] x) => (float[2] y) <float[2] a = {1, 2}, float[2] b = {3, 4}>"
+    proto = parse(header + "{ h = Mul(x, a) i = Neg(h) j = Add(i, b) k = Abs(j) y = Relu(k) }")
+    for node, scope in zip(
+        proto.graph.node, ["/net/first", "/net/first", "/net/second", "/net/second", ""], strict=True
+    ):
+        node.name = f"{scope}/{node.op_type}"
+    assert re.findall(r'Show it alone">(\w+)', part(gl.explore(proto), "model").html) == ["first", "second"]

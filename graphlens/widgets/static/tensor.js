@@ -39,7 +39,8 @@ function renderValue({ model, el }) {
     if (!text || !figure.clientWidth) return;
     if (text !== source) [source, picture] = [text, parsePicture(text)];
     const [theme, width] = [{ ...themeOf(el), hasContrast: "contrast" in figure.dataset }, figure.clientWidth];
-    const tallest = Math.min(Math.max(innerHeight * 0.3, 190), 380) * (picture.kind === "tiles" ? 1.2 : 1);
+    // In a low window, the picture leaves room for the reading below it.
+    const tallest = Math.max(Math.min(innerHeight * 0.3, innerHeight - 490, 380), 160) * (picture.kind === "tiles" ? 1.2 : 1);
     chart = (picture.axes.length === 1 ? plot : heatMap)(picture, width, tallest, theme);
     drawn = new OffscreenCanvas(Math.round(width * devicePixelRatio), Math.round(chart.height * devicePixelRatio));
     const pen = drawn.getContext("2d");
