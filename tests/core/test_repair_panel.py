@@ -65,3 +65,8 @@ def test_a_bad_pattern_says_why(find, replacement, said):
     explorer = gl.explore(parse(CACHE))
     click(panel := part(explorer, "repair"), f"type find={find}", f"type replacement={replacement}", "pattern")
     assert said in panel.html and "Apply" not in panel.html
+
+
+def test_the_preview_says_which_of_two_tensors_with_one_name_is_renamed():
+    click(panel := part(gl.explore(gl.example("renamed_on_load")), "repair"), "preview")
+    assert "at head/Split:2" in panel.html and "head/Sigmoid:0" not in panel.html
