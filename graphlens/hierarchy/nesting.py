@@ -12,7 +12,7 @@ from ..graph.records import Node
 from ..graph.scopes import common_scope
 from .bundles import families
 from .group import Box, Group, nodes_in
-from .repeats import BlockFinder, runs_of_groups, stem
+from .repeats import BlockFinder, index, runs_of_groups, stem
 from .segments import flow_order, split_evenly, split_segments
 from .structure import Structure
 
@@ -188,8 +188,9 @@ class Nesting:
         boxes, done = list[Box](), 0
         tokens = list(map(self._structure.operators if growing else self._structure.token, children))
         for part in BlockFinder(self._network, self._structure, children, tokens).blocks(only_clean=growing):
-            block = Group("block", f"block.{self._blocks[group.scope]}", group.graph, group.scope, children[part])
-            self._blocks[group.scope] += 1
+            block = Group("block", "", group.graph, group.scope, children[part])
+            number = max(self._blocks[group.scope], index(_main_scope(block).label))  # block.2 holds layers.2.
+            block.label, self._blocks[group.scope] = f"block.{number}", number + 1
             if (size := len(nodes_in(block))) > OPENED_WHOLE:
                 block.children = self._arranged(block, block.children, size)
             boxes += [*children[done : part.start], block]

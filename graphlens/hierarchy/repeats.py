@@ -28,6 +28,11 @@ def stem(label: str) -> str:
     return _INDEX.sub("", label).strip("/ ")
 
 
+def index(label: str) -> int:
+    """Return a label's index, or 0 if it has none: 3 for "layer.3"."""
+    return int(found[0].lstrip("._")[:9]) if (found := _INDEX.search(label)) else 0
+
+
 def runs_of_groups(network: Network, structure: Structure, boxes: list[Box]) -> Iterator[list[Box]]:
     """Split boxes into runs. In a run of several, all are groups of like structure, and at least two are equal."""
 
