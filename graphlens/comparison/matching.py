@@ -90,7 +90,8 @@ class Matching:
             self.a.network.op_info(mine).family,
             self.b.network.op_info(theirs).family,
         )
-        if self.loose:
+        may_be_stray = right in self.inserted and self.b.meaning(right) == "transpose"
+        if self.loose and not may_be_stray:
             return "loose"
         is_reshaped = is_other_layer or right in self.inserted or self.how.get((left, right)) == "value"
         return "reshaped" if is_reshaped else "inner"

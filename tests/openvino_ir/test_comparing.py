@@ -53,3 +53,12 @@ def test_another_activation_is_blamed_and_not_the_product_that_magnifies_it():
     converted = needs.openvino().Core().read_model(other.SerializeToString())
     diagnosis = gl.diagnose(source, converted, inputs=[np.random.default_rng(0).normal(size=(4, 4096)).astype("f")])
     assert diagnosis.comparison.culprit.key == "t" and list(diagnosis.causes.key) == ["t"]
+
+
+def test_a_stray_transpose_is_named_itself():
+    text = (
+        "g (float[1,3,6,6] x) => (float[1,6,6,6] y) {{ s = Sigmoid(x) p = Softmax(x) {} y = Concat<axis = 1>(s, {}) }}"
+    )
+    other = parse(text.format("stray = Transpose<perm = [0, 1, 3, 2]>(p)", "stray"))
+    converted = needs.openvino().Core().read_model(other.SerializeToString())
+    assert gl.compare(parse(text.format("", "p")), converted, run=True).culprit.key == "stray"
