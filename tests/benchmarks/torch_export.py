@@ -31,7 +31,7 @@ def torch_export(folder):
     their_time = time.perf_counter() - start
 
     against = "DINOv2 against its export, beside `torch.onnx.verification`"
-    yield f"{against}: tensors left uncompared", 100 - 100 * ours / total, 100 - 100 * theirs / total, "%", 1
+    yield f"{against}: tensors left uncompared", 100 - 100 * ours / total, 100 - 100 * theirs / total, "%", 0.99
     yield f"{against}: time", our_time, their_time, "s", 3
 
 
