@@ -110,7 +110,11 @@ class ShownValue:
 
     @cached_property
     def summary(self) -> Statistics | None:
-        return statistics(self.value) if is_real(self.value) else None
+        if not is_real(self.value):
+            return None
+        if (run := self._state.values) and self.contexts and self.item is None and not self.is_dequantized:
+            return run.summary(self.ref, self.occurrence)  # The run keeps it for the next visit.
+        return statistics(self.value)
 
     @cached_property
     def histogram(self) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,8 @@ from .markup import FEW_ELEMENTS, described, figures, numbers, reading
 from .picture import MOST_COMPARED_TILES, MOST_TILES, Picture, draw
 from .position import Index, Position, parse_index
 from .shown import ShownValue, contexts_of, nonfinite_item
+
+_KEPT_PICTURES = 8
 
 
 class ValueView(Panel):
@@ -49,6 +52,7 @@ class ValueView(Panel):
         if state.model is not self._state.model:
             self._wanted = Position()
         self._state = state
+        self._pictures: dict[Hashable, Picture] = {}  # The latest last. A large tensor takes long to shrink.
         self.show(None)
 
     def show(self, ref: TensorId | None, position: Position | None = None) -> None:
@@ -56,7 +60,6 @@ class ValueView(Panel):
         self._wanted = position or self._wanted
         if ref is None or ref != self._ref:
             self._shown: ShownValue | None = None
-            self._drawn: tuple[Any, Picture] | None = None
         self._ref: TensorId | None = ref
         self._refresh()
 
@@ -175,10 +178,10 @@ class ValueView(Panel):
 
     def _draw(self, shown: ShownValue, layout: Layout) -> Picture:
         fixed = [at for axis, at in enumerate(self._at.index) if axis not in layout.axes and layout.kind != "ranges"]
-        key = shown, layout, fixed, (magnified := "magnify" in self._switched_on)
-        if self._drawn is None or self._drawn[0] != key:
-            self._drawn = key, draw(shown.drawn, layout, self._at.index, magnified=magnified)
-        return self._drawn[1]
+        key = shown.ref, shown.request, layout, (magnified := "magnify" in self._switched_on), *fixed
+        picture = self._pictures.pop(key, None) or draw(shown.drawn, layout, self._at.index, magnified=magnified)
+        self._pictures = dict([*self._pictures.items(), (key, picture)][-_KEPT_PICTURES:])
+        return picture
 
     def _fill_in(self, shown: ShownValue, message: str) -> None:
         at, layout, on = self._at, self._layout, self._switched_on
