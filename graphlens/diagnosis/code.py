@@ -86,7 +86,9 @@ inputs = dict(np.load("inputs.npz"))
 expected = np.load("expected.npz")
 {run}
 for number, output in enumerate(outputs):
-    np.testing.assert_allclose(output, expected[f"output_{{number}}"], rtol=1e-4, atol=1e-6, strict=True)
+    right = expected[f"output_{{number}}"]
+    np.testing.assert_equal((output.dtype, output.shape), (right.dtype, right.shape))
+    np.testing.assert_allclose(output, right, rtol=1e-4, atol=1e-6)
 """
 
 

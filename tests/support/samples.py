@@ -1,5 +1,6 @@
 """The recorded fixtures, and short ways to write and run a model."""
 
+import copy
 import io
 import json
 import zipfile
@@ -83,7 +84,8 @@ def run_directly(model, inputs, expose=(), optimise=False):
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     if not isinstance(inputs, dict):
         inputs = {port.name: value for port, value in zip(session.get_inputs(), inputs, strict=True)}
-    return session.run(list(expose) or None, inputs)
+    # onnxruntime 1.23 returns an input that is also an output in the input's own memory, which may then be freed.
+    return copy.deepcopy(session.run(list(expose) or None, inputs))
 
 
 def chain(count, name=lambda i: "", width=4, op="Neg"):

@@ -21,6 +21,8 @@ def tool_of(cuts: Cuts, found: list[Difference]) -> Tool | None:
     if packed := next((node for node in nodes if node.op_type == "MatMulNBits"), None):
         given = {attribute.name: helper.get_attribute_value(attribute) for attribute in packed.attribute}
         settings = {name: given[name] for name in ("bits", "block_size", "accuracy_level") if given.get(name)}
+        if settings.get("bits") == 4:  # The default, and onnxruntime 1.23's quantiser has no such argument.
+            del settings["bits"]
         return Tool("blocks", settings | {"is_symmetric": not any(packed.input[3:4])})
     read = dict.fromkeys(wire for node in nodes for wire in node.input if wire in b.stored)
     weights = [wire for wire in read if len(b.stored[wire].dims) > 1 and cuts.quantization(wire)]
