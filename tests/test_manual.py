@@ -32,7 +32,8 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebooks_print_what_they_should_and_show_a_picture_without_a_kernel(path, tmp_path):
     if "minilm" in path.stem:
-        hub_model("minilm"), hub_model("minilm_q")
+        # Fetched here, since a download in the notebook would print its progress.
+        hub_model("minilm"), hub_model("minilm_tokenizer")
     if "pytorch" in path.stem:
         package("torch"), package("onnxscript")
     notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()

@@ -11,14 +11,13 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import psutil
-from huggingface_hub import hf_hub_download
 from onnxruntime.quantization import quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from tokenizers import Tokenizer
 
 import graphlens as gl
 from diagnosed import Reader
-from needs import HUB_MODELS, hub_model
+from needs import hub_model
 
 TIMED_NODES = int(os.environ.get("GRAPHLENS_BRUTE_FORCE", "4"))
 """Brute force is timed on this many of the 36 nodes. With all of them, its own choice is the peer's error."""
@@ -44,7 +43,7 @@ Astronomers found a planet orbiting a nearby star.""".splitlines()
 
 def feeds():
     """Six each for calibrating, for choosing and for judging."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(HUB_MODELS["minilm"][0], "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hub_model("minilm_tokenizer"))
     tokenizer.no_padding()
     tokens = [np.array([tokenizer.encode(sentence).ids]) for sentence in SENTENCES]
     every = [{"input_ids": t, "attention_mask": np.ones_like(t), "token_type_ids": np.zeros_like(t)} for t in tokens]

@@ -20,13 +20,14 @@ def program(*names):
 HUB_MODELS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_q": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "minilm_tokenizer": ("Xenova/all-MiniLM-L6-v2", "tokenizer.json"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
 
 
 def hub_model(name):
-    """The path of a real model. Only CI downloads one unasked."""
+    """The path of a real model's file. Only CI downloads one unasked."""
     from huggingface_hub import hf_hub_download
 
     download = os.environ.get("CI") or os.environ.get("GRAPHLENS_DOWNLOAD")
