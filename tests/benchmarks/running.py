@@ -41,23 +41,33 @@ onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, input
     )
 
 
-def warm_runs(folder):
+def repeated_runs(folder):
     path = hub_model("minilm")
     samples = """rng = np.random.default_rng(0)
 ones = np.ones((1, 128), np.int64)
 samples = [{"input_ids": rng.integers(1000, 20000, (1, 128)), "attention_mask": ones, "token_type_ids": 0 * ones} for _ in range(100)]"""
-    session = f"""import numpy as np, onnxruntime
-{samples}
-options = onnxruntime.SessionOptions()
+    worker = (
+        f"{READY}\n{samples}",
+        f"""model = gl.load({path!r})
+def run(sample): return model.run(sample, only="last_hidden_state")["last_hidden_state"]""",
+    )
+    session = (
+        f"import numpy as np, onnxruntime\n{samples}",
+        f"""options = onnxruntime.SessionOptions()
 options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 session = onnxruntime.InferenceSession({path!r}, options)
-def run(sample): return session.run(None, sample)"""
-    worker = f"""{READY}
-{samples}
-model = gl.load({path!r})
-def run(sample): return model.run(sample, only="last_hidden_state")["last_hidden_state"]"""
-    work = "for sample in samples: run(sample)"
-    ours, peer = side_by_side(*((f"{setup}\nrun(samples[0])", work) for setup in (worker, session)))
+def run(sample): return session.run(None, sample)""",
+    )
+    sides, work = (worker, session), "for sample in samples[:{}]: run(sample)"
+    ours, peer = side_by_side(*((setup, f"{load}\n{work.format(30)}") for setup, load in sides))
+    yield (
+        "30 samples through minilm, from the file, against onnxruntime in process",
+        ours.seconds,
+        peer.seconds,
+        "s",
+        2,
+    )
+    ours, peer = side_by_side(*((f"{setup}\n{load}\nrun(samples[0])", work.format(100)) for setup, load in sides))
     yield (
         "100 samples through minilm on a warm worker, against a warm onnxruntime session",
         ours.seconds,
@@ -100,4 +110,4 @@ def budget(folder):
     )
 
 
-BENCHMARKS = [running, warm_runs, budget]
+BENCHMARKS = [running, repeated_runs, budget]
