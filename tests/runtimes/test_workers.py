@@ -33,6 +33,7 @@ def scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def workers():
     """Gives the child processes that have been started since."""
+    assert gl.load(chain(1)).tensor("t1").dtype  # Starts the process that infers types, which stays and is no worker.
     before = set(psutil.Process().children())
     return lambda: set(psutil.Process().children()) - before
 
@@ -80,11 +81,15 @@ def test_a_worker_that_died_between_runs_is_replaced(workers):
 
 @pytest.mark.parametrize("crash", [False, True])
 def test_an_interrupt_or_a_crash_leaves_nothing_behind_and_the_next_run_works(scratch, workers, crash):
+    killed = []
+
     def progress(done, total):
         if done and not crash:
             raise KeyboardInterrupt
-        for worker in workers() if done else ():
-            worker.kill()
+        if done and not killed:  # Only once: this is called again while graphlens reaps the worker.
+            killed.extend(workers())
+            for worker in killed:
+                worker.kill()
 
     model = gl.load(parse(LOOP))
     with pytest.raises(gl.GraphLensError, match="stopped early") if crash else pytest.raises(KeyboardInterrupt):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import nbformat
 import psutil
@@ -40,7 +40,8 @@ def stop(process):
     process.terminate()
     process.wait(30)
     for child in psutil.wait_procs(started, 5)[1]:
-        child.kill()
+        with suppress(psutil.NoSuchProcess):  # It may have ended by itself just now.
+            child.kill()
 
 
 def write_notebook(path, *cells):
