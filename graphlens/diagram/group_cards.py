@@ -127,7 +127,6 @@ def _cost_rows(tree: GroupTree, group: Group, costs: Costs) -> list[Row]:
 
 def _commonest(tree: GroupTree, group: Group) -> str:
     """Describe a group that has no class by its layers or, if it has none, by its commonest operators."""
-    network = tree.network
-    nodes = (network.nodes[node] for node in tree.nodes(group))
-    ops = Counter(node.op for node in nodes if network.op_info(node).family == "layer") or tree.contents(group).ops
+    ops = tree.contents(group).ops
+    ops = Counter({op: count for op, count in ops.items() if tree.network.ops[op].family == "layer"}) or ops
     return shortened(", ".join(f"{count:,} {labels.op_label(bare_op(op))}" for op, count in ops.most_common(2)), 32)

@@ -22,7 +22,7 @@ class Network:
     """A reader adds graphs and nodes, and binds their uses. Derived facts are cached, so ask only after that."""
 
     def __init__(self, label: str, ops: OpTable, *, names_follow_nodes: bool = False, copyable: bool = False) -> None:
-        self.label, self._ops = label, ops
+        self.label, self.ops = label, ops
         self.identity = object()
         """Stands for this network in a cache that must not keep it alive."""
         self.names_follow_nodes = names_follow_nodes
@@ -71,7 +71,7 @@ class Network:
         return self.graphs[0]
 
     def op_info(self, node: Node) -> OpInfo:
-        return self._ops[node.op]
+        return self.ops[node.op]
 
     def origin(self, node: Node) -> Origin | None:
         """The module and line of source that made a node, if the file tells."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from .bulk import in_bulk
 from .network import Network
-from .records import Node, TensorId
+from .records import TensorId
 
 _TERM = re.compile(r"""(?<!\S)(["'`])(.+?)\1(?!\S)|(\S+)""")
 
@@ -29,10 +29,13 @@ class _Index(NamedTuple):
 
 
 class Search:
-    """Matches tensors by key, name, node name, operator, module, class and source line, in any letter case."""
+    """Matches tensors by key, name, node name and operator, in any letter case.
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    With `origins`, it also matches modules, classes and source lines, which take several times as long to index.
+    """
+
+    def __init__(self, network: Network, *, origins: bool = True) -> None:
+        self._network, self.has_origins = network, origins
 
     def exact(self, query: str) -> list[TensorId]:
         """Return the tensors that answer to the whole query as a name, with or without quotes around it."""
@@ -69,7 +72,14 @@ class Search:
     @in_bulk()
     def texts(self) -> dict[TensorId, str]:
         """All that a word can match, for each tensor."""
-        return {ref: self._text(node, ref) for node in self._network.nodes for ref in node.refs}
+        texts, key = {}, self._network.names.key
+        for node in self._network.nodes:
+            origin = self._network.origin(node) if self.has_origins else None
+            shared = (node.name, node.op, str(origin)) if origin else (node.name, node.op)
+            for number, slot in node.outputs.items():
+                words = key(ref := (node.id, number)), *slot.names, *shared
+                texts[ref] = "\0".join(dict.fromkeys(words)).casefold()
+        return texts
 
     @cached_property
     @in_bulk()
@@ -86,12 +96,6 @@ class Search:
         for term in terms:
             places = places[np.fromiter(map(contains, texts[places].tolist(), repeat(term)), bool, len(places))]
         return places
-
-    def _text(self, node: Node, ref: TensorId) -> str:
-        words = [self._network.key(ref), *node.outputs[ref[1]].names, node.name, node.op]
-        if origin := self._network.origin(node):
-            words.append(str(origin))
-        return "\0".join(dict.fromkeys(words)).casefold()
 
 
 def _terms(query: str) -> list[str]:

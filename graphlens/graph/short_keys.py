@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 WIDTH = 36
 _LONGEST = 200
 _QUICKLY_INDEXED = 1000
+_MOST_NODES = 50_000
+"""A larger model keeps its whole keys, since a click would have to wait for the index."""
 _PART = re.compile(r"[^/.]+(?:\.\d+)*[/.]*|[/.]+")
 """A step of a path or of a dotted name, with its number and its separator, such as `layer.3/`."""
 
@@ -28,6 +30,7 @@ class ShortKeys:
 
     def __init__(self, network: Network) -> None:
         self._network = network
+        self._is_indexed = len(network.nodes) <= _MOST_NODES
         self._holders: dict[str, dict[str, set[str]]] = {}
 
     def __getitem__(self, ref: TensorId) -> str:
@@ -36,7 +39,7 @@ class ShortKeys:
         It has about `WIDTH` characters, or more if the tensor could otherwise be taken for another.
         """
         key = self._network.key(ref)
-        if len(key) <= WIDTH:
+        if len(key) <= WIDTH or not self._is_indexed:
             return shortened(key, _LONGEST)
         *scopes, last = parts = _PART.findall(key)
         holders, rivals = self._holders_of(last), self._by_last_part[last]  # The key itself stays among them.
@@ -55,7 +58,7 @@ class ShortKeys:
 
     def prepare(self) -> None:
         """Build the index now, which the first long key would otherwise wait for."""
-        for last, keys in self._by_last_part.items():
+        for last, keys in self._by_last_part.items() if self._is_indexed else ():
             if len(keys) > _QUICKLY_INDEXED and max(map(len, keys)) > WIDTH:
                 self._holders_of(last)
 

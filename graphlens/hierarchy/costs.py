@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from ..graph import macs
@@ -47,8 +47,9 @@ class Costs:
         self._network, self._inlined, self._executions, self._seconds = network, inlined, executions, seconds
         self._types = types or (lambda ref: network.slot(ref).type)
         self.node_macs = cache(self._node_macs)
+        self.output_bytes = cache(self._output_bytes)
         self._weights_of = cache(self._read_weights)
-        self._totals: dict[tuple[Measure, Group], float | None] = {}
+        self._totals: dict[tuple[Measure, GroupTree, range], float | None] = {}
 
     def total(self, measure: Measure, nodes: list[int]) -> float | None:
         """Return one measure of these nodes together. Memory is their weights and all their outputs."""
@@ -64,9 +65,9 @@ class Costs:
 
     def of_group(self, measure: Measure, tree: GroupTree, group: Group) -> float | None:
         """Return the `total` of a group's nodes. It is kept, since every picture asks again."""
-        if (measure, group) not in self._totals:
-            self._totals[measure, group] = self.total(measure, tree.nodes(group))
-        return self._totals[measure, group]
+        if (key := (measure, tree, group.span)) not in self._totals:  # A group often has the nodes of its only child.
+            self._totals[key] = self.total(measure, tree.nodes(group))
+        return self._totals[key]
 
     def weights(self, nodes: Iterable[int]) -> Weights:
         """Return the size of the weights that these nodes read. A shared one counts once."""
@@ -76,7 +77,7 @@ class Costs:
     def macs(self, nodes: Iterable[int]) -> int | None:
         return _sum(map(self.node_macs, nodes))
 
-    def output_bytes(self, node: int) -> int | None:
+    def _output_bytes(self, node: int) -> int | None:
         """Return the size of an operator's outputs in one execution."""
         record = self._network.nodes[node]
         sizes = (_size(self._types(ref)) for ref in record.refs if record.kind == "op")
@@ -142,6 +143,7 @@ class Costs:
         return source.id if source.kind != "constant" and is_weight(source) else node.id
 
 
+@lru_cache(maxsize=4096)
 def _size(type: Type) -> Weights | None:
     dtype, shape = type
     sizes = [size for size in shape or () if isinstance(size, int) and size >= 0]

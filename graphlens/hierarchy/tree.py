@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import cache
-from typing import NamedTuple
 
 from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.origin import Origin
 from ..graph.reach import reached
-from ..graph.records import Graph, TensorId, Use
+from ..graph.records import Graph
 from ..graph.text import listed
 from .bundles import families
+from .contents import ContentsFinder
 from .group import Group as Group
 from .inlined import inlined_nodes
 from .nesting import MAX_CHILDREN, Nesting
@@ -20,16 +20,6 @@ from .structure import Structure
 
 _MAX_NESTING = 48
 _CLASSES_COMPARED = 100
-
-
-class Contents(NamedTuple):
-    """What a group holds, counted by operator, and the tensors that cross its boundary."""
-
-    ops: Counter[str]
-    inputs: list[Use]
-    """The group's uses of tensors from outside."""
-    outputs: list[TensorId]
-    """The group's tensors that are read outside, or returned."""
 
 
 class GroupTree:
@@ -55,8 +45,7 @@ class GroupTree:
         if uncalled := [group for group in self.graphs if group.id < 0]:
             self._link_uncalled(uncalled)
         self.output_bundles = self._bundle_outputs()
-        self._returned = {use.source for graph in network.graphs for use in graph.outputs}
-        self.contents = cache(self._contents)
+        self.contents = cache(ContentsFinder(network, self._place).of)
 
     def holds(self, group: Group, node: int) -> bool:
         """Return whether the node is in the group, at any depth."""
@@ -99,23 +88,6 @@ class GroupTree:
             return listed(changes, 4)
         is_alike = self.structure.token(member) == self.structure.token(usual)
         return "other attributes, dtypes or wiring" if is_alike else "other shapes of weights, or another order"
-
-    def _contents(self, group: Group) -> Contents:
-        network, members = self.network, self.nodes(group)
-        inside, nodes = set(members), [network.nodes[node] for node in members]
-        inputs, outputs = {}, []
-        for node in nodes:
-            for use in node.inputs.values():
-                for producer, _ in (use.source,) if use.source else use.candidates:
-                    if producer not in inside and producer not in self.inlined:
-                        inputs[use.source, use.candidates] = use
-            for slot in node.outputs if node.graph == group.graph else ():
-                readers = network.consumers(ref := (node.id, slot))
-                if ref in self._returned or (
-                    not inside.issuperset(readers) and any(n not in inside and n not in self.inlined for n in readers)
-                ):
-                    outputs.append(ref)
-        return Contents(Counter(node.op for node in nodes if node.kind == "op"), list(inputs.values()), outputs)
 
     def _graph_group(self, graph: Graph) -> Group:
         label = "model" if graph.id == 0 else graph.name if graph.owner is None else graph.role

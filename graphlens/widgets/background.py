@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..diagram.drawing import COSTS_UNASKED
 from ..graph.bulk import in_bulk
-from .groups import group_details
+from .groups import SUMMED_AT_ONCE, group_details
 from .state import ExplorerState
 
 if TYPE_CHECKING:
@@ -44,30 +44,36 @@ class Background:
 
     def _work(self, state: ExplorerState, target: str | None) -> None:
         try:
-            for step in (self._index_keys, partial(self._check, target), self._index_search, self._sum_costs):
-                if self._is_wanted():
-                    step(state)
+            for step in (self._index_names, partial(self._check, target), self._index_origins, self._sum_costs):
+                with self._controller.lock:  # An action in progress goes first.
+                    if not self._is_wanted():
+                        return
+                step(state)
         except Exception as error:
             self._show(partial(self._controller.notice.show_error, "check", error))
 
-    def _index_keys(self, state: ExplorerState) -> None:
-        """This comes first, since the first click on a tensor needs it."""
+    def _index_names(self, state: ExplorerState) -> None:
+        """This comes first, since the first click on a tensor and the first search need it."""
         state.network.short_keys.prepare()
+        self._controller.picker.quick_search.prepare()
 
     def _check(self, target: str | None, state: ExplorerState) -> None:
         self._show(partial(self._controller.show_findings, state.loaded.check(target, state.values)))
 
-    def _index_search(self, _: ExplorerState) -> None:
+    def _index_origins(self, _: ExplorerState) -> None:
         self._controller.picker.search.prepare()
+        self._show(self._controller.picker.show_index)
 
     @in_bulk()
     def _sum_costs(self, state: ExplorerState) -> None:
         if len(state.network.nodes) <= COSTS_UNASKED:
             return
         controller, view = self._controller, self._controller.canvas.view
-        # These two fill the caches of the costs, so that the explorer is locked only briefly.
+        # These fill the caches of the costs, so that neither showing them nor opening a large group takes long.
         state.loaded.drawing.scene(view, state.overlay([], "", with_costs=True))
-        group_details(state, view.tree, view.tree.root)
+        for group in view.tree.groups:
+            if len(group.span) > SUMMED_AT_ONCE and self._is_wanted():
+                group_details(state, view.tree, group)
         self._show(controller.show_costs)
 
     def _show(self, change: Callable[[], None]) -> None:

@@ -11,6 +11,9 @@ from ..hierarchy.group import Group
 from ..hierarchy.tree import GroupTree
 from .state import ExplorerState
 
+SUMMED_AT_ONCE = 5_000
+"""In a model whose costs are summed in the background, a group of up to this many nodes does not wait for that."""
+
 _PARTS_LISTED = 12
 
 
@@ -38,9 +41,11 @@ class GroupDetails(NamedTuple):
     """How many parts are left out, as the cheapest."""
 
 
-def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupDetails:
-    """Describe a group of the tree."""
-    totals = {measure: total for measure in MEASURES if (total := state.costs.of_group(measure, tree, group))}
+def group_details(state: ExplorerState, tree: GroupTree, group: Group, *, with_costs: bool = True) -> GroupDetails:
+    """Describe a group of the tree. Without costs, nothing that takes long is worked out."""
+    measures = MEASURES if with_costs else ()
+    totals = {measure: total for measure in measures if (total := state.costs.of_group(measure, tree, group))}
+    differing = tree.differing(group) if group.members and with_costs else []
     columns: list[Measure] = [measure for measure in totals if measure != "memory"]
 
     def part(inner: Group) -> Part:
@@ -64,7 +69,7 @@ def group_details(state: ExplorerState, tree: GroupTree, group: Group) -> GroupD
         tree.class_of(group),
         listed((f"{count:,} {op}" for op, count in tree.contents(group).ops.most_common()), 6),
         [cost_label(measure, total) + " of memory" * (measure == "memory") for measure, total in totals.items()],
-        [(member.label, tree.difference(group, member)) for member in tree.differing(group)] if group.members else [],
+        [(member.label, tree.difference(group, member)) for member in differing],
         [MEASURE_TITLES[measure] for measure in columns],
         [part for part in parts if part in dearest],
         len(parts) - len(dearest),

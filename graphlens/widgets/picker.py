@@ -17,6 +17,9 @@ from .tabs.problems import ProblemsTab
 if TYPE_CHECKING:
     from .controller import Controller
 
+INDEXED_AT_ONCE = 30_000
+"""A model with more nodes is searched by names and operators alone, until the rest is indexed in the background."""
+
 _SHOWN = 30
 
 
@@ -50,22 +53,32 @@ class Picker(Panel):
         """Search the controller's present model from here on."""
         self._network = self._controller.state.network
         self.search = Search(self._network)
+        is_large = len(self._network.nodes) > INDEXED_AT_ONCE
+        self.quick_search = Search(self._network, origins=False) if is_large else self.search
+        """What the box uses, so that typing does not wait for the whole index."""
         alignment = self._controller.state.alignment
         self._former = alignment and FormerNames(alignment.matching)
         self._list("")
+
+    def show_index(self) -> None:
+        """Use the whole index, now that it is built, and complete the list that is open."""
+        if self.quick_search is not self.search:
+            self.quick_search = self.search
+            self._list(self._query)
 
     def _list(self, text: str) -> None:
         """List what the text leads to. An empty text closes the list."""
         self._query, results = text, self._results(text)
         findings = [(number, self._controller.findings[number]) for number in results.findings]
-        self.fill("picker", state=self._controller.state, results=results, findings=findings, shown=_SHOWN)
+        state, is_partial = self._controller.state, bool(text.strip()) and not self.quick_search.has_origins
+        self.fill("picker", state=state, results=results, findings=findings, shown=_SHOWN, is_partial=is_partial)
 
     def _submit(self, text: str) -> None:
         """Go to what the text leads to if there is nothing to choose among, and otherwise list it."""
         results = self._results(text)
         refs: Sequence[TensorId] = self.search.exact(text)
         former: Sequence[FormerName] = self._former.exact(text) if self._former else []
-        if not (refs or former):
+        if not (refs or former) and self.quick_search.has_origins:  # Otherwise the one match so far may have rivals.
             refs, former = results.refs, results.former
         if len(refs) == 1 and not (results.findings or former):
             self._pick(refs[0])
@@ -84,7 +97,7 @@ class Picker(Panel):
         findings = (
             tuple(at for at, f in enumerate(self._controller.findings) if f.name in undefined) if undefined else ()
         )
-        refs, former = self.search.ranked(text), tuple(self._former.ranked(text) if self._former else ())
+        refs, former = self.quick_search.ranked(text), tuple(self._former.ranked(text) if self._former else ())
         if refs or former:
             exact = len(self.search.exact(text))
             heading = f"{exact:,} tensors answer to this name. Choose one." if exact > 1 else ""
@@ -92,7 +105,8 @@ class Picker(Panel):
         if refs := unnamed_in(text, network):
             return _Results("This message is about a node without a name, of this kind:", tuple(refs), findings)
         refs = names_in(text, network)
-        return _Results("Named in this message:" if refs or findings else "Nothing matches.", tuple(refs), findings)
+        nothing = "Nothing matches." if self.quick_search.has_origins else ""
+        return _Results("Named in this message:" if refs or findings else nothing, tuple(refs), findings)
 
     def _pick(self, ref: TensorId) -> None:
         self._list("")

@@ -1,5 +1,6 @@
 """A large model is painted first. Its problems and costs follow, and are the same as if it had waited."""
 
+import re
 import sys
 import threading
 import traceback
@@ -10,7 +11,7 @@ import graphlens as gl
 from components import click, part
 from graphlens.diagram import drawing
 from graphlens.model import LoadedModel
-from graphlens.widgets import background, controller
+from graphlens.widgets import background, controller, picker
 from graphlens.widgets.tabs import summary
 from lab import until
 from samples import chain
@@ -65,15 +66,50 @@ def running_frames():
     return [frame for top in sys._current_frames().values() for frame, _ in traceback.walk_stack(top)]
 
 
-def test_costs_follow_the_first_picture(held, monkeypatch):
+def open_a_group(explorer):
+    click(part(explorer, "canvas"), "toggle " + re.search(r'data-group="(\d+)"', shown(explorer)["canvas_svg"])[1])
+
+
+@pytest.mark.parametrize("opened", [0, 1])
+def test_costs_follow_the_first_picture(held, monkeypatch, opened):
     proto = chain(200, name=lambda at: f"/layer.{at // 20}/Mul{at}", op="Mul")
     proto.graph.initializer.add(name="w", data_type=1, dims=[4], float_data=[1, 2, 3, 4])
     for node in proto.graph.node:
         node.input.append("w")
-    waited, done = gl.explore(proto), held()
+    waited = gl.explore(proto)
+    for _ in range(opened):
+        open_a_group(waited)
+    expected, done = shown(waited), held()
     for module in (background, drawing, summary):
         monkeypatch.setattr(module, "COSTS_UNASKED", 0)
+    for module in (background, summary):
+        monkeypatch.setattr(module, "SUMMED_AT_ONCE", 0)
     explorer = gl.explore(proto)
-    assert "4 params" in shown(waited)["canvas_svg"] and "params" not in "".join(shown(explorer).values())
+    for _ in range(opened):
+        open_a_group(explorer)
+    assert "4 params" in expected["canvas_svg"] and "4 params" in expected["model_html"]
+    assert "params" not in "".join(shown(explorer).values())
     done.set()
-    until(lambda: shown(explorer) == shown(waited), 30)
+    until(lambda: shown(explorer) == expected, 30)
+
+
+def test_a_search_before_the_whole_index_says_so_and_is_completed(held, monkeypatch):
+    waited, done = part(gl.explore(gl.example("torch_encoder")), "picker"), held()
+    monkeypatch.setattr(picker, "INDEXED_AT_ONCE", 0)
+    box = part(gl.explore(gl.example("torch_encoder")), "picker")
+    for each in (waited, box):
+        click(each, "search LayerNorm")  # A class, which no name or operator holds.
+    assert 'role="option"' in waited.html and 'role="option"' not in box.html
+    assert "still being indexed" in box.html and "Nothing matches" not in box.html
+    done.set()
+    until(lambda: box.html == waited.html, 30)
+
+
+def test_enter_picks_only_an_exact_name_before_the_whole_index(held, monkeypatch):
+    held()
+    monkeypatch.setattr(picker, "INDEXED_AT_ONCE", 0)
+    explorer = gl.explore(gl.example("attention"))
+    click(part(explorer, "picker"), "submit softmax")
+    assert explorer.selection is None and part(explorer, "picker").html.count('role="option"') == 1
+    click(part(explorer, "picker"), "submit weights")
+    assert explorer.selection.key == "weights"

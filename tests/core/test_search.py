@@ -9,6 +9,7 @@ import pytest
 
 import graphlens as gl
 from components import click, part
+from graphlens.graph import short_keys
 from needs import hub_model
 from samples import chain, parse
 
@@ -64,6 +65,16 @@ def test_a_cut_list_says_so_and_leads_to_the_whole():
     assert len(found(explorer, "block")) == 30 and "The first 30 of 45" in part(explorer, "picker").html
     click(part(explorer, "picker"), "table")
     assert "of 45" in part(explorer, "table").html
+
+
+def test_a_model_too_large_to_index_keeps_its_whole_keys(monkeypatch):
+    proto, key = chain(3), "/encoder/stage.1/feed_forward_network/output"
+    proto.graph.node[0].output[0] = proto.graph.node[1].input[0] = key
+    small = gl.load(proto)._inner.network
+    assert len(small.short_keys[small.ref(key)]) < len(key)
+    monkeypatch.setattr(short_keys, "_MOST_NODES", 3)
+    large = gl.load(proto)._inner.network
+    assert large.short_keys[large.ref(key)] == key
 
 
 @pytest.mark.parametrize("name", ["minilm", "piper"])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...diagram.drawing import COSTS_UNASKED
-from ..groups import group_details
+from ..groups import SUMMED_AT_ONCE, group_details
 from ..inspector import model_summary
 from .base import Tab
 
@@ -35,7 +35,8 @@ class ModelTab(Tab):
     def draw(self) -> None:
         state, canvas = self.controller.state, self.controller.canvas
         tree, group = canvas.view.tree, canvas.current_group
-        is_awaited = group is tree.root and len(state.network.nodes) > COSTS_UNASKED and not self.controller.has_costs
-        if self._drawn[0] != (subject := (state, group, is_awaited)):  # Sums over a large model take a while.
-            self._drawn = subject, model_summary(state, None if is_awaited else group_details(state, tree, group))
+        is_quick = len(state.network.nodes) <= COSTS_UNASKED or len(group.span) <= SUMMED_AT_ONCE
+        with_costs = is_quick or self.controller.has_costs
+        if self._drawn[0] != (subject := (state, group, with_costs)):  # Sums over a large model take a while.
+            self._drawn = subject, model_summary(state, group_details(state, tree, group, with_costs=with_costs))
         self.html = self._drawn[1]
