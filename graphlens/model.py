@@ -139,6 +139,7 @@ class LoadedModel:
             raise GraphLensError(f"{self.network.label}: parts cannot be cut out of {self.format.title} models.")
         return LoadedModel(self.format, self.format.extract(self.document, outputs, inputs, run))
 
+    @cached_property
     def summary(self) -> list[tuple[str, str]]:
         """A few labelled lines about the model."""
         return summary.summary_lines(self.network, self.format.title, self.document.facts)

@@ -252,10 +252,10 @@ class Model(Facade[LoadedModel]):
         saving.save(self._inner.format, self._inner.document, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
-        return summary.as_text(self._inner.summary())
+        return summary.as_text(self._inner.summary)
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self._inner.summary())
+        return summary.as_html(self._inner.summary)
 
     @cached_property
     def _tensor_table(self) -> pd.DataFrame:

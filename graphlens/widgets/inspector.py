@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def model_summary(state: ExplorerState, group: GroupDetails | None = None) -> str:
     """Return the HTML that describes the model and, where they are given, its run and one of its groups."""
     store = state.values.store if state.values else None
-    return render("model_summary", lines=state.loaded.summary(), network=state.network, store=store, group=group)
+    return render("model_summary", lines=state.loaded.summary, network=state.network, store=store, group=group)
 
 
 def tensor_details(

@@ -128,13 +128,14 @@ def first_clicks(folder):
 
     def actions(page):
         page.wait_for_timeout(500)
-        pick = clicked(page, ".gl-stage .slot[data-ref]", "document.querySelector('.gl-inspector')?.textContent.trim()")
+        # The group comes first, while the Model tab is open and has to describe it.
         page.evaluate("window.before = document.querySelector('.gl-stage svg')")
         toggle = clicked(page, ".gl-stage .group", "!window.before.isConnected")
+        pick = clicked(page, ".gl-stage .slot[data-ref]", "document.querySelector('.gl-inspector')?.textContent.trim()")
         typing = """const box = document.querySelector(".gl-picker input");
             box.value = "add";
             box.dispatchEvent(new Event("input", { bubbles: true }))"""
-        return pick, toggle, 1000 * timed(page, typing, "document.querySelector('.gl-results [role=option]')")
+        return toggle, pick, 1000 * timed(page, typing, "document.querySelector('.gl-results [role=option]')")
 
     with session(folder) as (server, browser):
         for name, path in (("piper", hub_model("piper")), ("200,000 nodes", synthetic.blocks(folder, 200_000))):
@@ -147,7 +148,7 @@ def first_clicks(folder):
                     rounds.append((*ours, clicked(page, "#echo", "echo.textContent === '1'")))
             *ours, peer = medians(rounds)
             for action, figure, target in zip(
-                ("click on a tensor", "click on a group", "search"), ours, (3, 10, 10), strict=True
+                ("click on a group", "click on a tensor", "search"), ours, (10, 3, 10), strict=True
             ):
                 yield f"First {action}, on {name}, against a click on an empty anywidget", figure, peer, "ms", target
 
