@@ -43,14 +43,14 @@ class Background:
         self._thread = None
 
     def _work(self, state: ExplorerState, target: str | None) -> None:
-        try:
-            for step in (self._index_names, partial(self._check, target), self._index_origins, self._sum_costs):
-                with self._controller.lock:  # An action in progress goes first.
-                    if not self._is_wanted():
-                        return
+        for step in (self._index_names, partial(self._check, target), self._index_origins, self._sum_costs):
+            with self._controller.lock:  # An action in progress goes first.
+                if not self._is_wanted():
+                    return
+            try:
                 step(state)
-        except Exception as error:
-            self._show(partial(self._controller.notice.show_error, "check", error))
+            except Exception as error:  # The later steps do not depend on this one.
+                self._show(partial(self._controller.notice.show_error, "check", error))
 
     def _index_names(self, state: ExplorerState) -> None:
         """This comes first, since the first click on a tensor and the first search need it."""
