@@ -73,7 +73,9 @@ def timed(page, action, test):
 def clicked(page, selector, test):
     """The milliseconds from a click until a test holds."""
     action = f"""const element = document.querySelector('{selector}');
-        for (const kind of ["pointerdown", "pointerup", "click"]) element.dispatchEvent(new PointerEvent(kind, {{ bubbles: true }}))"""
+        const {{ right, bottom }} = element.getBoundingClientRect(); // Two clicks at one place are a double click.
+        const where = {{ bubbles: true, clientX: right, clientY: bottom }};
+        for (const kind of ["pointerdown", "pointerup", "click"]) element.dispatchEvent(new PointerEvent(kind, where))"""
     return 1000 * timed(page, action, test)
 
 
