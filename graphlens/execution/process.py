@@ -50,11 +50,13 @@ class WorkerProcess:
             stderr=self._log,
         )
         self._messages: queue.SimpleQueue[Report | Ending | None] = queue.SimpleQueue()
+        self._has_ended = False
         threading.Thread(target=self._receive, daemon=True).start()
 
     @property
     def is_alive(self) -> bool:
-        return self._process.poll() is None
+        # `poll` also gives None while the receiving thread is reaping the process, so the flag is read after it.
+        return self._process.poll() is None and not self._has_ended
 
     def perform(self, task: Task, tick: Callable[[], None]) -> Iterator[Report | Ending]:
         """The worker's messages, up to an ending or its death. `tick` is called often, and may raise to stop."""
@@ -97,6 +99,7 @@ class WorkerProcess:
                     while True:
                         self._messages.put(pickle.load(stream))
         finally:
+            self._has_ended = True
             self._process.kill()  # It is of no use once it cannot be heard.
             self._messages.put(None)
 

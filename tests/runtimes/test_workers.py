@@ -17,6 +17,7 @@ import graphlens as gl
 from graphlens.api.facade import unwrap
 from graphlens.execution import pool
 from graphlens.execution.capture import RunArguments
+from graphlens.execution.process import WorkerProcess
 from samples import chain, floats, parse, same
 
 LOOP = """g (int64 n, float[w] x) => (float[w] y) {
@@ -77,6 +78,14 @@ def test_a_worker_that_died_between_runs_is_replaced(workers):
         with contextlib.suppress(ChildProcessError):  # graphlens may have seen it go first.
             os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
     same(model.run([floats(1, 2, 3, 4)])["t1"], -floats(1, 2, 3, 4))
+
+
+def test_a_worker_is_known_to_be_dead_while_another_thread_reaps_it(workers, monkeypatch):
+    with contextlib.closing(WorkerProcess("graphlens.backends.onnxruntime.worker", None)) as process:
+        monkeypatch.setattr(subprocess.Popen, "poll", lambda _: None)  # What it answers during another thread's poll.
+        assert process.is_alive
+        workers().pop().kill()
+        assert until(lambda: not process.is_alive)
 
 
 @pytest.mark.parametrize("crash", [False, True])
