@@ -28,12 +28,12 @@ def fields(stream: BinaryIO, start: int, end: int, skip_up_to: int = 0) -> Itera
         if skip_up_to and (skipped := _short_fields(head, skip_up_to, end - start)):
             start += skipped
             continue
-        tag, at = _read_varint(head, 0)
+        tag, at = read_varint(head, 0)
         kind = tag & 7
         if kind == _DELIMITED:
-            length, at = _read_varint(head, at)
+            length, at = read_varint(head, at)
         elif kind == _VARINT:
-            length = _read_varint(head, at)[1] - at
+            length = read_varint(head, at)[1] - at
         elif kind in (_FIXED32, _FIXED64):
             length = 4 if kind == _FIXED32 else 8
         else:
@@ -75,7 +75,8 @@ def _varint(value: int) -> bytes:
     return bytes(data)
 
 
-def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """The number that starts at `at`, and where it ends."""
     value = shift = 0
     for byte in data[at : at + 10]:
         at += 1

@@ -85,11 +85,11 @@ class OrtLoader:
             raise Refusal(f"{absent[0]} could not start; its device or its libraries may be missing")
         return session
 
-    def optimized(self, model: bytes) -> bytes:
+    def optimized(self, model: bytes, level: str | None = None) -> bytes:
         """What the optimiser makes of a model. Its large weights are written into the current directory."""
-        settings = self.settings(self._options.optimize)
-        settings.optimized_model_filepath = path = os.path.abspath("optimized.onnx")
-        settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.data")
+        settings = self.settings(level := level or self._options.optimize)
+        settings.optimized_model_filepath = path = os.path.abspath(f"{level}.onnx")
+        settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{level}.data")
         settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "65536")
         try:
             self.session(model, settings)

@@ -7,7 +7,7 @@ import io
 from typing import Iterator
 
 from ...execution.job import Job
-from ...formats.wire import encode, fields
+from ...formats.wire import encode, fields, read_varint
 from ..onnx.program import Block, Instruction, Kept, Port, Program
 
 
@@ -56,6 +56,16 @@ def node_name(node: Instruction) -> str:
     return _text(node.proto, 3)
 
 
+def integer_attribute(node: Instruction, name: str) -> int:
+    """It is 0 if the node does not have it."""
+    return next((_number(attribute, 3) for attribute in _all(node.proto, 5) if _text(attribute, 1) == name), 0)
+
+
+def first_size(tensor: bytes) -> int:
+    """The size of a stored tensor's first axis, or 0 for a scalar."""
+    return _number(tensor, 1)
+
+
 def _why_lost(wire: str, heir: str | None, producers: dict[str, Instruction], optimized: Program) -> str:
     if wire in optimized.constants:
         return "the optimiser folded it into a constant"
@@ -84,6 +94,10 @@ def _mentions(node: bytes) -> Iterator[str]:
 
 def _all(message: bytes, number: int) -> list[bytes]:
     return [message[f.payload : f.end] for f in fields(io.BytesIO(message), 0, len(message)) if f.number == number]
+
+
+def _number(message: bytes, number: int) -> int:
+    return read_varint([*_all(message, number), b"\0"][0], 0)[0]
 
 
 def _texts(message: bytes, number: int) -> list[str]:

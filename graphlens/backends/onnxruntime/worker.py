@@ -18,6 +18,7 @@ from ..onnx.parts import Session
 from ..onnx.program import Program
 from ..onnx.values import Held, Value
 from ..onnx.whole import run_whole
+from .blocked import has_blocked_nodes, with_plain_copies
 from .loader import OrtLoader
 from .optimized import fits, optimized_program, report_lost
 from .options import CPU, Options, PassesOnly
@@ -88,6 +89,9 @@ def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, jo
     """Have the optimised graph written out, and run that as it is."""
     assert program.whole
     optimized = optimized_program(program, loader.optimized(program.whole))
+    if has_blocked_nodes(optimized):
+        plain = optimized_program(program, loader.optimized(program.whole, "extended"))
+        optimized = with_plain_copies(optimized, plain)
     report_lost(program, optimized, job)
     declared = {kept.tensor: kept for kept in program.keep.values()}
 
