@@ -15,6 +15,7 @@ from .paths import expanded, resolved
 
 _HELD_IN_MEMORY = 4 << 20
 _CHUNK = 16 << 20
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class Content:
@@ -44,6 +45,11 @@ class Content:
     @property
     def is_in_memory(self) -> bool:
         return self._data is not None
+
+    @property
+    def is_lfs_pointer(self) -> bool:
+        """Whether this is the stand-in that Git leaves for a large file that was not fetched."""
+        return self.read(0, min(len(_LFS_POINTER), self.size)) == _LFS_POINTER
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:

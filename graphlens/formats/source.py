@@ -15,7 +15,6 @@ from ..files.paths import expanded
 LEAVE_PARAMS_OUT = Advice.option("params", "Leave {} out.")
 LEAVE_SIGNATURE_OUT = Advice.option("signature", "Leave {} out.")
 _HEAD = 4096
-_LFS_POINTER = b"version https://git-lfs"
 
 
 class SeveralWeights(GraphLensError):
@@ -92,8 +91,7 @@ def _is_instance(given: Any, package: str, *classes: str) -> bool:
 
 
 def refuse_lfs_pointer(content: Content) -> None:
-    """Raises GraphLensError if the file is the stand-in that Git leaves for a large file that was not fetched."""
-    if content.read(0, min(len(_LFS_POINTER), content.size)) == _LFS_POINTER:
+    if content.is_lfs_pointer:
         raise GraphLensError(f"{content.label}: is a Git LFS pointer, not the file itself. Run: git lfs pull")
 
 

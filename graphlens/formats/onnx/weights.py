@@ -19,7 +19,6 @@ from .protos import copied
 from .skeleton import INLINE_FIELD, RAW_DATA
 
 MAX_DENSIFIED_ELEMENTS = 1 << 28
-_LFS_POINTER = b"version https://git-lfs"
 
 
 class Weights:
@@ -126,10 +125,10 @@ class Weights:
             return f"its external data file {location!r} is missing; put it beside the model and load again"
         content = Content(path, str(path), hold_small=False)
         try:
-            head = content.read(0, min(len(_LFS_POINTER), content.size))
+            is_pointer = content.is_lfs_pointer
         except GraphLensError as error:
             return str(error).rstrip(".")
-        if head == _LFS_POINTER:
+        if is_pointer:
             return f"its external data file {location!r} is a Git LFS pointer; run `git lfs pull` and load again"
         return content
 

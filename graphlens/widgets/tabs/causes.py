@@ -14,16 +14,13 @@ from ...execution.progress import Progress
 from ...files.atomic import PathTaken
 from ...files.paths import expanded
 from ...formats.saving import save
-from ...graph.records import TensorId
 from ..causes import CauseRow, plot
-from ..paging import Page
+from ..paging import Pager
 from ..panel import error_text
 from ..task import Task
 from .base import Heading, Tab
 
 T = TypeVar("T")
-
-_PAGE_SIZE = 8
 
 
 class _Saving(NamedTuple):
@@ -50,7 +47,7 @@ class CausesTab(Tab):
         return {
             "tick": lambda place: self._tick(self.controller.state.causes[int(place)]),
             "restore": self._restore_first,
-            "page": self._turn_page,
+            "page": lambda number: self._pager.turn(number),
             "type": self._note_path,
             "save": self._save,
             "replace": self._replace,
@@ -74,8 +71,7 @@ class CausesTab(Tab):
         self._turn = threading.Lock()
         self._chosen: list[int] = []
         self._saving: _Saving | None = None
-        self._page = 0
-        self._followed: TensorId | None = None
+        self._pager = Pager()
         stem = diagnosis.b.path.stem if diagnosis and diagnosis.b.path else "model"
         self._paths = {"model": f"{stem}.mended.onnx", "reproducer": "bug_report"}
 
@@ -88,16 +84,13 @@ class CausesTab(Tab):
             self._remedy = self._remedy or self._start(lambda progress: diagnosis.remedy(progress=progress))
         elif diagnosis.can_restore and len(state.causes) > 1:
             self._curve = self._curve or self._start(diagnosis.curve)
-        if selected != self._followed:
-            pages = [at // _PAGE_SIZE for at, row in enumerate(state.causes) if selected in row.refs]
-            self._page = pages[0] if pages and self._page not in pages else self._page
-        self._followed = selected
+        self._pager.follow(selected, (at for at, row in enumerate(state.causes) if selected in row.refs))
         self.fill(
             "causes",
             is_live=True,
             explain=lambda cause: cause.explanation,
             state=state,
-            page=Page.of(state.causes, self._page, _PAGE_SIZE),
+            page=self._pager.page(state.causes),
             selected=selected,
             chosen=set(self._chosen),
             has_curve=self._curve is not None,
@@ -139,9 +132,6 @@ class CausesTab(Tab):
         if self._remedy:
             self._remedy.cancel()
         self._remedy = self._start(partial(self._diagnosis.remedy_for, self._chosen)) if self._chosen else None
-
-    def _turn_page(self, page: str) -> None:
-        self._page = int(page)
 
     def _note_path(self, setting: str) -> None:
         box, _, text = setting.partition("=")

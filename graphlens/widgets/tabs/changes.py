@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...graph.records import TensorId
-from ..paging import Page
+from ..paging import Pager
 from .base import Heading, Tab
-
-_PAGE_SIZE = 8
 
 
 class ChangesTab(Tab):
@@ -17,7 +14,7 @@ class ChangesTab(Tab):
     label = "Changes"
 
     def own_actions(self) -> dict[str, Callable[[str], object]]:
-        return {"only": self._filter, "page": self._turn}
+        return {"only": self._filter, "page": lambda number: self._pager.turn(number)}
 
     @property
     def is_available(self) -> bool:
@@ -28,23 +25,18 @@ class ChangesTab(Tab):
         return Heading(self.label, len(self.controller.state.changes))
 
     def load(self) -> None:
-        self._only, self._page = "", 0
-        self._followed: TensorId | None = None
+        self._only, self._pager = "", Pager()
 
     def draw(self) -> None:
         state, selected = self.controller.state, self.controller.selected
         changes = [change for change in state.changes if self._only in ("", change.kind)]
-        if selected and selected != self._followed:
-            pages = [at // _PAGE_SIZE for at, change in enumerate(changes) if change.b and change.b[0] == selected[0]]
-            self._page = pages[0] if pages and self._page not in pages else self._page
-        self._followed = selected
-        page = Page.of(changes, self._page, _PAGE_SIZE)
+        node = selected[0] if selected else None
+        self._pager.follow(selected, (at for at, change in enumerate(changes) if change.b and change.b[0] == node))
+        page = self._pager.page(changes)
         self.fill(
             "changes", is_live=True, with_weights=True, state=state, page=page, only=self._only, selected=selected
         )
 
     def _filter(self, kind: str) -> None:
-        self._only, self._page = "" if kind == self._only else kind, 0
-
-    def _turn(self, page: str) -> None:
-        self._page = int(page)
+        self._only = "" if kind == self._only else kind
+        self._pager.turn(0)

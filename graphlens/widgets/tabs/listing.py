@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 from ...graph.network import Network
 from ...graph.records import TensorId
-from ..paging import Page
+from ..paging import Pager
 from .base import Heading, Tab
-
-_PAGE_SIZE = 8
 
 
 class Row(NamedTuple):
@@ -40,30 +38,22 @@ class _Listing(Tab):
     _order = Order()
 
     def own_actions(self) -> dict[str, Callable[[str], object]]:
-        return {"page": self._turn, "sort": self._sort}
+        return {"page": lambda number: self._pager.turn(number), "sort": self._sort}
 
     def load(self) -> None:
         self._sorted: list[Row] | None = None
-        self._page = 0
-        self._followed: TensorId | None = None
+        self._pager = Pager()
 
     def draw(self) -> None:
         state, selected = self.controller.state, self.controller.selected
         if self._sorted is None:
             self._sorted = sorted(self._rows(), key=self._sort_key, reverse=self._order.is_descending)
-        rows = self._sorted
-        if selected and selected != self._followed:
-            pages = [at // _PAGE_SIZE for at, row in enumerate(rows) if row.ref == selected]
-            self._page = pages[0] if pages and self._page not in pages else self._page
-        self._followed = selected
-        page = Page.of(rows, self._page, _PAGE_SIZE)
+        self._pager.follow(selected, (at for at, row in enumerate(self._sorted) if row.ref == selected))
+        page = self._pager.page(self._sorted)
         self.fill(self.kind, page=page, state=state, selected=selected, order=self._order, tab=self)
 
     def _rows(self) -> list[Row]:
         raise NotImplementedError
-
-    def _turn(self, page: str) -> None:
-        self._page = int(page)
 
     def _sort(self, column: str) -> None:
         """Sort upwards, then downwards, then go back to the model's order."""
@@ -71,7 +61,8 @@ class _Listing(Tab):
             self._order = Order(column)
         else:
             self._order = Order() if self._order.is_descending else Order(column, True)
-        self._sorted, self._page = None, 0
+        self._sorted = None
+        self._pager.turn(0)
 
     def _sort_key(self, row: Row) -> tuple[Any, ...]:
         state, column, ref = self.controller.state, self._order.column, row.ref
@@ -110,7 +101,8 @@ class TableTab(_Listing):
 
     def filter(self, query: str) -> None:
         """List only the tensors that the search box would find for this text."""
-        self.query, self._sorted, self._page = query, None, 0
+        self.query, self._sorted = query, None
+        self._pager.turn(0)
 
     def _rows(self) -> list[Row]:
         search, network = self.controller.picker.search, self.controller.state.network

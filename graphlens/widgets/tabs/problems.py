@@ -12,7 +12,7 @@ from ...graph.records import SIDES, Side, TensorId
 from ...graph.text import element_text
 from ...naming.findings import Finding
 from ...naming.lookup import Lookup
-from ..paging import Page
+from ..paging import Pager
 from .base import Heading, Tab
 
 _PAGE_SIZE = 6
@@ -39,7 +39,7 @@ class ProblemsTab(Tab):
             "finding": self._toggle,
             "target": lambda name: self.controller.set_target(name),
             "lookup": self._look_up,
-            "page": self._turn,
+            "page": lambda number: self._pager.turn(number),
         }
 
     @property
@@ -47,12 +47,13 @@ class ProblemsTab(Tab):
         return Heading(self.label, len(self.controller.problems), is_alert=True, is_pending=self.controller.is_checking)
 
     def load(self) -> None:
-        self._page = 0
+        self._pager = Pager(_PAGE_SIZE)
         self._opened: Finding | None = None
 
     def open(self, number: int) -> None:
         """Open the finding at this place in the list, and have the diagram show its tensors."""
-        self._opened, self._page = self.controller.findings[number], number // _PAGE_SIZE
+        self._opened = self.controller.findings[number]
+        self._pager.show(number)
         if self._opened.refs:
             self.controller.canvas.show_near(list(self._opened.refs), 0)
 
@@ -66,7 +67,7 @@ class ProblemsTab(Tab):
             targets=controller.state.targets,
             target=controller.target,
             is_checking=controller.is_checking,
-            page=Page.of([] if controller.is_checking else controller.findings, self._page, _PAGE_SIZE),
+            page=self._pager.page([] if controller.is_checking else controller.findings),
             opened=opened,
             candidates=[
                 (ref, self._first_elements(ref), [a.target for a in returned if _found(a) == ref]) for ref in refs
@@ -78,9 +79,6 @@ class ProblemsTab(Tab):
 
     def _look_up(self, name: str) -> None:
         self._asked = name
-
-    def _turn(self, page: str) -> None:
-        self._page = int(page)
 
     def _toggle(self, number: str) -> None:
         if self.controller.findings[int(number)] is self._opened:
