@@ -165,6 +165,17 @@ def test_shrinking_keeps_what_stands_out_and_each_cell_tells_its_true_index(shap
             assert len(view.picture) < 2_000_000 and not view.error
 
 
+@pytest.mark.parametrize("neighbour", [0, np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("outlier", [0, 500])
+def test_a_lone_outlier_gets_a_ring_whatever_shares_its_cell(neighbour, outlier):
+    array = np.random.default_rng(0).normal(size=(900, 900)).astype(np.float32)
+    array[400, 600], array[400, 601] = outlier, neighbour
+    picture = json.loads(viewing(array).picture)
+    (down, across), columns = picture["steps"], picture["cells"][-1]
+    assert 600 // across == 601 // across
+    assert picture["layers"][0]["peak"] == (400 // down * columns + 600 // across if outlier else None)
+
+
 @pytest.mark.parametrize("dtype", [bool, "int8", "uint64", "float16", "float64", ml_dtypes.bfloat16, ml_dtypes.int4])
 def test_every_real_dtype_is_drawn_exactly(dtype):
     array = np.random.default_rng(0).integers(0, 7, (2, 300, 310)).astype(dtype)

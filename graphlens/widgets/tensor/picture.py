@@ -66,17 +66,19 @@ def draw(
     strides = [math.prod(shape[axis + 1 :]) for axis in order]
     origin = sum(spans[axis].start * stride for axis, stride in zip(order, strides, strict=True))
     steps: Index
+    peaks: list[int | None] = [None] * len(layers)
     if layout.is_plot:
         across, steps = 1, (math.ceil(len(layout.spans[0]) / (width * _POINTS_PER_CELL)),)
         chosen = [envelope(window, steps[0]) for window in windows]
     else:
         across, steps = _arrangement(layout, len(layers), width)
-        stack = (-1, *map(len, layout.spans[-2:]))
-        chosen = [extremes(window.viewed(lambda array: array.reshape(stack)), steps[0], steps[1]) for window in windows]
+        stacks = [window.viewed(lambda array: array.reshape(-1, *map(len, layout.spans[-2:]))) for window in windows]
+        chosen = [extremes(stack, *steps) for stack in stacks]
+        if max(steps) > 1:
+            peaks = [_peak(stack, steps, part.values) for stack, part in zip(stacks, chosen, strict=True)]
         strides = [0, *strides][len(layout.axes) - 2 :][:3]
     scales = _scales(layers, chosen, layout, magnified)
     has_places = layout.is_plot or max(steps) > 1  # Otherwise `origin` and `strides` tell each cell's index.
-    peaks = [_peak(part.values) if has_places and not layout.is_plot else None for part in chosen]
     data = {
         "kind": layout.kind,
         "shape": shape,
@@ -145,8 +147,10 @@ def _places(chosen: Chosen, origin: int, strides: list[int]) -> np.ndarray:
     return places.astype(np.min_scalar_type(places.max()))
 
 
-def _peak(values: np.ndarray) -> int | None:
+def _peak(stack: Layer, steps: Index, values: np.ndarray) -> int | None:
     """Return the cell of a finite element that lies far from the rest. Alone in one pixel, it would be overlooked."""
+    if not np.isfinite(values).all():  # It may share its cell with a NaN or an infinity, which the cell then shows.
+        values = extremes(stack, *steps, prefer_finite=True).values
     cells = np.flatnonzero(np.isfinite(values))
     if not cells.size:
         return None

@@ -20,10 +20,11 @@ class Chosen(NamedTuple):
     high: float
 
 
-def extremes(layer: Layer, row_step: int, column_step: int) -> Chosen:
+def extremes(layer: Layer, row_step: int, column_step: int, *, prefer_finite: bool = False) -> Chosen:
     """Choose one element from each block of a stack of matrices.
 
     It is a NaN, or else +inf, or else -inf, or else the one that lies furthest from the typical element.
+    With `prefer_finite`, that last one comes first.
     """
     planes, height, width = layer.shape
     shape = planes, math.ceil(height / row_step), math.ceil(width / column_step)
@@ -39,7 +40,7 @@ def extremes(layer: Layer, row_step: int, column_step: int) -> Chosen:
             part = layer[:, top : top + down * row_step, left : left + across * column_step]
             ends.append(_finite_range(part))
             cells = np.s_[:, row : row + down, column : column + across]
-            rows[cells], columns[cells] = _furthest(part, typical, row_step, column_step)
+            rows[cells], columns[cells] = _furthest(part, typical, row_step, column_step, prefer_finite)
     rows += np.arange(shape[1])[:, None] * row_step
     columns += np.arange(shape[2]) * column_step
     index = (np.arange(planes)[:, None, None], rows, columns)
@@ -68,14 +69,19 @@ def envelope(layer: Layer, step: int) -> Chosen:
     return Chosen(values, index, *_finite_range(values))
 
 
-def _furthest(part: np.ndarray, typical: float, row_step: int, column_step: int) -> tuple[np.ndarray, np.ndarray]:
+def _furthest(
+    part: np.ndarray, typical: float, row_step: int, column_step: int, prefer_finite: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the row and the column, within each block, of the element that is furthest from `typical`."""
     planes, height, width = part.shape
     rows, columns = math.ceil(height / row_step), math.ceil(width / column_step)
     distance = np.full((planes, rows * row_step, columns * column_step), -1, np.result_type(part.dtype, np.float32))
     with np.errstate(invalid="ignore"):  # Halved, so that no finite number becomes infinite.
         np.abs(part / 2 - typical / 2, out=distance[:, :height, :width])
-    distance[:, :height, :width][part == -np.inf] = np.finfo(distance.dtype).max  # A mask must not hide an overflow.
+    if prefer_finite:
+        distance[~np.isfinite(distance)] = -1
+    else:  # A mask must not hide an overflow.
+        distance[:, :height, :width][part == -np.inf] = np.finfo(distance.dtype).max
     blocks = distance.reshape(planes, rows, row_step, columns, column_step).swapaxes(2, 3)
     return np.divmod(blocks.reshape(planes, rows, columns, -1).argmax(-1), column_step)  # argmax prefers a NaN.
 
