@@ -168,6 +168,30 @@ def test_no_file_is_written(traps):
     assert all("writes files" in reason(result, name) for name in ("written", "writes", "if"))
 
 
+def branching_to(op, *others):
+    """A model whose node "if" calls a function that has a node of this op."""
+    body = function("body", node("effect", op, "v"), floating("same", "Identity", "v"), returns="same:output:0")
+    types, branch = {"list": {"type": [FLOAT]}}, {"func": {"name": "body"}}
+    choice = node("if", "If", "yes", "x", Tcond={"type": BOOL}, Tin=types, Tout=types, then_branch=branch, else_branch=branch)  # fmt: skip
+    return gl.load(graph(placeholder(), const("yes", BOOL, bool_val=[True]), choice, *others, functions=[body]))
+
+
+@pytest.mark.parametrize("op", ["WriteNewKindOfSummary", "CollectiveNewKind"])
+def test_a_branch_with_a_side_effect_is_not_run_though_the_op_is_unknown(op):
+    assert "so it is never run" in reason(run(branching_to(op), {"x": X}), "if")
+
+
+def test_an_unknown_op_in_a_branch_costs_only_its_caller():
+    result = run(branching_to("MyOwnOp", floating("minus", "Neg", "x")), {"x": X})
+    assert list(result.failures.name) == ["if"] and "has no op 'MyOwnOp'" in reason(result, "if")
+    same(result["minus"], -X)
+
+
+def test_the_only_node_that_computes_is_named_when_it_fails():
+    result = run(gl.load(graph(placeholder(), node("custom", "MyOwnOp", "x"))), {"x": X})
+    assert list(result.failures.name) == ["custom"] and "has no op 'MyOwnOp'" in reason(result, "custom")
+
+
 def test_a_function_has_a_value_for_each_call(traps):
     result, _ = traps
     same(np.stack(result.occurrences("sum")), np.stack([2 * X, 4 * X]))

@@ -106,6 +106,8 @@ def _config() -> tf.ConfigProto:
 
 def _execute(program: Program, job: Job, fetches: list[Fetch]) -> list[np.ndarray | str]:
     """For each fetch its value, or the reason why it has none."""
+    if not fetches:  # TensorFlow refuses to run an empty graph.
+        return []
     needs = _needs(program).__getitem__
     computing = reached((operation for operation, _, _ in fetches), needs)
     operations = computing | reached([*program.setup, *program.paths], needs)

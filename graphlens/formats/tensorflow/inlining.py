@@ -83,7 +83,7 @@ class InlinedGraph:
             for slot, use in node.inputs.items():
                 self._connect(operation, UseSite(graph.id, node.id, slot), use, operations)
             operation.control_inputs = [operations[other].id for other in node.control_inputs]
-            operation.obstacle = operation.obstacle or self._own_fault(node)
+            operation.obstacle = operation.obstacle or self._own_fault(node) or self._unordered_outputs(node)
             if start and not operation.inputs:
                 operation.control_inputs.append(start.id)
             if not operation.obstacle and self._can_inline(node, callers):
@@ -121,13 +121,16 @@ class InlinedGraph:
             return f"{node.title} {effect}, so it is never run"
         if node.kind == "input":
             return f"{node.title} is not fed, as it is no input of this signature"
-        if node.graph and node.id in parsed.guessed:
-            return f"the order of the outputs of {node.title} is unknown"
         for name, targets in parsed.control_sources[node.id].items():
             if len(targets) != 1:
                 fault = "several nodes answer to" if targets else "is no node"
                 return f"{node.title} waits for {name!r}, which {fault}"
         return self._ambiguous_call(node)
+
+    def _unordered_outputs(self, node: Node) -> str | None:
+        """A function refers to outputs by name and the copy by slot, so inlining needs the op's definition."""
+        is_unknown = node.graph and node.id in self._parsed.guessed
+        return f"the order of the outputs of {node.title} is unknown" if is_unknown else None
 
     def _ambiguous_call(self, node: Node) -> str | None:
         named: dict[str, Proto] = {}
@@ -188,7 +191,6 @@ class InlinedGraph:
             if len(namesakes) > 1:
                 yield f"several nodes of {body.title} are named {name!r}"
         for node in self._network.nodes_of(body):
-            if node.id not in self._parsed.guessed:
-                yield self._own_fault(node)
+            yield self._own_fault(node)
             for slot, use in node.inputs.items():
                 yield None if use.source else self._unbound(UseSite(body.id, node.id, slot), use)
