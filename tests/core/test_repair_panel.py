@@ -42,6 +42,15 @@ def test_apply_keeps_the_selection_and_drops_only_values_that_depend_on_a_choice
     assert explorer.model is model and explorer.selection.node == node
 
 
+def test_questions_keep_their_page_until_cancel():
+    nodes = " ".join(f"t{n} = Neg(x) t{n} = Abs(x) r{n} = Relu(t{n})" for n in range(10))
+    explorer = gl.explore(parse(f"g (float[2] x) => (float[2] r0) {{ {nodes} }}"))
+    click(panel := part(explorer, "repair"), "preview", "page 1", "choose 9=0")
+    assert "9 to 10 of 10" in panel.html and 'data-value="9=0" aria-pressed="true"' in panel.html
+    click(panel, "cancel", "preview")
+    assert "1 to 8 of 10" in panel.html
+
+
 @pytest.mark.parametrize(
     ("find", "replacement", "names"),
     [

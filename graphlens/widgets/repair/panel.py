@@ -14,7 +14,7 @@ from ...files.paths import expanded
 from ...graph.records import TensorId
 from ...naming.plan import Question
 from ..code import literal
-from ..paging import Page
+from ..paging import Pager
 from ..panel import Panel, error_text
 from ..state import ExplorerState
 from .renaming import TargetCheck, output_names
@@ -23,7 +23,6 @@ from .steps import RepairStep, script
 if TYPE_CHECKING:
     from ..controller import Controller
 
-_PAGE_SIZE = 8
 _TEXT_SUFFIXES = {".json", ".onnxjson", ".onnxtext", ".onnxtxt", ".pbtxt", ".prototxt", ".textproto", ".txtpb"}
 
 
@@ -47,7 +46,7 @@ class _Draft:
     questions: list[Question] = field(default_factory=list)
     choices: dict[str, str] = field(default_factory=dict)
     also: list[str] = field(default_factory=list)
-    page: int = 0
+    pager: Pager = field(default_factory=Pager)
 
 
 class _Message(NamedTuple):
@@ -67,7 +66,7 @@ class RepairPanel(Panel):
             "repair",
             preview=self._start_fix,
             choose=self._choose,
-            page=self._turn,
+            page=lambda number: self._draft.pager.turn(number),
             type=self._note_text,
             rename=lambda _: self._rename_selected(),
             pattern=lambda _: self._rename_outputs(),
@@ -130,7 +129,7 @@ class RepairPanel(Panel):
             target=controller.target,
             outcome=preview and unwrap(preview.repair),
             checked=self._draft.checked,
-            page=Page.of(list(enumerate(self._draft.questions)), self._draft.page, _PAGE_SIZE),
+            page=self._draft.pager.page(list(enumerate(self._draft.questions))),
             choices=self._draft.choices,
             naming=self._draft.naming,
             applied=len(self._applied),
@@ -141,9 +140,6 @@ class RepairPanel(Panel):
 
     def _cancel(self) -> None:
         self._draft = _Draft()
-
-    def _turn(self, page: str) -> None:
-        self._draft.page = int(page)
 
     def _note_text(self, setting: str) -> None:
         box, _, text = setting.partition("=")
