@@ -12,7 +12,7 @@ from .backends.runtime import Python, RuntimeLike, engine_for
 from .diagram import summary
 from .diagram.drawing import Drawing
 from .errors import Advice, GraphLensError, ValueUnavailable
-from .execution.capture import RunArguments, capture
+from .execution.capture import RunArguments, capture, replay
 from .execution.inputs import as_array
 from .execution.pool import WorkerPool
 from .execution.profile import profile
@@ -23,6 +23,7 @@ from .formats.base import Document, Format
 from .formats.recordings import read_values
 from .formats.source import Source
 from .graph.records import TensorId, Type
+from .graph.region import Region
 from .graph.types import Value
 from .hierarchy.costs import Costs
 from .naming import repair
@@ -71,6 +72,13 @@ class LoadedModel:
     ) -> RunValues[LoadedModel]:
         engine = engine_for(self.format, self.network.label, runtime, python)
         return RunValues(self, capture(self.document, engine, self.workers, arguments, progress))
+
+    def run_region(
+        self, region: Region, feed: Mapping[TensorId, Value], runtime: RuntimeLike = None
+    ) -> RunValues[LoadedModel]:
+        """What the region's nodes compute from the values in `feed`. The runtime's backend must have `runs_regions`."""
+        engine = engine_for(self.format, self.network.label, runtime)
+        return RunValues(self, replay(self.document, engine, self.workers, region, feed))
 
     def profile(
         self, arguments: RunArguments, runtime: RuntimeLike = None, progress: Progress | None = None

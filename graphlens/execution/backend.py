@@ -12,6 +12,7 @@ from typing import Any
 from ..errors import Advice
 from ..files.content import Content
 from ..graph.records import TensorId
+from ..graph.region import Region
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class RunRequest:
     folder: Path
     """The run's folder, which is the worker's current directory."""
     lent: set[Content] = field(default_factory=set)
+    region: Region | None = None
+    """Set if only this region is to run. `keep` is then its outputs, and may share tensors with `overridden`."""
 
     def lend(self, content: Content) -> str:
         """A path at which the worker can read `content`. The run fails if the file changes meanwhile."""
@@ -65,6 +68,10 @@ class Backend:
     path_options: tuple[str, ...] = ()
     """The options that list files."""
     takes_overrides: bool = False
+    runs_regions: bool = False
+    """Whether it can run a `RunRequest.region`, with the kernels that those nodes get in the whole model."""
+    runs_inner_regions: bool = False
+    """Whether such a region may lie in a subgraph or a function."""
     presets: tuple[tuple[str, dict[str, Any]], ...] = ()
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple, Protocol
 from ..errors import Advice, GraphLensError
 from ..graph.network import Network
 from ..graph.records import TensorId, TensorLike
+from ..graph.region import Region
 from ..graph.text import printable
+from ..graph.types import Value
 from ..values.run import RunValues
 from ..values.store import GIVE_INPUTS, LEFT_OUT, Store
 from ..values.tensor_file import FILE_NAME, TensorLocation
@@ -135,6 +137,31 @@ def capture(
                 f"{network.label}: the run could not start or store its values ({error}). "
                 "If the disk is full, point TMPDIR at a larger one."
             ) from error
+        raise
+    return store
+
+
+def replay(
+    document: HasNetwork, engine: Engine, pool: WorkerPool, region: Region, feed: Mapping[TensorId, Value]
+) -> Store:
+    """Run one region on the values in `feed`. The store holds what the region computed, and nothing that was fed.
+
+    A tensor of a subgraph or a function is fed a list, with one value for each time that it is computed.
+    """
+    store = Store()
+    try:
+        feeds = {tensor: store.file.write(feed[tensor]) for tensor in region.inputs}
+        fed = frozenset(tensor for tensor in feeds if tensor in document.network.input_positions)
+        keep = frozenset(region.outputs)
+        request = RunRequest(
+            fed, frozenset(feeds) - fed, keep, DEFAULT_MEMORY, engine.options, store.folder, region=region
+        )
+        with pool.worker(engine.backend.worker, engine.python, DEFAULT_MEMORY) as worker:
+            exchange = _Exchange(document, engine, worker, store, request)
+            ending = exchange.perform(feeds, RunArguments(), lambda: None)
+        exchange.require_finished(ending)
+    except BaseException:
+        store.close()
         raise
     return store
 
