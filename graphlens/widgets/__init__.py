@@ -1,5 +1,5 @@
 """The explorer and the report. Python holds the logic and writes the HTML; JavaScript does what must be instant."""
 
-from .code import shown
+from .base.code import shown
 
 __all__ = ["shown"]

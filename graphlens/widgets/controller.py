@@ -3,37 +3,63 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
 from ..execution.protocol import Profile
 from ..graph.records import TensorId
+from ..graph.search import Search
 from ..naming.findings import Finding
-from .background import SMALL_MODEL, Background
-from .bars import HistoryButtons, Notice, PathBar, StatusBar, TabBar, Toolbar
-from .canvas import Canvas
-from .code import watch_variables
-from .history import History, Place
-from .host import Host
-from .inspector import Inspector
-from .panel import Component
-from .picker import Picker
-from .repair.panel import RepairPanel
-from .runner import Runner
-from .runtime_menu import RuntimeMenu
+from .base.code import watch_variables
+from .base.host import Host
+from .base.panel import Component, Panel
+from .navigation.canvas import Canvas
+from .navigation.history import History, Place
+from .notice import Notice
 from .state import TIME, ExplorerState
-from .tabs import TABS
-from .tabs.base import Tab
-from .tabs.causes import CausesTab
-from .tabs.changes import ChangesTab
-from .tabs.summary import ModelTab, TensorTab
 from .tensor.inputs_form import InputsForm
 from .tensor.view import ValueView
 
-T = TypeVar("T", bound=Tab)
+SMALL_MODEL = 2_000
+"""A model of up to this many nodes is checked before its first picture, since that takes a few milliseconds."""
+
+
+class Listener:
+    """Follows a controller, which knows it only by these methods."""
+
+    def load(self) -> None:
+        """Start from the controller's present model, run and target. Called at the start, and when one changes."""
+
+    def close(self) -> None:
+        """Stop all work, and let go of runs. The controller's state has none by now."""
+        self.load()
+
+
+class ExplorerPanel(Panel, Listener):
+    """A panel that reads what it shows from `controller`. It is drawn after every action, which only changes data."""
+
+    def __init__(self, controller: Controller, kind: str, **actions: Callable[[str], object]) -> None:
+        super().__init__(kind, **actions)
+        self.controller = controller
+
+    def draw(self) -> None:
+        """Fill in the panel's HTML."""
+
+
+class TabLike(Protocol):
+    """What the controller needs to know of a tab. `tabs.base.Tab` describes each."""
+
+    kind: str
+    shows_tensor: bool
+
+    @property
+    def is_available(self) -> bool: ...
+
+    @property
+    def opens_first(self) -> bool: ...
 
 
 class Controller:
@@ -42,7 +68,7 @@ class Controller:
     Every change happens inside `changing()`, after which the panels are drawn again. So an action only changes data.
     """
 
-    def __init__(self, state: ExplorerState, runtimes: RuntimeMenu) -> None:
+    def __init__(self, state: ExplorerState) -> None:
         self.state, self.colouring = state, next(iter(state.differences), "")
         self.selected: TensorId | None = None
         self.target: str | None = None
@@ -51,40 +77,27 @@ class Controller:
         self.lock, self._depth = threading.RLock(), 0  # A run ends on a thread of its own.
         self.has_costs = False
         """Whether the costs of a model that is too large to wait for have been summed."""
-        self._background = Background(self)
         self._host: Host | None = None
         self._on_select: Callable[[TensorId | None], None] = lambda _: None
 
-        self.notice, self.runner = Notice(self), Runner(self, runtimes)
+        self.search = Search(state.network)
+        self.notice = Notice(self.select)
         self.canvas = Canvas(state.model, state.overlay(self.problems, self.colouring), self.select)
-        self.picker, self.toolbar = Picker(self), Toolbar(self)
-        self.inputs, self.value_view = InputsForm(lambda _: self.runner.start()), ValueView(state)
-        self.value_view.actions |= {"run": lambda _: self.runner.start(), "inputs": lambda _: self.inputs.toggle()}
+        self.inputs, self.value_view = InputsForm(), ValueView(state)
         self.inputs.load(state)
-        self.tabs = [tab(self) for tab in TABS]
-        self.tab: Tab = self.tab_of(ModelTab)
-        self.repairs, self.inspector = RepairPanel(self), Inspector(self)
-        history, path, tabs, status = HistoryButtons(self), PathBar(self), TabBar(self), StatusBar(self)
-        self._drawn: list[Any] = [history, self.toolbar, path, tabs, status, self.repairs, self.inspector]
-        self.regions: dict[str, list[Component]] = {
-            "header": [history, self.picker, self.toolbar],
-            "notices": [self.notice],
-            "main": [path, self.canvas],
-            "strip": [tabs],
-            "details": [self.inputs, *self.tabs, self.repairs, self.inspector, self.value_view],
-            "footer": [status],
-        }
-        self._components = [component for region in self.regions.values() for component in region]
-        for component in self._components:
+
+    def start(self, components: Sequence[Component], tabs: Sequence[TabLike], others: Sequence[Listener]) -> None:
+        """Take charge of all components, the `tabs` among them and `others` that show nothing, and draw them."""
+        self._components, self._tabs = components, {tab.kind: tab for tab in tabs}
+        self._panels = [component for component in components if isinstance(component, ExplorerPanel)]
+        self._listeners = [*others, *self._panels]
+        for component in components:
             component.guard = self._handling_action
-        for component in (*self.regions["header"], *self.regions["main"]):
-            component.messenger = self.notice
         self._stop_watching = watch_variables(self._refresh_code)
+        self.tab: TabLike = next((tab for tab in tabs if tab.opens_first), self._tabs["model"])
+        state = self.state
         with self.changing():
-            if state.diagnosis:
-                self.tab = self.tab_of(CausesTab)
-            elif state.alignment and not state.run:
-                self.tab = self.tab_of(ChangesTab)
+            self._load_listeners()
             if state.causes or (state.comparison and not state.diagnosis):
                 self.go_to_fault()
             self.notice.describe_run(state)
@@ -93,7 +106,6 @@ class Controller:
         """Name the widget that shows the components, and the function to call with the selection, now and later."""
         self._host, self._on_select = host, on_select
         on_select(self.selected)
-        self._background.start()
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -101,9 +113,14 @@ class Controller:
         return self.state.loaded.check(self.target, self.state.values)
 
     @property
+    def is_large(self) -> bool:
+        """Whether the model is checked and indexed in the background."""
+        return len(self.state.network.nodes) > SMALL_MODEL
+
+    @property
     def is_checking(self) -> bool:
         """Whether the findings are yet to come, since the model is large."""
-        return "findings" not in vars(self) and len(self.state.network.nodes) > SMALL_MODEL
+        return "findings" not in vars(self) and self.is_large
 
     @property
     def problems(self) -> list[Finding]:
@@ -127,20 +144,16 @@ class Controller:
         with self.changing():
             self.selected = ref
             if ref and not self.tab.shows_tensor:
-                self.tab = self.tab_of(TensorTab)
+                self.open_tab("tensor")
             self.value_view.show(ref, position)
             try:
                 self.canvas.select(ref)
             finally:
                 self._on_select(ref)
 
-    def tab_of(self, kind: type[T]) -> T:
-        """Return the tab of this class."""
-        return next(tab for tab in self.tabs if isinstance(tab, kind))
-
     def open_tab(self, name: str) -> None:
         """Open the tab whose `kind` this is."""
-        self.tab = next(tab for tab in self.tabs if tab.kind == name)
+        self.tab = self._tabs[name]
 
     def travel(self, steps: int) -> None:
         """Go forward in the history, or back for a negative number."""
@@ -185,24 +198,22 @@ class Controller:
     def set_target(self, name: str) -> None:
         """Check names against this target too, or against none for an empty name."""
         self.target = name or None
-        self._check_again()
+        self._forget_findings()
         self.set_colouring(self.colouring)
-        self.repairs.preview_again(keep_choices=False)
+        self._load_listeners()
 
     def switch(self, state: ExplorerState, selected: TensorId | None) -> None:
         """Show another run of the model, or another model. `selected` is in terms of the new state."""
         is_same_model, position = state.model is self.state.model, self.value_view.position
         self.state, self.has_costs = state, False
-        self._check_again()
+        self._forget_findings()
         if self.colouring not in state.colourings:
             self.colouring = ""
         if is_same_model:
             self.set_colouring(self.colouring)
         else:
-            self.runner.stop()
-            self.history = History()
+            self.history, self.search = History(), Search(state.network)
             self.canvas.load(state.model, state.overlay(self.problems, self.colouring))
-            self.picker.load()
             if self._host:
                 self._host.revision += 1
         self.inputs.load(state)
@@ -210,30 +221,33 @@ class Controller:
         self.notice.say("")
         self.notice.describe_run(state)
         tab = self.tab
-        self.select(selected, position if selected else None)
-        self.tab = tab if tab.is_available else self.tab_of(ModelTab)
+        try:
+            self.select(selected, position if selected else None)
+        finally:
+            self.open_tab(tab.kind if tab.is_available else "model")
+            self._load_listeners()
 
     def close(self) -> None:
         """Stop the run in progress, and let go of everything that refers to a run."""
         with self.changing():
             self._stop_watching()
-            self.runner.stop()
-            self.repairs.close()
             self.state = ExplorerState(self.state.model)
             self.canvas.close()
             self.inputs.load(self.state)
             self.value_view.load(self.state)
             self.value_view.show(self.selected)
-            self._check_again()
-            self._background.stop()
+            self._forget_findings()
             self.has_costs = False
-            self.tab = self.tab if self.tab.is_available else self.tab_of(ModelTab)
+            self.open_tab(self.tab.kind if self.tab.is_available else "model")
+            for listener in self._listeners:
+                listener.close()
 
-    def _check_again(self) -> None:
+    def _forget_findings(self) -> None:
         vars(self).pop("findings", None)
-        self._background.start()
-        for tab in self.tabs:
-            tab.load()
+
+    def _load_listeners(self) -> None:
+        for listener in self._listeners:
+            listener.load()
 
     @contextmanager
     def _handling_action(self) -> Iterator[None]:
@@ -251,10 +265,10 @@ class Controller:
         self.history.visit(
             Place(self.selected, canvas.view, canvas.current_group, self.tab.kind, self.value_view.position)
         )
-        for tab in self.tabs:
-            if tab is not self.tab:
-                tab.html = ""
-        for panel in (*self._drawn, self.tab):
+        for panel in self._panels:
+            if panel.kind in self._tabs and panel.kind != self.tab.kind:
+                panel.html = ""
+                continue
             try:
                 panel.draw()
             except Exception as error:  # What it showed before would pass for the present state.

@@ -14,9 +14,10 @@ from ..api.run import Run
 from ..backends.runtime import RuntimeLike
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.types import Value
+from .assembly import assemble
+from .base.host import Host
 from .controller import Controller
-from .host import Host
-from .runtime_menu import RuntimeMenu
+from .running.runtime_menu import RuntimeMenu
 from .state import ExplorerState
 
 
@@ -47,9 +48,10 @@ class Explorer(Host):
         state = ExplorerState.of(comparison or model, run)
         if state.alignment and (settings := state.alignment.settings) and runtime is None:
             runtime, python = settings.runtimes[1], python or settings.pythons[1]
-        self._controller = controller = Controller(state, RuntimeMenu(state.loaded, runtime, python))
-        with controller.lock:  # A tab may have work under way already, whose result must not get lost meanwhile.
-            super().__init__(controller.regions)
+        runtimes = RuntimeMenu(state.loaded, runtime, python)
+        self._controller = controller = Controller(state)
+        with controller.lock:  # Work on a thread starts at once, and its result must not get lost meanwhile.
+            super().__init__(assemble(controller, runtimes))
             controller.attach(self, self._follow)
 
     @property

@@ -28,13 +28,13 @@ from ..graph.records import TensorId
 from ..graph.search import Search
 from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
-from .assets import render, script, static, stylesheet
-from .causes import plot
-from .former_names import FormerNames
-from .inspector import model_summary, tensor_details
-from .paging import Page
+from .base.assets import render, script, static, stylesheet
+from .base.paging import Page
+from .cause_rows import plot
+from .navigation.former_names import FormerNames
 from .state import ExplorerState
 from .tabs.base import Heading
+from .tabs.inspector import model_summary, tensor_details
 from .tabs.listing import output_rows
 from .tensor.offline import OfflineValues
 

@@ -32,7 +32,7 @@ from ..values.nonfinite import first_nonfinite, unchecked
 from ..values.run import RunValues
 from ..values.statistics import STATISTICS
 from ..values.store import GIVE_INPUTS
-from .causes import CauseRow, cause_rows, harm_done
+from .cause_rows import CauseRow, cause_rows, harm_done
 
 ERROR = "error"
 """The colouring by relative error. The others are named after their cost or their statistic."""

@@ -77,7 +77,7 @@ def upload(form, input, array):
 
 
 def test_the_form_starts_from_the_run_and_yields_what_is_entered():
-    model, form = gl.load(parse(SUBTRACT)), InputsForm(print)
+    model, form = gl.load(parse(SUBTRACT)), InputsForm()
     first = model.run(dims={"n": 3}, seed=4)
     form.load(ExplorerState(model, first))
     form.toggle()

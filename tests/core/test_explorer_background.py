@@ -11,7 +11,8 @@ import graphlens as gl
 from components import click, part
 from graphlens.diagram import drawing
 from graphlens.model import LoadedModel
-from graphlens.widgets import background, controller, picker
+from graphlens.widgets import background, controller
+from graphlens.widgets.bars import picker
 from graphlens.widgets.tabs import summary
 from lab import until
 from samples import chain
@@ -31,8 +32,7 @@ def held(monkeypatch):
 
     def hold():
         monkeypatch.setattr(LoadedModel, "check", lambda *arguments: event.wait(30) and check(*arguments))
-        for module in (background, controller):
-            monkeypatch.setattr(module, "SMALL_MODEL", 0)
+        monkeypatch.setattr(controller, "SMALL_MODEL", 0)
         return event
 
     yield hold
@@ -56,7 +56,7 @@ def test_findings_for_an_earlier_target_are_dropped(held):
     click(part(waited, "problems"), "target " + (target := waited._controller.state.targets[-1]))
     done = held()
     click(part(explorer := gl.explore(gl.example("broken")), "tabs"), "tab problems")
-    until(lambda: any(frame.f_code.co_name == "_work" for frame in running_frames()), 30)
+    until(lambda: any(frame.f_code.co_name == "_check" for frame in running_frames()), 30)
     click(part(explorer, "problems"), f"target {target}")
     done.set()
     until(lambda: shown(explorer) == shown(waited), 30)

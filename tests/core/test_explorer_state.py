@@ -125,7 +125,7 @@ def test_shown_code_gives_its_own_explorers_value_with_no_variables():
 def test_shown_code_follows_the_notebooks_variables(monkeypatch, tmp_path):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     shell = InteractiveShell(user_ns={"model": gl.load(parse("g (float[1] x) => (float[1] y) { y = Neg(x) }"))})
-    monkeypatch.setattr("graphlens.widgets.code.get_ipython", lambda: shell)
+    monkeypatch.setattr("graphlens.widgets.base.code.get_ipython", lambda: shell)
     shell.run_cell("import graphlens as lens; mine = model.run([[2.0]]); first = lens.explore(model, mine)")
     first = shell.user_ns["first"]
     first.select("y")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...api.facade import unwrap
 from ...api.model import Model
@@ -13,15 +13,13 @@ from ...files.atomic import PathTaken
 from ...files.paths import expanded
 from ...graph.records import TensorId
 from ...naming.plan import Question
-from ..code import literal
-from ..paging import Pager
-from ..panel import Panel, error_text
+from ..base.code import literal
+from ..base.paging import Pager
+from ..base.panel import error_text
+from ..controller import Controller, ExplorerPanel
 from ..state import ExplorerState
 from .renaming import TargetCheck, output_names
 from .steps import RepairStep, script
-
-if TYPE_CHECKING:
-    from ..controller import Controller
 
 _TEXT_SUFFIXES = {".json", ".onnxjson", ".onnxtext", ".onnxtxt", ".pbtxt", ".prototxt", ".textproto", ".txtpb"}
 
@@ -58,11 +56,12 @@ class _Message(NamedTuple):
     offers_replace: bool = False
 
 
-class RepairPanel(Panel):
+class RepairPanel(ExplorerPanel):
     """The controls that repair and rename, under whichever tab is open, with the Python that does the same."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(
+            controller,
             "repair",
             preview=self._start_fix,
             choose=self._choose,
@@ -77,21 +76,21 @@ class RepairPanel(Panel):
             save=lambda _: self._save(overwrite=False),
             replace=self._replace,
         )
-        self._controller = controller
         self._applied: list[_Applied] = []
         self._texts = {"name": "", "find": "", "replacement": "", "path": _default_file_name(controller.state.model)}
         self._message: _Message | None = None
-        self._saving = ""
+        self._saving, self._target = "", controller.target
         self._draft = _Draft()
 
     def ask_for_name(self) -> None:
         """Show the box for the selected tensor's new name, in place of any preview."""
         self._cancel()
-        self._draft.naming = ref = self._controller.selected
-        self._texts["name"] = self._controller.state.network.slot(ref).name if ref else ""
+        self._draft.naming = ref = self.controller.selected
+        self._texts["name"] = self.controller.state.network.slot(ref).name if ref else ""
 
-    def preview_again(self, *, keep_choices: bool) -> None:
+    def load(self) -> None:
         """Bring the open preview, if any, up to date with the run and the target."""
+        keep_choices, self._target = self._target == self.controller.target, self.controller.target
         if self._draft.preview and self._draft.preview.method == "fix":
             self._draft.choices = self._draft.choices if keep_choices else {}
             self._draft.preview = None  # If the repair fails, the outdated one must not stay on offer.
@@ -105,7 +104,7 @@ class RepairPanel(Panel):
         self._cancel()
 
     def show_error(self, action: str, error: Exception) -> None:
-        text = error_text(error).removeprefix(f"{self._controller.state.network.label}: ")
+        text = error_text(error).removeprefix(f"{self.controller.state.network.label}: ")
         self._message = _Message(action, text, offers_replace=isinstance(error, PathTaken))
 
     def clear_message(self) -> None:
@@ -113,7 +112,7 @@ class RepairPanel(Panel):
         self._message = None
 
     def draw(self) -> None:
-        controller, state, preview = self._controller, self._controller.state, self._draft.preview
+        controller, state, preview = self.controller, self.controller.state, self._draft.preview
         if self._draft.naming != controller.selected:
             self._draft.naming = None
         if not state.loaded.is_editable:
@@ -151,7 +150,7 @@ class RepairPanel(Panel):
         self._preview_fix()
 
     def _preview_fix(self) -> None:
-        controller, draft = self._controller, self._draft
+        controller, draft = self.controller, self._draft
         draft.preview = RepairStep.fixing(controller.state, controller.target, draft.choices, draft.also)
         if not draft.choices:
             draft.questions = [question for question in unwrap(draft.preview.repair).unresolved if question.candidates]
@@ -170,35 +169,35 @@ class RepairPanel(Panel):
         self._preview_names({self._draft.naming: self._texts["name"]})
 
     def _rename_outputs(self) -> None:
-        network = self._controller.state.network
+        network = self.controller.state.network
         self._preview_names(output_names(network, self._texts["find"], self._texts["replacement"]))
 
     def _preview_names(self, names: dict[TensorId, str]) -> None:
-        step = RepairStep.renaming(self._controller.state, names)
+        step = RepairStep.renaming(self.controller.state, names)
         self._cancel()
         self._draft.preview, self._draft.renamed = step, [new for ref in names if (new := step.successor(ref))]
         self._check_names(step)
 
     def _check_names(self, step: RepairStep) -> None:
-        before, after = self._controller.state.loaded, unwrap(step.repair).model
-        self._draft.checked = TargetCheck.of(before, after, self._controller.target, self._draft.renamed)
+        before, after = self.controller.state.loaded, unwrap(step.repair).model
+        self._draft.checked = TargetCheck.of(before, after, self.controller.target, self._draft.renamed)
 
     def _apply(self) -> None:
-        controller, step = self._controller, self._draft.preview
+        controller, step = self.controller, self._draft.preview
         if step and unwrap(step.repair).changes:
             self._applied.append(_Applied(step, controller.state))
             self._switch(step.applied_to(controller.state), step.successor(controller.selected))
 
     def _undo(self) -> None:
         if self._applied:
-            (step, before), selected = self._applied.pop(), self._controller.selected
+            (step, before), selected = self._applied.pop(), self.controller.selected
             same = (ref for ref in before.network.refs() if step.successor(ref) == selected)
             self._switch(before, next(same, None) if selected else None)
 
     def _switch(self, state: ExplorerState, selected: TensorId | None) -> None:
         self._cancel()
         self._saving = ""
-        self._controller.switch(state, selected)
+        self.controller.switch(state, selected)
 
     def _replace(self, path: str) -> None:
         """Overwrite the file that the user was asked about, and no other whose name was typed since."""
@@ -208,7 +207,7 @@ class RepairPanel(Panel):
         path = self._texts["path"].strip()
         if not Path(path).name.rsplit(".", 1)[0].strip():
             raise GraphLensError(
-                f"Type a name for the file, such as {_default_file_name(self._controller.state.model)}."
+                f"Type a name for the file, such as {_default_file_name(self.controller.state.model)}."
             )
         self._applied[-1].step.repair.save(path, overwrite=overwrite)
         self._saving = literal(path) + ", overwrite=True" * overwrite

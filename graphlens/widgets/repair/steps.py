@@ -12,7 +12,7 @@ from ...api.run import Run
 from ...graph.records import TensorId
 from ...values.carrying import carried_over
 from ...values.run import RunValues
-from ..code import RESULT, Code, literal
+from ..base.code import RESULT, Code, literal
 from ..state import ExplorerState
 
 

@@ -1,4 +1,4 @@
-"""The tabs of the side panel. To add one, subclass `base.Tab` and list it here."""
+"""The tabs of the side panel. To add one, subclass `base.Tab`, write its template, and list it here."""
 
 from .base import Tab
 from .causes import CausesTab

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from ...graph.text import parse_ref
-from ..panel import Panel
-
-if TYPE_CHECKING:
-    from ..controller import Controller
+from ..controller import Controller, ExplorerPanel
 
 
 class Heading(NamedTuple):
@@ -26,7 +23,7 @@ class Heading(NamedTuple):
         return self.label.lower()
 
 
-class Tab(Panel):
+class Tab(ExplorerPanel):
     """One page of the side panel. It reads all that it shows from `controller`.
 
     `draw` is called after every action while the tab is open, so its own actions only change its data. A link to a
@@ -34,13 +31,13 @@ class Tab(Panel):
     """
 
     label: ClassVar[str]
-    shows_tensor: ClassVar[bool] = True
+    shows_tensor = True
     """Whether the selected tensor and its value are shown below it."""
 
     def __init__(self, controller: Controller) -> None:
-        super().__init__(self.label.lower(), pick=lambda ref: controller.select(parse_ref(ref)), **self.own_actions())
-        self.controller = controller
-        self.load()
+        super().__init__(
+            controller, self.label.lower(), pick=lambda ref: controller.select(parse_ref(ref)), **self.own_actions()
+        )
 
     def own_actions(self) -> dict[str, Callable[[str], object]]:
         """Return the functions for the actions that the tab's template names."""
@@ -55,9 +52,7 @@ class Tab(Panel):
     def heading(self) -> Heading:
         return Heading(self.label)
 
-    def load(self) -> None:
-        """Forget what was worked out for another model, run or target. It is also called at the start."""
-
-    def draw(self) -> None:
-        """Fill in the tab's HTML."""
-        raise NotImplementedError
+    @property
+    def opens_first(self) -> bool:
+        """Whether the explorer should start with this tab. Among several that say so, the leftmost wins."""
+        return False

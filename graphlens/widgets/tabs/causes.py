@@ -14,10 +14,10 @@ from ...execution.progress import Progress
 from ...files.atomic import PathTaken
 from ...files.paths import expanded
 from ...formats.saving import save
-from ..causes import CauseRow, plot
-from ..paging import Pager
-from ..panel import error_text
-from ..task import Task
+from ..base.paging import Pager
+from ..base.panel import error_text
+from ..base.task import Task
+from ..cause_rows import CauseRow, plot
 from .base import Heading, Tab
 
 T = TypeVar("T")
@@ -56,6 +56,10 @@ class CausesTab(Tab):
     @property
     def is_available(self) -> bool:
         return self.controller.state.diagnosis is not None
+
+    @property
+    def opens_first(self) -> bool:
+        return self.is_available
 
     @property
     def heading(self) -> Heading:
@@ -113,7 +117,7 @@ class CausesTab(Tab):
         return {"plot": plot(curve, choice), "pressed": pressed}
 
     def _start(self, work: Callable[[Progress], T]) -> Task[T]:
-        return Task(work, self._turn, self.controller.changing)
+        return Task(work, self.controller.changing, turn=self._turn)
 
     def _tick(self, row: CauseRow) -> None:
         if row.nodes.issubset(self._chosen):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..paging import Pager
+from ..base.paging import Pager
 from .base import Heading, Tab
 
 
@@ -19,6 +19,10 @@ class ChangesTab(Tab):
     @property
     def is_available(self) -> bool:
         return self.controller.state.has_changes_tab
+
+    @property
+    def opens_first(self) -> bool:
+        return self.is_available and not self.controller.state.run
 
     @property
     def heading(self) -> Heading:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...graph.network import Network
 from ...graph.records import TensorId
-from ..paging import Pager
+from ..base.paging import Pager
 from .base import Heading, Tab
 
 
@@ -105,7 +105,7 @@ class TableTab(_Listing):
         self._pager.turn(0)
 
     def _rows(self) -> list[Row]:
-        search, network = self.controller.picker.search, self.controller.state.network
+        search, network = self.controller.search, self.controller.state.network
         refs = sorted({*search.exact(self.query), *search.containing(self.query)}) if self.query else network.refs()
         return [Row(at, ref) for at, ref in enumerate(refs)]
 

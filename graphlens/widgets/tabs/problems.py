@@ -12,7 +12,7 @@ from ...graph.records import SIDES, Side, TensorId
 from ...graph.text import element_text
 from ...naming.findings import Finding
 from ...naming.lookup import Lookup
-from ..paging import Pager
+from ..base.paging import Pager
 from .base import Heading, Tab
 
 _PAGE_SIZE = 6

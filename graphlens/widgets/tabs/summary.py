@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ...diagram.drawing import COSTS_UNASKED
-from ..groups import SUMMED_AT_ONCE, group_details
-from ..inspector import model_summary
 from .base import Tab
+from .groups import SUMMED_AT_ONCE, group_details
+from .inspector import model_summary
 
 
 class TensorTab(Tab):

@@ -18,7 +18,7 @@ from ...formats.array_files import read_arrays
 from ...graph.records import Shape, TensorId
 from ...graph.text import parse_ref
 from ...graph.types import Value
-from ..panel import Panel
+from ..base.panel import Panel
 from ..state import ExplorerState
 
 _FROM_RUN = "as in the run"
@@ -35,12 +35,10 @@ class _Given(NamedTuple):
 class InputsForm(Panel):
     """Takes sizes for symbolic axes, a seed and files, and yields them as `arguments()`. It is empty until opened."""
 
-    def __init__(self, run: Callable[[str], object]) -> None:
-        """`run` is called by the form's Run button."""
+    def __init__(self) -> None:
         edits = {"size": self._set_size, "seed": self._set_seed, "upload": self._upload, "generate": self._generate}
         super().__init__(
             "inputs",
-            run=run,
             close=lambda _: self.toggle(),
             **{name: partial(self._edit, edit) for name, edit in edits.items()},
         )

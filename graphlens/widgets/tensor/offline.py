@@ -9,7 +9,7 @@ from ...graph.records import TensorId
 from ...graph.types import spread
 from ...values.quantization import dequantize
 from ...values.statistics import histogram, is_real, statistics
-from ..assets import render
+from ..base.assets import render
 from ..state import ExplorerState
 from .controls import axis_names
 from .layout import layout_at, long_axes

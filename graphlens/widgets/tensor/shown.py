@@ -12,7 +12,7 @@ from ...graph.records import Quantization, TensorId
 from ...graph.types import Value
 from ...values.quantization import dequantize
 from ...values.statistics import Statistics, histogram, is_real, statistics
-from ..code import Code, literal
+from ..base.code import Code, literal
 from ..state import ExplorerState
 from .layers import Layer, difference, find, magnitude
 from .position import Index

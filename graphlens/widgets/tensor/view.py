@@ -11,7 +11,7 @@ import traitlets
 from ...errors import GraphLensError
 from ...graph.records import TensorId
 from ...graph.types import Value
-from ..panel import Panel
+from ..base.panel import Panel
 from ..state import ExplorerState
 from .controls import axis_names, jumps, sliders
 from .layout import ROLES, Layout, can_zoom_in, kinds_for, layout_at, long_axes

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import islice
 
-from ..comparison.matching import Matching
-from ..graph.records import TensorId
-from ..graph.search import Search
+from ...comparison.matching import Matching
+from ...graph.records import TensorId
+from ...graph.search import Search
 
 
 class FormerName:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ..graph.messages import names_in, undefined_outputs_in, unnamed_in
-from ..graph.records import TensorId
-from ..graph.search import Search
-from ..graph.text import parse_ref
-from .former_names import FormerName, FormerNames
-from .panel import Panel
-from .tabs.listing import TableTab
-from .tabs.problems import ProblemsTab
-
-if TYPE_CHECKING:
-    from .controller import Controller
+from ...graph.messages import names_in, undefined_outputs_in, unnamed_in
+from ...graph.records import TensorId
+from ...graph.search import Search
+from ...graph.text import parse_ref
+from ..controller import Controller, ExplorerPanel
+from ..navigation.former_names import FormerName, FormerNames
+from ..tabs.listing import TableTab
+from ..tabs.problems import ProblemsTab
 
 INDEXED_AT_ONCE = 30_000
 """A model with more nodes is searched by names and operators alone, until the rest is indexed in the background."""
@@ -33,11 +30,12 @@ class _Results(NamedTuple):
     former: tuple[FormerName, ...] = ()
 
 
-class Picker(Panel):
+class Picker(ExplorerPanel):
     """Finds tensors by name, by a few words, or by a pasted error message that mentions them."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, problems: ProblemsTab, table: TableTab) -> None:
         super().__init__(
+            controller,
             "picker",
             search=self._list,
             submit=self._submit,
@@ -46,17 +44,20 @@ class Picker(Panel):
             finding=lambda number: self._open_finding(int(number)),
             table=lambda _: self._open_table(),
         )
-        self._controller = controller
-        self.load()
+        self._problems, self._table = problems, table
+        self._index()
 
     def load(self) -> None:
+        if self.controller.search is not self.search:
+            self._index()
+
+    def _index(self) -> None:
         """Search the controller's present model from here on."""
-        self._network = self._controller.state.network
-        self.search = Search(self._network)
+        self._network, self.search = self.controller.state.network, self.controller.search
         is_large = len(self._network.nodes) > INDEXED_AT_ONCE
         self.quick_search = Search(self._network, origins=False) if is_large else self.search
         """What the box uses, so that typing does not wait for the whole index."""
-        alignment = self._controller.state.alignment
+        alignment = self.controller.state.alignment
         self._former = alignment and FormerNames(alignment.matching)
         self._list("")
 
@@ -69,8 +70,8 @@ class Picker(Panel):
     def _list(self, text: str) -> None:
         """List what the text leads to. An empty text closes the list."""
         self._query, results = text, self._results(text)
-        findings = [(number, self._controller.findings[number]) for number in results.findings]
-        state, is_partial = self._controller.state, bool(text.strip()) and not self.quick_search.has_origins
+        findings = [(number, self.controller.findings[number]) for number in results.findings]
+        state, is_partial = self.controller.state, bool(text.strip()) and not self.quick_search.has_origins
         self.fill("picker", state=state, results=results, findings=findings, shown=_SHOWN, is_partial=is_partial)
 
     def _submit(self, text: str) -> None:
@@ -95,7 +96,7 @@ class Picker(Panel):
         network = self._network
         undefined = {network.main.outputs[at].name for at in undefined_outputs_in(text, network)}
         findings = (
-            tuple(at for at, f in enumerate(self._controller.findings) if f.name in undefined) if undefined else ()
+            tuple(at for at, f in enumerate(self.controller.findings) if f.name in undefined) if undefined else ()
         )
         refs, former = self.quick_search.ranked(text), tuple(self._former.ranked(text) if self._former else ())
         if refs or former:
@@ -110,22 +111,22 @@ class Picker(Panel):
 
     def _pick(self, ref: TensorId) -> None:
         self._list("")
-        self._controller.select(ref)
+        self.controller.select(ref)
 
     def _pick_former(self, left: TensorId) -> None:
         assert self._former
         self._list("")
         name = self._former.of(left)
         if name.became:
-            self._controller.select(name.became)
-        self._controller.notice.say(name.explanation)
+            self.controller.select(name.became)
+        self.controller.notice.say(name.explanation)
 
     def _open_finding(self, number: int) -> None:
         self._list("")
-        self._controller.tab = tab = self._controller.tab_of(ProblemsTab)
-        tab.open(number)
+        self.controller.open_tab(self._problems.kind)
+        self._problems.open(number)
 
     def _open_table(self) -> None:
-        self._controller.tab = tab = self._controller.tab_of(TableTab)
-        tab.filter(self._query)
+        self.controller.open_tab(self._table.kind)
+        self._table.filter(self._query)
         self._list("")

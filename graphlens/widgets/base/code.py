@@ -14,9 +14,9 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from ..api.model import Model
-from ..api.run import Run
-from ..errors import GraphLensError
+from ...api.model import Model
+from ...api.run import Run
+from ...errors import GraphLensError
 
 RESULT = "repair"
 """The variable that shown code assigns, and therefore cannot rely on."""

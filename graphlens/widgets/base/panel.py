@@ -8,7 +8,7 @@ from typing import Any
 
 import traitlets
 
-from ..errors import GraphLensError
+from ...errors import GraphLensError
 from .assets import render
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..diagram.view import View
-from ..graph.records import TensorId
-from ..hierarchy.tree import Group
+from ...diagram.view import View
+from ...graph.records import TensorId
+from ...hierarchy.tree import Group
 
 _LONGEST = 200
 

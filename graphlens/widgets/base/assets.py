@@ -14,12 +14,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ..diagram.labels import type_label
-from ..diagram.overlay import MARK_SIGNS
-from ..diagram.palette import dark_rules
-from ..graph import text
+from ...diagram.labels import type_label
+from ...diagram.overlay import MARK_SIGNS
+from ...diagram.palette import dark_rules
+from ...graph import text
 
-_STATIC = files(__package__) / "static"
+_PACKAGE = "graphlens.widgets"
+_STATIC = files(_PACKAGE) / "static"
 
 
 def static(*names: str) -> str:
@@ -66,7 +67,7 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
 
 _TEMPLATES = jinja2.Environment(
     bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent), f"{jinja2.__version__}-%s.jinja"),
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.PackageLoader(_PACKAGE),
     autoescape=True,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..backends.runtime import Python, Runtime, RuntimeLike, backends_for, engine_for
-from ..model import LoadedModel
+from ...backends.runtime import Python, Runtime, RuntimeLike, backends_for, engine_for
+from ...model import LoadedModel
 
 
 class RuntimeMenu:

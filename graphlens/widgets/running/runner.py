@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
-from ..api.comparison import Comparison
-from ..api.run import Run
-from ..backends.runtime import RuntimeLike
-from ..comparison.compare import CompareArguments, compare_models
-from ..comparison.compared_model import ComparedModel
-from ..comparison.result import ComparisonResult
-from ..errors import GraphLensError
-from ..execution.capture import RunArguments
-from ..execution.progress import Progress
-from ..model import LoadedModel
-from ..values.run import RunValues
+from ...api.comparison import Comparison
+from ...api.run import Run
+from ...backends.runtime import RuntimeLike
+from ...comparison.compare import CompareArguments, compare_models
+from ...comparison.compared_model import ComparedModel
+from ...comparison.result import ComparisonResult
+from ...errors import GraphLensError
+from ...execution.capture import RunArguments
+from ...execution.progress import Progress
+from ...model import LoadedModel
+from ...values.run import RunValues
+from ..base.task import Task
+from ..controller import Controller, Listener
+from ..state import CHANGES, ERROR, ExplorerState
 from .runtime_menu import RuntimeMenu
-from .state import CHANGES, ERROR, ExplorerState
-
-if TYPE_CHECKING:
-    from .controller import Controller
 
 T = TypeVar("T")
 
 
-class _Stopped(Exception):
-    """Raised inside the progress callback, to abandon a run."""
-
-
-class Runner:
+class Runner(Listener):
     """Runs or profiles the model on a thread of its own, one at a time, and then has the explorer show the result.
 
     Both use the inputs of the form and the runtime of the menu.
@@ -40,9 +34,21 @@ class Runner:
 
     def __init__(self, controller: Controller, runtimes: RuntimeMenu) -> None:
         self._controller, self.runtimes = controller, runtimes
-        self.percent: int | None = None
+        self._model = controller.state.model
+        self._task: Task[Any] | None = None
+
+    @property
+    def percent(self) -> int | None:
         """How far the work in progress is, or None if there is none."""
-        self._is_stopping = False
+        return self._task.percent if self._task and not self._task.is_done else None
+
+    def load(self) -> None:
+        if self._controller.state.model is not self._model:
+            self._model = self._controller.state.model
+            self.stop()
+
+    def close(self) -> None:
+        self.stop()
 
     def start(self) -> None:
         """Run the model or, in a comparison, both."""
@@ -60,27 +66,24 @@ class Runner:
 
     def stop(self) -> None:
         """Have the work in progress end at its next report. Its result is never shown."""
-        self._is_stopping = True
+        if self._task:
+            self._task.cancel()
 
     def _start(self, method: Callable[..., T], show: Callable[[T], None]) -> None:
         if self.percent is not None:
             raise GraphLensError("The model is running already. Wait for it, or press Stop.")
-        work = partial(method, self._controller.inputs.arguments(), self.runtimes.chosen, progress=self._report)
-        self.percent, self._is_stopping = 0, False
-        threading.Thread(target=self._work, args=[work, show], daemon=True).start()
+        work = partial(method, self._controller.inputs.arguments(), self.runtimes.chosen)
+        changing = self._controller.changing
+        self._task = Task(lambda progress: work(progress=progress), changing, then=partial(self._finish, show))
 
-    def _work(self, work: Callable[[], T], show: Callable[[T], None]) -> None:
+    def _finish(self, show: Callable[[Any], None], task: Task[Any]) -> None:
+        self._task = None  # It would keep the run on disk.
         try:
-            result = work()
-            with self._controller.changing():
-                self.percent = None
-                if not self._is_stopping:
-                    show(result)
+            if task.error:
+                raise task.error
+            show(task.result)
         except Exception as error:
-            with self._controller.changing():
-                self.percent = None
-                if not isinstance(error, _Stopped):
-                    self._controller.notice.show_error("run", error)
+            self._controller.notice.show_error("run", error)
 
     def _show_run(self, values: RunValues[LoadedModel]) -> None:
         self._switch(replace(self._controller.state, run=Run(values), comparison=None, profile=None))
@@ -106,14 +109,6 @@ class Runner:
 
     def _switch(self, state: ExplorerState) -> None:
         self._controller.switch(state, self._controller.selected)
-        self._controller.repairs.preview_again(keep_choices=True)
-
-    def _report(self, done: int, total: int) -> None:
-        if self._is_stopping:
-            raise _Stopped
-        if (percent := 100 * done // max(total, 1)) != self.percent:
-            with self._controller.changing():
-                self.percent = percent
 
 
 def _run_both(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..diagram.labels import MEASURE_TITLES, cost_label
-from ..graph.text import listed
-from ..hierarchy.costs import MEASURES, Measure
-from ..hierarchy.group import Group
-from ..hierarchy.tree import GroupTree
-from .state import ExplorerState
+from ...diagram.labels import MEASURE_TITLES, cost_label
+from ...graph.text import listed
+from ...hierarchy.costs import MEASURES, Measure
+from ...hierarchy.group import Group
+from ...hierarchy.tree import GroupTree
+from ..state import ExplorerState
 
 SUMMED_AT_ONCE = 5_000
 """In a model whose costs are summed in the background, a group of up to this many nodes does not wait for that."""

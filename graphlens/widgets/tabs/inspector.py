@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from ..graph.records import TensorId
-from ..graph.text import parse_ref
-from ..naming.findings import Finding
-from .assets import render
+from ...graph.records import TensorId
+from ...graph.text import parse_ref
+from ...naming.findings import Finding
+from ..base.assets import render
+from ..controller import Controller, ExplorerPanel
+from ..state import ExplorerState
 from .groups import GroupDetails
-from .panel import Panel
-from .state import ExplorerState
-
-if TYPE_CHECKING:
-    from .controller import Controller
 
 
 def model_summary(state: ExplorerState, group: GroupDetails | None = None) -> str:
@@ -51,20 +48,20 @@ def tensor_details(
     )
 
 
-class Inspector(Panel):
+class Inspector(ExplorerPanel):
     """Describes the selected tensor, under every tab that shows one."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, rename: Callable[[], None]) -> None:
         super().__init__(
+            controller,
             "inspector",
             pick=lambda ref: controller.select(parse_ref(ref)),
             tab=controller.open_tab,
-            rename=lambda _: controller.repairs.ask_for_name(),
+            rename=lambda _: rename(),
         )
-        self._controller = controller
 
     def draw(self) -> None:
-        controller, ref = self._controller, self._controller.selected
+        controller, ref = self.controller, self.controller.selected
         if ref is None or not controller.tab.shows_tensor:
             self.html = ""
             return

@@ -6,15 +6,15 @@ from collections.abc import Callable
 
 import traitlets
 
-from ..api.facade import unwrap
-from ..api.model import Model
-from ..diagram.drawing import Picture
-from ..diagram.overlay import Overlay
-from ..diagram.view import View
-from ..graph.records import TensorId
-from ..graph.text import parse_ref, ref_text
-from ..hierarchy.tree import Group
-from .panel import Component
+from ...api.facade import unwrap
+from ...api.model import Model
+from ...diagram.drawing import Picture
+from ...diagram.overlay import Overlay
+from ...diagram.view import View
+from ...graph.records import TensorId
+from ...graph.text import parse_ref, ref_text
+from ...hierarchy.tree import Group
+from ..base.panel import Component
 
 
 class Canvas(Component):

@@ -1,0 +1,1 @@
+"""The controls around the diagram and the side panel."""
