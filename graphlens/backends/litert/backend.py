@@ -27,5 +27,7 @@ LITERT = Backend(
         "Install it with: pip install ai-edge-litert. Or pass {} the interpreter of an environment that has it.",
     ),
     options=Options,
+    takes_overrides=True,
+    runs_regions=True,
     presets=(("XNNPACK", {"delegate": "xnnpack"}),),
 )

@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from ..tflite.program import Subgraph
-from .pruning import PrunedModel
+from .edited_model import EditedModel
 
 Values = dict[int, np.ndarray]
 
@@ -17,7 +17,7 @@ class SubgraphSession:
     Unless it `keeps_all` tensors they share memory, and only the outputs may be read.
     """
 
-    def __init__(self, model: PrunedModel, graph: Subgraph, xnnpack: bool = False, keeps_all: bool = True) -> None:
+    def __init__(self, model: EditedModel, graph: Subgraph, xnnpack: bool = False, keeps_all: bool = True) -> None:
         self._number = graph.number
         resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = Interpreter(

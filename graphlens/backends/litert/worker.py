@@ -19,8 +19,9 @@ from ...graph.reach import reached
 from ..tflite.program import Operator, Program, Subgraph
 from ..tflite.results import ResultBuffer, one_line
 from . import xnnpack
+from .edited_model import EditedModel
 from .options import Options
-from .pruning import PrunedModel
+from .region import run_region
 from .session import SubgraphSession, Values
 
 _MAX_CALLS = 2000
@@ -34,10 +35,10 @@ class ReplayError(Exception):
 class Tracer:
     """Runs the main graph once, and then replays the bodies of its control operators to get their values."""
 
-    def __init__(self, program: Program, job: Job) -> None:
+    def __init__(self, program: Program, model: EditedModel, job: Job) -> None:
         self._job, self._graphs, self._keep = job, program.graphs, program.keep
         self._results = ResultBuffer(program, job)
-        self._model = PrunedModel(program)
+        self._model = model
         self._sessions: dict[int, SubgraphSession] = {}
         self._active = {0}
         self._calls = 0
@@ -198,21 +199,37 @@ def run(program: Program, options: Options, job: Job) -> None:
     name = f"LiteRT {ai_edge_litert.__version__}"
     job.identify(name)
     feeds = {index: job.feed(tensor) for index, tensor in program.feeds.items()}
-    if options.delegate == "xnnpack":
-        xnnpack.report(program, job, feeds, xnnpack.executed(program, feeds))
-    elif options.delegate == "auto" and (delegated := _only_with_xnnpack(program, feeds)):
+    constants = {index: job.feed(tensor) for index, tensor in program.constants.items()}
+    model = EditedModel(program, constants)
+    if program.is_region:
+        is_needed = options.delegate == "auto" and job.kept("needs XNNPACK", lambda: _needs_xnnpack(program))
+        run_region(program, job, feeds, constants, xnnpack=is_needed or options.delegate == "xnnpack")
+    elif options.delegate == "xnnpack":
+        xnnpack.report(program, model, job, feeds, xnnpack.executed(model, feeds))
+    elif options.delegate == "auto" and (delegated := _only_with_xnnpack(model, feeds)):
         job.identify(f"{name} with XNNPACK")
         job.note("LiteRT's own kernels cannot run this model, so it ran with the XNNPACK delegate.")
-        xnnpack.report(program, job, feeds, delegated)
+        xnnpack.report(program, model, job, feeds, delegated)
     else:
-        Tracer(program, job).run(feeds)
+        Tracer(program, model, job).run(feeds)
 
 
-def _only_with_xnnpack(program: Program, feeds: Values) -> SubgraphSession | None:
+def _prepares(model: EditedModel, feeds: Values, xnnpack: bool) -> bool:
+    try:
+        SubgraphSession(model, model.main, xnnpack, keeps_all=False).feed(feeds)
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+def _only_with_xnnpack(model: EditedModel, feeds: Values) -> SubgraphSession | None:
     """The model after a run with XNNPACK, if that works and LiteRT's own kernels cannot be prepared."""
-    with suppress(RuntimeError, ValueError):
-        SubgraphSession(PrunedModel(program), program.graphs[0], keeps_all=False).feed(feeds)
-        return None
     with suppress(Refusal):
-        return xnnpack.executed(program, feeds)
+        return None if _prepares(model, feeds, xnnpack=False) else xnnpack.executed(model, feeds)
     return None
+
+
+def _needs_xnnpack(program: Program) -> bool:
+    """Whether the whole file runs only with XNNPACK. Its regions must then use it too, to get the same kernels."""
+    whole = EditedModel(program._replace(is_edited=False), {})
+    return not _prepares(whole, {}, xnnpack=False) and _prepares(whole, {}, xnnpack=True)

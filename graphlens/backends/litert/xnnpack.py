@@ -12,16 +12,16 @@ from ...execution.job import Job, Refusal
 from ...execution.second_execution import note_second_execution, relative_error, withhold_inner_tensors
 from ..tflite.program import Program
 from ..tflite.results import ResultBuffer, one_line
-from .pruning import PrunedModel
+from .edited_model import EditedModel
 from .session import SubgraphSession, Values
 
 _TOLERANCE = 1e-4
 
 
-def executed(program: Program, feeds: Values, keeps_all: bool = False) -> SubgraphSession:
+def executed(model: EditedModel, feeds: Values, keeps_all: bool = False) -> SubgraphSession:
     """The main graph after a run. Raises Refusal if LiteRT fails."""
     try:
-        session = SubgraphSession(PrunedModel(program), program.graphs[0], xnnpack=True, keeps_all=keeps_all)
+        session = SubgraphSession(model, model.main, xnnpack=True, keeps_all=keeps_all)
         session.feed(feeds)
         session.invoke()
     except (RuntimeError, ValueError) as error:
@@ -29,13 +29,13 @@ def executed(program: Program, feeds: Values, keeps_all: bool = False) -> Subgra
     return session
 
 
-def report(program: Program, job: Job, feeds: Values, whole: SubgraphSession) -> None:
+def report(program: Program, model: EditedModel, job: Job, feeds: Values, whole: SubgraphSession) -> None:
     """Report the outputs that `whole` has, and the main graph's other tensors."""
     main, results = program.graphs[0], ResultBuffer(program, job)
     outputs = {index: whole.read(index) for index in main.outputs if index in main.tensors}
     wanted = {index for index, (tensor, _) in main.tensors.items() if tensor in program.keep}
     inner = wanted - outputs.keys()
-    split = _same_again(program, job, feeds, outputs, inner) if inner else None
+    split = _same_again(model, job, feeds, outputs, inner) if inner else None
     read = {index for operator in main.operators for index in operator.inputs}
     for operator in main.operators:
         for index in wanted.intersection(operator.results):
@@ -52,11 +52,13 @@ def report(program: Program, job: Job, feeds: Values, whole: SubgraphSession) ->
         job.skipped(graph.id, "with XNNPACK, LiteRT gives only what the main graph's operators compute")
 
 
-def _same_again(program: Program, job: Job, feeds: Values, outputs: Values, inner: set[int]) -> SubgraphSession | None:
+def _same_again(
+    model: EditedModel, job: Job, feeds: Values, outputs: Values, inner: set[int]
+) -> SubgraphSession | None:
     """An execution that keeps every tensor, if it leads to these outputs."""
-    tensors = [program.graphs[0].tensors[index][0] for index in inner]
+    tensors = [model.main.tensors[index][0] for index in inner]
     try:
-        split = executed(program, feeds, keeps_all=True)
+        split = executed(model, feeds, keeps_all=True)
     except Refusal as error:
         withhold_inner_tensors(job, tensors, error)
         return None

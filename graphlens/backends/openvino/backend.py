@@ -29,4 +29,5 @@ OPENVINO = Backend(
     install="Install it with: pip install openvino",
     options=Options,
     takes_overrides=True,
+    runs_regions=True,
 )

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ...execution.job import Refusal  # noqa: E402
 from ..onnx.parts import Session  # noqa: E402
 from ..onnx.values import Value  # noqa: E402
 from .options import Options  # noqa: E402
+from .program import Weights  # noqa: E402
 
 RUNTIME = f"OpenVINO {ov.__version__.split('-')[0]}"
 _WHERE_IT_WAS_THROWN = re.compile(r"^(Exception from|Check .* failed at) \S+:\d+:$", re.MULTILINE)
@@ -48,31 +49,65 @@ class OnnxLoader:
 class IrLoader:
     """Runs models that share one .bin, and keeps them compiled. Failure raises RuntimeError."""
 
-    def __init__(self, weights: str | bytes, options: Options) -> None:
-        self._device = _Device(options)
-        self._data = np.memmap(weights, np.uint8, "c") if isinstance(weights, str) else np.array(bytearray(weights))
+    def __init__(self, weights: Weights, options: Options) -> None:
+        self._device, self._data = _Device(options), _read(weights)
         self._weights = ov.Tensor(self._data, shared_memory=True)
         self._compiled: dict[tuple, ov.CompiledModel] = {}
 
-    def run(self, xml: bytes, inputs: list[Value]) -> list[Value]:
-        ranks = tuple(value.data.ndim for value in inputs)
+    def run(self, xml: bytes, inputs: list[Value], constants: Collection[int] = ()) -> list[Value]:
+        """The model's outputs. Inputs at the places in `constants` are compiled in, as weights are."""
+        key = xml, tuple(value.data.ndim for value in inputs)
         with _plain_errors():
-            if (xml, ranks) not in self._compiled:
-                self._compiled[xml, ranks] = self._compile(xml, ranks)
-            return _infer(self._compiled[xml, ranks], dict(enumerate(inputs)))
+            compiled = self._compiled.get(key) or self._compile(xml, inputs, constants)
+            if not constants:
+                self._compiled[key] = compiled
+            return _infer(compiled, dict(enumerate(v for place, v in enumerate(inputs) if place not in constants)))
 
-    def _compile(self, xml: bytes, ranks: tuple[int, ...]) -> ov.CompiledModel:
+    def _compile(self, xml: bytes, inputs: list[Value], constants: Collection[int]) -> ov.CompiledModel:
         model = self._device.core.read_model(model=xml, weights=self._weights)
-        for parameter, rank in zip(model.get_parameters(), ranks):
-            if parameter.partial_shape.rank.is_dynamic:  # No device compiles that.
-                parameter.partial_shape = ov.PartialShape([-1] * rank)
+        for place, (parameter, value) in enumerate(zip(model.get_parameters(), inputs)):
+            if place in constants:
+                parameter.output(0).replace(_constant(value, parameter.element_type).output(0))
+                model.remove_parameter(parameter)
+            elif parameter.partial_shape.rank.is_dynamic:  # No device compiles that.
+                parameter.partial_shape = ov.PartialShape([-1] * value.data.ndim)
         model.validate_nodes_and_infer_types()
         return self._device.compile(model)
 
 
+def _read(weights: Weights) -> np.ndarray:
+    """The .bin, with only the spans filled in; the rest takes no memory.
+
+    It is not mapped, since the worker outlives the run, and Windows lets nobody overwrite a mapped file.
+    """
+    if isinstance(weights.source, bytes):
+        return np.array(bytearray(weights.source))
+    data = np.zeros(max((offset + size for offset, size in weights.spans), default=0), np.uint8)
+    with open(weights.source, "rb") as stream:
+        for offset, size in weights.spans:
+            stream.seek(offset)
+            stream.readinto(data[offset : offset + size].data)
+    return data
+
+
+def _constant(value: Value, type: ov.Type) -> ov.op.Constant:
+    if value.dtype in ("int4", "uint4", "uint2"):  # These come one to a byte.
+        spare_bits = 8 - int(value.dtype[-1])
+        numbers = (value.data << spare_bits).view(np.int8 if value.dtype == "int4" else np.uint8) >> spare_bits
+        return ov.op.Constant(type, ov.Shape(value.shape), numbers.ravel().tolist())
+    tensor = _native(value)
+    if tensor.element_type != type:
+        raise RuntimeError(f"a constant of type {type.get_type_name()} cannot take {value.dtype} values")
+    return ov.op.Constant(tensor)
+
+
+_core = lru_cache(maxsize=None)(ov.Core)
+"""One for the process, since loading a device's plugin takes longer than compiling a region."""
+
+
 class _Device:
     def __init__(self, options: Options) -> None:
-        self.core, self._options = ov.Core(), options
+        self.core, self._options = _core(), options
         devices = self.core.available_devices
         if not re.match("AUTO|HETERO|MULTI", options.device) and not any(d.startswith(options.device) for d in devices):
             raise Refusal(f"it has no device {options.device!r}, only {', '.join(devices)}")

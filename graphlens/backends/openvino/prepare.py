@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -14,22 +13,26 @@ from ...formats.openvino.document import NO_WEIGHTS, OpenVinoDocument
 from ...formats.openvino.layers import BODIES, Edge
 from ...formats.openvino.network import IrNetwork
 from ...formats.openvino.parsing import integer
+from ...graph.reach import reached
 from ...graph.records import Graph, Node, TensorId, Use
-from .program import Body, Control, Counter, IrProgram, Link, Net, Slices
+from ...graph.region import Region
+from .program import Body, Control, Counter, IrProgram, Layer, Link, Net, RegionProgram, Slices, Weights
 
 _READABLE = {"boolean", "string", "bf16", "f16", "f32", "f64"} | {f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64)}
 
 
-def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram:
-    network, weights = document.network, document.bundle.weights
+def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | RegionProgram:
+    network = document.network
     if document.lacks_weights:
         raise GraphLensError(f"{network.label}: running it needs its .bin file.", NO_WEIGHTS)
     with reading(network.label, "OpenVINO IR"):
+        if request.region:
+            return _region_program(document, request, request.region)
         builder = _Builder(network, request)
         controls = builder.controls(network.main)
         whole, exposed = builder.net(network.main, []), builder.exposing(network.main, controls)
     return IrProgram(
-        b"" if weights is None else weights.read() if weights.is_in_memory else request.lend(weights),
+        _weights(document, request, network.nodes),
         whole,
         exposed if exposed.outputs != whole.outputs else None,
         controls,
@@ -40,11 +43,54 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram:
     )
 
 
+def _weights(document: OpenVinoDocument, request: RunRequest, nodes: list[Node]) -> Weights:
+    content = document.bundle.weights
+    source = b"" if content is None else content.read() if content.is_in_memory else request.lend(content)
+    return Weights(source, sorted({document.spans[node.id] for node in nodes if node.kind == "constant"}))
+
+
+def _region_program(document: OpenVinoDocument, request: RunRequest, region: Region) -> RegionProgram:
+    network = document.network
+    ids, layers = _unused_ids(network.elements[0]), dict[int, Layer]()
+
+    def add(element: Element, sources: dict[int, Edge]) -> int:
+        id = integer(element, "id")
+        edges = b"".join(tostring(_edge_element(source, Edge(id, port))) for port, source in sources.items())
+        layers[id] = Layer(tostring(element, "utf-8"), edges, [source.layer for source in sources.values()])
+        return id
+
+    parameters = {ref: add(_parameter(network, next(ids), ref), {}) for ref in region.inputs}
+    nodes = [network.nodes[node] for node in region.nodes]
+    for node in nodes:
+        layer, sources = network.layers[node.id], _sources(node.inputs.values())
+        edges = [Edge(parameters[ref], 0) if ref in parameters else _edge(network, ref) for ref in sources]
+        add(layer.element, dict(zip(layer.inputs, edges, strict=True)))
+    unavailable = {ref: reason for ref in region.outputs if (reason := _why_unreadable(network, ref))}
+    outputs = [ref for ref in region.outputs if ref not in unavailable and network.nodes[ref[0]].kind == "op"]
+    results = {ref: add(_result(next(ids)), {0: _edge(network, ref)}) for ref in outputs}
+
+    def inside(graph: int) -> list[Node]:
+        return network.nodes_of(network.graphs[graph])
+
+    bodies = reached((b for node in nodes for b in node.bodies), lambda at: (b for n in inside(at) for b in n.bodies))
+    nodes += [node for body in bodies for node in inside(body)]
+    return RegionProgram(
+        _weights(document, request, nodes),
+        layers,
+        parameters,
+        results,
+        {ref for ref in region.inputs if ref[0] in network.constant_nodes},
+        b"".join(tostring(element, "utf-8") for element in network.elements[0].iterfind("rt_info")),
+        unavailable,
+        any(network.op_info(node).random for node in nodes),
+    )
+
+
 class _Builder:
     def __init__(self, network: IrNetwork, request: RunRequest) -> None:
         self._network, self._overridden = network, sorted(request.overridden)
         wanted = [ref for node in network.all_in_order() for ref in node.refs if ref in request.keep]
-        self.unavailable = {ref: reason for ref in wanted if (reason := self._why_unreadable(ref))}
+        self.unavailable = {ref: reason for ref in wanted if (reason := _why_unreadable(network, ref))}
         self.keep = dict.fromkeys(ref for ref in wanted if ref not in self.unavailable)
         self.skipped: dict[int, str] = {}
         self._graphs_with_kept = {network.graph_of(ref).id for ref in self.keep}
@@ -64,16 +110,19 @@ class _Builder:
         net, source = Element("net", name=graph.name, version="11"), network.elements[graph.id]
         layers, edges = SubElement(net, "layers"), SubElement(net, "edges")
         layers.extend(source.iterfind("layers/layer"))
-        mentioned = [integer(edge, end) for edge in source.iterfind("edges/edge") for end in ("from-layer", "to-layer")]
-        ids = count(max([*mentioned, *(integer(layer, "id") for layer in layers)], default=0) + 1)
-        stand_ins = {self._edge(ref): self._add_parameter(layers, next(ids), ref) for ref in overridden}
-        for edge in map(copy.copy, source.iterfind("edges/edge")):
-            if stand_in := stand_ins.get(Edge(integer(edge, "from-layer"), integer(edge, "from-port"))):
-                edge.attrib = edge.attrib | _start(stand_in)
-            edges.append(edge)
+        net.extend(network.elements[0].iterfind("rt_info"))  # Devices take settings from it, such as a cache's dtype.
+        ids, stand_ins = _unused_ids(source), {}
+        for ref, id in zip(overridden, ids, strict=False):
+            layers.append(_parameter(network, id, ref))
+            stand_ins[_edge(network, ref)] = Edge(id, 0)
+        for edge in source.iterfind("edges/edge"):
+            start, end = (
+                Edge(integer(edge, f"{side}-layer"), integer(edge, f"{side}-port")) for side in ("from", "to")
+            )
+            edges.append(_edge_element(stand_ins.get(start, start), end))
         for ref, id in zip(extra, ids, strict=False):
-            SubElement(SubElement(_add_layer(layers, id, "Result"), "input"), "port", id="0")
-            SubElement(edges, "edge", _start(self._edge(ref)) | {"to-layer": str(id), "to-port": "0"})
+            layers.append(_result(id))
+            edges.append(_edge_element(_edge(network, ref), Edge(id, 0)))
         return Net(tostring(net, "utf-8"), [*_sources(graph.inputs), *overridden], [*_sources(graph.outputs), *extra])
 
     def controls(self, graph: Graph) -> list[Control]:
@@ -83,7 +132,7 @@ class _Builder:
             if not any(body.controls or body.graph in self._graphs_with_kept for body in bodies):
                 continue
             reads = _sources(node.inputs.values())
-            if reason := next(filter(None, map(self._why_unreadable, [*reads, *node.refs])), None):
+            if reason := next(filter(None, (_why_unreadable(network, ref) for ref in [*reads, *node.refs])), None):
                 self.skipped |= dict.fromkeys(node.bodies, reason)
             else:
                 controls.append(Control(node.op, node.title, reads, bodies))
@@ -126,32 +175,48 @@ class _Builder:
         slot = self._network.slot(ref)
         return Counter(ref, slot.dtype or "int64", (1,) * len(slot.shape or ()))
 
-    def _why_unreadable(self, ref: TensorId) -> str | None:
-        type = self._network.port(ref).type
-        if self._network.nodes[ref[0]].op == "Assign":
-            return "an Assign stores its input for the next inference, and gives no value"
-        if type not in _READABLE and self._network.slot(ref).dtype:
-            return f"graphlens cannot read {type} values from OpenVINO"
-        return None
 
-    def _edge(self, ref: TensorId) -> Edge:
-        return Edge(self._network.layers[ref[0]].id, self._network.port(ref).id)
-
-    def _add_parameter(self, layers: Element, id: int, ref: TensorId) -> Edge:
-        type, shape = self._network.port(ref).type, self._network.slot(ref).shape
-        text = "..." if shape is None else ",".join("?" if size is None else str(size) for size in shape)
-        layer = _add_layer(layers, id, "Parameter")
-        SubElement(layer, "data", shape=text, element_type=type)
-        SubElement(SubElement(layer, "output"), "port", id="0", precision=type)
-        return Edge(id, 0)
+def _why_unreadable(network: IrNetwork, ref: TensorId) -> str | None:
+    type = network.port(ref).type
+    if network.nodes[ref[0]].op == "Assign":
+        return "an Assign stores its input for the next inference, and gives no value"
+    if type not in _READABLE and network.slot(ref).dtype:
+        return f"graphlens cannot read {type} values from OpenVINO"
+    return None
 
 
-def _add_layer(layers: Element, id: int, type: str) -> Element:
-    return SubElement(layers, "layer", id=str(id), name=f"graphlens_{id}", type=type, version="opset1")
+def _unused_ids(graph: Element) -> Iterator[int]:
+    mentioned = [integer(edge, end) for edge in graph.iterfind("edges/edge") for end in ("from-layer", "to-layer")]
+    return count(max([*mentioned, *(integer(layer, "id") for layer in graph.iterfind("layers/layer"))], default=0) + 1)
 
 
-def _start(edge: Edge) -> dict[str, str]:
-    return {"from-layer": str(edge.layer), "from-port": str(edge.port)}
+def _edge(network: IrNetwork, ref: TensorId) -> Edge:
+    return Edge(network.layers[ref[0]].id, network.port(ref).id)
+
+
+def _edge_element(start: Edge, end: Edge) -> Element:
+    ends = {"from-layer": start.layer, "from-port": start.port, "to-layer": end.layer, "to-port": end.port}
+    return Element("edge", {name: str(number) for name, number in ends.items()})
+
+
+def _parameter(network: IrNetwork, id: int, ref: TensorId) -> Element:
+    """A Parameter layer that can stand in for a tensor."""
+    source, shape = network.layers[ref[0]], network.slot(ref).shape
+    type = source.data.get("element_type", "") if network.nodes[ref[0]].kind != "op" else network.port(ref).type
+    text = "..." if shape is None else ",".join("?" if size is None else str(size) for size in shape)
+    layer = _layer(id, "Parameter")
+    SubElement(layer, "data", shape=text, element_type=type)
+    SubElement(SubElement(layer, "output"), "port", id="0", precision=type)
+    return layer
+
+
+def _result(id: int) -> Element:
+    SubElement(SubElement(layer := _layer(id, "Result"), "input"), "port", id="0")
+    return layer
+
+
+def _layer(id: int, type: str) -> Element:
+    return Element("layer", id=str(id), name=f"graphlens_{id}", type=type, version="opset1")
 
 
 def _slices(entry: Element) -> Slices | None:

@@ -64,9 +64,39 @@ class Control(NamedTuple):
     bodies: list[Body]
 
 
-class IrProgram(NamedTuple):
-    weights: str | bytes
+class Weights(NamedTuple):
+    source: str | bytes
     """The .bin's path or content."""
+    spans: list[tuple[int, int]]
+    """The offset and size of each part that the program reads."""
+
+
+class Layer(NamedTuple):
+    """A <layer> element, the <edge> elements that lead to it, and the ids of the layers that they come from."""
+
+    xml: bytes
+    edges: bytes
+    sources: list[int]
+
+
+class RegionProgram(NamedTuple):
+    """A region in pieces, from which the worker can make a model for any of its outputs."""
+
+    weights: Weights
+    layers: dict[int, Layer]
+    """By id."""
+    parameters: dict[TensorId, int]
+    results: dict[TensorId, int]
+    """The id of the layer for each of the region's inputs and outputs."""
+    constants: set[TensorId]
+    """The inputs that are constant in the whole model."""
+    rt_info: bytes
+    unavailable: dict[TensorId, str]
+    is_random: bool
+
+
+class IrProgram(NamedTuple):
+    weights: Weights
     whole: Net
     exposed: Net | None
     """The main graph with more outputs, if tensors other than its own outputs are to be kept."""

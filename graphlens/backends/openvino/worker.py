@@ -12,18 +12,22 @@ from ..onnx.program import Program
 from ..onnx.whole import run_whole
 from .loader import RUNTIME, IrLoader, OnnxLoader
 from .options import Options
-from .program import IrProgram
+from .program import IrProgram, RegionProgram
+from .region import run_region
 from .whole import run_ir
 
 _TOLERANCES = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}
 
 
-def run(program: IrProgram | Program, options: Options, job: Job) -> None:
+def run(program: IrProgram | RegionProgram | Program, options: Options, job: Job) -> None:
     job.identify(RUNTIME)
-    if isinstance(program, IrProgram):
+    if isinstance(program, (IrProgram, RegionProgram)):
         make = partial(IrLoader, program.weights, options)
         loader = make() if program.is_random else job.kept("loader", make)  # A compiled model holds the generators.
-        run_ir(program, loader, job, _TOLERANCES[options.precision])
+        if isinstance(program, RegionProgram):
+            run_region(program, loader, job)
+        else:
+            run_ir(program, loader, job, _TOLERANCES[options.precision])
     else:
         _run_onnx(program, options, job)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
+from functools import partial
 
 from ...errors import GraphLensError
 from ...execution.backend import RunRequest
@@ -30,20 +32,68 @@ def prepare(network: TFLiteNetwork, request: RunRequest) -> Program:
     """
     if network.dangling:
         raise GraphLensError(f"{network.label}: cannot run, as {network.describe(network.dangling[0][0])} is missing.")
-    if stored := [ref for ref in request.fed if network.nodes[ref[0]].kind == "constant"]:
+    fed = request.fed | request.overridden
+    constants = {ref for ref in fed if network.nodes[ref[0]].kind == "constant"}
+    if (stored := constants & request.fed) and not request.region:
         raise GraphLensError(
-            f"{network.label}: input {network.key(stored[0])!r} has a stored value, which the runtime holds read-only. "
-            "Leave it out."
+            f"{network.label}: input {network.key(min(stored))!r} has a stored value, which the runtime holds "
+            "read-only. Leave it out."
         )
-    unreliable = _unreliable_tensors(network)
+    if shared := [ref for ref in request.overridden if len(network.writers[0, network.index(ref)]) > 1]:
+        raise GraphLensError(
+            f"{network.label}: {network.key(min(shared))!r} shares its memory with another tensor, so it cannot be "
+            "given a value."
+        )
+    unreliable = _unreliable_tensors(network) | (_reading_resources(network, request) if request.region else {})
+    computed = sorted(network.index(ref) for ref in fed if network.nodes[ref[0]].kind == "op")
+    count = len(network.file.subgraphs[network.subgraph_indices[0]].tensors)
+    spares = {index: count + place for place, index in enumerate(computed)}
+    feeds = {network.index(ref): ref for ref in sorted(fed - constants)}
+    main, *others = (_graph(network, graph, unreliable) for graph in network.graphs)
+    is_edited = bool(request.overridden or request.region)
     return Program(
         model=request.lend(_model_for_runtime(network.file)),
-        operator_codes=[(code.pointer, code.name, code.number, code.version) for code in network.file.codes],
-        graphs=[_graph(network, graph, unreliable) for graph in network.graphs],
-        feeds={network.index(ref): ref for ref in request.fed},
+        operator_codes=[(code.name, code.number, code.version) for code in network.file.codes],
+        graphs=[_with_feeds(main, feeds, spares, request) if is_edited else main, *others],
+        feeds=feeds,
+        constants={network.index(ref): ref for ref in constants},
+        spares=spares,
+        is_edited=is_edited,
+        is_region=request.region is not None,
         keep=request.keep,
         unreliable=unreliable,
     )
+
+
+def _with_feeds(main: Subgraph, feeds: dict[int, TensorId], spares: dict[int, int], request: RunRequest) -> Subgraph:
+    """The main graph with an input for each tensor that is fed. Of a region, only its operators and outputs remain."""
+
+    def written(indices: Sequence[int]) -> list[int]:
+        return [spares.get(index, index) for index in indices]
+
+    operators, varying = [], set(feeds)
+    for operator in main.operators:
+        if request.region is None or operator.node in request.region.nodes:
+            is_constant = operator.is_constant and varying.isdisjoint(operator.inputs)
+            outputs, results = written(operator.outputs), written(operator.results)
+            operators.append(operator._replace(outputs=outputs, results=results, is_constant=is_constant))
+            varying.update(() if is_constant else outputs)
+    tensors = dict(zip(written(list(main.tensors)), main.tensors.values(), strict=True))
+    main = main._replace(inputs=list(feeds), operators=operators, tensors=tensors)
+    if request.region is None:
+        return main
+    return main._replace(outputs=[i for each in operators for i in each.results if tensors[i][0] in request.keep])
+
+
+def _reading_resources(network: TFLiteNetwork, request: RunRequest) -> dict[TensorId, str]:
+    """The tensors of a region that depend on a variable or a table which operators outside it may have filled."""
+    assert request.region
+    found: set[TensorId] = set()
+    for node in (network.nodes[id] for id in sorted(request.region.nodes)):
+        reads = {use.source for use in node.inputs.values()} - request.overridden
+        if not found.isdisjoint(reads) or any(map(partial(_is_resource, network), _read_within(network, node))):
+            found.update(node.refs)
+    return dict.fromkeys(found, "it depends on state that only a run of the whole model sets up")
 
 
 def _model_for_runtime(file: ModelFile) -> Content:
@@ -69,13 +119,14 @@ def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]
     for node in nodes:  # The file has them in execution order.
         if any(use.source and use.source[0] in varying for use in node.inputs.values()):
             varying.add(node.id)
+    operator_nodes = [node for node in nodes if node.kind == "op"]
     operators = [
         Operator(
             node=node.id,
             op=node.op,
             title=node.title,
             code=operator.code,
-            table_at=operator.position,
+            place=place,
             is_stateful=_is_stateful(network, node),
             is_constant=node.id not in varying,
             inputs=operator.inputs,
@@ -86,7 +137,7 @@ def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]
                 _is_readable_after_run(network, use.source, unreliable) for use in node.inputs.values()
             ),
         )
-        for node, operator in zip((node for node in nodes if node.kind == "op"), subgraph.operators, strict=True)
+        for place, (node, operator) in enumerate(zip(operator_nodes, subgraph.operators, strict=True))
     ]
     variables = [
         network.index((node.id, 0)) for node in nodes if node.op == VARIABLE and (node.id, 0) not in unreliable
@@ -99,24 +150,32 @@ def _graph(network: TFLiteNetwork, graph: Graph, unreliable: dict[TensorId, str]
         inputs=subgraph.ports["input"],
         outputs=subgraph.ports["output"],
         operators=operators,
-        operators_at=subgraph.operators_at,
-        outputs_at=subgraph.outputs_at,
         tensors={network.index(ref): (ref, network.slot(ref).dtype) for ref in refs if ref not in unreliable},
         variables=variables,
         is_replayable=is_sound and not is_impure,
     )
 
 
-def _is_stateful(network: TFLiteNetwork, node: Node) -> bool:
-    """Whether an operator, or one in a subgraph that it runs, takes a variable or a resource such as a hash table."""
+def _read_within(network: TFLiteNetwork, node: Node) -> list[TensorId]:
+    """The tensors that an operator reads, or one in a subgraph that it runs."""
 
     def operators(graph: int) -> list[Node]:
         return network.nodes_of(network.graphs[graph])
 
     bodies = reached(node.bodies, lambda graph: [body for inner in operators(graph) for body in inner.bodies])
     nodes = [node, *(inner for body in bodies for inner in operators(body))]
-    sources = (use.source for each in nodes for use in each.inputs.values() if use.source)
-    return any(network.nodes[ref[0]].op == VARIABLE or network.slot(ref).dtype == "opaque<resource>" for ref in sources)
+    return [use.source for each in nodes for use in each.inputs.values() if use.source]
+
+
+def _is_resource(network: TFLiteNetwork, ref: TensorId) -> bool:
+    """Whether the tensor is a handle, to a hash table or a resource variable."""
+    return network.slot(ref).dtype == "opaque<resource>"
+
+
+def _is_stateful(network: TFLiteNetwork, node: Node) -> bool:
+    return any(
+        network.nodes[ref[0]].op == VARIABLE or _is_resource(network, ref) for ref in _read_within(network, node)
+    )
 
 
 def _is_readable_after_run(network: TFLiteNetwork, ref: TensorId | None, unreliable: dict[TensorId, str]) -> bool:

@@ -14,8 +14,8 @@ class Operator(NamedTuple):
     title: str
     code: int
     """Its index in `Program.operator_codes`."""
-    table_at: int
-    """Its offset in the file."""
+    place: int
+    """Its place among the file's operators of its subgraph."""
     is_stateful: bool
     is_constant: bool
     """It reads only constants, and what is computed from them."""
@@ -35,9 +35,6 @@ class Subgraph(NamedTuple):
     inputs: Sequence[int]
     outputs: Sequence[int]
     operators: list[Operator]
-    operators_at: int
-    outputs_at: int
-    """The offsets in the file of the two lists' first items, or 0 for a list that is absent."""
     tensors: dict[int, tuple[TensorId, str | None]]
     """The tensor and dtype at each index that can be read."""
     variables: list[int]
@@ -47,10 +44,18 @@ class Subgraph(NamedTuple):
 
 class Program(NamedTuple):
     model: str
-    operator_codes: list[tuple[int, str, int, int]]
-    """Each one's offset in the file, name, number and version."""
+    operator_codes: list[tuple[str, int, int]]
+    """Each one's name, number and version."""
     graphs: list[Subgraph]
+    """The main graph comes first. It has the inputs, operators and outputs that are to run."""
     feeds: dict[int, TensorId]
+    constants: dict[int, TensorId]
+    """The constants that get another value."""
+    spares: dict[int, int]
+    """For each operator's output that is fed, the index of a new tensor that the operator writes instead."""
+    is_edited: bool
+    """Whether the main graph differs from the file's."""
+    is_region: bool
     keep: frozenset[TensorId]
     unreliable: dict[TensorId, str]
     """The tensors whose memory will not hold their value after a run, each with the reason."""

@@ -40,10 +40,11 @@ class OpenVinoDocument:
                 "Convert the original model again."
             )
         self.network = read_network(net, version, label)
-        self._places = {node.id: self._place(node.id) for node in self.network.nodes if node.kind == "constant"}
-        self.lacks_weights = bool(self._places) and bundle.weights is None
+        self.spans = {node.id: self._place(node.id) for node in self.network.nodes if node.kind == "constant"}
+        """The offset and the size in the .bin of each constant, by node."""
+        self.lacks_weights = bool(self.spans) and bundle.weights is None
         self.facts = {"IR version": str(version), **_producer(net)}
-        if self._places:
+        if self.spans:
             self.facts["weights"] = Path(bundle.weights.label).name if bundle.weights else "no .bin file, so no values"
 
     def constant(self, ref: TensorId) -> np.ndarray:
@@ -55,7 +56,7 @@ class OpenVinoDocument:
             if (shape := tuple(size for size in declared or () if isinstance(size, int))) != declared:
                 raise ValueError("its shape is not fully known")
             type = element_type(network.layers[ref[0]].data.get("element_type", ""))
-            return decode(type, shape, Span(weights, *self._places[ref[0]]))
+            return decode(type, shape, Span(weights, *self.spans[ref[0]]))
 
     def reserved_names(self) -> set[str]:
         return {result.name for results in self.network.results for result in results}

@@ -45,3 +45,13 @@ class IrNetwork(Network):
                 ends = [use.source[0] for use in graph.inputs + graph.outputs if use.source]
                 loaded |= self.ancestors([*ends, *(node.id for node in self.nodes_of(graph) if node.op == "Assign")])
         return loaded
+
+    @cached_property
+    def constant_nodes(self) -> set[int]:
+        """The main graph's constants, and the nodes that compute from nothing else."""
+        found: set[int] = set()
+        for node in self.in_order(self.main):
+            is_pure = node.kind == "op" and node.op != "ReadValue" and not self.op_info(node).random
+            if node.kind == "constant" or (is_pure and all(source in found for source, _ in self.needs(node))):
+                found.add(node.id)
+        return found

@@ -36,7 +36,6 @@ class ZeroScale(Quantization):
 class OperatorCode(NamedTuple):
     """An entry of the model's list of operator kinds, to which operators refer by index."""
 
-    pointer: int
     name: str
     number: int
     version: int
@@ -65,11 +64,9 @@ class StoredTensor:
 class Operator:
     """An operator, with its tensors by index.
 
-    `position` is the file offset of its table, and `code` the index of its OperatorCode. `calls` has the role and
-    index of each subgraph that it runs.
+    `code` is the index of its OperatorCode. `calls` has the role and index of each subgraph that it runs.
     """
 
-    position: int
     code: int
     op: str
     is_custom: bool
@@ -82,18 +79,13 @@ class Operator:
 
 @dataclass(slots=True)
 class Subgraph:
-    """A subgraph. `ports` has the tensor indices of its inputs and outputs.
-
-    `operators_at` and `outputs_at` are the file offsets of the first items of those lists, or 0 for an absent list.
-    """
+    """A subgraph. `ports` has the tensor indices of its inputs and outputs."""
 
     pointer: int
     name: str
     tensors: list[StoredTensor]
     operators: list[Operator]
     ports: dict[Side, tuple[int, ...]]
-    operators_at: int
-    outputs_at: int
 
 
 @dataclass(slots=True)
@@ -131,7 +123,7 @@ class ModelFile:
             model = Table(reader, 0)
             self.description = text(model.string(3))
             self.codes = [
-                OperatorCode(code.pointer, operator_name(code), operator_number(code), code.number(2, "i", 1))
+                OperatorCode(operator_name(code), operator_number(code), code.number(2, "i", 1))
                 for code in model.tables(1)
             ]
             self.buffers = [self._data(buffer, 0, 1) for buffer in model.tables(4)]
@@ -159,8 +151,6 @@ class ModelFile:
             tensors=[self._tensor(tensor) for tensor in table.tables(0)],
             operators=[self._operator(operator) for operator in table.tables(3)],
             ports={side: table.numbers(field, "i") for side, field in SUBGRAPH_PORTS.items()},
-            operators_at=table.extent(3).offset,
-            outputs_at=table.extent(SUBGRAPH_PORTS["output"]).offset,
         )
 
     def _tensor(self, table: Table) -> StoredTensor:
@@ -190,7 +180,6 @@ class ModelFile:
         code = require_index(table.number(0, "I"), self.codes, "operator code")
         options = builtin_options(table, self.dialect)
         return Operator(
-            table.position,
             code,
             op=self.codes[code].name,
             is_custom=self.codes[code].number == _CUSTOM,
