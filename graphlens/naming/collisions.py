@@ -188,4 +188,5 @@ def generated_name_clash(collision: Collision) -> Iterator[Finding]:
 def unusable_name(collision: Collision) -> Iterator[Finding]:
     """A name is empty, or is one that the target needs for itself."""
     if collision.kind == "reserved":
-        yield collision.finding(f"The name of {keys(collision.network, collision.refs)} is {collision.names[0]!r}.")
+        names = listed(map(repr, collision.names))
+        yield collision.finding(f"The name of {keys(collision.network, collision.refs)} is {names}.")

@@ -8,7 +8,7 @@ import pytest
 
 import graphlens as gl
 from needs import hub_model
-from samples import ONNX_TRUTH, onnx_fixture, recorded, run_directly
+from samples import ONNX_TRUTH, onnx_fixture, parse, recorded, run_directly
 
 NEEDS_TARGET = {"sanitised_clash": "c-identifier", "case_fold_clash": "file-name"}
 NEEDS_RUN = {"stale_value_info_c", "dim_param_clash_a"}
@@ -51,6 +51,17 @@ def test_a_lookalike_is_left_alone(name):
     model = gl.load(onnx_fixture(name))
     assert set(model.check().severity) <= {"note"}
     assert model.fix().changes.empty
+
+
+def test_tensors_that_shadow_a_name_are_each_placed_in_their_own_graph():
+    def loop(name):
+        body = f"{name} (int64 i, bool c, float x) => (bool d, float y) {{ d = Identity(c) y = Neg(x) }}"
+        return f'{name}_out = Loop<body = {body}>(n, "", x)'
+
+    model = gl.load(parse(f"g (int64 n, float x) => (float one_out, float two_out) {{ {loop('one')} {loop('two')} }}"))
+    (finding,) = model.check().query("rule == 'shadow_input'").itertuples()
+    for key, name in zip(finding.keys[1:], ("one", "two"), strict=True):
+        assert f"{key!r} in body {name!r} (graph {model.tensors.graph[key]})" in finding.message
 
 
 @pytest.mark.parametrize("name", ["minilm", "minilm_q", "piper"])

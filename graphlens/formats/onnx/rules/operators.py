@@ -113,7 +113,7 @@ def function_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     """A local function imports another opset than the model, and one of its operators changed between the two.
     onnxruntime reads the function with the model's opset, so it may compute something else than the function says."""
     network, parsed, versions = model.network, model.parsed, opsets(model.parsed.proto)
-    changed = defaultdict[int, list[Node]](list)
+    changed = defaultdict[tuple[int, str], list[Node]](list)
     for graph in network.graphs:
         if (own := parsed.opsets[graph.id]) == versions or graph.id not in parsed.used_graphs:
             continue
@@ -124,9 +124,9 @@ def function_opset(model: RuleContext, _: object) -> Iterator[Finding]:
             if node.kind == "op" and domain_of(proto := parsed.node_proto(node)) in versions:
                 meant, used = schema_of(proto, own), schema_of(proto, versions)
                 if used and (meant is None or meant.since_version != used.since_version):
-                    changed[function.id].append(node)
-    for number, nodes in changed.items():
-        function, domain = network.graphs[number], domain_of(parsed.node_proto(nodes[0]))
+                    changed[function.id, domain_of(proto)].append(node)
+    for (number, domain), nodes in changed.items():
+        function = network.graphs[number]
         yield Finding(
             function.name, number, network.first_refs(node.id for node in nodes),
             f"The {function.title} imports opset {parsed.opsets[number][domain]} and the model {versions[domain]}, "

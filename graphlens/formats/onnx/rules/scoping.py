@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 
+from ....graph.grouping import grouped
 from ....graph.records import Node, TensorId
+from ....graph.text import listed
 from ....naming.findings import Finding, keys, rule
 from ....naming.fixes import renaming
 from ..binding import scopes
@@ -38,13 +40,15 @@ def _kind(node: Node) -> str:
 
 def _finding(model: RuleContext, outer: TensorId, inner: list[TensorId], how: str, refused: bool = False) -> Finding:
     network, name = model.network, model.network.slot(outer).name
-    graph = network.graph_of(inner[0])
+    by_graph = grouped(inner, network.graph_of)
+    places = listed(f"{keys(network, refs)} in {graph.title}" for graph, refs in by_graph.items())
     holder = network.nodes[outer[0]].title
-    message = f"{keys(network, inner)} in {graph.title} reuses the name {name!r} of the outer {holder}{how}"
-    fix = "Rename the inner tensor, together with the uses that mean it."
+    message = f"{places} {'reuse' if inner[1:] else 'reuses'} the name {name!r} of the outer {holder}{how}"
+    fix = f"Rename {'each' if inner[1:] else 'the'} inner tensor, together with the uses that mean it."
     renamed = inner
     if not required_names(model.parsed).keys().isdisjoint(inner):
         fix, renamed = "Rename the outer tensor, since onnxruntime finds the inner one by name.", [outer]
+    graph = network.graph_of(inner[0])
     return Finding(name, graph.id, [outer, *inner], message, fix, renaming(renamed), ORT if refused else ())
 
 
