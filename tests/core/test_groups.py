@@ -12,7 +12,7 @@ import graphlens as gl
 from graphlens.api.facade import unwrap
 from graphlens.diagram.overlay import Overlay
 from graphlens.diagram.view import View
-from needs import hub_model
+from needs import hub_model, package
 from samples import chain, elements, parse, slot_keys, words
 
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
@@ -114,7 +114,7 @@ def test_sums_count_a_shared_weight_once_and_macs_need_sizes():
 
 
 def test_macs_are_what_pytorch_counts():
-    torch = pytest.importorskip("torch")
+    torch = package("torch")
     from torch.nn import functional
     from torch.utils.flop_counter import FlopCounterMode
 

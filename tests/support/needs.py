@@ -28,9 +28,11 @@ HUB_MODELS = {
 
 def hub_model(name):
     """The path of a real model's file. Only CI downloads one unasked."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     download = os.environ.get("CI") or os.environ.get("GRAPHLENS_DOWNLOAD")
+    if isinstance(path := try_to_load_from_cache(*HUB_MODELS[name]), str):  # Without asking for a newer one.
+        return path
     try:
         return hf_hub_download(*HUB_MODELS[name], local_files_only=not download)
     except OSError as error:
