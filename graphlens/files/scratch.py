@@ -1,10 +1,9 @@
-"""Temporary folders that are deleted however this process ends."""
+"""Temporary files and folders that are deleted however this process ends."""
 
 from __future__ import annotations
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,20 +12,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-# No exit handler runs after SIGTERM, SIGKILL or a crash, so a second process waits for this one's end of a pipe to
-# close. It leaves this process's family, which Jupyter kills as a whole. The second pass catches a worker's last write.
-_CLEANER = """
-import json, os, shutil, sys, time
-if hasattr(os, "fork") and os.fork():
-    os._exit(0)
-folders = set()
-for line in sys.stdin:
-    folders ^= {json.loads(line)}
-for delay in (0, 0.5) if folders else ():
-    time.sleep(delay)
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-"""
+from . import cleaner
 
 
 class ScratchFolder:
@@ -34,28 +20,38 @@ class ScratchFolder:
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="graphlens-")).resolve()
-        _toggle(self.path)
-        self.close = weakref.finalize(self, _delete, self.path, os.getpid())
+        remove_at_exit(self.path)
+        self.close = weakref.finalize(self, _close, self.path, os.getpid())
 
 
-def _delete(path: Path, owner: int) -> None:
+def remove_at_exit(temporary: Path) -> None:
+    """Have a temporary file or folder removed when this process ends, even if it is killed. The path is absolute."""
+    _tell_cleaner(temporary, is_in_use=True)
+
+
+def remove_now(temporary: Path) -> None:
+    """Remove a path that was given to `remove_at_exit`."""
+    cleaner.remove(temporary)
+    _tell_cleaner(temporary, is_in_use=False)
+
+
+def _close(path: Path, owner: int) -> None:
     if os.getpid() == owner:  # A forked child shares its parent's folders.
-        shutil.rmtree(path, ignore_errors=True)
-        _toggle(path)
+        with suppress(OSError):  # It stays on the cleaner's list.
+            remove_now(path)
 
 
-def _toggle(path: Path) -> None:
-    """Put a folder on the cleaner's list, or take it off again."""
+def _tell_cleaner(path: Path, *, is_in_use: bool) -> None:
     with suppress(OSError):
-        os.write(_cleaner(), json.dumps(str(path)).encode() + b"\n")
+        os.write(_cleaner(), json.dumps([str(path), is_in_use]).encode() + b"\n")
 
 
 @cache
 def _cleaner() -> int:
-    """The pipe to the cleaner."""
+    """The pipe to the cleaner's process."""
     theirs, ours = os.pipe()
     silent = subprocess.DEVNULL
-    command = [sys.executable, "-I", "-S", "-c", _CLEANER]
+    command = [sys.executable, "-I", "-S", cleaner.__file__]
     process = subprocess.Popen(command, stdin=theirs, stdout=silent, stderr=silent, start_new_session=True)
     os.close(theirs)
     if hasattr(os, "fork"):

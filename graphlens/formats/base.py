@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -56,6 +56,8 @@ class Format:
     """Reads the runtime's own recording of a document's values, if the source is one."""
     extract: Callable[[Any, list[TensorId], list[TensorId], RunValues | None], Document] | None = None
     """Cuts out of a document the part between some outputs and some inputs."""
+    weight_files: Callable[[Source], Iterable[Path]] = lambda _: ()
+    """The other files that a recognised model file needs, which saving another model must not replace."""
     checkpoint: Callable[[Any], Mapping[str, Content]] = lambda _: {}
     """A document's files that decide a run's values although no constant comes from them, by name."""
     encodings: Callable[[Network], Mapping[TensorId, Encoding]] = lambda _: {}

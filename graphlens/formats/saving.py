@@ -12,9 +12,11 @@ from ..files.atomic import destination, write_files
 from ..graph.bulk import in_bulk
 from ..graph.network import Network
 from ..graph.records import Graph, Node, Use
+from ..graph.text import listed
 from ..graph.types import identical
 from . import registry
 from .base import Document, Format, Savable
+from .neighbours import models_using
 from .source import Source
 
 
@@ -22,14 +24,22 @@ def save(format: Format, document: Document, path: str | os.PathLike[str], *, ov
     """Write a document and its weight files.
 
     Nothing is created or replaced unless the new files load, with the same nodes, wiring and weights. A weight that
-    the document itself has no value for is not compared.
+    the document itself has no value for is not compared. The weights of other models in the folder are never replaced.
     """
     target = destination(path)
     if not isinstance(document, Savable):
         raise GraphLensError(
             f"{target}: not saved, since graphlens reads {format.title} models but does not write them."
         )
-    write_files(document.files(target), overwrite=overwrite, verify=partial(_verify, format, document, target))
+    files = document.files(target)
+    for file in files:
+        is_model = file == target and target.suffix == format.suffix
+        if not is_model and (users := models_using(file, format, target)):
+            raise GraphLensError(
+                f"{target}: not saved, since that would replace {file.name}, which belongs to "
+                f"{listed(user.name for user in users)}. Choose another name."
+            )
+    write_files(files, overwrite=overwrite, verify=partial(_verify, format, document, target))
 
 
 def _verify(format: Format, document: Document, target: Path, draft: Path) -> None:

@@ -57,6 +57,37 @@ def test_a_model_is_not_saved_over_its_own_weights(tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_data_file_is_replaced_unless_another_model_uses_it(tmp_path):
+    def save_over(scale):
+        proto = onnx.load(with_external_data(tmp_path / str(scale)))
+        proto.graph.initializer[0].raw_data = (scale * WEIGHT).tobytes()
+        onnx.save(proto, source := tmp_path / str(scale) / "m.onnx", save_as_external_data=True)
+        gl.load(source).save(tmp_path / "m.onnx", overwrite=True)
+        same(run_directly(tmp_path / "m.onnx", [0 * WEIGHT])[0], scale * WEIGHT)
+        return sorted(path.name for path in tmp_path.glob("*.data"))
+
+    assert save_over(2) == save_over(3) == ["m.onnx.data"]
+    gl.load(tmp_path / "m.onnx").rename({"y": "z"}).save(tmp_path / "sibling.bak")
+    assert save_over(4) == save_over(5) == ["m.onnx.1.data", "m.onnx.data"]
+    same(run_directly(tmp_path / "sibling.bak", [0 * WEIGHT])[0], 3 * WEIGHT)
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix", "first", "second"),
+    [("openvino", ".bin", "m.xml", "m.v2"), ("mxnet", ".params", "m-symbol.json", "m.json"), ("tvm", ".params", "m.json", "m.graph")],
+)  # fmt: skip
+def test_a_save_that_needs_the_name_of_another_models_weights_is_refused(tmp_path, kind, suffix, first, second):
+    model = gl.load(
+        next(path for path in MODELS if kind in path.parts[-4:] and list(path.parent.glob(f"[gm]*{suffix}")))
+    )
+    model.save(tmp_path / first)
+    model.save(tmp_path / first, overwrite=True)
+    before = contents(tmp_path)
+    with pytest.raises(gl.GraphLensError, match=f"belongs to {first}"):
+        model.save(tmp_path / second, overwrite=True)
+    assert contents(tmp_path) == before
+
+
 def test_training_graphs_take_their_external_data_along(tmp_path):
     proto = parse("g (float x) => (float y) { y = Neg(x) }")
     state = onnx.TensorProto(name="momentum", data_type=1, dims=[2], data_location=onnx.TensorProto.EXTERNAL)

@@ -39,7 +39,7 @@ def find_checkpoint(source: Source) -> Checkpoint:
     file = Source(_only_symbol(source.folder, source.label)) if source.folder else source
     if not is_graph(file.json) or is_compiled(file.json):
         raise GraphLensError(f"{file.label}: is not an MXNet symbol. Load the file that ends in -symbol.json.")
-    return Checkpoint(file.json, source.params or (_params_beside(file.path, source.label) if file.path else None))
+    return Checkpoint(file.json, source.params or _params_beside(file, source.label))
 
 
 def _is_live(source: Source) -> bool:
@@ -62,9 +62,16 @@ def _only_symbol(folder: Path, label: str) -> Path:
     return found[0]
 
 
-def _params_beside(symbol: Path, label: str) -> Content | None:
-    pattern = re.compile(rf"{re.escape(_prefix(symbol))}-\d{{4,}}\.(?i:params)")
-    epochs = sorted(path for path in symbol.parent.glob("*-*.*") if pattern.fullmatch(path.name))
+def weight_files(symbol: Source) -> list[Path]:
+    """The params files of every epoch beside a symbol's file."""
+    if symbol.path is None:
+        return []
+    pattern = re.compile(rf"{re.escape(_prefix(symbol.path))}-\d{{4,}}\.(?i:params)")
+    return sorted(path for path in symbol.path.parent.glob("*-*.*") if pattern.fullmatch(path.name))
+
+
+def _params_beside(symbol: Source, label: str) -> Content | None:
+    epochs = weight_files(symbol)
     if len(epochs) > 1:
         raise SeveralWeights(
             f"{label}: has weights from several epochs: {listed(repr(path.name) for path in epochs)}.",

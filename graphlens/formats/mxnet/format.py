@@ -3,7 +3,7 @@
 from ...naming.targets import NameTable, Target, ports
 from ..base import Document, Format
 from ..source import Source
-from .checkpoint import recognises
+from .checkpoint import recognises, weight_files
 
 _FEEDS_ALL = "feeds them all the same array when it binds a dict, with no warning, and its arg_dict raises"
 
@@ -26,4 +26,6 @@ def _read(source: Source) -> Document:
     return open_document(source)
 
 
-MXNET = Format("mxnet", "MXNet", ".json", recognises, _read, (_MXNET,), flat_index="MXNet entry")
+MXNET = Format(
+    "mxnet", "MXNet", ".json", recognises, _read, (_MXNET,), flat_index="MXNet entry", weight_files=weight_files
+)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from ...graph.records import Node, TensorId
@@ -50,6 +51,13 @@ def _read(source: Source) -> Document:
     return open_document(source, encoding(source) or "protobuf")
 
 
+def _weight_files(source: Source) -> set[Path]:
+    from .document import open_document
+    from .save import data_files
+
+    return data_files(open_document(source, encoding(source) or "protobuf").parsed)
+
+
 def _extract(document: Any, outputs: list[TensorId], inputs: list[TensorId], run: RunValues | None) -> Document:
     return document.part(outputs, inputs, run)
 
@@ -78,6 +86,7 @@ ONNX = Format(
     _read,
     (_ONNXRUNTIME,),
     extract=_extract,
+    weight_files=_weight_files,
     encodings=encodings,
     attribute_defaults=_attribute_defaults,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 
 import onnx
@@ -11,6 +12,8 @@ import onnx
 from ...errors import GraphLensError, ValueUnavailable
 from ...files.atomic import Files
 from ...files.content import Span
+from ..neighbours import models_using
+from .format import ONNX
 from .protos import bodies, copied, stored_tensors, training_bodies
 from .read import ParsedModel
 from .weights import is_external, is_referenced, point_to
@@ -36,7 +39,7 @@ def files(parsed: ParsedModel, path: Path) -> Files:
         inline, moved = [], referenced
     for tensor in inline:
         weights.embed(tensor)
-    data_path = path.parent / f"{path.name}.data"
+    data_path = _data_path(path) if moved else path
     try:
         spans = [weights.span(tensor) for tensor in moved]
     except ValueUnavailable as error:
@@ -46,6 +49,18 @@ def files(parsed: ParsedModel, path: Path) -> Files:
         point_to(tensor, data_path.name, offset, span.length)
         offset += span.length + -span.length % _ALIGNMENT
     return {**({data_path: _aligned(spans)} if spans else {}), path: [_serialised(proto, path)]}
+
+
+def data_files(parsed: ParsedModel) -> set[Path]:
+    """The files that hold a model's external data, with links followed."""
+    tensors = stored_tensors([*bodies(parsed.proto), *training_bodies(parsed.proto)])
+    return {file for tensor in tensors if is_external(tensor) and (file := parsed.weights.file_of(tensor))}
+
+
+def _data_path(path: Path) -> Path:
+    """`<path>.data` or, if another model has its weights there, the first of `<path>.1.data`, ... that none has."""
+    names = chain([f"{path.name}.data"], (f"{path.name}.{number}.data" for number in count(1)))
+    return next(path.parent / name for name in names if not models_using(path.parent / name, ONNX, path))
 
 
 def _serialised(proto: onnx.ModelProto, path: Path) -> bytes:

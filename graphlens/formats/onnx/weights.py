@@ -59,10 +59,14 @@ class Weights:
             return self.path is not None and resolved(self.path.parent) == folder
         return file.path == (path := resolved(folder / location)) and path.is_relative_to(folder)
 
+    def file_of(self, tensor: TensorProto) -> Path | None:
+        """The file that holds an external tensor's data, with links followed, or None if it cannot be reached."""
+        file = self._file(entries(tensor).get("location", ""))
+        return file.path if isinstance(file, Content) else None
+
     def is_stored_in(self, tensor: TensorProto, path: Path) -> bool:
         """Whether `path` is the file that holds an external tensor's data, or a link to it."""
-        file = self._file(entries(tensor).get("location", ""))
-        return isinstance(file, Content) and file.path == resolved(path)
+        return self.file_of(tensor) == resolved(path)
 
     def embed(self, tensor: TensorProto) -> None:
         """Read a referenced tensor's bytes back into it."""

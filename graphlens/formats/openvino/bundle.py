@@ -43,7 +43,7 @@ def find_bundle(source: Source) -> Bundle:
         raise ValueError("it is neither an XML file nor an openvino.Model")
     if file.content.size > MAX_BYTES:
         raise GraphLensError(f"{file.label}: has {file.content.size:,} bytes, and graphlens reads up to {MAX_BYTES:,}.")
-    return Bundle(file.text, source.params or _weights_beside(file.path))
+    return Bundle(file.text, source.params or _weights_beside(file))
 
 
 def _models_in(folder: Path) -> list[Path]:
@@ -51,11 +51,16 @@ def _models_in(folder: Path) -> list[Path]:
     return [path for path in paths if recognises(Source(path))]
 
 
-def _weights_beside(xml: Path | None) -> Content | None:
-    for path in map(xml.with_suffix, (".bin", ".BIN")) if xml else ():
-        if path != xml and path.is_file():
-            refuse_lfs_pointer(weights := Content.of_file(path))
-            return weights
+def weight_files(source: Source) -> list[Path]:
+    """The .bin beside a model's .xml, if there is one."""
+    paths = map(source.path.with_suffix, (".bin", ".BIN")) if source.path else ()
+    return [path for path in paths if path != source.path and path.is_file()][:1]
+
+
+def _weights_beside(source: Source) -> Content | None:
+    for path in weight_files(source):
+        refuse_lfs_pointer(weights := Content.of_file(path))
+        return weights
     return None
 
 

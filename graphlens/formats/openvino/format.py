@@ -2,7 +2,7 @@
 
 from ..base import Document, Format
 from ..source import Source
-from .bundle import recognises
+from .bundle import recognises, weight_files
 from .targets import TARGET
 
 
@@ -12,4 +12,6 @@ def _read(source: Source) -> Document:
     return open_document(source)
 
 
-OPENVINO = Format("openvino", "OpenVINO IR", ".xml", recognises, _read, (TARGET,), flat_index="port")
+OPENVINO = Format(
+    "openvino", "OpenVINO IR", ".xml", recognises, _read, (TARGET,), flat_index="port", weight_files=weight_files
+)

@@ -63,6 +63,12 @@ def find_bundle(source: Source) -> Bundle:
     return Bundle(source.json, source.params, None)
 
 
+def weight_files(source: Source) -> list[Path]:
+    """The params and the library beside a graph's file. An archive holds its own."""
+    parts = () if is_archive(source) else find_bundle(source)[1:]
+    return [part.path for part in parts if part and part.path]
+
+
 def _graph_in(content: Content) -> Json:
     refuse_lfs_pointer(content)
     return json.loads(content.read())

@@ -2,7 +2,7 @@
 
 from ..base import Document, Format
 from ..source import Source
-from .bundle import recognises
+from .bundle import recognises, weight_files
 from .dump import read_dump
 from .targets import TARGETS
 
@@ -22,4 +22,5 @@ TVM = Format(
     TARGETS,
     flat_index="TVM entry",
     read_dump=read_dump,
+    weight_files=weight_files,
 )
