@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from ..backends.runtime import Python, RuntimeLike
-from ..comparison.changes import unmatched
+from ..comparison.changes.changes import unmatched
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
+from ..comparison.display.tables import changes_table, ports_table, tensors_table
 from ..comparison.result import ComparisonResult
-from ..comparison.tables import changes_table, ports_table, tensors_table
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Overlay
 from ..errors import GraphLensError

@@ -11,12 +11,12 @@ from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
-from .blame import Blame
 from .compared_model import ComparedModel
+from .divergence.blame import Blame
+from .divergence.measures import Measures
 from .feeds import feeds_like
-from .matcher import match, match_inputs
-from .matching import Matching
-from .measures import Measures
+from .matching.matcher import match, match_inputs
+from .matching.matching import Matching
 from .result import ComparisonResult
 
 

@@ -109,7 +109,7 @@ class ComparedModel:
         roles = {self.network.graphs[body].role for body in node.bodies}
         return {name: value for name, value in node.attrs().items() if name not in roles}
 
-    def recipe(self, node: Node) -> str:
+    def op_signature(self, node: Node) -> str:
         """What the node does, apart from its inputs. An attribute that spells out its default makes no difference."""
         if attrs := self.attributes(node):
             defaults = self.defaults(node)

@@ -10,8 +10,8 @@ from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
 from ..values.quantization import quantize, resolved
 from .compared_model import ComparedModel
-from .matcher import match_inputs
-from .matching import Matching
+from .matching.matcher import match_inputs
+from .matching.matching import Matching
 
 
 def feeds_like(side: ComparedModel, other: ComparedModel, inputs: Matching | None = None) -> dict[TensorId, Value]:

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..diagram.overlay import Heat, Mark
-from .blame import Blame
-from .changes import Change, changes
-from .matching import Matching
-from .node_changes import marks, node_changes
-from .verdict import Verdict
+from .changes.changes import Change, changes
+from .changes.node_changes import marks, node_changes
+from .display.verdict import Verdict
+from .divergence.blame import Blame
+from .matching.matching import Matching
 
 if TYPE_CHECKING:
     from .compare import CompareArguments

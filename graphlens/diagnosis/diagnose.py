@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..backends.runtime import Runtime, RuntimeLike, engine_for
-from ..comparison.by_origin import is_export
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
 from ..comparison.feeds import feeds_like
-from ..comparison.matcher import match
+from ..comparison.matching.by_origin import is_export
+from ..comparison.matching.matcher import match
 from ..comparison.result import ComparisonResult
 from ..errors import GraphLensError, ValueUnavailable
 from ..execution.capture import RunArguments, RuntimeRefused

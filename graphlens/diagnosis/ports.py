@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..backends.runtime import RuntimeLike
-from ..comparison.changes import output_map
+from ..comparison.changes.changes import output_map
 from ..comparison.compared_model import ComparedModel
 from ..comparison.feeds import feeds_like
 from ..comparison.result import ComparisonResult

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from ..api.comparison import Comparison
 from ..api.facade import unwrap
 from ..api.run import Run
-from ..comparison.changes import without_weights
+from ..comparison.changes.changes import without_weights
 from ..comparison.flow import Flow
 from ..diagnosis.result import MeasuredRemedy
 from ..diagram.drawing import Drawing

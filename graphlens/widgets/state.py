@@ -12,8 +12,8 @@ from ..api.diagnosis import Diagnosis
 from ..api.facade import unwrap, wrap
 from ..api.model import Model, as_model
 from ..api.run import Run, values_for
-from ..comparison.changes import Change
-from ..comparison.difference import Difference
+from ..comparison.changes.changes import Change
+from ..comparison.numerics.difference import Difference
 from ..comparison.result import ComparisonResult
 from ..diagnosis.result import DiagnosisResult
 from ..diagram.overlay import Heat, Overlay

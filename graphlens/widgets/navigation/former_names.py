@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import islice
 
-from ...comparison.matching import Matching
+from ...comparison.matching.matching import Matching
 from ...graph.records import TensorId
 from ...graph.search import Search
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ...api.facade import unwrap
-from ...comparison.difference import Element
+from ...comparison.numerics.difference import Element
 from ...graph.records import Quantization, TensorId
 from ...graph.types import Value
 from ...values.quantization import dequantize

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.records import Node, TensorId
-from ..values.statistics import is_real
+from ...graph.records import Node, TensorId
+from ...values.statistics import is_real
+from ..compared_model import ComparedModel
+from ..numerics.difference import difference, least_error
+from ..numerics.layouts import SAMPLE, aligned
+from ..numerics.tolerance import own_rtol
 from .by_name import Pair, unique_pairs
-from .compared_model import ComparedModel
 from .counterparts import Partners
-from .difference import aligned, difference, distance
-from .tolerance import own_rtol
 
 _MAX_NODES = 8
 _FOLDED = ("mul", "div", "sub", "batch norm")
@@ -24,7 +25,6 @@ _EPSILON, _OPERANDS = ("eps", "epsilon"), ("other", "exponent")
 _RELATED = 0.8
 """The cosine from which two matrices are in the same layout."""
 _JUMP = 10
-_SAMPLE = 4096
 
 
 class Part(NamedTuple):
@@ -98,7 +98,7 @@ def part_weight_pairs(a: ComparedModel, b: ComparedModel, pair: Pair, partners: 
     is_one_node = len(parts[0].nodes) == len(parts[1].nodes) == 1 and a.meaning(pair[0]) == b.meaning(pair[1])
     for left, right in unique_pairs(*sizes) if folded[0] == folded[1] else ():
         if mine[left].squeeze().ndim > 1:
-            is_related = difference([mine[left]], [theirs[right]], None, "loose").cosine > _RELATED
+            is_related = difference([mine[left]], [theirs[right]], None, "permuted").distance.cosine > _RELATED
         else:
             is_related = mine[left].size > 1 or is_one_node
         if is_related and _adds_error(a, b, pair, [(partners[1].get(ref), ref) for ref in parts[1].inputs]):
@@ -138,9 +138,9 @@ def changed_settings(
 
 def _is_mostly_equal(mine: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
     """Zeros do not count, since a folded scale leaves them as they are."""
-    if mine.size != theirs.size or not (view := aligned(mine, theirs, "loose")):
+    if mine.size != theirs.size or not (view := aligned(mine, theirs, "permuted")):
         return False
-    left, right = (array.flat[:: max(mine.size // _SAMPLE, 1) | 1].astype(np.float64) for array in (view[1], theirs))
+    left, right = (array.flat[:: max(mine.size // SAMPLE, 1) | 1].astype(np.float64) for array in (view.array, theirs))
     counts = (left != 0) | (right != 0)
     return not counts.any() or bool(np.isclose(left, right, rtol, 0)[counts].mean() > 0.5)
 
@@ -148,7 +148,7 @@ def _is_mostly_equal(mine: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
 def _adds_error(a: ComparedModel, b: ComparedModel, pair: Pair, inputs: list[tuple[TensorId | None, TensorId]]) -> bool:
     def error(left: TensorId | None, right: TensorId) -> float:
         mine, theirs = left and a.values(left), b.values(right)
-        return distance(mine, theirs) if mine and theirs else np.nan
+        return least_error(mine, theirs) if mine and theirs else np.nan
 
     rounding = max(own_rtol(a, pair[0]), own_rtol(b, pair[1])) / _JUMP
     return bool(error(*pair) > np.max([rounding, *(_JUMP * error(*each) for each in inputs)]))

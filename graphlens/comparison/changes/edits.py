@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..graph.grouping import grouped
-from ..graph.records import TensorId
+from ...graph.grouping import grouped
+from ...graph.records import TensorId
+from ..matching.matching import Matching
 from .changes import Change
-from .matching import Matching
 
 
 class Edits:
@@ -13,7 +13,9 @@ class Edits:
         a, b = matching.a, matching.b
         own = (change for change in changes if change.kind in ("changed", "rewired") and not _passes(matching, change))
         self._changes = grouped(own, lambda change: change.b and change.b[0])
-        self.runtimes_differ = matching.loose or bool(a.run and b.run and a.run.store.runtime != b.run.store.runtime)
+        self.runtimes_differ = matching.across_formats or bool(
+            a.run and b.run and a.run.store.runtime != b.run.store.runtime
+        )
         self._matching = matching.on(a.with_run(None), b.with_run(None))
 
     def of(self, ref: TensorId) -> list[Change]:
@@ -39,7 +41,7 @@ def _passes(matching: Matching, change: Change) -> bool:
         return False
     left, right = change.sources
     # Across formats, or for another operator, slots mean other things.
-    is_comparable = not matching.loose and change.a and change.b
+    is_comparable = not matching.across_formats and change.a and change.b
     if not (is_comparable and matching.a.node(change.a).op == matching.b.node(change.b).op):  # type: ignore[arg-type]
         return True
     return change.is_rounding or (right is not None and matching.counterparts.get(right, ()) == left)

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import count
 
-from ..graph.bulk import in_bulk
-from ..graph.reach import reached
-from ..graph.records import Node, TensorId
+from ...graph.bulk import in_bulk
+from ...graph.reach import reached
+from ...graph.records import Node, TensorId
+from ..compared_model import ComparedModel
+from ..numerics.difference import least_error
+from ..numerics.layouts import AGREEING
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_origin import is_export, origin_pairs, origins_differ, port_pairs
 from .by_value import value_pairs
-from .compared_model import ComparedModel
-from .difference import AGREEING, distance
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, differ_in_readers
 from .matching import Matching
@@ -51,9 +52,14 @@ class _Matcher:
     def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
         self.a, self.b = self._sides = a, b
         self.matching = found = Matching(a, b)
-        self.loose, self.how, self.partners, self.classes = found.loose, found.how, found.partners, found.classes
+        self.across_formats, self.how, self.partners, self.classes = (
+            found.across_formats,
+            found.how,
+            found.partners,
+            found.classes,
+        )
         self._numbers = count()
-        self._frontier = Frontier(self._sides, self.loose)
+        self._frontier = Frontier(self._sides, self.across_formats)
         self._waking = {(which, node.id): node for which, side in enumerate(self._sides) for node in side.nodes}
         self._awaited: dict[tuple[int, int], list[TensorId]] = {}
         """For each node, inputs that may still lack a class. With these, a wide node is not scanned once per input."""
@@ -73,7 +79,7 @@ class _Matcher:
         self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
         self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
         left, right = self._free(a.inputs, b.inputs)
-        if len(left) == len(right) and not self.loose:  # Converters reorder inputs, but editors do not.
+        if len(left) == len(right) and not self.across_formats:  # Converters reorder inputs, but editors do not.
             self.matching.inputs_by_position = len(left) > 1
             self._accept(zip(left, right, strict=True), "structure")
 
@@ -86,12 +92,12 @@ class _Matcher:
             _once(self._outputs_by_value),
             _once(partial(self._results_by_value, _EQUAL)),
             # Across formats, like operators need not give the same tensor, so there values are the better evidence.
-            _once(lambda: self._results_by_value(_CLOSE) if self.loose else None),
+            _once(lambda: self._results_by_value(_CLOSE) if self.across_formats else None),
             partial(self._forward, ALIKE),
             partial(self._skip, _SLIGHT),
             self._backward,
             _once(self._remaining_outputs),
-            _once(lambda: None if self.loose else self._results_by_value(_CLOSE)),
+            _once(lambda: None if self.across_formats else self._results_by_value(_CLOSE)),
             # An exporter makes several nodes of one operator, and those between have no counterpart of any size.
             lambda: not is_export(self.a, self.b) and self._forward(SAME_SIZE),
             partial(self._skip, _ANY),
@@ -100,7 +106,7 @@ class _Matcher:
             pass
 
     def match_weights(self) -> None:
-        results = [pair for pair in self.how if self.loose and self.b.node(pair[1]).kind == "op"]
+        results = [pair for pair in self.how if self.across_formats and self.b.node(pair[1]).kind == "op"]
         for pair in results:
             self._accept(part_weight_pairs(self.a, self.b, pair, self.partners), "structure")
         self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
@@ -191,7 +197,7 @@ class _Matcher:
                 self._frontier.add(which, node, classes)
                 if self._sole_input_class(which, node, classes) is not None:
                     info = self._sides[which].network.op_info(node)
-                    is_slight = info.passes_through or (self.loose and info.fusible)
+                    is_slight = info.passes_through or (self.across_formats and info.fusible)
                     self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
         if (found := self._frontier.take(level)) is None:
             return False
@@ -200,7 +206,9 @@ class _Matcher:
             number = next(self._numbers)
             left, right = ([(node.id, slot) for node in nodes if slot in node.outputs] for nodes in twins)
             for pair in zip(left, right, strict=False):
-                may_be_fused = self.a.run and level != SAME and (self.loose or differ_in_readers(self.a, self.b, pair))
+                may_be_fused = (
+                    self.a.run and level != SAME and (self.across_formats or differ_in_readers(self.a, self.b, pair))
+                )
                 ends = closest_ends(self.a, self.b, pair, self.partners) if may_be_fused else pair
                 if ends[1] in self.partners[1]:
                     self._classify(0, ends[0], self.classes[1][ends[1]])
@@ -285,13 +293,13 @@ class _Matcher:
             return False
         if mine.op != theirs.op and self.a.is_fixed(pair[0]) != self.b.is_fixed(pair[1]):
             return True
-        if not self.loose:
+        if not self.across_formats:
             return False
         left, right = self.a.values(pair[0]), self.b.values(pair[1])
         if left is None or right is None:
             return False
         quantized = self.a.is_quantized(pair[0]) or self.b.is_quantized(pair[1])
-        return distance(left, right) > (AGREEING if quantized else _EQUAL)
+        return least_error(left, right) > (AGREEING if quantized else _EQUAL)
 
 
 def _once(step: Callable[[], None]) -> Callable[[], bool]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from ..graph.records import TensorId
+from ...graph.records import TensorId
+from ..compared_model import ComparedModel
+from ..numerics.difference import least_error
+from ..numerics.layouts import AGREEING
 from .by_name import Pair
-from .compared_model import ComparedModel
 from .counterparts import Partners
-from .difference import AGREEING, distance
 
 _MAX_FUSED = 8
 
@@ -23,7 +24,7 @@ def closest_ends(a: ComparedModel, b: ComparedModel, pair: Pair, taken: Partners
 
     def error(option: Pair) -> float:
         mine, theirs = a.values(option[0]), b.values(option[1])
-        return math.inf if mine is None or theirs is None else distance(mine, theirs)
+        return math.inf if mine is None or theirs is None else least_error(mine, theirs)
 
     def rank(option: Pair) -> tuple[float, bool, float]:
         """After a large fault no value is near, and what follows is the better evidence."""

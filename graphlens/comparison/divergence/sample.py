@@ -12,16 +12,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..graph.records import TensorId
-from ..values.statistics import is_real
-from ..values.store import LEFT_OUT
-from .changes import output_map
-from .difference import Difference, difference
-from .edits import Edits
-from .handed import Handed, handed_errors, is_converted_weight
-from .layouts import Freedom
-from .matching import Matching
-from .tolerance import Tolerance
+from ...graph.records import TensorId
+from ...values.statistics import is_real
+from ...values.store import LEFT_OUT
+from ..changes.changes import output_map
+from ..changes.edits import Edits
+from ..matching.matching import Matching
+from ..numerics.difference import Difference, difference
+from ..numerics.layouts import LayoutChanges
+from ..numerics.tolerance import Tolerance
+from .input_error import InputError, input_errors, is_converted_weight
 
 _GAIN = 4
 """How many times a sound node may magnify the relative error of its inputs."""
@@ -55,13 +55,13 @@ class Sample:
             for right, left in matching.counterparts.items()
             if self._is_worth_measuring(right) and (found := self.between(left, right))
         }
-        for ref, handed in handed_errors(matching, self.differences, self._has_doubtful_layout):
+        for ref, incoming in input_errors(matching, self.differences, self._has_doubtful_layout):
             if ref in self.differences and self._b.node(ref).kind == "op":
-                self.differences[ref] = self._judged(ref, self.differences[ref], handed)
+                self.differences[ref] = self._judged(ref, self.differences[ref], incoming)
         self.outputs = list(self._outputs())
         self._settle_doubts()
 
-    def between(self, left: TensorId, right: TensorId, freedom: Freedom | None = None) -> Difference | None:
+    def between(self, left: TensorId, right: TensorId, allowed: LayoutChanges | None = None) -> Difference | None:
         """The plain difference, or None if a value is lacking through no fault of b."""
         a, b = self._a, self._b
         mine, theirs = a.values(left), b.values(right)
@@ -69,8 +69,8 @@ class Sample:
             is_alike = a.type(left)[0] == b.type(right)[0]
             mine, theirs = (a.stored(left), b.stored(right)) if is_alike else (mine, theirs)
         if mine is not None and theirs is not None:
-            freedom = freedom or self.matching.freedom(left, right)
-            return difference(mine, theirs, self._tolerance(left, right), freedom)
+            allowed = allowed or self.matching.layout_changes(left, right)
+            return difference(mine, theirs, self._tolerance(left, right), allowed)
         if mine is not None and self._is_broken and (reason := self._store.reasons.get(right, LEFT_OUT)) != LEFT_OUT:
             return Difference.total(f"no value: {reason}")
         return None
@@ -90,7 +90,7 @@ class Sample:
     def _has_doubtful_layout(self, ref: TensorId) -> bool:
         return ref in self._doubts and self._doubts[ref][0] == "layout"
 
-    def _judged(self, ref: TensorId, measured: Difference, handed: Handed) -> Difference:
+    def _judged(self, ref: TensorId, measured: Difference, incoming: InputError) -> Difference:
         left = self.matching.counterparts[ref]
         tolerance = self._tolerance(left, ref)
         is_output = ref in self._b.network.output_positions
@@ -99,15 +99,15 @@ class Sample:
             return measured._replace(diverges=False)
         if tolerance.is_elementwise or measured.rel_l2 == float("inf") or not (measured.diverges or measured.channel):
             return measured
-        if tolerance.rtol and self._is_noise(ref, measured, handed, tolerance, is_output):
+        if tolerance.rtol and self._is_noise(ref, measured, incoming, tolerance, is_output):
             return measured._replace(diverges=False, channel=None, is_noise=True)
         beyond = measured._replace(diverges=True)
-        felt = max(handed.error, handed.felt_by(self._b.meaning(ref)))
-        is_magnified = handed.error and (measured.rel_l2 <= _GAIN * felt or self._edits.is_same(ref))
+        felt = max(incoming.error, incoming.absolute_error_for(self._b.meaning(ref)))
+        is_magnified = incoming.error and (measured.rel_l2 <= _GAIN * felt or self._edits.is_same(ref))
         is_magnified = is_magnified or self._is_undefined(ref)
         # In a coarse format, every deep network has channels too small to survive, and no need of them.
         is_minor = measured.channel and tolerance.is_coarse and not measured.diverges
-        if handed.diverges and not is_minor:
+        if incoming.diverges and not is_minor:
             return beyond
         if measured.channel or is_magnified:
             self._confirms[ref] = "channel" if measured.channel else "magnified"
@@ -121,7 +121,9 @@ class Sample:
         matching = self.matching
         if ref in matching.inserted:
             return self.between(left, ref, "inner") if matching.inserted[ref] and measured.note else measured
-        is_rearranged = measured.note and not matching.loose and self._b.meaning(ref) in ("reshape", "transpose")
+        is_rearranged = (
+            measured.note and not matching.across_formats and self._b.meaning(ref) in ("reshape", "transpose")
+        )
         is_alike = is_rearranged and self._a.meaning(left) == self._b.meaning(ref) and self._edits.is_edited(ref)
         return self.between(left, ref, "inner") if is_alike else None
 
@@ -132,18 +134,18 @@ class Sample:
         return any(is_real(value) and not np.isfinite(value).all() for value in values)
 
     def _is_noise(
-        self, ref: TensorId, measured: Difference, handed: Handed, tolerance: Tolerance, is_output: bool
+        self, ref: TensorId, measured: Difference, incoming: InputError, tolerance: Tolerance, is_output: bool
     ) -> bool:
         """Whether it is a sum whose terms cancel, such as the mean of centred numbers, and no further off than they."""
-        if handed.error and not handed.has_signal and not is_output:
-            return measured.rel_l2 <= _GAIN * handed.error
+        if incoming.error and not incoming.has_signal and not is_output:
+            return measured.rel_l2 <= _GAIN * incoming.error
         info = self._b.network.op_info(self._b.node(ref))
         # A norm's result is small because it is scaled down, and so is the error that it was handed.
         is_sum = info.meaning in ("add", "sub") or (info.family == "summary" and "norm" not in info.meaning)
-        cancels = is_sum and measured.sums.rms < handed.rms / _GAIN
+        cancels = is_sum and measured.distance.rms < incoming.rms / _GAIN
         rounding = tolerance.rounding if is_output else tolerance.rtol / 100
-        inherited = 0 if is_output or handed.diverges else 2 * handed.rms_error
-        return cancels and measured.sums.rms_error <= rounding * handed.rms + inherited
+        inherited = 0 if is_output or incoming.diverges else 2 * incoming.rms_error
+        return cancels and measured.distance.rms_error <= rounding * incoming.rms + inherited
 
     def _settle_doubts(self) -> None:
         """Against the flow, from each divergence to the doubtful tensors that lead straight to it."""

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
-from ..formats.pytorch.meanings import base_name
-from ..graph.origin import Origin
-from ..graph.records import Node, Side, TensorId
-from ..graph.types import shapes_fit
+from ...formats.pytorch.meanings import base_name
+from ...graph.origin import Origin
+from ...graph.records import Node, Side, TensorId
+from ...graph.types import shapes_fit
+from ..compared_model import ComparedModel
 from .by_name import Pair
-from .compared_model import ComparedModel
 
 Place = Callable[[Origin], Hashable]
 """Says which nodes count as one piece of code. It gives None where an origin does not tell."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..graph.records import TensorId
-from .difference import Difference
-from .matching import Matching
+from ...graph.records import TensorId
+from ..matching.matching import Matching
+from ..numerics.difference import Difference
 
 _EXPONENTIAL_OR_PERIODIC = ("softmax", "exp", "sigmoid", "tanh", "sin", "cos")
 
 
-class Handed(NamedTuple):
+class InputError(NamedTuple):
     """The worst among a node's inputs, in each respect. Error passes unchanged through what was not measured."""
 
     error: float = 0.0
@@ -31,50 +31,50 @@ class Handed(NamedTuple):
     """Where `error` was measured: at an input itself, or before the nodes that have no counterpart."""
 
     @classmethod
-    def by(cls, ref: TensorId, measured: Difference, signal_before: float = 0.0) -> Handed:
-        error, sums = measured.rel_l2, measured.sums
+    def by(cls, ref: TensorId, measured: Difference, signal_before: float = 0.0) -> InputError:
+        error, sums = measured.rel_l2, measured.distance
         channel = measured.channel.error if measured.channel else 0.0
         signal, has_signal = (signal_before, False) if measured.is_noise else (error, error > 0)
         return cls(error, signal, has_signal, channel, sums.rms_error, sums.rms, measured.diverges, False, ref)
 
-    def felt_by(self, meaning: str) -> float:
+    def absolute_error_for(self, meaning: str) -> float:
         """The absolute error, if that is what decides such an operator's relative one. Large logits have much of it."""
         return self.rms_error if meaning in _EXPONENTIAL_OR_PERIODIC else 0.0
 
     @classmethod
-    def worst(cls, inputs: list[Handed]) -> Handed:
+    def worst(cls, inputs: list[InputError]) -> InputError:
         if len(inputs) < 2:
             return inputs[0] if inputs else cls()
         since = max(inputs, key=lambda each: (each.error, each.since is not None)).since
         return cls._make([*map(max, zip(*(each[:-1] for each in inputs), strict=True)), since])
 
 
-def handed_errors(
+def input_errors(
     matching: Matching, differences: Mapping[TensorId, Difference], is_passed_over: Callable[[TensorId], bool]
-) -> Iterator[tuple[TensorId, Handed]]:
+) -> Iterator[tuple[TensorId, InputError]]:
     """For each of b's tensors, in order. Its entry in `differences` is read only after it was yielded.
 
     A wrong weight or input is its reader's fault, so those hand on no error.
     """
-    b, outgoing = matching.b, dict[TensorId, Handed]()
+    b, outgoing = matching.b, dict[TensorId, InputError]()
     for node in b.flow.nodes:
         # Other bodies come later in this order, so what they return and are handed is taken as measured.
         bodies = () if node.id in b.flow.calls else node.bodies
         returned = (use.source for body in bodies for use in b.network.graphs[body].outputs)
-        inner = [Handed.by(ref, differences[ref]) for ref in returned if ref and ref in differences]
+        inner = [InputError.by(ref, differences[ref]) for ref in returned if ref and ref in differences]
         for ref in node.refs:
-            handed = Handed.worst([*inner, *(outgoing[each] for each in b.flow.sources(ref) if each in outgoing)])
-            yield ref, handed
+            incoming = InputError.worst([*inner, *(outgoing[each] for each in b.flow.sources(ref) if each in outgoing)])
+            yield ref, incoming
             if b.is_given(ref) or is_converted_weight(matching, ref) or (node.kind == "input" and b.is_fixed(ref)):
                 if node.kind == "input" and ref in differences and not b.is_fixed(ref):
-                    outgoing[ref] = Handed(rms=differences[ref].sums.rms)
+                    outgoing[ref] = InputError(rms=differences[ref].distance.rms)
             elif ref in differences and not is_passed_over(ref):
-                outgoing[ref] = Handed.by(ref, differences[ref], handed.signal_error)
+                outgoing[ref] = InputError.by(ref, differences[ref], incoming.signal_error)
             elif b.network.op_info(node).reads_shape:
-                outgoing[ref] = Handed()
+                outgoing[ref] = InputError()
             else:
                 computes = node.kind == "op" and not (ref in b.flow.origin or ref in differences or b.is_fixed(ref))
-                outgoing[ref] = handed._replace(is_inferred=computes or handed.is_inferred)
+                outgoing[ref] = incoming._replace(is_inferred=computes or incoming.is_inferred)
 
 
 def is_converted_weight(matching: Matching, ref: TensorId) -> bool:

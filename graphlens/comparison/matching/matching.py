@@ -7,15 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..graph.origin import Origin
-from ..graph.records import Node, TensorId
-from ..graph.types import Value
+from ...graph.origin import Origin
+from ...graph.records import Node, TensorId
+from ...graph.types import Value
+from ..compared_model import ComparedModel
+from ..numerics.layouts import LayoutChanges, aligned
 from .by_name import Pair
 from .by_origin import is_export
-from .compared_model import ComparedModel
 from .counterparts import Counterparts
-from .difference import aligned
-from .layouts import Freedom
 
 
 class Matching:
@@ -23,7 +22,7 @@ class Matching:
 
     def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
         self.a, self.b = a, b
-        self.loose = a.vocabulary != b.vocabulary
+        self.across_formats = a.vocabulary != b.vocabulary
         """Whether they spell their operators in different ways, as two formats do."""
         self.inputs_by_position = False
         self.how: dict[Pair, str] = {}
@@ -79,11 +78,11 @@ class Matching:
                     pending.append(source)
         return found
 
-    def freedom(self, left: TensorId, right: TensorId) -> Freedom:
+    def layout_changes(self, left: TensorId, right: TensorId) -> LayoutChanges:
         """How far the two may differ in layout."""
         is_output = right in self.b.network.output_positions and left in self.a.network.output_positions
         if is_output:
-            return "reshaped" if self.loose and not is_export(self.a, self.b) else "port"
+            return "reshaped" if self.across_formats and not is_export(self.a, self.b) else "port"
         mine, theirs = self.a.node(left), self.b.node(right)
         # A layer that takes another's place may want other shapes, as a Gemm does for a MatMul.
         is_other_layer = mine.op != theirs.op and "layer" in (
@@ -91,8 +90,8 @@ class Matching:
             self.b.network.op_info(theirs).family,
         )
         may_be_stray = right in self.inserted and self.b.meaning(right) == "transpose"
-        if self.loose and not may_be_stray:
-            return "loose"
+        if self.across_formats and not may_be_stray:
+            return "permuted"
         is_reshaped = is_other_layer or right in self.inserted or self.how.get((left, right)) == "value"
         return "reshaped" if is_reshaped else "inner"
 
@@ -102,8 +101,8 @@ class Matching:
         values = (left and self.a.values(left)) or []
         if left is None or number >= len(values) or not isinstance(values[number], np.ndarray):
             return None
-        view = aligned(values[number], like, self.freedom(left, right))
-        return view[1] if view else None
+        view = aligned(values[number], like, self.layout_changes(left, right))
+        return view.array if view else None
 
     def node_in_a(self, right: TensorId) -> Node | None:
         """The node of a that stands where a tensor's node does in b."""

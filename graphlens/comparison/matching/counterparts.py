@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ..graph.records import Node, TensorId
+from ...graph.records import Node, TensorId
+from ..compared_model import ComparedModel
 from .by_name import Pair
-from .compared_model import ComparedModel
 
 Partners = tuple[Mapping[TensorId, TensorId], Mapping[TensorId, TensorId]]
 
@@ -36,7 +36,7 @@ class Counterparts:
             if a.network.op_info(ours).meaning != b.network.op_info(others).meaning:
                 continue
             if new := [ref for ref in _sources(others) if ref not in self.tensors]:
-                is_alike = is_one_format and a.recipe(ours) == b.recipe(others)
+                is_alike = is_one_format and a.op_signature(ours) == b.op_signature(others)
                 by_class = {classes[0][ref]: ref for ref in _sources(ours) if ref in classes[0]}
                 weights = {right: left for left, right in weight_pairs(a, b, ours, others)} if is_one_format else {}
                 for ref in new:

@@ -10,18 +10,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..graph.grouping import grouped
-from ..graph.records import Node, Side, TensorId
-from ..graph.text import element_text, shortened, type_text
-from ..values.statistics import is_real
-from .by_name import Pair
-from .by_origin import is_export
-from .compared_model import ComparedModel
-from .counterparts import weight_pairs
-from .difference import Difference, difference
-from .matching import Matching
-from .parts import changed_settings, part_of
-from .tolerance import Tolerance, own_rtol
+from ...graph.grouping import grouped
+from ...graph.records import Node, Side, TensorId
+from ...graph.text import element_text, shortened, type_text
+from ...values.statistics import is_real
+from ..compared_model import ComparedModel
+from ..matching.by_name import Pair
+from ..matching.by_origin import is_export
+from ..matching.counterparts import weight_pairs
+from ..matching.matching import Matching
+from ..matching.parts import changed_settings, part_of
+from ..numerics.difference import Difference, difference
+from ..numerics.tolerance import Tolerance, own_rtol
 
 _SHOWN_WHOLE = 8
 _SMALLEST_HALF = 1.2e-7  # Converters raise a smaller constant, such as an epsilon, to about the least float16.
@@ -95,8 +95,8 @@ def changes(matching: Matching) -> list[Change]:
     for node, counterpart in sorted(matching.node_pairs.items()):
         mine, theirs = a.network.nodes[counterpart], b.network.nodes[node]
         ends = mine.refs[0], theirs.refs[0]
-        edits = list(_recipe_changes(matching, mine, theirs))
-        read = list(_shared_weights(matching, theirs) if matching.loose else weight_pairs(a, b, mine, theirs))
+        edits = list(_operator_changes(matching, mine, theirs))
+        read = list(_shared_weights(matching, theirs) if matching.across_formats else weight_pairs(a, b, mine, theirs))
         for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
             if pair not in weights:
                 weights[pair] = _weight_change(matching, *pair)
@@ -124,16 +124,16 @@ def _is_folded(side: ComparedModel, weight: TensorId, partners: Mapping[TensorId
     return any(side.meaning(ref) == "batch norm" for ref in later)
 
 
-def _recipe_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
+def _operator_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
     a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
-    if matching.loose and a.meaning(left) == b.meaning(right):
+    if matching.across_formats and a.meaning(left) == b.meaning(right):
         for name, before, after in changed_settings(a, b, (left, right), matching.partners):
             yield Change("changed", left, right, "attribute", name, before, after)
     if is_export(a, b):
         return  # An exporter writes one call as whichever operators it takes.
-    if (a.meaning(left) != b.meaning(right)) if matching.loose else (mine.op != theirs.op):
+    if (a.meaning(left) != b.meaning(right)) if matching.across_formats else (mine.op != theirs.op):
         yield Change("changed", left, right, "operator", "", mine.op, theirs.op)
-    elif not matching.loose:  # Each format has attributes of its own.
+    elif not matching.across_formats:  # Each format has attributes of its own.
         old_defaults, new_defaults = a.defaults(mine), b.defaults(theirs)
         # One that only a later opset has keeps the earlier behaviour by default.
         old = new_defaults | old_defaults | a.attributes(mine)
@@ -169,7 +169,9 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
     is_converted = a.type(left)[0] != b.type(right)[0]
     # Twice the tolerance, as weights of four bits are 0.1 off.
     rtol = 2 * max(own_rtol(a, left), own_rtol(b, right)) if is_converted else 0
-    measured = difference(mine, theirs, Tolerance(rtol, is_elementwise=not is_converted), matching.freedom(left, right))
+    measured = difference(
+        mine, theirs, Tolerance(rtol, is_elementwise=not is_converted), matching.layout_changes(left, right)
+    )
     if not measured.max_abs:
         return None
     old: Any
@@ -181,7 +183,7 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
     else:
         old, new = (type_text(each[0].dtype.name, each[0].shape) for each in (mine, theirs))
     is_rounding = is_converted and (not measured.diverges or measured.max_abs <= _SMALLEST_HALF)
-    if math.isclose(measured.sums.a, measured.sums.b) and _is_rearranged(mine[0], theirs[0]):
+    if math.isclose(measured.distance.squares_a, measured.distance.squares_b) and _is_rearranged(mine[0], theirs[0]):
         measured = measured._replace(note=_REARRANGED)
     return Change(
         "changed", left, right, "weight", b.network.key(right), old, new, (left, right), measured, is_rounding

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..graph.records import Side, TensorId
-from ..graph.tables import frame
-from .blame import Blame
-from .changes import input_map, output_map
-from .compared_model import ComparedModel
-from .result import ComparisonResult
+from ...graph.records import Side, TensorId
+from ...graph.tables import frame
+from ..changes.changes import input_map, output_map
+from ..compared_model import ComparedModel
+from ..divergence.blame import Blame
+from ..numerics.difference import Difference
+from ..result import ComparisonResult
 
 _UNMEASURED = (math.nan, math.nan, math.nan, False, "no value", math.nan)
 
@@ -29,11 +30,11 @@ def tensors_table(result: ComparisonResult) -> pd.DataFrame:
     scopes = ["/".join(matching.scope(right)) for _, right in pairs]
     if blame is None:
         return frame(((*row, scope) for row, scope in zip(rows, scopes, strict=True)), **columns, scope=object)
-    outputs = {output.ref: (*output.measured[:5], math.nan) for output in blame.measures.outputs}
+    outputs = {output.ref: (*_figures(output.measured), math.nan) for output in blame.measures.outputs}
     differences, worst = blame.measures.differences, blame.measures.worst_samples
 
     def measures(ref: TensorId) -> tuple[Any, ...]:
-        return (*differences[ref][:5], blame.growth(ref)) if ref in differences else outputs.get(ref, _UNMEASURED)
+        return (*_figures(differences[ref]), blame.growth(ref)) if ref in differences else outputs.get(ref, _UNMEASURED)
 
     return frame(
         (
@@ -71,6 +72,10 @@ def changes_table(result: ComparisonResult) -> pd.DataFrame:
         ("change", "key_a", "key_b", "what", "name", "old", "new", "element"), object
     )
     return frame(rows, **columns, rel_l2=float)
+
+
+def _figures(measured: Difference) -> tuple[Any, ...]:
+    return measured.max_abs, measured.rel_l2, measured.distance.cosine, measured.diverges, measured.note
 
 
 def _at_fault(blame: Blame) -> dict[TensorId, TensorId]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property
 
-from ..graph.records import TensorId
-from .changes import changes
-from .compared_model import ComparedModel
-from .difference import Difference
-from .edits import Edits
-from .handed import is_converted_weight
-from .matching import Matching
+from ...graph.records import TensorId
+from ..changes.changes import changes
+from ..changes.edits import Edits
+from ..compared_model import ComparedModel
+from ..matching.matching import Matching
+from ..numerics.difference import Difference
+from ..numerics.tolerance import Tolerance, default_rtols
+from .input_error import is_converted_weight
 from .sample import Output, Sample
-from .tolerance import Tolerance, default_rtols
 
 
 class Measures:
@@ -112,6 +112,9 @@ def _harm(sample: Sample) -> tuple[bool, bool, float]:
 def _tolerances(
     matching: Matching, rtol: float | None, atol: float | None
 ) -> Callable[[TensorId, TensorId], Tolerance]:
-    mine, theirs = default_rtols(matching.a, matching.loose), default_rtols(matching.b, matching.loose)
+    mine, theirs = (
+        default_rtols(matching.a, matching.across_formats),
+        default_rtols(matching.b, matching.across_formats),
+    )
     is_given = rtol is not None or atol is not None
     return lambda left, right: Tolerance(max(mine[left], theirs[right]) if rtol is None else rtol, atol, is_given)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..graph.records import TensorId
-from .compared_model import ComparedModel
+from ...graph.records import TensorId
+from ..compared_model import ComparedModel
 
 _RTOL = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "complex128": 1e-9, "complex64": 1e-4}
 _QUANTIZED_RTOL = 0.1

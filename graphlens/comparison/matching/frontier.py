@@ -7,14 +7,14 @@ from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..graph.records import Node
-from .compared_model import ComparedModel
+from ...graph.records import Node
+from ..compared_model import ComparedModel
 
 SAME, ALIKE, SAME_SIZE = _LEVELS = range(3)
 """What two nodes must share beyond their inputs: recipe and weights, the operator, or the size of the result."""
 
 
-class Shelf(NamedTuple):
+class Bucket(NamedTuple):
     level: int
     label: Hashable
 
@@ -22,40 +22,40 @@ class Shelf(NamedTuple):
 class Frontier:
     def __init__(self, sides: tuple[ComparedModel, ComparedModel], across_formats: bool) -> None:
         self._sides, self._across_formats = sides, across_formats
-        self._filed: dict[tuple[int, int], list[Shelf]] = {}
-        self._shelves: dict[Shelf, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
-        self._touched: list[deque[Shelf]] = [deque() for _ in _LEVELS]
+        self._filed: dict[tuple[int, int], list[Bucket]] = {}
+        self._buckets: dict[Bucket, tuple[dict[int, None], dict[int, None]]] = defaultdict(lambda: ({}, {}))
+        self._touched: list[deque[Bucket]] = [deque() for _ in _LEVELS]
 
     def add(self, which: int, node: Node, classes: dict[int, int | None]) -> None:
         """`classes` identifies the inputs that are not constants, by slot. One made from weights may have none yet."""
         self.remove(which, node)
-        side, shelves = self._sides[which], []
+        side, buckets = self._sides[which], []
         sources = {slot: use.source for slot, use in node.inputs.items() if use.source}
         # One format stores a weight where another reads a variable or dequantises it, so those may be left out.
         views = [[number for slot, number in classes.items() if not side.is_fixed(sources[slot])]]
         if None not in classes.values():
             weights = tuple((slot, side.digest(ref)) for slot, ref in sources.items() if slot not in classes)
-            shelves.append(Shelf(SAME, (side.recipe(node), tuple(classes.items()), weights)))
+            buckets.append(Bucket(SAME, (side.op_signature(node), tuple(classes.items()), weights)))
             views.append(list(classes.values()))
         op, extent = side.network.op_info(node).meaning, self._extent(side, node)
         for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
-            shelves.append(Shelf(ALIKE, (op, inputs)))
+            buckets.append(Bucket(ALIKE, (op, inputs)))
             if extent is not None:
-                shelves.append(Shelf(SAME_SIZE, (inputs, extent)))
-        self._filed[which, node.id] = shelves
-        for shelf in shelves:
-            self._shelves[shelf][which][node.id] = None
-            self._touched[shelf.level].append(shelf)
+                buckets.append(Bucket(SAME_SIZE, (inputs, extent)))
+        self._filed[which, node.id] = buckets
+        for bucket in buckets:
+            self._buckets[bucket][which][node.id] = None
+            self._touched[bucket.level].append(bucket)
 
     def remove(self, which: int, node: Node) -> None:
-        for shelf in self._filed.pop((which, node.id), ()):
-            del self._shelves[shelf][which][node.id]
-            self._touched[shelf.level].append(shelf)
+        for bucket in self._filed.pop((which, node.id), ()):
+            del self._buckets[bucket][which][node.id]
+            self._touched[bucket.level].append(bucket)
 
     def take(self, level: int) -> tuple[list[int], list[int]] | None:
         """Nodes of both sides that correspond. Several at once only if they are the same in every respect."""
         while self._touched[level]:
-            left, right = self._shelves[self._touched[level].popleft()]
+            left, right = self._buckets[self._touched[level].popleft()]
             if left and right and (level == SAME or len(left) == len(right) == 1):
                 return list(left), list(right)
         return None

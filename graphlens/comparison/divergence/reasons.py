@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ..graph.records import TensorId
-from ..graph.text import element_text, listed
-from .compared_model import ComparedModel
-from .difference import Difference
-from .matching import Matching
+from ...graph.records import TensorId
+from ...graph.text import element_text, listed
+from ..compared_model import ComparedModel
+from ..matching.matching import Matching
+from ..matching.parts import part_of
+from ..numerics.difference import Difference
 from .measures import Measures
-from .parts import part_of
 
 
 def title(matching: Matching, ref: TensorId) -> str:
@@ -51,7 +51,7 @@ def causes(measures: Measures, ref: TensorId) -> Iterator[str]:
         yield from _quantization(matching, ref)
     elif (dtype := b.type(ref)[0]) and a.type(left)[0] not in (dtype, None):
         yield f"it computes in {dtype}, and a's in {a.type(left)[0]}"
-    if edits.runtimes_differ and not matching.loose and not edits.of(ref):
+    if edits.runtimes_differ and not matching.across_formats and not edits.of(ref):
         yield "the node is the same in both, but another runtime computed it"
 
 
@@ -72,7 +72,7 @@ def missing_step(measures: Measures, ref: TensorId) -> str | None:
             return f"It agrees with a's {a.network.key(step)!r}, but b lacks the {_in_a(matching, left)} after that."
         instead = None if took_its_name else read.get(classes[0].get(step, -1))
         if instead and (measured := sample.between(step, instead)) and measured.diverges:
-            if matching.loose and measured.rel_l2 == math.inf:
+            if matching.across_formats and measured.rel_l2 == math.inf:
                 continue  # Across formats, a step that gives another shape is part of b's node.
             if (own := sample.differences.get(instead)) and measured.rel_l2 < 2 * own.rel_l2:
                 continue  # It was as wrong before the step.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from html import escape
 
-from ..graph.text import counted, ending
+from ...graph.text import counted, ending
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 720, 190, 52, 32, 34
 _MAX_DECADES = 8

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from ..graph.records import SIDES, TensorId
-from ..graph.types import shapes_fit
-from .compared_model import ComparedModel
+from ...graph.records import SIDES, TensorId
+from ...graph.types import shapes_fit
+from ..compared_model import ComparedModel
 
 Pair = tuple[TensorId, TensorId]
 

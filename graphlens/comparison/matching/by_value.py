@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph.records import TensorId
-from ..values.statistics import is_real, statistics
+from ...graph.records import TensorId
+from ...values.statistics import is_real, statistics
+from ..compared_model import ComparedModel
+from ..numerics.difference import least_error
+from ..numerics.layouts import AGREEING
 from .by_name import Pair
-from .compared_model import ComparedModel
-from .difference import AGREEING, distance
 
 _NEIGHBOURS = 8
 _EVIDENCE_BITS = 20
@@ -71,6 +72,6 @@ def _error(a: ComparedModel, b: ComparedModel, mine: Profile, theirs: Profile, l
         limit = max(limit, AGREEING)
     if max(abs(mine.spread - theirs.spread), abs(mine.mean - theirs.mean)) > limit * mine.spread:
         return None
-    measured = distance(a.values(mine.ref) or [], b.values(theirs.ref) or [])
+    measured = least_error(a.values(mine.ref) or [], b.values(theirs.ref) or [])
     error = max(measured * math.hypot(mine.spread, mine.mean) / mine.spread, 1e-7)
     return error if error <= limit and min(mine.variety, theirs.variety) * -math.log2(error) >= _EVIDENCE_BITS else None

@@ -6,19 +6,19 @@ import math
 from functools import cached_property
 from itertools import chain
 
-from ..graph.reach import reached
-from ..graph.records import TensorId
-from ..graph.text import element_text
-from .causes import causes, error_text, missing_step, title
-from .difference import AGREEING, UNRELATED
-from .handed import handed_errors
+from ...graph.reach import reached
+from ...graph.records import TensorId
+from ...graph.text import element_text
+from ...values.distance import ROUNDING
+from ..numerics.layouts import AGREEING, UNRELATED
+from .input_error import input_errors
 from .measures import Measures
+from .reasons import causes, error_text, missing_step, title
 
 _JUMP = 10
 """By how many times the error must grow at a node to be its own, where no edit of the node accounts for it."""
 _WEIGHT_GAIN = 3
 _LISTED = 3
-_ROUNDING = 1e-5
 
 
 class Blame:
@@ -26,7 +26,7 @@ class Blame:
 
     def __init__(self, measures: Measures) -> None:
         self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
-        self._handed = dict(handed_errors(measures.matching, self._differences, lambda _: False))
+        self._input_errors = dict(input_errors(measures.matching, self._differences, lambda _: False))
 
     @cached_property
     def first_divergence(self) -> TensorId | None:
@@ -47,15 +47,15 @@ class Blame:
 
     def growth(self, ref: TensorId) -> float:
         """By how much the output's relative error exceeds the largest among its inputs."""
-        return _beyond(self._differences[ref].rel_l2, self._handed[ref].error)
+        return _beyond(self._differences[ref].rel_l2, self._input_errors[ref].error)
 
     def only_magnifies(self, ref: TensorId) -> bool:
         """Whether its node is the very same, or is unchanged and handed so much error that any growth may follow."""
         edits = self.measures.edits
-        return edits.is_same(ref) or (self._handed[ref].signal_error > AGREEING and not edits.is_edited(ref))
+        return edits.is_same(ref) or (self._input_errors[ref].signal_error > AGREEING and not edits.is_edited(ref))
 
     def explain(self, ref: TensorId) -> str:
-        measures, handed = self.measures, self._handed[ref]
+        measures, incoming = self.measures, self._input_errors[ref]
         subject = title(measures.matching, ref)
         output = next((each for each in measures.outputs if each.ref == ref and each.measured.diverges), None)
         if output and not self._diverges(ref):
@@ -66,40 +66,42 @@ class Blame:
         text = f"{subject} has {error_text(self._differences[ref])}"
         if step := missing_step(measures, ref):
             return f"{text}. {step}"
-        error = element_text(handed.error, 2)
-        if handed.is_inferred:
-            start = f"{self._b.network.key(handed.since)!r}, whose error is {error}" if handed.since else "the inputs"
+        error = element_text(incoming.error, 2)
+        if incoming.is_inferred:
+            start = (
+                f"{self._b.network.key(incoming.since)!r}, whose error is {error}" if incoming.since else "the inputs"
+            )
             text += f". Not all that it reads could be compared, so the cause may lie anywhere after {start}."
         else:
-            text += f", against {error} in its inputs." if handed.error else "."
+            text += f", against {error} in its inputs." if incoming.error else "."
         reasons = list(dict.fromkeys(causes(measures, ref)))
         text += "".join(f" {reason[:1].upper()}{reason[1:]}." for reason in reasons[:_LISTED])
         text += f" And {len(reasons) - _LISTED} more." * (len(reasons) > _LISTED)
         if not self._diverges(ref):
             return f"{text} That is within the tolerance, but it adds most to the error that diverges later."
-        return f"{text} It only magnifies that." if handed.error and measures.edits.is_same(ref) else text
+        return f"{text} It only magnifies that." if incoming.error and measures.edits.is_same(ref) else text
 
     def _diverges(self, ref: TensorId) -> bool:
         return ref in self._differences and self._differences[ref].diverges
 
     def _own_error(self, ref: TensorId) -> float:
         """The part of its growth for which there is evidence that the node made it, and did not just magnify it."""
-        measured, handed, edits = self._differences[ref], self._handed[ref], self.measures.edits
+        measured, incoming, edits = self._differences[ref], self._input_errors[ref], self.measures.edits
         is_discrete = "float" not in (self._b.type(ref)[0] or "") and not self._b.is_quantized(ref)
-        if is_discrete and handed.diverges:  # A small error can change an index or a truth value altogether.
+        if is_discrete and incoming.diverges:  # A small error can change an index or a truth value altogether.
             return 0.0
-        error, before = measured.rel_l2, handed.signal_error
+        error, before = measured.rel_l2, incoming.signal_error
         if error == math.inf and before > UNRELATED:  # Values that are wrong already bear out no layout.
             return 0.0
         if measured.channel and measured.diverges:
-            error, before = measured.channel.error, max(before, handed.channel_error)
+            error, before = measured.channel.error, max(before, incoming.channel_error)
         grown = 0.0 if measured.is_noise else _beyond(error, before)
-        if edits.is_edited(ref) or self._b.converted_from(ref) or not handed.error:
+        if edits.is_edited(ref) or self._b.converted_from(ref) or not incoming.error:
             return grown
-        before = max(before, handed.felt_by(self._b.meaning(ref)))
+        before = max(before, incoming.absolute_error_for(self._b.meaning(ref)))
         if measured.channel and measured.diverges:  # Error that is spread evenly weighs more in a small channel.
-            before = max(before, handed.signal_error / measured.channel.size)
-        if not self.only_magnifies(ref) and (measured.diverges or error > _ROUNDING) and error > _JUMP * before:
+            before = max(before, incoming.signal_error / measured.channel.size)
+        if not self.only_magnifies(ref) and (measured.diverges or error > ROUNDING) and error > _JUMP * before:
             return grown
         rounding = max((change.difference.rel_l2 for change in edits.of(ref) if change.difference), default=0.0)
         return min(grown, _WEIGHT_GAIN * rounding)

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from html import escape
 
-from ..errors import Advice, Audience
-from ..graph.text import counted, element_text, listed, printable, shortened
-from .blame import Blame
-from .causes import title
-from .changes import Change, output_map, unmatched, without_weights
-from .compared_model import ComparedModel
-from .handed import is_converted_weight
-from .matching import Matching
+from ...errors import Advice, Audience
+from ...graph.text import counted, element_text, listed, printable, shortened
+from ..changes.changes import Change, output_map, unmatched, without_weights
+from ..compared_model import ComparedModel
+from ..divergence.blame import Blame
+from ..divergence.input_error import is_converted_weight
+from ..divergence.reasons import title
+from ..matching.matching import Matching
 from .plot import error_plot
 
 _KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from ..diagram.overlay import Mark
-from ..graph.records import TensorId
+from ...diagram.overlay import Mark
+from ...graph.records import TensorId
+from ..compared_model import ComparedModel
+from ..matching.matching import Matching
 from .changes import Change
-from .compared_model import ComparedModel
-from .matching import Matching
 
 
 def node_changes(matching: Matching, changes: Iterable[Change]) -> list[Change]:
@@ -40,7 +40,7 @@ def _is_idle_rewiring(matching: Matching, change: Change) -> bool:
     """Whether an input is the same tensor through a conversion, or has a number that means another thing in b."""
     if not (change.kind == "rewired" and change.a and change.b):
         return False
-    return change.is_rounding or matching.loose or matching.a.node(change.a).op != matching.b.node(change.b).op
+    return change.is_rounding or matching.across_formats or matching.a.node(change.a).op != matching.b.node(change.b).op
 
 
 def _lone(side: ComparedModel, matched: Collection[TensorId], paired: Collection[int]) -> Iterator[TensorId]:

@@ -1,0 +1,1 @@
+"""How b's graph and weights differ from a's."""

@@ -1,0 +1,1 @@
+"""Measuring and judging one pair of values."""
