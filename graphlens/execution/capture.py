@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Protocol
@@ -89,11 +89,15 @@ class RunArguments:
 
 
 class RuntimeRefused(GraphLensError):
-    """The runtime would not run the model, or died on it. `cause` is its own message."""
+    """The runtime would not run the model. `cause` is its own message."""
 
     def __init__(self, message: str, advice: Advice | None = None, cause: str = "") -> None:
         super().__init__(message, advice)
         self.cause = cause
+
+
+class WorkerDied(GraphLensError):
+    """A worker's process ended during a run. It may have been killed, so this says nothing about the model."""
 
 
 def capture(
@@ -108,77 +112,97 @@ def capture(
     given = given_inputs(network, arguments.inputs)
     overrides = given_overrides(network, arguments.overrides or {})
     generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
-    store = Store()
-    store.generated, store.overridden, store.notes = (
-        [*arguments.generated, *generated],
-        list(overrides),
-        list(engine.notes),
-    )
-    try:
+    with _new_store(network, engine) as store, nullcontext(progress) if progress else progress_bar() as report:
+        store.generated, store.overridden = [*arguments.generated, *generated], list(overrides)
         feeds = {tensor: store.add(tensor, value) for tensor, value in sorted((given | generated | overrides).items())}
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
         if arguments.only is not None:
             store.reasons = dict.fromkeys(set(network.refs()).difference(keep, feeds), LEFT_OUT)
-        fed = frozenset(tensor for tensor in feeds if tensor in network.input_positions)
-        memory = int(arguments.memory or DEFAULT_MEMORY)
-        request = RunRequest(fed, frozenset(feeds) - fed, keep, memory, engine.options, store.folder)
-        with (
-            nullcontext(progress) if progress else progress_bar() as report,
-            pool.worker(engine.backend.worker, engine.python, memory) as worker,
-        ):
-            exchange = _Exchange(document, engine, worker, store, request)
-            ending = exchange.perform(feeds, arguments, lambda: report(len(store.values) - len(feeds), len(keep)))
-        exchange.require_finished(ending)
-        store.drop_scratch()
-    except BaseException as error:
-        store.close()
-        if isinstance(error, OSError):
-            raise GraphLensError(
-                f"{network.label}: the run could not start or store its values ({error}). "
-                "If the disk is full, point TMPDIR at a larger one."
-            ) from error
-        raise
+        _Exchange(document, engine, store, feeds, keep, arguments).perform(pool, report)
     return store
 
 
 def replay(
-    document: HasNetwork, engine: Engine, pool: WorkerPool, region: Region, feed: Mapping[TensorId, Value]
+    document: HasNetwork,
+    engine: Engine,
+    pool: WorkerPool,
+    region: Region,
+    feed: Mapping[TensorId, Value],
+    progress: Progress | None = None,
 ) -> Store:
     """Run one region on the values in `feed`. The store holds what the region computed, and nothing that was fed.
 
-    A tensor of a subgraph or a function is fed a list, with one value for each time that it is computed.
+    A tensor of a subgraph or a function is fed a list, with one value for each time that it is computed. A node that
+    fails is in the store's `failures`, and the outputs that do not depend on it still have values.
     """
-    store = Store()
-    try:
+    network, backend = document.network, engine.backend
+    is_inner = any(network.graph_of(tensor) is not network.main for tensor in (*region.inputs, *region.outputs))
+    if not backend.runs_regions or (is_inner and not backend.runs_inner_regions):
+        raise GraphLensError(f"{network.label}: {backend.title} cannot run this part of the model alone.")
+    with _new_store(network, engine) as store:
         feeds = {tensor: store.file.write(feed[tensor]) for tensor in region.inputs}
-        fed = frozenset(tensor for tensor in feeds if tensor in document.network.input_positions)
-        keep = frozenset(region.outputs)
-        request = RunRequest(
-            fed, frozenset(feeds) - fed, keep, DEFAULT_MEMORY, engine.options, store.folder, region=region
-        )
-        with pool.worker(engine.backend.worker, engine.python, DEFAULT_MEMORY) as worker:
-            exchange = _Exchange(document, engine, worker, store, request)
-            ending = exchange.perform(feeds, RunArguments(), lambda: None)
-        exchange.require_finished(ending)
-    except BaseException:
-        store.close()
-        raise
+        exchange = _Exchange(document, engine, store, feeds, frozenset(region.outputs), RunArguments(), region)
+        exchange.perform(pool, progress or (lambda done, total: None))
     return store
+
+
+@contextmanager
+def _new_store(network: Network, engine: Engine) -> Iterator[Store]:
+    """A store for one run. It is deleted if the block raises."""
+    try:
+        with ExitStack() as on_error:
+            store = Store()
+            on_error.callback(store.close)
+            store.notes = list(engine.notes)
+            yield store
+            store.drop_scratch()
+            on_error.pop_all()
+    except OSError as error:
+        raise GraphLensError(
+            f"{network.label}: the run could not start or store its values ({error}). "
+            "If the disk is full, point TMPDIR at a larger one."
+        ) from error
 
 
 class _Exchange:
     """One task for a worker, and its reports on their way into a store."""
 
-    def __init__(self, document: HasNetwork, engine: Engine, worker: Worker, store: Store, request: RunRequest) -> None:
-        self._document, self._engine, self._worker, self._store = document, engine, worker, store
-        self._request, self._label, self._title = request, document.network.label, engine.backend.title
+    def __init__(
+        self,
+        document: HasNetwork,
+        engine: Engine,
+        store: Store,
+        feeds: dict[TensorId, TensorLocation],
+        keep: frozenset[TensorId],
+        arguments: RunArguments,
+        region: Region | None = None,
+    ) -> None:
+        self._document, self._engine, self._store, self._feeds, self._arguments = (
+            document,
+            engine,
+            store,
+            feeds,
+            arguments,
+        )
+        self._label, self._title = document.network.label, engine.backend.title
+        fed = frozenset(tensor for tensor in feeds if tensor in document.network.input_positions)
+        memory = int(arguments.memory or DEFAULT_MEMORY)
+        self._request = RunRequest(
+            fed, frozenset(feeds) - fed, keep, memory, engine.options, store.folder, region=region
+        )
 
-    def perform(
-        self, feeds: dict[TensorId, TensorLocation], arguments: RunArguments, tick: Callable[[], None]
-    ) -> protocol.Ending:
-        """Raises if the worker dies, or has to go."""
-        request, worker, program = self._request, self._worker, None
-        purpose = self._document.network.identity, request.fed, request.overridden, request.keep, repr(request.options)
+    def perform(self, pool: WorkerPool, progress: Progress) -> None:
+        """Have a worker run the request, and fill the store. Raises unless it finishes."""
+        engine, request, values = self._engine, self._request, self._store.values
+        before = len(values)
+        with pool.worker(engine.backend.worker, engine.python, request.memory) as worker:
+            ending = self._converse(worker, lambda: progress(len(values) - before, len(request.keep)))
+        self._require_finished(ending)  # Outside the block, as a worker that refuses a model can still be used.
+
+    def _converse(self, worker: Worker, tick: Callable[[], None]) -> protocol.Ending:
+        request, arguments, feeds, program = self._request, self._arguments, self._feeds, None
+        tensors = request.fed, request.overridden, request.keep
+        purpose = self._document.network.identity, tensors, request.region is None, repr(request.options)
         if kept := worker.programs.pop(purpose, None):
             request.lent.update(kept.files)
         else:
@@ -206,12 +230,13 @@ class _Exchange:
                 return message
             self._receive(message)
         code, last_words = worker.process.last_words()
-        died = f"the {self._title} worker stopped early (exit code {code})"
-        raise RuntimeRefused(
-            f"{self._label}: {died}.\n{last_words}\nMemory or disk may have run out.", _KEEP_LESS, died
+        raise WorkerDied(
+            f"{self._label}: the {self._title} worker stopped early (exit code {code}).\n{last_words}\n"
+            "Memory or disk may have run out.",
+            _KEEP_LESS,
         )
 
-    def require_finished(self, ending: protocol.Ending) -> None:
+    def _require_finished(self, ending: protocol.Ending) -> None:
         match ending:
             case protocol.Finished(answer):
                 self._store.answer = answer
@@ -225,6 +250,8 @@ class _Exchange:
                 )
             case protocol.DiskLimitReached(limit):
                 raise GraphLensError(f"{self._label}: its values take more than {limit:,} bytes of disk.", _KEEP_LESS)
+            case protocol.DiskFull(message):
+                raise OSError(message)
 
     def _receive(self, report: protocol.Report) -> None:
         store = self._store

@@ -102,6 +102,10 @@ class DiskLimitReached(NamedTuple):
     limit: int
 
 
+class DiskFull(NamedTuple):
+    message: str
+
+
 Report = Union[Computed, Unavailable, Skipped, Failed, Note, Identified]
-Ending = Union[Finished, Refused, NotInstalled, DiskLimitReached]
-ENDINGS = (Finished, Refused, NotInstalled, DiskLimitReached)
+Ending = Union[Finished, Refused, NotInstalled, DiskLimitReached, DiskFull]
+ENDINGS = (Finished, Refused, NotInstalled, DiskLimitReached, DiskFull)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import os
 import pickle
@@ -12,7 +13,7 @@ import threading
 import traceback
 from typing import Any, Callable
 
-from .protocol import GREETING, DiskLimitReached, Ending, Finished, NotInstalled, Refused, Task
+from .protocol import GREETING, DiskFull, DiskLimitReached, Ending, Finished, NotInstalled, Refused, Task
 
 
 def main(module: str) -> None:
@@ -55,6 +56,10 @@ def _serve(run: Callable[..., Any], send: Callable[[Any], None]) -> None:
             ending = Refused(str(error))
         except FileTooLarge:
             ending = DiskLimitReached(task.disk)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            ending = DiskFull(str(error))
         os.chdir(os.pardir)  # Windows cannot delete a folder that a process is in.
         send(ending)
 

@@ -7,28 +7,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...values.tensor_file import storage_dtype
-from .program import Block, Instruction
+from .program import REPLAY, Block, Instruction
 from .values import Held, Missing, Value
 
 if TYPE_CHECKING:
-    from .interpreter import Context, Interpreter, Wires
+    from .interpreter import Context, Interpreter, Scope
 
 MAX_ITERATIONS = 1_000_000
 
 
 def _if(
-    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], scope: Scope, at: Context
 ) -> list[Any]:
     condition = bool(_array(run, arguments[0], block).item())
     taken, other = ("then_branch", "else_branch") if condition else ("else_branch", "then_branch")
     run.job.skipped(node.blocks[other].graph, f"its branch was not taken: {node.title} ran {taken}")
-    return run.call(node.blocks[taken], [], wires, at)
+    return run.call(node.blocks[taken], [], scope, at)
 
 
 def _loop(
-    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], scope: Scope, at: Context
 ) -> list[Any]:
-    if (outputs := run.run_whole(node, block, wires)) is not None:
+    if (outputs := run.run_whole(node, block, scope)) is not None:
         return outputs
     body, rows = node.blocks["body"], _Rows(run, node)
     trips, condition, *carried = arguments + [None] * (2 - len(arguments))
@@ -40,7 +40,7 @@ def _loop(
             raise ValueError(f"it was stopped after {MAX_ITERATIONS:,} iterations")
         counters = zip([np.int64(rows.count), np.True_], body.inputs)
         leading = [Value(np.full([1] * len(port.shape or ()), counter)) for counter, port in counters]
-        condition, *results = _present(run.call(body, leading + carried, wires, _iteration(at, rows.count)))
+        condition, *results = _present(run.call(body, leading + carried, scope, _iteration(at, rows.count)))
         going = bool(_array(run, condition, block).item())
         rows.add(results[len(carried) :])
         carried = results[: len(carried)]
@@ -48,7 +48,7 @@ def _loop(
 
 
 def _scan(
-    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], scope: Scope, at: Context
 ) -> list[Any]:
     states = len(arguments) - node.scan["num_scan_inputs"][0]
     carried, scanned = arguments[:states], []
@@ -59,20 +59,40 @@ def _scan(
     if len({len(array) for array, _ in scanned}) != 1:
         raise ValueError(f"its scan inputs differ in length: {[len(array) for array, _ in scanned]}")
     length, rows = len(scanned[0][0]), _Rows(run, node)
-    if length and (outputs := run.run_whole(node, block, wires)) is not None:
+    if length and (outputs := run.run_whole(node, block, scope)) is not None:
         return outputs
     for index in range(length):
         slices = [Value(array[index, ...].copy(), dtype) for array, dtype in scanned]
-        results = _present(run.call(node.blocks["body"], carried + slices, wires, _iteration(at, index)))
+        results = _present(run.call(node.blocks["body"], carried + slices, scope, _iteration(at, index)))
         carried = results[:states]
         rows.add(results[states:])
     return carried + rows.stacked(states)
 
 
 def _call(
-    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], wires: Wires, at: Context
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], scope: Scope, at: Context
 ) -> list[Any]:
-    return run.call(node.blocks["body"], arguments, wires, at.within(f"called by {node.title}"))
+    return run.call(node.blocks["body"], arguments, scope, at.within(f"called by {node.title}"))
+
+
+def _replay(
+    run: Interpreter, node: Instruction, block: Block, arguments: list[Any], scope: Scope, at: Context
+) -> list[Any]:
+    """Run the nodes of a region inside a node that does not run itself, once for each value that they are given."""
+    feeds = run.inner_feeds
+    for body in node.blocks.values():
+        pacing, inside = feeds.pacing(body), at.within(f"inside {node.title}", is_loop=True)
+        # A branch runs at most once each time that its If does, so equal counts pair up. Other counts do not.
+        if not (node.needs_pacing and pacing) or (node.op == "If" and feeds.count(pacing) == at.outer_values > 1):
+            run.call(body, [], scope, inside)
+        elif at.outer_values > 1:
+            run.job.skipped(body.graph, f"it is not known which values from around {node.title} its own belong to")
+        else:
+            left = np.inf
+            while 0 < feeds.left(pacing) < left:
+                left = feeds.left(pacing)
+                run.call(body, [], scope, inside)
+    return []
 
 
 def _undecided(run: Interpreter, node: Instruction, *_: Any) -> list[Any]:
@@ -137,4 +157,11 @@ def _iteration(context: Context, index: int) -> Context:
     return context.within(f"iteration {index}", is_loop=True)
 
 
-CONTROL_FLOW: dict[str, Any] = {"If": _if, "Loop": _loop, "Scan": _scan, "call": _call, "undecided": _undecided}
+CONTROL_FLOW: dict[str, Any] = {
+    "If": _if,
+    "Loop": _loop,
+    "Scan": _scan,
+    "call": _call,
+    "undecided": _undecided,
+    REPLAY: _replay,
+}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from typing import Any, Callable, Dict, List, Protocol
+from typing import Any, Callable, Dict, List, Protocol, Sequence
 
 from ...execution.job import Job
 from ...formats.wire import encode
@@ -36,6 +36,7 @@ class Parts:
     def __init__(self, program: Program, loader: Loader, job: Job, kept: dict[Any, Session]) -> None:
         self._program, self._loader, self._job, self._kept = program, loader, job, kept
         self._random: dict[Any, Session] = {}
+        self._symbols: dict[str, int] = {}
         self._codes = {name: code for code, *names in program.element_types for name in names}
 
     def run(
@@ -54,6 +55,31 @@ class Parts:
             results = self._run(header, nodes, given, wanted, exact=True)  # Some operators need to know their sizes.
         return dict(zip(wanted, results))
 
+    def run_as_declared(
+        self, header: bytes, nodes: list[Instruction], given: dict[str, Any], wanted: list[str]
+    ) -> dict[str, Value]:
+        """As `run`, for a loader that optimises: the nodes stand in the session as they do in the model.
+
+        An optimiser goes by declared sizes, so each input has those that its value bears out.
+        """
+        feeds = {name: held for name, held in given.items() if isinstance(held, Value)}
+        ports = b"".join(_port(name, self._type(feed, self._declared(name, feed))) for name, feed in feeds.items())
+        key = (*nodes, *wanted, ports, *(held for held in given.values() if isinstance(held, bytes)))
+        if (session := self._kept.get(key)) is None:
+            model = self._model(header, nodes, given, ports, wanted, copies_float16=False)
+            session = self._loader.load(model, seed=self._job.task.seed % (1 << 31))
+        if len(self._kept) < _MAX_KEPT and not any(node.is_random for node in nodes):
+            self._kept[key] = session
+        return dict(zip(wanted, session(self._in_memory(feeds))))
+
+    def _declared(self, name: str, value: Value) -> list[int | str | None]:
+        sizes, feed = value.shape or [], self._program.feeds.get(name)
+        shape = feed.shape if feed and feed.shape and len(feed.shape) == len(sizes) else [None] * len(sizes)
+        return [dim if dim == size or self._is_symbol_of(dim, size) else None for dim, size in zip(shape, sizes)]
+
+    def _is_symbol_of(self, dim: int | str | None, size: int) -> bool:
+        return isinstance(dim, str) and self._symbols.setdefault(dim, size) == size
+
     def value(self, header: bytes, held: Value | bytes) -> Value:
         """A constant as the runtime reads it."""
         return held if isinstance(held, Value) else self._run(header, [], {"constant": held}, ["constant"], False)[0]
@@ -61,7 +87,7 @@ class Parts:
     def _run(
         self, header: bytes, nodes: list[Instruction], given: dict[str, Any], wanted: list[str], exact: bool
     ) -> list[Value]:
-        feeds = {wire: held for wire, held in given.items() if isinstance(held, Value)}
+        feeds = {name: held for name, held in given.items() if isinstance(held, Value)}
         ports = self._ports(feeds, "sizes" if exact else "rank")
         key = (*nodes, *wanted, ports, *(held for held in given.values() if isinstance(held, bytes)))
         session = self._kept.get(key)
@@ -75,7 +101,7 @@ class Parts:
 
     def _run_random(self, header: bytes, node: Instruction, given: dict[str, Any], wanted: list[str]) -> list[Value]:
         """A random operator's state lies in its session, so it has one for the whole run, whatever it is handed."""
-        feeds = {wire: self.value(header, held) for wire, held in given.items()}
+        feeds = {name: self.value(header, held) for name, held in given.items()}
         if node not in self._random:
             model = self._model(header, [node], feeds, self._ports(feeds, "dtype"), wanted)
             seed = random.Random(f"{self._job.task.seed} {node.path}").getrandbits(31)
@@ -83,28 +109,38 @@ class Parts:
         return self._random[node](self._in_memory(feeds))
 
     def _in_memory(self, feeds: dict[str, Value]) -> dict[str, Value]:
-        return {wire: each.in_memory(self._job.file) for wire, each in feeds.items()}
+        return {name: each.in_memory(self._job.file) for name, each in feeds.items()}
 
     def _model(
-        self, header: bytes, nodes: list[Instruction], given: dict[str, Any], ports: bytes, wanted: list[str]
+        self,
+        header: bytes,
+        nodes: list[Instruction],
+        given: dict[str, Any],
+        ports: bytes,
+        wanted: list[str],
+        copies_float16: bool = True,
     ) -> bytes:
-        copies = {wire: copy for node in nodes for wire, copy in node.float16_copies.items()}
+        copies = {name: copy for node in nodes for name, copy in node.float16_copies.items() if copies_float16}
         graph = [encode(2, "part"), ports, *(encode(1, node.proto) for node in nodes)]
-        graph += [encode(5, held + encode(8, wire)) for wire, held in given.items() if isinstance(held, bytes)]
-        graph += [encode(1, copies[wire][1]) for wire in wanted if wire in copies]
-        graph += [encode(12, encode(1, copies[wire][0] if wire in copies else wire)) for wire in wanted]
+        graph += [encode(5, held + encode(8, name)) for name, held in given.items() if isinstance(held, bytes)]
+        graph += [encode(1, copies[name][1]) for name in wanted if name in copies]
+        graph += [encode(12, encode(1, copies[name][0] if name in copies else name)) for name in wanted]
         functions = self._program.functions if any(node.bodies for node in nodes) else b""
         return header + functions + encode(7, b"".join(graph))
 
     def _ports(self, feeds: dict[str, Value], detail: str) -> bytes:
         """A graph's inputs. Their types tell the "dtype" alone, the "rank" too, or all "sizes"."""
-        return b"".join(encode(11, encode(1, w) + encode(2, self._type(feed, detail))) for w, feed in feeds.items())
+        ports = []
+        for name, feed in feeds.items():
+            dims = {"dtype": None, "rank": [None] * len(feed.shape or ()), "sizes": feed.shape or []}[detail]
+            ports.append(_port(name, self._type(feed, dims)))
+        return b"".join(ports)
 
-    def _type(self, value: Value, detail: str) -> bytes:
+    def _type(self, value: Value, dims: Sequence[int | str | None] | None) -> bytes:
         if value.container:
             return self._parsed_type(value.container.lower())
-        dims = (encode(1, encode(1, size) if detail == "sizes" else b"") for size in value.shape or ())
-        shape = b"" if detail == "dtype" else encode(2, b"".join(dims))
+        axes = (encode(1, b"" if dim is None else encode(2 if isinstance(dim, str) else 1, dim)) for dim in dims or ())
+        shape = b"" if dims is None else encode(2, b"".join(axes))
         return encode(1, encode(1, self._codes[value.dtype or ""]) + shape)
 
     def _parsed_type(self, text: str) -> bytes:
@@ -115,3 +151,7 @@ class Parts:
         if kind == "tensor":
             return encode(1, encode(1, self._codes[inner]))
         return encode({"seq": 4, "optional": 9}[kind], encode(1, self._parsed_type(inner)))
+
+
+def _port(name: str, type: bytes) -> bytes:
+    return encode(11, encode(1, name) + encode(2, type))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
+from collections.abc import Iterable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
@@ -12,36 +14,70 @@ from ...execution.backend import RunRequest
 from ...formats.onnx.attributes import constant_of
 from ...formats.onnx.document import OnnxDocument
 from ...formats.onnx.dtypes import NUMPY_NAMES, element_name, runtime_type, tensor_type
-from ...formats.onnx.protos import copied, delete, is_standard, opsets, stored_tensors, subgraphs
-from ...formats.onnx.renaming import private_copy
-from ...formats.onnx.weights import is_referenced, point_to
-from ...graph.fresh import FreshNames, made_unique
-from ...graph.reach import reached
-from ...graph.records import Graph, Node, TensorId, UseSite
-from ...graph.text import listed
-from .program import Block, ElementType, Instruction, Kept, Port, Program
+from ...formats.onnx.protos import copied, delete, is_standard, opsets, subgraphs
+from ...formats.onnx.weights import is_referenced
+from ...graph.records import Graph, Node, TensorId
+from ...graph.types import is_array_type
+from .program import REPLAY, Block, ElementType, Feed, Instruction, Kept, Port, Program
+from .runnable import RunnableCopy, is_random
+from .selection import Selection
 
 MAX_INSTRUCTIONS = 2_000_000
 MAX_CALL_DEPTH = 64
-_EMBEDDED_UP_TO = 1 << 16  # onnxruntime's shape inference cannot read an external tensor.
 _BODY_ROLES = {"If": {"then_branch", "else_branch"}, "Loop": {"body"}, "Scan": {"body"}}
+
+_copies: WeakKeyDictionary[OnnxDocument, RunnableCopy] = WeakKeyDictionary()
+"""For the documents whose regions are replayed, so that each replay costs only as much as its region."""
 
 
 def prepare(document: OnnxDocument, request: RunRequest, *, whole: bool = False, inlines: bool = False) -> Program:
-    """`whole` adds the model in one piece. A runtime that `inlines` functions reads them with the model's opset."""
-    return _ProgramWriter(document, request, whole, inlines).write()
+    """The program for a request.
+
+    `whole` is for a runtime that optimises: it adds the model in one piece, unless only a region is to run. A runtime
+    that `inlines` functions reads them with the model's opset.
+    """
+    copy = _copies.get(document) if request.region else None
+    if copy is None:
+        copy = RunnableCopy(document)
+    model = _whole_model(document, copy, request) if whole and not request.region else None
+    copy.drop_annotations()
+    if request.region:
+        _copies[document] = copy
+    for content in copy.weight_files:
+        request.lend(content)
+    return _ProgramWriter(document, copy, request, inlines).write(model)
 
 
-class _Call:
+def _whole_model(document: OnnxDocument, copy: RunnableCopy, request: RunRequest) -> bytes:
+    """The model with an input for each overridden tensor, whose own definition gets another name."""
+    proto, network = copied(copy.proto) if request.overridden else copy.proto, document.network
+    for ref in sorted(request.overridden):
+        node, (dtype, shape) = network.nodes[ref[0]], network.slot(ref).type
+        if dtype is None:
+            raise GraphLensError(f"{network.label}: {network.key(ref)!r} has no known dtype, so only a run "
+                                 "without optimisation can override it.")  # fmt: skip
+        if node.file_index is not None:
+            proto.graph.node[node.file_index].output[ref[1]] = copy.second_name(ref)
+        else:
+            field, index = document.parsed.initializers[node.id]
+            stored = getattr(proto.graph, field)[index]
+            (stored if field == "initializer" else stored.values).name = copy.second_name(ref)
+        proto.graph.input.add(name=copy.names[ref], type=tensor_type(dtype, shape))
+        proto.ir_version = max(proto.ir_version, 4)
+    return proto.SerializeToString()
+
+
+class _Call(NamedTuple):
     """The calls around a block: their nodes, the last one's attributes, and the parameters that it left out."""
 
-    def __init__(self, path: tuple[int, ...], attributes: dict[str, AttributeProto], omitted: set[str]) -> None:
-        self.path, self.attributes, self.omitted = path, attributes, omitted
+    path: tuple[int, ...]
+    attributes: dict[str, AttributeProto]
+    omitted: set[str]
 
     def specialise(self, proto: NodeProto) -> None:
         """Make a node of the function concrete for this call."""
-        for slot, wire in enumerate(proto.input):
-            if wire in self.omitted:
+        for slot, name in enumerate(proto.input):
+            if name in self.omitted:
                 proto.input[slot] = ""
         for _, graph in subgraphs(proto):
             for inner in graph.node:
@@ -56,77 +92,63 @@ class _Call:
 
 
 class _ProgramWriter:
-    def __init__(self, document: OnnxDocument, request: RunRequest, whole: bool, inlines: bool) -> None:
-        self._parsed, self._network, self._request = document.parsed, document.network, request
-        self._copy = private_copy(document.parsed, document.defined)
-        self._whole, self._inlines = whole, inlines
+    def __init__(self, document: OnnxDocument, copy: RunnableCopy, request: RunRequest, inlines: bool) -> None:
+        self._document, self._parsed, self._network = document, document.parsed, document.network
+        self._copy, self._request, self._inlines = copy, request, inlines
+        self._selection = Selection(self._network, copy, request)
+        self._given = self._selection.given
         self._left = MAX_INSTRUCTIONS
-        nodes = self._network.nodes
-        self._watched = self._holders({nodes[node].graph for node, _ in request.keep})
-        inner = (node for graph in self._network.graphs[1:] for node in self._network.nodes_of(graph))
-        self._random = self._holders({node.graph for node in inner if self._is_random(node)})
+        self._read: set[TensorId] = set()
+        """The tensors that the blocks written so far may read."""
 
-    def write(self) -> Program:
-        network, wires, request = self._network, self._copy.wires, self._request
-        missing = {wire: self._why_loose(site) for site, wire in self._copy.loose.items()}
-        weights_folder = self._point_at_weights()
-        constants = {}
-        for node in self._parsed.constants:
-            try:
-                constants[wires[node, 0]] = self._constant(network.nodes[node])
-            except ValueUnavailable as error:
-                folder = f"{path.resolve().parent}{os.sep}" if (path := self._parsed.weights.path) else ""
-                cause = str(error).removeprefix(f"{network.label}: ").replace(folder, "").rstrip(".")
-                missing[wires[node, 0]] = f"it needs a constant that is not there ({cause})"
-        self._detach_overridden()
-        for body in self._copy.bodies:
-            names = made_unique([proto.name for proto in body.proto.node], "node")
-            for proto, name in zip(body.proto.node, names, strict=True):
-                proto.name = name
-        whole = self._in_one_piece() if self._whole else None
-        for body in self._copy.bodies:
-            # A stale annotation makes onnxruntime refuse the model, or compute with the wrong shape.
-            body.proto.ClearField("value_info")
+    def write(self, whole: bytes | None) -> Program:
+        network, copy, request = self._network, self._copy, self._request
+        outputs = [ref for use in network.main.outputs for ref in use.possible_sources] if whole else []
+        main = self._block(network.main, _Call((), {}, set()), None if request.region else outputs)
+        constants, missing = self._constants()
         # A body's input may have a stored default, which must not pass for the value that it was handed.
-        handed = [use.source for graph in network.graphs[1:] for use in graph.inputs if use.source]
-        kept = [*request.keep, *(ref for ref in handed if ref[0] in self._parsed.constants)]
+        handed = (use.source for graph in network.graphs[1:] for use in graph.inputs if use.source)
+        kept = [*request.keep, *(() if request.region else (r for r in handed if r[0] in self._parsed.constants))]
         return Program(
-            main=self._block(network.main, _Call((), {}, set())),
+            main=main,
             constants=constants,
-            missing=missing,
-            feeds={wires[ref]: ref for ref in request.fed | request.overridden},
-            keep={wires[ref]: Kept(ref, network.key(ref), *network.slot(ref).type) for ref in kept},
-            functions=ModelProto(functions=self._copy.proto.functions).SerializeToString(),
-            function_graphs=[graph.id for graph in network.graphs if graph.role == "function"],
+            missing=copy.unbound | missing,
+            feeds={copy.names[ref]: self._feed(ref) for ref in self._given},
+            keep={self._computed_name(ref): Kept(ref, network.key(ref), *network.slot(ref).type) for ref in kept},
+            functions=copy.functions if any(node.bodies for node in main.instructions) else b"",
+            function_graphs=[graph for graphs in self._parsed.functions.values() for graph in graphs],
             element_types=[ElementType(code, element_name(code), name) for code, name in NUMPY_NAMES.items()],
-            weights_folder=weights_folder,
+            weights_folder=copy.weights_folder,
             memory=request.memory,
             whole=whole,
+            is_region=request.region is not None,
         )
 
-    def _why_loose(self, site: UseSite) -> str:
-        use, place = self._network.use(site), self._network.describe(site)
-        if not use.candidates:
-            return f"it depends on {place}, {use.name!r}, which nothing defines"
-        keys = listed(repr(self._network.key(ref)) for ref in use.candidates)
-        return f"it depends on {place}, where {use.name!r} is undecided between {keys}"
+    def _computed_name(self, ref: TensorId) -> str:
+        """The name under which a tensor is defined. If it is given, its readers keep its own name, and get the feed."""
+        return self._copy.second_name(ref) if ref in self._given else self._copy.names[ref]
 
-    def _point_at_weights(self) -> str:
-        """Let the runtime read large tensors from where they lie. Returns the folder that locations start from."""
-        weights, places = self._parsed.weights, []
-        for tensor in filter(is_referenced, stored_tensors(self._copy.bodies)):
-            try:
-                span = weights.span(tensor)
-            except ValueUnavailable:
-                continue
-            if span.length <= _EMBEDDED_UP_TO or span.content.is_in_memory:
-                weights.embed(tensor)
-            else:
-                places.append((tensor, Path(self._request.lend(span.content)), span))
-        folder = os.path.commonpath({path.parent for _, path, _ in places}) if places else ""
-        for tensor, path, span in places:
-            point_to(tensor, path.relative_to(folder).as_posix(), span.offset, span.length)
-        return folder
+    def _feed(self, ref: TensorId) -> Feed:
+        node, (dtype, shape) = self._network.nodes[ref[0]], self._network.slot(ref).type
+        declared = None if is_array_type(dtype) else self._document.types.annotated().get(ref)
+        container = runtime_type(declared) if dtype and declared else None
+        return Feed(ref, shape, container, is_inner=node.graph != 0, is_constant=node.kind == "constant")
+
+    def _constants(self) -> tuple[dict[str, bytes], dict[str, str]]:
+        """The stored values that the program reads, and the reason for each tensor that should be there but is not."""
+        network, constants, missing = self._network, {}, {}
+        for ref in self._read - self._given:
+            node, name = network.nodes[ref[0]], self._copy.names[ref]
+            if node.kind == "input" and node.graph == 0:
+                missing[name] = f"it depends on the input {network.key(ref)!r}, which was not fed"
+            elif node.kind == "constant":
+                try:
+                    constants[name] = self._constant(node)
+                except ValueUnavailable as error:
+                    folder = f"{path.resolve().parent}{os.sep}" if (path := self._parsed.weights.path) else ""
+                    cause = str(error).removeprefix(f"{network.label}: ").replace(folder, "").rstrip(".")
+                    missing[name] = f"it needs a constant that is not there ({cause})"
+        return constants, missing
 
     def _constant(self, node: Node) -> bytes:
         original, body = self._parsed.constants[node.id], self._copy.bodies[node.graph].proto
@@ -142,58 +164,17 @@ class _ProgramWriter:
         tensor.ClearField("name")
         return tensor.SerializeToString()
 
-    def _detach_overridden(self) -> None:
-        """Give the definition of each overridden tensor another wire, so that its readers get what is fed."""
-        graph, fresh = self._copy.proto.graph, FreshNames(self._copy.wires.values() if self._request.overridden else ())
-        for ref in sorted(self._request.overridden):
-            node, wire = self._network.nodes[ref[0]], fresh.take("overridden")
-            if node.file_index is not None:
-                graph.node[node.file_index].output[ref[1]] = wire
-            else:
-                field, index = self._parsed.initializers[node.id]
-                stored = getattr(graph, field)[index]
-                (stored if field == "initializer" else stored.values).name = wire
+    def _block(self, graph: Graph, call: _Call, ends: Iterable[TensorId] | None, handed: int | None = None) -> Block:
+        """A graph's block, which computes `ends` and the tensors to keep. With None, only a region's nodes run.
 
-    def _in_one_piece(self) -> bytes:
-        proto, network = copied(self._copy.proto), self._network
-        for ref in sorted(self._request.overridden):
-            if (dtype := network.slot(ref).dtype) is None:
-                raise GraphLensError(f"{network.label}: {network.key(ref)!r} has no known dtype, so only a run "
-                                     "without optimisation can override it.")  # fmt: skip
-            proto.graph.input.add(name=self._copy.wires[ref], type=tensor_type(dtype, network.slot(ref).shape))
-            proto.ir_version = max(proto.ir_version, 4)
-        return proto.SerializeToString()
-
-    def _holders(self, graphs: set[int]) -> set[int]:
-        """The nodes that hold or call any of these graphs, at any depth."""
-        nodes, holders = self._network.nodes, dict[int, list[int]]()
-        for node in nodes:
-            for body in node.bodies:
-                holders.setdefault(body, []).append(node.id)
-        direct = (node for graph in graphs for node in holders.get(graph, ()))
-        return reached(direct, lambda node: holders.get(nodes[node].graph, ()))
-
-    def _needed(self) -> set[int]:
-        """The nodes that lead to a kept tensor or, in a model that is also run in one piece, to an output."""
-        network, overridden = self._network, self._request.overridden
-        ends: list[TensorId] = [*self._request.keep, *(network.output_positions if self._whole else ())]
-        return reached(
-            {ref[0] for ref in ends if ref not in overridden} | self._watched,
-            lambda node: (ref[0] for ref in network.needs(network.nodes[node]) if ref not in overridden),
-        )
-
-    def _block(self, graph: Graph, call: _Call, handed: int | None = None) -> Block:
-        """`handed` is the number of values that the graph's node hands it."""
-        network, body = self._network, self._copy.bodies[graph.id]
-        nodes = [node for node in network.in_order(graph) if node.kind == "op"]
-        if graph is network.main:
-            needed = self._needed()
-            nodes = [node for node in nodes if node.id in needed]
+        `handed` is the number of values that the graph's node hands it.
+        """
+        nodes = self._selection.nodes(graph, ends)
         self._left -= len(nodes) + 1
         if self._left < 0 or len(call.path) > MAX_CALL_DEPTH:
             raise GraphLensError(
-                f"{network.label}: its functions are recursive, or expand to more than {MAX_INSTRUCTIONS:,} nodes or "
-                f"{MAX_CALL_DEPTH} levels, so it cannot be run."
+                f"{self._network.label}: its functions are recursive, or expand to more than {MAX_INSTRUCTIONS:,} "
+                f"nodes or {MAX_CALL_DEPTH} levels, so it cannot be run."
             )
         versions = self._parsed.opsets[graph.id] | (opsets(self._copy.proto) if self._inlines else {})
         header = ModelProto(
@@ -201,60 +182,109 @@ class _ProgramWriter:
             producer_name="graphlens",  # OpenVINO takes a model for ONNX only if it starts with three different fields.
             opset_import=[helper.make_opsetid(*entry) for entry in versions.items()],
         )
-        inputs = [Port(wire) for wire in body.port_names("input")]
+        inputs, outputs = ([], []) if ends is None else (self._inputs(graph, handed), self._outputs(graph))
+        instructions = [self._instruction(n, call) if runs else self._replay(n, call) for n, runs in nodes]
+        fed = [name for ref in self._selection.given_in(graph) if (name := self._copy.names[ref]) not in call.omitted]
+        return Block(graph.id, header.SerializeToString(), inputs, outputs, instructions, fed)
+
+    def _inputs(self, graph: Graph, handed: int | None) -> list[Port]:
+        if graph is self._network.main:
+            return []
+        body, refs = self._copy.bodies[graph.id], [use.possible_sources[0] for use in graph.inputs]
+        self._read.update(refs)
+        ports = [Port(self._computed_name(ref)) for ref in refs]
         for place, declared in enumerate(body.proto.input if isinstance(body.proto, GraphProto) else ()):
             container = None if (text := runtime_type(declared.type)).startswith("tensor") else text
-            shape = (None,) * len(declared.type.tensor_type.shape.dim)
-            inputs[place] = Port(declared.name, None, shape, container)
-        if handed is not None and handed < len(inputs):  # Up to IR 3, a graph lists its initializers as inputs too.
-            is_required = [network.nodes[use.possible_sources[0][0]].kind == "input" for use in graph.inputs]
-            inputs = [port for port, required in zip(inputs, is_required, strict=True) if required]
-        types = [network.slot(use.source).type if use.source else (None, None) for use in graph.outputs]
-        outputs = [Port(wire, *type) for wire, type in zip(body.port_names("output"), types, strict=True)]
-        return Block(graph.id, header.SerializeToString(), inputs, outputs, [self._instruction(n, call) for n in nodes])
+            ports[place] = Port(ports[place].name, None, (None,) * len(declared.type.tensor_type.shape.dim), container)
+        if handed is not None and handed < len(ports):  # Up to IR 3, a graph lists its initializers as inputs too.
+            return [port for port, ref in zip(ports, refs, strict=True) if self._network.nodes[ref[0]].kind == "input"]
+        return ports
+
+    def _outputs(self, graph: Graph) -> list[Port]:
+        self._read.update(use.source for use in graph.outputs if use.source)
+        types = [self._network.slot(use.source).type if use.source else (None, None) for use in graph.outputs]
+        names = self._copy.bodies[graph.id].port_names("output")
+        return [Port(name, *type) for name, type in zip(names, types, strict=True)]
+
+    def _body(self, graph: int, call: _Call, handed: int | None = None) -> Block:
+        body = self._network.graphs[graph]
+        return self._block(body, call, [ref for use in body.outputs for ref in use.possible_sources], handed)
+
+    def _proto(self, node: Node, call: _Call) -> NodeProto:
+        """The node as this call runs it."""
+        assert node.file_index is not None
+        proto = self._copy.bodies[node.graph].proto.node[node.file_index]
+        given = [ref for ref in node.refs if ref in self._given] if self._given else []
+        if call.path or given:
+            call.specialise(proto := copied(proto))
+        for ref in given:
+            proto.output[ref[1]] = self._copy.second_name(ref)
+        return proto
 
     def _instruction(self, node: Node, call: _Call) -> Instruction:
-        assert node.file_index is not None
-        network = self._network
-        proto = self._copy.bodies[node.graph].proto.node[node.file_index]
-        if call.path:
-            call.specialise(proto := copied(proto))
-        captured = [self._copy.wires[ref] for ref in network.captures(node)] if node.bodies else []
+        network, proto = self._network, self._proto(node, call)
+        captured = network.captures(node) if node.bodies else []
+        self._read.update(captured, (use.source for use in node.inputs.values() if use.source))
+        reads = (*proto.input, *(self._copy.names[ref] for ref in captured))
         instruction = Instruction(
             path=(*call.path, node.id),
             title=node.title,
             domain=proto.domain,
             op=node.op,
             arguments=list(proto.input),
-            reads=[wire for wire in (*proto.input, *captured) if wire and wire not in call.omitted],
+            reads=[name for name in reads if name and name not in call.omitted],
             writes=list(proto.output),
             proto=proto.SerializeToString(),
             bodies=node.bodies,
-            is_random=self._is_random(node) or node.id in self._random,
+            is_watched=node.id in self._selection.watched,
+            is_random=is_random(network, node) or node.id in self._copy.random_holders,
             float16_copies=self._float16_copies(node, proto),
         )
         if node.id in self._parsed.callees:
-            self._add_callee(instruction, node, proto)
+            callee = self._parsed.callee(node)
+            instruction.control = "undecided" if callee is None else "call"
+            if callee is not None:
+                instruction.blocks = {"body": self._body(callee, self._call(node, proto, callee, call))}
         elif self._is_control_flow(node, proto):
             handed = max(len(proto.input), 2) if node.op == "Loop" else len(proto.input) * (node.op == "Scan")
-            bodies = (network.graphs[body] for body in node.bodies)
             instruction.control = node.op
-            instruction.blocks = {body.role: self._block(body, call, handed) for body in bodies}
+            instruction.blocks = {network.graphs[body].role: self._body(body, call, handed) for body in node.bodies}
             instruction.scan = {each.name: list(each.ints) or [each.i] for each in proto.attribute}
-            instruction.runs_whole = node.op != "If" and not (instruction.is_random or node.id in self._watched)
+        elif node.id in self._selection.overridden_inside:
+            raise GraphLensError(f"{network.label}: no tensor inside {node.title} can be given a value while it runs.")
         return instruction
 
-    def _is_random(self, node: Node) -> bool:
-        return self._network.op_info(node).random or (node.op == "Dropout" and 2 in node.inputs)  # training_mode
+    def _replay(self, node: Node, call: _Call) -> Instruction:
+        """For a node that does not run, but has nodes of the region in its subgraphs or its function."""
+        is_call = node.id in self._parsed.callees
+        if not is_call:
+            blocks = {str(body): self._block(self._network.graphs[body], call, None) for body in node.bodies}
+        elif (callee := self._parsed.callee(node)) is not None:
+            inner = self._call(node, self._proto(node, call), callee, call)
+            blocks = {"body": self._block(self._network.graphs[callee], inner, None)}
+        else:
+            blocks = {}
+        reads = [name for block in blocks.values() for name in block.last_read]
+        path, op = (*call.path, node.id), "call" if is_call else node.op
+        return Instruction(
+            path, node.title, "", op, [], reads, [], b"", REPLAY, blocks, bodies=node.bodies, is_watched=True
+        )
+
+    def _call(self, node: Node, proto: NodeProto, callee: int, outer: _Call) -> _Call:
+        function = self._copy.bodies[callee].proto
+        assert isinstance(function, FunctionProto)
+        attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *proto.attribute)}
+        passed = {parameter for parameter, argument in zip(function.input, proto.input, strict=False) if argument}
+        return _Call((*outer.path, node.id), attributes, set(function.input) - passed)
 
     def _float16_copies(self, node: Node, proto: NodeProto) -> dict[str, tuple[str, bytes]]:
         copies = {}
         for slot, output in node.outputs.items():
             if output.dtype == "float16" and "" in self._parsed.opsets[node.graph]:
-                wire = proto.output[slot]
-                copy = copied(proto) if node.op in ("Cast", "CastLike") else helper.make_node("Identity", [wire], [""])
-                copy.name, copy.output[0] = "", f"{wire} (copy)"
-                copies[wire] = copy.output[0], copy.SerializeToString()
+                name = proto.output[slot]
+                copy = copied(proto) if node.op in ("Cast", "CastLike") else helper.make_node("Identity", [name], [""])
+                copy.name, copy.output[0] = "", f"{name} (copy)"
+                copies[name] = copy.output[0], copy.SerializeToString()
         return copies
 
     def _is_control_flow(self, node: Node, proto: NodeProto) -> bool:
@@ -262,14 +292,3 @@ class _ProgramWriter:
         old_scan = node.op == "Scan" and self._parsed.opsets[node.graph].get("", 0) < 9
         roles = {self._network.graphs[body].role for body in node.bodies}
         return is_standard(proto) and not old_scan and _BODY_ROLES.get(node.op) == roles
-
-    def _add_callee(self, instruction: Instruction, node: Node, proto: NodeProto) -> None:
-        if (callee := self._parsed.callee(node)) is None:
-            instruction.control = "undecided"
-            return
-        function = self._copy.bodies[callee].proto
-        assert isinstance(function, FunctionProto)
-        attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *proto.attribute)}
-        passed = {parameter for parameter, argument in zip(function.input, proto.input, strict=False) if argument}
-        call = _Call(instruction.path, attributes, set(function.input) - passed)
-        instruction.control, instruction.blocks = "call", {"body": self._block(self._network.graphs[callee], call)}

@@ -1,7 +1,7 @@
 """An ONNX model as a worker gets it: cut into single nodes, which it can group as it needs.
 
-Workers may lack the onnx package, so protos are serialised. A wire is a tensor's name in the private copy of the model,
-where no two tensors share one.
+Workers may lack the onnx package, so protos are serialised. Tensors go by their names in the `RunnableCopy`, where no
+two share one.
 """
 
 from __future__ import annotations
@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...execution.protocol import TensorId
+
+REPLAY = "replay"
+"""The `control` of a node that does not run itself, but has nodes of a region inside."""
 
 
 @dataclass(eq=False)
@@ -28,28 +31,33 @@ class Instruction:
     writes: list[str]
     proto: bytes
     control: str = ""
-    """If the worker can step through the node: "If", "Loop", "Scan", "call", or "undecided" for an ambiguous call."""
+    """If the worker can step through the node: "If", "Loop", "Scan", "call", "undecided" or REPLAY."""
     blocks: dict[str, Block] = field(default_factory=dict)
     """The subgraphs to step through, by role."""
     scan: dict[str, list[int]] = field(default_factory=dict)
     """A Scan's attributes."""
     bodies: tuple[int, ...] = ()
     """The ids of its subgraphs and of its function."""
-    runs_whole: bool = False
-    """Whether nothing inside is asked for, so that the runtime can run the node in one go."""
+    is_watched: bool = False
+    """Whether a tensor inside is given or kept, so that the runtime cannot run the node in one go."""
     is_random: bool = False
     float16_copies: dict[str, tuple[str, bytes]] = field(default_factory=dict)
-    """For each float16 output, the wire of a copy and the node that makes it.
+    """For each float16 output, the name of a copy and the node that makes it.
 
     onnxruntime keeps float16 chains in float32, even through a Cast, but rounds whatever is a graph output.
     Reading a copy leaves the chain as it is in a plain run.
     """
 
+    @property
+    def needs_pacing(self) -> bool:
+        """Whether only the number of given values tells how often its blocks are to run."""
+        return self.control == REPLAY and self.op != "call"
+
 
 class Port(NamedTuple):
     """An input or output of a block."""
 
-    wire: str
+    name: str
     dtype: str | None = None
     shape: tuple[int | str | None, ...] | None = None
     container: str | None = None
@@ -66,12 +74,25 @@ class Block:
     inputs: list[Port]
     outputs: list[Port]
     instructions: list[Instruction]
+    fed: list[str] = field(default_factory=list)
+    """Those of its tensors that are given one value for each of its executions."""
     last_read: dict[str, int] = field(init=False)
-    """For each wire, the place of the last instruction that reads it. Outputs are read at the very end."""
+    """For each name, the place of the last instruction that reads it. Outputs are read at the very end."""
 
     def __post_init__(self) -> None:
-        self.last_read = {wire: at for at, each in enumerate(self.instructions) for wire in each.reads}
-        self.last_read.update((port.wire, len(self.instructions)) for port in self.outputs)
+        self.last_read = {name: at for at, each in enumerate(self.instructions) for name in each.reads}
+        self.last_read.update((port.name, len(self.instructions)) for port in self.outputs)
+
+
+class Feed(NamedTuple):
+    """A tensor that is given a value, with its declared type."""
+
+    tensor: TensorId
+    shape: tuple[int | str | None, ...] | None
+    container: str | None
+    is_inner: bool
+    """Whether it lies in a subgraph or a function, and so is given a list with a value for each occurrence."""
+    is_constant: bool
 
 
 class Kept(NamedTuple):
@@ -95,8 +116,8 @@ class Program:
     constants: dict[str, bytes]
     """Each a TensorProto without a name, so that a part can give it any."""
     missing: dict[str, str]
-    """The wires that cannot have a value, each with the reason."""
-    feeds: dict[str, TensorId]
+    """The names that cannot have a value, each with the reason."""
+    feeds: dict[str, Feed]
     keep: dict[str, Kept]
     functions: bytes
     """A ModelProto that holds only the functions."""
@@ -107,3 +128,4 @@ class Program:
     memory: int
     whole: bytes | None
     """The model in one piece, for a runtime that optimises it."""
+    is_region: bool

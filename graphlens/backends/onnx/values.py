@@ -1,4 +1,4 @@
-"""What a wire can hold while a program runs."""
+"""What a name can hold while a program runs."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ import numpy as np
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Failed, Report
 from ...execution.second_execution import relative_error, withhold_inner_tensors
-from .interpreter import fed_values
+from .feeds import fed_values
 from .parts import Session
 from .program import Program
 from .values import Held, Value
@@ -29,14 +29,14 @@ def run_whole(
 
     Returns the relative error between the two executions' outputs if the second one's tensors were reported.
     """
-    feeds = {wire: each.in_memory(job.file) for wire, each in fed_values(program, job).items()}
+    feeds = {name: each.in_memory(job.file) for name, each in fed_values(program, job).items()}
     try:
         results = load()(feeds)
     except (OSError, Refusal):
         raise
     except Exception as error:
         raise Refusal(str(error).strip()) from error
-    outputs = {program.keep[p.wire].tensor: v for p, v in zip(program.main.outputs, results) if p.wire in program.keep}
+    outputs = {program.keep[p.name].tensor: v for p, v in zip(program.main.outputs, results) if p.name in program.keep}
     inner = [kept.tensor for kept in program.keep.values() if kept.tensor not in outputs]
     reports: list[Report] = []
     gap, refusal = None, None

@@ -22,6 +22,8 @@ ONNX_REFERENCE = Backend(
     package="onnx",
     install="Install it with: pip install onnx",
     takes_overrides=True,
+    runs_regions=True,
+    runs_inner_regions=True,
     as_default="onnxruntime is not installed, so onnx's reference evaluator ran the model. "
     "For the faster runtime: pip install onnxruntime",
 )

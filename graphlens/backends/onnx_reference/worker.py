@@ -49,7 +49,7 @@ class _Loader:
         return False
 
     def _evaluate(self, evaluator: ReferenceEvaluator, feeds: dict[str, Value]) -> list[Value]:
-        results: Any = evaluator.run(None, {wire: _native(value) for wire, value in feeds.items()})
+        results: Any = evaluator.run(None, {name: _native(value) for name, value in feeds.items()})
         return [self._value(result) for result in results]
 
     def _value(self, result: Any) -> Value:

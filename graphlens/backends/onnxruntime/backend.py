@@ -26,6 +26,8 @@ ONNXRUNTIME = Backend(
     options=Options,
     path_options=("custom_ops",),
     takes_overrides=True,
+    runs_regions=True,
+    runs_inner_regions=True,
     profiler=PROFILER,
     presets=(("optimised", {"optimize": "all"}), ("strict float16", {"strict": True})),
 )

@@ -1,7 +1,7 @@
 """The tensors that onnxruntime's last optimisation level keeps in blocks of channels (NCHWc), under names of its own.
 
-Which tensor such a wire holds is told by its readers. Its producer would not tell, since that takes in the additions
-and activations after it, but a reader still gets what it got at the level below.
+Which tensor such a name stands for is told by its readers. Its producer would not tell, since that takes in the
+additions and activations after it, but a reader still gets what it got at the level below.
 """
 
 from __future__ import annotations
@@ -31,38 +31,38 @@ def with_plain_copies(blocked: Program, plain: Program) -> Program:
 
     `plain` is the same model at the level below, which has no blocked layout.
     """
-    nodes, wires, instructions = blocked.main.instructions, _BlockedWires(blocked, plain), []
-    present = {*blocked.feeds, *blocked.constants, *(wire for node in nodes for wire in node.writes)}
+    nodes, tensors, instructions = blocked.main.instructions, _BlockedTensors(blocked, plain), []
+    present = {*blocked.feeds, *blocked.constants, *(tensor for node in nodes for tensor in node.writes)}
     for node in nodes:
         instructions.append(node)
-        for wire in filter(wires.channels.__contains__, node.writes):
-            if (name := wires.name(wire)) in blocked.keep and name not in present:
+        for tensor in filter(tensors.channels.__contains__, node.writes):
+            if (name := tensors.name(tensor)) in blocked.keep and name not in present:
                 present.add(name)
-                instructions.append(_plain_copy(wire, name, wires.channels[wire]))
+                instructions.append(_plain_copy(tensor, name, tensors.channels[tensor]))
     return dataclasses.replace(blocked, main=dataclasses.replace(blocked.main, instructions=instructions))
 
 
-class _BlockedWires:
+class _BlockedTensors:
     def __init__(self, blocked: Program, plain: Program) -> None:
         self._constants = plain.constants
-        self._producers = {wire: node for node in plain.main.instructions for wire in node.writes}
+        self._producers = {tensor: node for node in plain.main.instructions for tensor in node.writes}
         self._readers: dict[str, list[Instruction]] = defaultdict(list)
         for node in plain.main.instructions:
-            for wire in node.reads:
-                self._readers[wire].append(node)
+            for tensor in node.reads:
+                self._readers[tensor].append(node)
         self._names: dict[str, set[str]] = defaultdict(set)
         for node in reversed(blocked.main.instructions):
-            for wire, name in self._former_arguments(node):
-                self._names[wire].add(name)
+            for tensor, name in self._former_arguments(node):
+                self._names[tensor].add(name)
         self.channels: dict[str, int] = {}
         """Without the padding of the last block. They come from the weights, since an annotation may be wrong."""
         for node in blocked.main.instructions:
             if count := self._channels_of(node):
-                self.channels.update((wire, count) for wire in node.writes[:1] if wire not in self._producers)
+                self.channels.update((tensor, count) for tensor in node.writes[:1] if tensor not in self._producers)
 
-    def name(self, wire: str) -> str:
-        """The plain wire that a blocked one holds, if its readers agree on that."""
-        return min(self._names[wire]) if len(self._names[wire]) == 1 and wire not in self._producers else ""
+    def name(self, tensor: str) -> str:
+        """The plain tensor that a blocked one holds, if its readers agree on that."""
+        return min(self._names[tensor]) if len(self._names[tensor]) == 1 and tensor not in self._producers else ""
 
     def _replaced(self, node: Instruction) -> Instruction | None:
         """The plain node that a blocked convolution, pooling or upsampling began as."""
@@ -71,7 +71,7 @@ class _BlockedWires:
         return found[0] if len(found) == 1 else None
 
     def _former_arguments(self, node: Instruction) -> Iterator[tuple[str, str]]:
-        """Arguments of the node, each with the plain wire that stood in its place."""
+        """Arguments of the node, each with the plain tensor that stood in its place."""
         if node.domain != _DOMAIN:  # An Add, a Concat or an activation works in either layout, and stays.
             former = self._producers.get(self.name(node.writes[0])) if node.writes else None
             if former and (former.op, len(former.arguments)) == (node.op, len(node.arguments)):
@@ -91,11 +91,11 @@ class _BlockedWires:
             former = self._replaced(node)
             weight = self._constants.get(former.arguments[1]) if former else None
             return first_size(weight) if weight else 0
-        counts = [self.channels.get(wire, 0) for wire in node.arguments[: None if node.op == "Concat" else 1]]
+        counts = [self.channels.get(tensor, 0) for tensor in node.arguments[: None if node.op == "Concat" else 1]]
         return sum(counts) if all(counts) else 0
 
 
-def _plain_copy(wire: str, name: str, channels: int) -> Instruction:
+def _plain_copy(tensor: str, name: str, channels: int) -> Instruction:
     op, attribute = "ReorderOutput", encode(1, "channels") + encode(3, channels) + encode(20, _INT)
-    proto = encode(1, wire) + encode(2, name) + encode(4, op) + encode(5, attribute) + encode(7, _DOMAIN)
-    return Instruction((-1,), op, _DOMAIN, op, [wire], [wire], [name], proto)
+    proto = encode(1, tensor) + encode(2, name) + encode(4, op) + encode(5, attribute) + encode(7, _DOMAIN)
+    return Instruction((-1,), op, _DOMAIN, op, [tensor], [tensor], [name], proto)

@@ -25,13 +25,13 @@ _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_E
 
 
 class OrtLoader:
-    """Loads the parts of a program, which are never optimised, and whole models, which are as the options say."""
+    """Makes sessions. `load` optimises at the `level` that the loader was made with."""
 
     title = "onnxruntime"
     has_loops = True
 
-    def __init__(self, program: Program, options: Options, weights_folder: str) -> None:
-        self._options, self._weights_folder = options, weights_folder
+    def __init__(self, program: Program, options: Options, weights_folder: str, level: str = "none") -> None:
+        self._options, self._weights_folder, self._level = options, weights_folder, level
         self._codes = {each.numpy_name: each.code for each in program.element_types}
         self._dtypes = {f"tensor({each.onnx_name})": each.numpy_name for each in program.element_types}
         self._operators: dict[tuple[str, str], bool] = {}
@@ -41,7 +41,7 @@ class OrtLoader:
         _limit_shared_arena(half_budget(program))
 
     def load(self, model: bytes, *, seed: int = 0, limit_memory: bool = False) -> Session:
-        settings = self.settings("none")
+        settings = self.settings(self._level)
         settings.enable_mem_pattern = settings.enable_mem_reuse = settings.enable_cpu_mem_arena = False
         settings.add_session_config_entry("session.use_env_allocators", str(int(limit_memory)))
         ort.set_seed(seed)
@@ -101,9 +101,9 @@ class OrtLoader:
     def run(self, session: ort.InferenceSession, feeds: dict[str, Value]) -> list[Value]:
         outputs = session.get_outputs()
         names, dtypes = [port.name for port in outputs], [self._dtypes.get(port.type.lower()) for port in outputs]
-        values = {wire: self._native(value) for wire, value in feeds.items()}
+        values = {name: self._native(value) for name, value in feeds.items()}
         if any(map(_is_exotic, dtypes)):  # `run` raises on these, or passes float8 off as uint8.
-            wrapped = {wire: _wrapped(value) for wire, value in values.items()}
+            wrapped = {name: _wrapped(value) for name, value in values.items()}
             results = [_unwrapped(v, d) for v, d in zip(session.run_with_ort_values(names, wrapped), dtypes)]
         else:
             results = session.run(names, values)

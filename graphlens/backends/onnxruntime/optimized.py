@@ -12,15 +12,15 @@ from ..onnx.program import Block, Instruction, Kept, Port, Program
 
 
 def optimized_program(original: Program, model: bytes) -> Program:
-    """The optimiser keeps the name of each tensor that it keeps, so the original's wires apply."""
+    """The optimiser keeps the name of each tensor that it keeps, so the original's names apply."""
     graph = _all(model, 7)[0]
     header = b"".join(encode(8, opset) for opset in _all(model, 8))
     ir_version = original.main.header[: next(fields(io.BytesIO(original.main.header), 0, 20)).end]
     nodes = [_instruction(node) for node in _all(graph, 1)]
     constants = {_text(tensor, 8): tensor for tensor in _all(graph, 5)}
-    defined = {*constants, *original.feeds, *(wire for node in nodes for wire in node.writes)}
+    defined = {*constants, *original.feeds, *(name for node in nodes for name in node.writes)}
     for node in nodes:
-        node.reads = [wire for wire in dict.fromkeys(node.reads) if wire in defined]
+        node.reads = [name for name in dict.fromkeys(node.reads) if name in defined]
     outputs = [Port(_text(port, 1)) for port in _all(graph, 12)]
     main = Block(0, ir_version + header, original.main.inputs, outputs, nodes)
     functions = b"".join(encode(25, function) for function in _all(model, 25))
@@ -29,17 +29,17 @@ def optimized_program(original: Program, model: bytes) -> Program:
 
 def report_lost(original: Program, optimized: Program, job: Job) -> None:
     """Say what became of each tensor that the optimised graph does not compute."""
-    producers = {wire: node for node in optimized.main.instructions for wire in node.writes}
-    heirs: dict[str, str] = {}  # For a wire that is gone, the nearest that is computed from it and still there.
+    producers = {name: node for node in optimized.main.instructions for name in node.writes}
+    heirs: dict[str, str] = {}  # For a name that is gone, the nearest that is computed from it and still there.
     for node in reversed(original.main.instructions):
         heir = next((w if w in producers else heirs[w] for w in node.writes if w in producers or w in heirs), None)
-        for wire in node.reads if heir else ():
-            heirs[wire] = heir or ""
+        for name in node.reads if heir else ():
+            heirs[name] = heir or ""
         for graph in node.bodies:
             job.skipped(graph, f"an optimised run does not show what happens inside {node.title}")
-    for wire in (wire for node in original.main.instructions for wire in node.writes):
-        if wire in original.keep and wire not in producers:
-            job.unavailable(original.keep[wire].tensor, _why_lost(wire, heirs.get(wire), producers, optimized))
+    for name in (name for node in original.main.instructions for name in node.writes):
+        if name in original.keep and name not in producers:
+            job.unavailable(original.keep[name].tensor, _why_lost(name, heirs.get(name), producers, optimized))
 
 
 def fits(kept: Kept, dtype: str | None, shape: list[int] | None) -> bool:
@@ -66,8 +66,8 @@ def first_size(tensor: bytes) -> int:
     return _number(tensor, 1)
 
 
-def _why_lost(wire: str, heir: str | None, producers: dict[str, Instruction], optimized: Program) -> str:
-    if wire in optimized.constants:
+def _why_lost(name: str, heir: str | None, producers: dict[str, Instruction], optimized: Program) -> str:
+    if name in optimized.constants:
         return "the optimiser folded it into a constant"
     if heir is None:
         return "the optimiser removed it, as no output needs it while the model runs"

@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Profile
-from ..onnx.interpreter import fed_values
+from ..onnx.feeds import fed_values
 from ..onnx.program import Instruction, Program
 from .loader import OrtLoader
 from .optimized import node_name, optimized_program
@@ -41,7 +41,7 @@ def run(program: Program, options: Options, job: Job) -> Profile:
     dtypes = {each.onnx_name: each.numpy_name for each in program.element_types}
     types = {}
     for name in plain.keys() & named.keys():
-        slots = [slot for slot, wire in enumerate(named[name].writes) if wire]
+        slots = [slot for slot, tensor in enumerate(named[name].writes) if tensor]
         outputs = plain[name][0]["args"].get("output_type_shape", [])
         for index, slot in enumerate(slots if len(outputs) == len(slots) else ()):
             for dtype, shape in outputs[index].items():
@@ -52,7 +52,7 @@ def run(program: Program, options: Options, job: Job) -> Profile:
 def _events(program: Program, loader: OrtLoader, job: Job, level: str, runs: int) -> dict[str, list[dict[str, Any]]]:
     """Run the model once, and then up to `runs` times. Returns the profiler's events by the name of their node."""
     assert program.whole
-    feeds = {wire: each.in_memory(job.file) for wire, each in fed_values(program, job).items()}
+    feeds = {tensor: each.in_memory(job.file) for tensor, each in fed_values(program, job).items()}
     settings = loader.settings(level)
     settings.enable_profiling = True
     ort.set_seed(job.task.seed % (1 << 31))
@@ -85,14 +85,14 @@ def _owners(program: Program, loader: OrtLoader, named: dict[str, int]) -> dict[
     """
     assert program.whole
     nodes = optimized_program(program, loader.optimized(program.whole)).main.instructions
-    producers = {wire: node.path[0] for node in program.main.instructions for wire in node.writes if wire}
+    producers = {tensor: node.path[0] for node in program.main.instructions for tensor in node.writes if tensor}
     owners: dict[Instruction, int] = {}
     for node in nodes:
-        wires = [*node.writes, node_name(node).rpartition("_nchwc")[0]]  # A node in the blocked layout is named so.
+        tensors = [*node.writes, node_name(node).rpartition("_nchwc")[0]]  # A node in the blocked layout is named so.
         known = [named[name] for name in [node_name(node)] if name in named]
-        known += [producers[wire] for wire in wires if wire in producers]
+        known += [producers[tensor] for tensor in tensors if tensor in producers]
         owners.update((node, owner) for owner in known[:1])
-    makers = {wire: node for node in program.main.instructions for wire in node.writes if wire}
+    makers = {tensor: node for node in program.main.instructions for tensor in node.writes if tensor}
     by_id, taken = {node.path[0]: node for node in program.main.instructions}, set(owners.values())
     for node, owner in owners.items():  # A Conv that took in a Relu gives the Relu's output, but is still the Conv.
         fused = [by_id[owner]]
@@ -100,11 +100,11 @@ def _owners(program: Program, loader: OrtLoader, named: dict[str, int]) -> dict[
             if each.op in node.op:
                 owners[node] = each.path[0]
                 break
-            fused += [makers[wire] for wire in each.reads if wire in makers and producers[wire] not in taken]
+            fused += [makers[tensor] for tensor in each.reads if tensor in makers and producers[tensor] not in taken]
     for order, own, others in ((nodes[::-1], "writes", "reads"), (nodes, "reads", "writes")):
         beside: dict[str, int] = {}
         for node in order:
-            for owner in [beside[wire] for wire in getattr(node, own) if wire in beside][:1]:
+            for owner in [beside[tensor] for tensor in getattr(node, own) if tensor in beside][:1]:
                 owners.setdefault(node, owner)
-            beside.update((wire, owners[node]) for wire in getattr(node, others) if node in owners)
+            beside.update((tensor, owners[node]) for tensor in getattr(node, others) if node in owners)
     return {node_name(node): owner for node, owner in owners.items()}

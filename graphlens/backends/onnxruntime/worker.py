@@ -16,6 +16,7 @@ from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
 from ..onnx.parts import Session
 from ..onnx.program import Program
+from ..onnx.single_session import SingleSessionInterpreter
 from ..onnx.values import Held, Value
 from ..onnx.whole import run_whole
 from .blocked import has_blocked_nodes, with_plain_copies
@@ -39,6 +40,12 @@ def run(program: Program, options: Options, job: Job) -> dict[str, bool] | None:
 
 def _run(program: Program, options: Options, loader: OrtLoader, job: Job) -> None:
     interpret = partial(Interpreter, program, loader, sessions=job.kept("sessions", dict), node_by_node=options.strict)
+    if program.is_region and options.rewrites_graph:
+        optimizing = job.kept(
+            "optimizing", lambda: OrtLoader(program, options, program.weights_folder, options.optimize)
+        )
+        SingleSessionInterpreter(program, loader, optimizing, job).run()
+        return
     if program.whole is None:
         (interpreter := interpret(job)).run()
         if not options.strict:
@@ -108,15 +115,15 @@ def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, jo
 def _note_float16(interpreter: Interpreter) -> None:
     """The CPU provider computes chains of float16 nodes in float32, and rounds only what leaves a session."""
     job, keep = interpreter.job, interpreter.program.keep
-    rounded = {wire: value for wire, value in interpreter.inside_parts.items() if value.dtype == "float16"}
-    overflowing = [wire for wire, value in rounded.items() if np.isinf(value.read(job.file)).any()]
-    for wire in rounded:
-        effect = "so they can be finite although it shows inf" if wire in overflowing else "before this rounding"
+    rounded = {name: value for name, value in interpreter.inside_parts.items() if value.dtype == "float16"}
+    overflowing = [name for name, value in rounded.items() if np.isinf(value.read(job.file)).any()]
+    for name in rounded:
+        effect = "so they can be finite although it shows inf" if name in overflowing else "before this rounding"
         job.note(
-            f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[wire].tensor
+            f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[name].tensor
         )
     if rounded:
-        keys = ", ".join(repr(keep[wire].key) for wire in overflowing[:8]) + ", ..." * (len(overflowing) > 8)
+        keys = ", ".join(repr(keep[name].key) for name in overflowing[:8]) + ", ..." * (len(overflowing) > 8)
         job.note(
             f"onnxruntime computes chains of float16 nodes in float32, so for {len(rounded):,} tensors the value shown "
             f"may not be what the next node read.{f' These show inf: {keys}.' if keys else ''} "
