@@ -7,6 +7,7 @@ import pytest
 import graphlens as gl
 from graphlens.api.facade import unwrap
 from graphlens.graph.region import region_of
+from needs import openvino
 from samples import floats, function, parse, run_directly, same
 
 FAST = gl.Runtime("onnxruntime", optimize="all")
@@ -45,6 +46,12 @@ def test_each_region_of_a_union_gets_its_own_inputs_of_any_size(replay):
     values, run = replay(CHAIN, ["a", "b", "y"], {"x": floats(1, 2, 3), "a": floats(5, 6), "b": floats(3)})
     assert values == [[[-1, -2, -3]], [[15, 26]], [[9]]]
     assert len(run.store.values) == 3
+
+
+def test_openvino_replays_a_region_of_an_onnx_model(replay):
+    openvino()
+    feed = {"x": floats(1, 2, 3), "a": floats(5, 6)}
+    assert replay(CHAIN, ["a", "y"], feed, "openvino")[0] == [[[-1, -2, -3]], [[225, 676]]]
 
 
 def test_a_constant_can_be_fed(replay):

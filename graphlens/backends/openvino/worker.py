@@ -9,6 +9,7 @@ from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
 from ..onnx.parts import Session
 from ..onnx.program import Program
+from ..onnx.single_session import SingleSessionInterpreter
 from ..onnx.whole import run_whole
 from .loader import RUNTIME, IrLoader, OnnxLoader
 from .options import Options
@@ -34,6 +35,9 @@ def run(program: IrProgram | RegionProgram | Program, options: Options, job: Job
 
 def _run_onnx(program: Program, options: Options, job: Job) -> None:
     loader = job.kept("loader", lambda: OnnxLoader(program.weights_folder, options))
+    if program.is_region:
+        SingleSessionInterpreter(program, loader, loader, job).run()
+        return
 
     def load() -> Session:
         assert program.whole
