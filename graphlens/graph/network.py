@@ -47,6 +47,11 @@ class Network:
         """The tensors whose names, such as `lv3`, each pass hands out anew, so that they mean nothing elsewhere."""
         self.imported_names: Callable[[Iterable[str]], Iterable[str]] | None = None
         """What the format's importer makes of another model's input names, if it changes them but not their order."""
+        self.writes: dict[int, tuple[int, ...]] = {}
+        """For each node that gives its first input as writes in place have left it, the nodes that wrote, in order.
+        Its other inputs are what they wrote."""
+        self.layout_needs: dict[int, tuple[TensorId, ...]] = {}
+        """The tensors, besides its inputs, from which a replay of such a node works out where the writes landed."""
         self._origins: dict[int, Origin | None] = {}
         self._sorted_graphs: set[int] = set()
         self._is_all_bound = False

@@ -27,7 +27,7 @@ def region_of(network: Network, outputs: Iterable[TensorId], boundary: Container
     outputs, inputs = tuple(outputs), dict[TensorId, None]()
 
     def producers(node: int) -> Iterator[int]:
-        for ref in network.needs(network.nodes[node]):
+        for ref in (*network.needs(network.nodes[node]), *network.layout_needs.get(node, ())):
             if ref in boundary or network.nodes[ref[0]].kind == "input":
                 inputs[ref] = None
             else:

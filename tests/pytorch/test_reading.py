@@ -52,6 +52,17 @@ def test_changes_in_place_and_repeated_outputs_are_shown():
     assert list(model.check().rule) == ["output_repeated"]
 
 
+def test_an_archive_that_was_zipped_again_has_the_same_weights():
+    with (
+        zipfile.ZipFile(ENCODER) as source,
+        zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as target,
+    ):
+        target.mkdir("model")
+        for name in sorted(source.namelist()):
+            target.writestr(name, source.read(name))
+    assert gl.load(buffer.getvalue())._inner.fingerprint() == gl.load(ENCODER)._inner.fingerprint()
+
+
 def test_a_pickled_weight_is_not_opened(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -52,8 +52,8 @@ def test_overrides_reach_the_readers(load):
     run = model.run([X], overrides={"linear_1": X})
     np.testing.assert_allclose(run["matmul"], X @ model.constant("turned"), atol=1e-6)
     same(run["linear_1"], X)
-    with pytest.raises(gl.GraphLensError, match="view that is written to"):
-        model.run([X], overrides={"select": X[:, 0]})
+    run = model.run([X], overrides={"fill_": X[:, 0]})
+    same(run["matmul@fill_"], np.column_stack([X[:, 0], run["matmul"][:, 1:]]))
 
 
 @pytest.mark.parametrize(

@@ -24,4 +24,5 @@ TORCH = Backend(
     install="Install it with: pip install torch",
     options=Options,
     takes_overrides=True,
+    runs_regions=True,
 )

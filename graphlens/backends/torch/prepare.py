@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from ...errors import ValueUnavailable
 from ...execution.backend import RunRequest
+from ...formats.pytorch.arguments import layout
 from ...formats.pytorch.calls import Weight
 from ...formats.pytorch.document import PyTorchDocument
-from ...graph.records import Graph, TensorId, Use
-from .program import Axis, Block, Program, Step
+from ...formats.pytorch.read import ParsedProgram
+from ...graph.records import Graph, Node, TensorId, Use
+from .program import Axis, Block, Program, Sharing, Step
 
 _GUARDS = "The file has conditions on its inputs that are written as Python code. They were not run."
 
 
 def prepare(document: PyTorchDocument, request: RunRequest) -> Program:
-    network, content = document.network, document.archive.content
-    constants = [ref for node in network.nodes if node.kind == "constant" for ref in node.refs]
+    network, parsed, content = document.network, document.parsed, document.archive.content
+    region, given = request.region, request.fed | request.overridden
+    main = [node for node in network.nodes_of(network.main) if region is None or node.id in region.nodes]
     notes = [document.facts.get("note"), _GUARDS if document.archive.program.guards_code else None]
     return Program(
         content.read() if content.is_in_memory else request.lend(content),
-        {ref: _weight(document, ref) for ref in constants},
-        [_block(document, graph) for graph in network.graphs],
-        document.parsed.numbers,
-        list(_axes(document)),
+        {ref: _weight(document, ref) for node in main if node.kind == "constant" for ref in node.refs},
+        [_block(parsed, graph, network.nodes_of(graph) if graph.id else main) for graph in network.graphs],
+        parsed.numbers,
+        [axis for axis in _axes(document) if axis.tensor in given],
         request.keep,
         list(filter(None, notes)),
+        {ref: found for ref in given if ref in parsed.metas and (found := layout(parsed.metas[ref]))},
+        region is not None,
+        _sharing(parsed, main) if region or (request.overridden and network.writes) else None,
     )
 
 
@@ -36,14 +43,39 @@ def _weight(document: PyTorchDocument, ref: TensorId) -> Weight | str:
         return str(error).removeprefix(f"{document.network.label}: ").rstrip(".")
 
 
-def _block(document: PyTorchDocument, graph: Graph) -> Block:
-    calls = document.parsed.calls
-    steps = [
-        Step(node.id, node.title, node.op, calls[node.id], _sources([*node.inputs.values()]), list(node.outputs))
-        for node in document.network.nodes_of(graph)
-        if node.kind == "op"
-    ]
-    return Block(_sources(graph.inputs), steps, _sources(graph.outputs))
+def _block(parsed: ParsedProgram, graph: Graph, nodes: list[Node]) -> Block:
+    steps = [_step(parsed, node) for node in nodes if node.kind == "op"]
+    return Block(_sources(graph.inputs), steps, _sources(graph.outputs), parsed.signatures.get(graph.id, ([], [])))
+
+
+def _step(parsed: ParsedProgram, node: Node) -> Step:
+    return Step(
+        node.id,
+        node.title,
+        node.op,
+        parsed.calls[node.id],
+        _sources([*node.inputs.values()]),
+        list(node.outputs),
+        parsed.written.get(node.id, []),
+        {ref[1]: parsed.unreturned[ref] for ref in node.refs if ref in parsed.unreturned},
+        parsed.network.layout_needs.get(node.id, ()),
+    )
+
+
+def _sharing(parsed: ParsedProgram, nodes: list[Node]) -> Sharing:
+    network, memory, sharing = parsed.network, parsed.memory, Sharing({}, {}, {}, set())
+    for node in nodes:
+        operands = _sources([*node.inputs.values()])
+        for *views, owner in map(memory.path, operands if node.id in network.writes else ()):
+            sharing.aliases.update({view: memory.aliases[view] for view in views})
+            if parsed.is_static(owner) and (found := layout(parsed.metas[owner])):
+                sharing.owners[owner] = str(network.slot(owner).dtype), found
+        written = [operands[slot] for slot in parsed.written.get(node.id, ()) if node.bodies]
+        if any(memory.is_shared(*pair) for pair in combinations(written, 2)):
+            sharing.entangled.add(node.id)
+    views = [node for (node, _), alias in sharing.aliases.items() if alias.kind == "view"]
+    sharing.views.update({node: _step(parsed, network.nodes[node]) for node in views})
+    return sharing
 
 
 def _sources(uses: list[Use]) -> list[TensorId]:

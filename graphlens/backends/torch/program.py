@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...execution.protocol import TensorId
-from ...formats.pytorch.calls import Call, Weight
+from ...formats.pytorch.calls import Alias, Call, Layout, Weight
 
 
 class Step(NamedTuple):
@@ -17,6 +17,11 @@ class Step(NamedTuple):
     """By input slot."""
     slots: list[int]
     """The places, among the operator's flattened results, that are tensors of the network."""
+    written: list[int]
+    """The input slots that it changes in place."""
+    unreturned: dict[int, int]
+    """For each of `slots` that is no result, but a changed operand: that operand's input slot."""
+    layout_needs: tuple[TensorId, ...]
 
 
 class Block(NamedTuple):
@@ -25,6 +30,20 @@ class Block(NamedTuple):
     inputs: list[TensorId]
     steps: list[Step]
     outputs: list[TensorId]
+    signature: tuple[list[Any], list[Any]]
+    """A subgraph's arguments and results. Each is a constant, or an Operand that numbers one of the above."""
+
+
+class Sharing(NamedTuple):
+    """How the tensors that in-place writes connect lie in memory, for a run in which they do not really share any."""
+
+    aliases: dict[TensorId, Alias]
+    views: dict[int, Step]
+    """The nodes that make those which are views."""
+    owners: dict[TensorId, tuple[str, Layout]]
+    """The dtype and layout of those which own their memory, unless the layout depends on the inputs."""
+    entangled: set[int]
+    """The nodes that change an operand in place, and whose subgraph can read that through another operand."""
 
 
 class Axis(NamedTuple):
@@ -47,3 +66,8 @@ class Program(NamedTuple):
     axes: list[Axis]
     keep: frozenset[TensorId]
     notes: list[str]
+    layouts: dict[TensorId, Layout]
+    """Of the tensors that are fed."""
+    is_region: bool
+    sharing: Sharing | None
+    """Set if writes are to go to copies. A value that is fed in place of a view shares no memory with its base."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Container, NamedTuple
 
 import torch
 
@@ -14,8 +14,9 @@ from ...formats.pytorch.calls import MUTATED, Operand, Subgraph, TorchConstant, 
 from ...values.tensor_file import FileTooLarge
 from .operators import function
 from .options import Options
-from .program import Program, Step
-from .values import Weights, from_array, to_array
+from .program import Program, Sharing, Step
+from .values import Weights, from_array, is_dense, laid_out, to_array
+from .writes import after_writes, copy_of
 
 
 class Missing(NamedTuple):
@@ -64,72 +65,99 @@ class Interpreter:
         self._program, self._options, self._job = program, options, job
         self._loop_disk = job.task.loop_disk
         self._entered: set[int] = set()
-        self._cut_off: list[torch.Tensor] = []
-        """The overrides of views. A write to one does not reach the tensor that it was a view of."""
+        self._parts: dict[int, torch.Tensor] = {}
+        """Fed values that stand for parts of larger tensors, whose other elements are unknown, by address."""
 
     def run_main(self) -> None:
-        weights, feeds = Weights(self._program.archive), self._job.task.feeds
+        program, weights = self._program, Weights(self._program.archive)
         values: dict[TensorId, Any] = {
             tensor: Missing(weight) if isinstance(weight, str) else weights.tensor(weight)
-            for tensor, weight in self._program.weights.items()
+            for tensor, weight in program.weights.items()
         }
-        values.update({tensor: self._fed(tensor) for tensor in feeds})
-        self._run_steps(0, values, Context())
-        for graph in set(range(len(self._program.blocks))) - self._entered:
+        for tensor, value in values.items():
+            self._report(tensor, value, Context())
+        values.update({tensor: self._fed(tensor) for tensor in self._job.task.feeds})
+        if program.sharing:
+            self._run_steps(0, values, Context(), program.sharing)
+        else:
+            # The outputs are taken last, as a caller gets them, even if a custom operator wrote to one unannounced.
+            late = set(program.blocks[0].outputs) - set(values)
+            self._run_steps(0, values, Context(), unreported=late)
+            for tensor in sorted(late):
+                self._report(tensor, values[tensor], Context())
+        for graph in set(range(len(program.blocks))) - self._entered:
             self._job.skipped(graph, "its graph was not entered with these inputs")
 
     def _run_body(self, graph: int, outer: Context, given: list[Any], iteration: int | None = None) -> list[Any]:
         block, context = self._program.blocks[graph], outer.within(iteration)
-        if len(given) != len(block.inputs):
-            raise ValueError(f"a subgraph with {len(block.inputs)} variable inputs gets {len(given)} values")
-        values = dict(zip(block.inputs, given))
+        arguments, returned = block.signature
+        if len(given) != len(arguments):
+            raise ValueError(f"a subgraph with {len(arguments)} inputs gets {len(given)} values")
+        values = {block.inputs[each.slot]: value for each, value in zip(arguments, given) if isinstance(each, Operand)}
         for tensor, value in values.items():
             self._report(tensor, value, context)
         self._run_steps(graph, values, context)
-        results = [values[tensor] for tensor in block.outputs]
+        results = self._argument([values[tensor] for tensor in block.outputs], context, returned)
         for result in results:
             if isinstance(result, Missing):
                 raise ValueError(result.reason)
         return results
 
-    def _run_steps(self, graph: int, values: dict[TensorId, Any], context: Context) -> None:
+    def _run_steps(
+        self,
+        graph: int,
+        values: dict[TensorId, Any],
+        context: Context,
+        sharing: Sharing | None = None,
+        unreported: Container[TensorId] = (),
+    ) -> None:
         self._entered.add(graph)
-        block = self._program.blocks[graph]
-        last_reader = {tensor: step.node for step in block.steps for tensor in step.reads}
+        block, fed = self._program.blocks[graph], self._job.task.feeds
+        last_reader = {tensor: step.node for step in block.steps for tensor in (*step.reads, *step.layout_needs)}
         last_reader.update(dict.fromkeys(block.outputs, -1))
         for step in block.steps:
-            operands = [values[tensor] for tensor in step.reads]
-            for slot, value in zip(step.slots, self._results(step, operands, context)):
+            for slot, value in zip(step.slots, self._results(step, values, context, sharing)):
                 tensor = step.node, slot
-                if tensor in self._job.task.feeds:
-                    value = self._override(tensor, value, operands)
-                self._report(tensor, value, context)
-                if tensor in last_reader:
+                if tensor not in unreported:
+                    self._report(tensor, value, context)
+                if tensor in last_reader and tensor not in fed:
                     values[tensor] = value
-            for tensor in step.reads:
+            for tensor in (*step.reads, *step.layout_needs):
                 if last_reader[tensor] == step.node:
                     values.pop(tensor, None)
 
-    def _results(self, step: Step, operands: list[Any], context: Context) -> list[Any]:
-        """A value for each of the step's slots."""
+    def _results(self, step: Step, values: dict[TensorId, Any], context: Context, sharing: Sharing | None) -> list[Any]:
+        """A value for each of the step's slots. With `sharing`, no value in `values` is changed."""
+        operands = [values[tensor] for tensor in step.reads]
         missing = next((value for value in operands if isinstance(value, Missing)), None)
         if missing:
             return [missing] * len(step.slots)
-        if step.op == MUTATED and any(view._version for view in self._cut_off):  # noqa: SLF001
-            raise Refusal("an overridden tensor is a view that is written to. Override the tensor that it changes")
-        bound = partial(self._argument, operands, context)
+        call = partial(self._call, context=context)
         try:
-            call = function(step.op, any_namespace=bool(self._options.imports))
-            results = list(leaves(call(*bound(step.call.args), **{k: bound(v) for k, v in step.call.kwargs.items()})))
-            return [results[slot] for slot in step.slots]
+            if sharing is None:
+                return call(step, operands)
+            if step.op == MUTATED:
+                return [after_writes(step, sharing, values, call)]
+            if step.node in sharing.entangled:
+                raise ValueError("its subgraph writes to memory that two operands share, which cannot be replayed")
+            if "as_strided" in step.op and operands[0].untyped_storage().data_ptr() in self._parts:
+                raise ValueError("it reads the memory around a tensor that was fed")
+            copies = {step.reads[slot]: copy_of(operands[slot]) for slot in step.written}
+            return call(step, [copies.get(tensor, value) for tensor, value in zip(step.reads, operands)])
         except (FileTooLarge, Refusal):
             raise
         except Exception as error:  # torch raises many kinds.
             message = str(error).strip().partition("\n")[0] or type(error).__name__
-            if not step.slots:  # An assertion, or an effect that later nodes may rely on.
+            if not step.slots and not self._program.is_region:  # An assertion, or an effect that others may rely on.
                 raise Refusal(f"{step.title} failed: {message}") from error
             self._job.failed(step.node, message)
             return [Missing(f"{step.title} failed: {message}")] * len(step.slots)
+
+    def _call(self, step: Step, operands: list[Any], context: Context) -> list[Any]:
+        bound = partial(self._argument, operands, context)
+        call = function(step.op, any_namespace=bool(self._options.imports))
+        results = list(leaves(call(*bound(step.call.args), **{k: bound(v) for k, v in step.call.kwargs.items()})))
+        return [operands[step.unreturned[slot]] if slot in step.unreturned else results[slot] for slot in step.slots]
 
     def _argument(self, operands: list[Any], context: Context, value: Any) -> Any:
         if isinstance(value, Operand):
@@ -146,21 +174,13 @@ class Interpreter:
 
     def _fed(self, tensor: TensorId) -> Any:
         array = self._job.feed(tensor)
-        return (
-            array.item()
-            if tensor in self._program.numbers
-            else from_array(array, self._job.task.feeds[tensor]["dtype"])
-        )
-
-    def _override(self, tensor: TensorId, computed: Any, operands: list[Any]) -> Any:
-        """The given value, laid out in memory like the computed one, since a later `view` may rely on that."""
-        given = self._fed(tensor)
-        if not isinstance(computed, torch.Tensor) or computed.shape != given.shape:
-            return given
-        given = torch.empty_like(computed).copy_(given).data  # `data` starts a new count of writes.
-        if computed._is_view() or any(computed is operand for operand in operands):  # noqa: SLF001
-            self._cut_off.append(given)
-        return given
+        if tensor in self._program.numbers:
+            return array.item()
+        layout = self._program.layouts.get(tensor)
+        value = laid_out(from_array(array, self._job.task.feeds[tensor]["dtype"]), layout)
+        if tensor not in self._program.blocks[0].inputs and layout and not is_dense(layout):
+            self._parts[value.untyped_storage().data_ptr()] = value
+        return value
 
     def _report(self, tensor: TensorId, value: Any, context: Context) -> None:
         if tensor not in self._program.keep:

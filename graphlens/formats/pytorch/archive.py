@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import math
 import re
+import shutil
 import struct
 import zipfile
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from ...errors import Advice, GraphLensError
 from ...files.content import Content, Span
+from ...files.scratch import ScratchFolder
 from ...graph.text import listed
 from ...graph.types import numpy_dtype
 from . import schema
-from .calls import Weight
+from .calls import Layout, Weight
 
 _FIRST_MEMBER = re.compile(
     rb"PK\x03\x04.{26}[^/\0]*/(data/(weights|constants|aotinductor)/|models/|archive_)", re.DOTALL
@@ -35,8 +40,13 @@ _OTHER_ARCHIVES = {
 }
 
 
-def is_archive(head: bytes) -> bool:
-    return _FIRST_MEMBER.match(head) is not None
+def is_archive(content: Content, head: bytes) -> bool:
+    """torch's own first member also marks a truncated file. A file that was zipped again may start with any."""
+    if _FIRST_MEMBER.match(head):
+        return True
+    with suppress(ValueError):
+        return head.startswith(b"PK") and _root(_members(content)) is not None
+    return False
 
 
 def describe_other_archive(content: Content) -> str | None:
@@ -51,8 +61,14 @@ class Archive:
     """One program of an archive, and where its weights lie. Damage raises ValueError."""
 
     def __init__(self, content: Content, signature: str | None = None) -> None:
+        members = _members(content)
+        if any(member.compress_type != zipfile.ZIP_STORED for member in members.values()):
+            self._scratch = ScratchFolder()
+            members = _members(content := _unpacked(content, self._scratch.path / "model.pt2"))
+        root = _root(members)
+        root = next(iter(members), "").partition("/")[0] + "/" if root is None else root
         self.content = content
-        self._members = {name.partition("/")[2]: member for name, member in _members(content).items()}
+        self._members = {name.removeprefix(root): member for name, member in members.items() if name.startswith(root)}
         name = self._program_name(signature)
         text = self._span(f"models/{name}.json").read()
         version = msgspec.json.decode(text, type=schema.Versioned).schema_version
@@ -92,9 +108,11 @@ class Archive:
         dtype = numpy_dtype(weight.dtype)
         if 0 in weight.shape:
             return np.empty(weight.shape, dtype)
-        data = Span(self.content, weight.offset, weight.length).writable()
+        # Only the weight's own range is read: one storage may hold all of a module's weights.
+        extent = Layout(weight.shape, weight.strides, weight.start).extent
+        data = Span(self.content, weight.offset + weight.start * dtype.itemsize, extent * dtype.itemsize).writable()
         strides = [stride * dtype.itemsize for stride in weight.strides]
-        return np.asarray(np.ndarray(weight.shape, dtype, data, weight.start * dtype.itemsize, strides), order="C")
+        return np.asarray(np.ndarray(weight.shape, dtype, data, 0, strides), order="C")
 
     def _program_name(self, signature: str | None) -> str:
         names, label = [match[1] for match in map(_PROGRAM.fullmatch, self._members) if match], self.content.label
@@ -110,8 +128,6 @@ class Archive:
     def _span(self, name: str) -> Span:
         if (member := self._members.get(name)) is None:
             raise ValueError(f"{name} is missing")
-        if member.compress_type != zipfile.ZIP_STORED:
-            raise ValueError(f"{name} is compressed, which torch does not do")
         magic, *lengths = _LOCAL_HEADER.unpack(self.content.read(member.header_offset, _LOCAL_HEADER.size))
         offset = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
         if magic != b"PK\x03\x04" or offset + member.file_size > self.content.size:
@@ -125,6 +141,28 @@ def _members(content: Content) -> dict[str, zipfile.ZipInfo]:
             return {member.filename: member for member in archive.infolist()}
     except _ZIP_FAULTS as error:
         raise ValueError("its list of members is missing or damaged") from error
+
+
+def _root(members: Iterable[str]) -> str | None:
+    """The folder of the zip that holds the archive, with its slash."""
+    marks = (name for name in members if name.rpartition("/")[2] == "archive_format")
+    return next((name.removesuffix("archive_format") for name in marks), None)
+
+
+def _unpacked(content: Content, path: Path) -> Content:
+    """A copy at `path` whose members are not compressed, so that weights can be read in place."""
+    try:
+        with content.open() as stream, zipfile.ZipFile(stream) as packed, zipfile.ZipFile(path, "w") as stored:
+            if (size := sum(member.file_size for member in packed.infolist())) > shutil.disk_usage(
+                path.parent
+            ).free / 2:
+                raise GraphLensError(f"{content.label}: takes {size:,} bytes unpacked. Point TMPDIR at a larger disk.")
+            for name in dict.fromkeys(packed.namelist()):
+                with packed.open(name) as source, stored.open(name, "w", force_zip64=True) as target:
+                    shutil.copyfileobj(source, target)
+    except (*_ZIP_FAULTS, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"it cannot be unpacked: {error}") from error
+    return Content(path, content.label)
 
 
 def _numbers(sizes: list[schema.Size]) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from msgspec import convert
 
 from ...graph.records import Type
 from . import schema
-from .calls import TorchConstant, Unsupported
+from .calls import Layout, TorchConstant, Unsupported
 
 _PLAIN = {
     "as_int": int, "as_ints": list[int], "as_int_lists": list[list[int]], "as_bool": bool, "as_bools": list[bool],
@@ -77,6 +77,14 @@ def shown(value: Any) -> Any:
         case Unsupported(kind):
             return f"<{kind}>"
     return value
+
+
+def layout(meta: schema.TensorMeta) -> Layout | None:
+    """A tensor's layout for the example inputs, or None if that depended on their values."""
+    sizes = [*meta.sizes, *meta.strides, meta.storage_offset]
+    numbers = [(size.as_expr.hint or {}).get("as_int") if size.as_expr else size.as_int for size in sizes]
+    known, rank = [number for number in numbers if isinstance(number, int) and number >= 0], len(meta.sizes)
+    return Layout(tuple(known[:rank]), tuple(known[rank:-1]), known[-1]) if len(known) == 2 * rank + 1 else None
 
 
 def _dimension(size: schema.Size) -> int | str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator, Literal, NamedTuple
 
 MUTATED = "Mutated"
 """The operator of a node that graphlens adds: its first input, as an in-place change of shared memory has left it."""
@@ -43,6 +43,27 @@ class Call(NamedTuple):
 
     args: list[Any]
     kwargs: dict[str, Any]
+
+
+class Alias(NamedTuple):
+    """How a tensor comes to lie in the memory of `source`."""
+
+    source: tuple[int, int]
+    kind: Literal["same", "view", "subgraph"]
+    """It has the same elements, or its node makes a view of `source`, or a subgraph lies between the two."""
+
+
+class Layout(NamedTuple):
+    """How a tensor lay in memory when the program was exported. `strides` and `start` count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int
+
+    @property
+    def extent(self) -> int:
+        """How many elements lie from its first to its last."""
+        return 1 + sum(max(size - 1, 0) * stride for size, stride in zip(self.shape, self.strides))
 
 
 class Weight(NamedTuple):

@@ -11,7 +11,9 @@ from .targets import TORCH_ONNX
 def _recognises(source: Source) -> bool:
     if isinstance(source.live, Mapping):  # A state dict, which is refused by its name.
         return any(hasattr(value, "detach") for value in source.live.values())
-    return source.is_instance("torch", "Module", "ExportedProgram") or is_archive(source.head)
+    if source.content:
+        return is_archive(source.content, source.head)
+    return source.is_instance("torch", "Module", "ExportedProgram")
 
 
 def _read(source: Source) -> Document:

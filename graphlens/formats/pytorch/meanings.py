@@ -12,17 +12,6 @@ def base_name(op: str) -> str:
     return op.split(".")[1] if "." in op else op
 
 
-def is_in_place(op: str) -> bool:
-    """Whether it writes to its first argument, by torch's naming: `add_`, or `__iand__` for `&=`."""
-    name = base_name(op)
-    return op.startswith("aten.") and (name.startswith("__i") if name.endswith("__") else name.endswith("_"))
-
-
-def may_alias(op: str) -> bool:
-    """Whether its results can share memory with its first argument."""
-    return base_name(op) in _ALIASING or is_in_place(op)
-
-
 class _ByBaseName(OpTable):
     """An operator's overloads and its in-place form all mean the same."""
 
@@ -37,14 +26,6 @@ def _recurrent(node: macs.Operands) -> int:
         return macs.unknown(node)
     return math.prod(node.input(0)[:-1]) * sum(math.prod(shape) for shape in shapes if len(shape) == 2)
 
-
-_ALIASING = (  # noqa: SIM905
-    "adjoint alias alpha_dropout as_strided atleast_1d atleast_2d atleast_3d broadcast_to chunk conj contiguous "
-    "detach diagonal dropout dsplit expand expand_as feature_dropout flatten hsplit imag mH moveaxis movedim mT "
-    "narrow numpy_T permute positive ravel real reshape reshape_as select slice split split_with_sizes squeeze "
-    "swapaxes swapdims t tensor_split to transpose type_as unbind unflatten unfold unsqueeze view view_as "
-    "view_as_complex view_as_real vsplit _unsafe_view "
-).split()
 
 OPS = _ByBaseName(
     {

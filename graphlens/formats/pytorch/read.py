@@ -1,15 +1,19 @@
 """From an exported program to nodes and slots.
 
 The graphs differ from the file's in three ways. Blocks that only switch gradients or autocast off are inlined.
-Assertions about a tensor's dtype and device are left out. A tensor that is read after an in-place change to memory that
-it shares gets a second node, so that each tensor has one value and the wiring shows what that depends on.
+Assertions about a tensor's dtype and device are left out, and so are the tokens that order side effects. A tensor that
+is read after an in-place change to memory that it shares gets a second node, so that each tensor has one value and the
+wiring shows what that depends on.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any
+
+from msgspec import convert, structs
 
 from ...graph.network import Network
 from ...graph.origin import Module, Origin, module_scope
@@ -17,8 +21,10 @@ from ...graph.records import Graph, Kind, Node, Slot, TensorId, Use
 from ..torch_metadata import modules, source_line
 from . import schema
 from .arguments import Variable, decoded, shown
-from .calls import MUTATED, Call, Operand, Subgraph, leaves
-from .meanings import OPS, base_name, is_in_place, may_alias
+from .calls import MUTATED, Alias, Call, Operand, Subgraph, leaves
+from .effects import Effects, effects
+from .meanings import OPS, base_name
+from .memory import Memory, Write
 
 _WEIGHTS = {"parameter": "Parameter", "buffer": "Buffer", "tensor_constant": "Constant"}
 _ROLES = {"cond": ("true branch", "false branch"), "while_loop": ("condition", "body")}
@@ -40,13 +46,19 @@ class ParsedProgram:
     """For each output, its place among the flattened results of `forward`, which may include None and constants."""
     changed: list[str] = field(default_factory=list)
     """The buffers, parameters and inputs that a call changes."""
+    memory: Memory = field(default_factory=Memory)
+    metas: dict[TensorId, schema.TensorMeta] = field(default_factory=dict)
+    written: dict[int, list[int]] = field(default_factory=dict)
+    """For each node that changes tensors in place, their input slots."""
+    unreturned: dict[TensorId, int] = field(default_factory=dict)
+    """Outputs that graphlens adds, for an operand that its node changes but does not return: the operand's slot."""
+    signatures: dict[int, tuple[list[Any], list[Any]]] = field(default_factory=dict)
+    """Each subgraph's arguments and results, constants included. A tensor is an Operand, which numbers its port."""
 
-
-@dataclass(eq=False)
-class _Memory:
-    """What several tensors may share. `writes` lists the results of the in-place operators that have changed it."""
-
-    writes: list[TensorId] = field(default_factory=list)
+    def is_static(self, ref: TensorId) -> bool:
+        """Whether the tensor has the same layout for all inputs."""
+        meta = self.metas.get(ref)
+        return meta is not None and not any(size.as_expr for size in (*meta.sizes, *meta.strides, meta.storage_offset))
 
 
 def read_program(program: schema.Program, label: str) -> ParsedProgram:
@@ -62,9 +74,10 @@ class _Reader:
         self.parsed = ParsedProgram(self._network)
         self._metadata: dict[int, dict[str, str]] = {}
         self._network.read_origin = partial(_origin, self._metadata)
-        self._memory: dict[TensorId, tuple[_Memory, int]] = {}
-        """Each tensor's memory, and how many writes to it the tensor's value includes."""
+        self._memory = self.parsed.memory
         self._successors: dict[TensorId, TensorId] = {}
+        self._written_values: dict[Write, TensorId] = {}
+        self._result_counts: dict[int, int] = {}
 
     def read_main(self, module: schema.GraphModule) -> None:
         source, signature, parsed = module.graph, module.signature, self.parsed
@@ -81,7 +94,7 @@ class _Reader:
                 self._add_input(graph, source, names, value)
         sources = list(names.values())
         self._add_nodes(graph, source, names)
-        parsed.changed = [self._network.slot(ref).name for ref in sources if self._memory[ref][0].writes]
+        parsed.changed = [self._network.slot(ref).name for ref in sources if self._memory.missed(ref)]
         results = []
         for value, (kind, spec) in zip(
             map(decoded, source.outputs), map(schema.alternative, signature.output_specs), strict=True
@@ -99,10 +112,15 @@ class _Reader:
         self, graph: Graph, source: schema.Graph, kind: Kind, op: str, value: Variable, name: str
     ) -> TensorId:
         node = self._network.add_node(graph, kind, op, value.name, outputs={0: Slot(name, *value.type(source))})
-        self._memory[node.id, 0] = _Memory(), 0
-        if value.number:
-            self.parsed.numbers.add((node.id, 0))
+        self._memory.allocate((node.id, 0))
+        self._describe((node.id, 0), source, value)
         return node.id, 0
+
+    def _describe(self, ref: TensorId, source: schema.Graph, value: Variable) -> None:
+        if value.number:
+            self.parsed.numbers.add(ref)
+        elif value.name in source.tensor_values:
+            self.parsed.metas[ref] = source.tensor_values[value.name]
 
     def _add_input(self, graph: Graph, source: schema.Graph, names: Names, value: Any) -> None:
         if isinstance(value, Variable):
@@ -110,15 +128,15 @@ class _Reader:
             graph.inputs.append(Use(value.name, names[value.name]))
 
     def _add_nodes(self, graph: Graph, source: schema.Graph, names: Names) -> None:
-        for index, entry in enumerate(source.nodes):
+        for index, entry in enumerate(map(_without_token, source.nodes)):
             op, values = entry.target.removeprefix("torch.ops."), [decoded(each.arg) for each in entry.inputs]
             results = list(leaves([decoded(each) for each in entry.outputs]))
             if block := self._inlined_block(graph, op, values):
                 self._inline(graph, names, block, values[values.index(block) + 1 :], results)
             elif base_name(op) != "_assert_tensor_metadata":
-                node = self._add_call(graph, names, entry, op, values)
+                node, done = self._add_call(graph, names, entry, op, values)
                 node.file_index = index
-                self._add_results(node, source, names, results)
+                self._add_results(node, source, names, results, done)
 
     def _inlined_block(self, graph: Graph, op: str, values: list[Any]) -> schema.GraphArgument | None:
         match base_name(op), values:
@@ -136,7 +154,9 @@ class _Reader:
         if block.graph.outputs:
             names.update(_rebound(results, list(map(decoded, block.graph.outputs)), inner))
 
-    def _add_call(self, graph: Graph, names: Names, entry: schema.Node, op: str, values: list[Any]) -> Node:
+    def _add_call(
+        self, graph: Graph, names: Names, entry: schema.Node, op: str, values: list[Any]
+    ) -> tuple[Node, Effects]:
         uses: list[Use] = []
 
         def bound(value: Any) -> Any:
@@ -149,9 +169,11 @@ class _Reader:
         scope = module_scope(module.name for module in _modules(entry.metadata))
         node = self._network.add_node(graph, "op", op, entry.name or "", scope, inputs=dict(enumerate(uses)))
         call = self.parsed.calls[node.id] = Call([], {})
+        written = set[int]()
         for place, (each, value, argument) in enumerate(zip(entry.inputs, values, arguments, strict=True)):
             if isinstance(value, schema.GraphArgument):
-                argument = self._add_body(node, value)
+                with self._memory.subgraph(_operands(node), written):
+                    argument = self._add_body(node, value, list(leaves(arguments)))
             elif not _is_wiring(value):
                 attributes[each.name or f"argument {place}"] = shown(value)
             if each.kind == schema.KEYWORD:
@@ -159,45 +181,123 @@ class _Reader:
             else:
                 call.args.append(argument)
         node.attrs, self._metadata[node.id] = attributes.copy, entry.metadata
-        return node
+        named = {each.name or str(place): arguments[place] for place, each in enumerate(entry.inputs)}
+        if node.bodies:
+            return node, Effects(sorted(written), [])
+        return node, effects(op, named, [decoded(each) for each in entry.outputs])
 
-    def _add_results(self, node: Node, source: schema.Graph, names: Names, results: list[Any]) -> None:
-        first = node.inputs[0].source if node.inputs else None
-        shared = self._memory[first][0] if first and may_alias(node.op) else None
+    def _add_results(self, node: Node, source: schema.Graph, names: Names, results: list[Any], done: Effects) -> None:
+        operands, self._result_counts[node.id] = _operands(node), len(results)
+        if written := [slot for slot in done.written if operands[slot] not in self.parsed.numbers]:
+            self.parsed.written[node.id] = written
+        for slot in written:
+            self._memory.write(operands[slot], Write(node.id, slot))
         for slot, value in enumerate(results):
             if isinstance(value, Variable):
                 ref = names[value.name] = node.id, slot
                 node.name, node.outputs[slot] = node.name or value.name, Slot(value.name, *value.type(source))
-                if shared and is_in_place(node.op) and base_name(node.op) != "detach_":
-                    shared.writes.append(ref)
-                self._memory[ref] = (shared, len(shared.writes)) if shared else (_Memory(), 0)
-                if value.number:
-                    self.parsed.numbers.add(ref)
+                self._describe(ref, source, value)
+                if node.bodies:
+                    self._share_with_body(node, slot)
+                elif (shared := done.shared[slot]) is None:
+                    self._memory.allocate(ref)
+                else:
+                    is_same = shared in written and not done.reshapes
+                    self._memory.share(ref, Alias(operands[shared], "same" if is_same else "view"))
+                    if shared in written:
+                        self._written_values[Write(node.id, shared)] = ref
 
-    def _add_body(self, owner: Node, body: schema.GraphArgument) -> Subgraph:
+    def _share_with_body(self, owner: Node, slot: int) -> None:
+        """An autocast block can return a view of an operand, or of another result. torch forbids that elsewhere."""
+        results = self.parsed.signatures[owner.bodies[0]][1]
+        if (
+            base_name(owner.op) != "wrap_with_autocast"
+            or slot >= len(results)
+            or not isinstance(results[slot], Operand)
+        ):
+            return self._memory.allocate((owner.id, slot))
+        inner = self._network.graphs[owner.bodies[0]].outputs[results[slot].slot].source
+        assert inner
+        return self._memory.share((owner.id, slot), Alias(inner, "subgraph"))
+
+    def _add_body(self, owner: Node, body: schema.GraphArgument, given: list[Any]) -> Subgraph:
+        """Every operator with subgraphs takes their arguments last, so `given` ends with those."""
         roles = _ROLES.get(base_name(owner.op), ())[len(owner.bodies) :]
         graph, names = self._network.add_graph(body.name, roles[0] if roles else "body", owner.id), Names()
-        for value in map(decoded, body.graph.inputs):
+        arguments, operands = list(map(decoded, body.graph.inputs)), _operands(owner)
+        for value in arguments:
             self._add_input(graph, body.graph, names, value)
+        for value, outer in zip(reversed(arguments), reversed(given), strict=False):
+            if isinstance(value, Variable) and isinstance(outer, Operand):
+                self._memory.share(names[value.name], Alias(operands[outer.slot], "subgraph"))
         self._add_nodes(graph, body.graph, names)
-        results = leaves([decoded(each) for each in body.graph.outputs])
+        results = list(leaves([decoded(each) for each in body.graph.outputs]))
         graph.outputs = [self._use(graph, _defined(names, value)) for value in results if isinstance(value, Variable)]
+        self.parsed.signatures[graph.id] = _numbered(arguments), _numbered(results)
         return Subgraph(graph.id)
 
     def _use(self, graph: Graph, ref: TensorId) -> Use:
         """A use of the tensor as it is by now."""
         original, ref = ref, self._successors.get(ref, ref)
-        memory, seen = self._memory[ref]
-        if writes := memory.writes[seen:]:
-            last, old = self._network.nodes[writes[-1][0]], self._network.slot(original)
-            name, inputs = f"{old.name}@{last.name}", [Use(self._network.slot(r).name, r) for r in (ref, *writes)]
+        if writes := self._memory.missed(ref):
+            last, old = self._network.nodes[writes[-1].node], self._network.slot(original)
+            name, values = f"{old.name}@{last.name}", [ref, *map(self._written_value, writes)]
+            inputs = {slot: Use(self._network.slot(each).name, each) for slot, each in enumerate(values)}
             node = self._network.add_node(
-                graph, "op", MUTATED, name, last.scope, None, dict(enumerate(inputs)), {0: Slot(name, *old.type)}
+                graph, "op", MUTATED, name, last.scope, None, inputs, {0: Slot(name, *old.type)}
             )
+            self._memory.share((node.id, 0), Alias(ref, "same"))
+            self._copy_meta(ref, (node.id, 0))
+            self._network.writes[node.id] = tuple(dict.fromkeys(write.node for write in writes))
+            self._metadata[node.id], self.parsed.calls[node.id] = self._metadata[last.id], Call([Operand(0)], {})
             ref = self._successors[original] = node.id, 0
-            self._memory[ref], self._metadata[node.id] = (memory, len(memory.writes)), self._metadata[last.id]
-            self.parsed.calls[node.id] = Call([Operand(0)], {})
+            self._require_layouts(node, values)
         return Use(self._network.slot(ref).name, ref)
+
+    def _written_value(self, write: Write) -> TensorId:
+        """The operand as the write left it. If the node does not return that, it gets another output."""
+        if write not in self._written_values:
+            node = self._network.nodes[write.node]
+            operand, ref = _operands(node)[write.operand], (node.id, self._result_counts[node.id] + write.operand)
+            node.name = node.name or base_name(node.op)
+            node.outputs[ref[1]] = Slot(f"{node.name}.{write.operand}", *self._network.slot(operand).type)
+            self._memory.share_as_of(ref, operand, write)
+            self._copy_meta(operand, ref)
+            self._written_values[write], self.parsed.unreturned[ref] = ref, write.operand
+        return self._written_values[write]
+
+    def _copy_meta(self, source: TensorId, ref: TensorId) -> None:
+        if source in self.parsed.metas:
+            self.parsed.metas[ref] = self.parsed.metas[source]
+
+    def _require_layouts(self, node: Node, values: list[TensorId]) -> None:
+        """To apply writes to given values, a replay makes their views again. That may take computed sizes."""
+        needs: list[TensorId] = []
+        for *views, owner in map(self._memory.path, values):
+            for view in views:
+                if (alias := self._memory.aliases[view]).kind == "view":
+                    needs += [ref for ref in _operands(self._network.nodes[view[0]]).values() if ref != alias.source]
+            if not self.parsed.is_static(owner):
+                needs.append(owner)
+        if needs := [ref for ref in dict.fromkeys(needs) if self._network.nodes[ref[0]].graph == node.graph]:
+            self._network.layout_needs[node.id] = tuple(needs)
+
+
+def _without_token(entry: schema.Node) -> schema.Node:
+    """`with_effects(token, op, *arguments)` is `op(*arguments)`, since nodes run in order anyway."""
+    if entry.target != "torch.ops.higher_order.with_effects" or len(entry.inputs) < 2:
+        return entry
+    target = convert(entry.inputs[1].arg.get("as_operator"), str)
+    return structs.replace(entry, target=target, inputs=entry.inputs[2:], outputs=entry.outputs[1:])
+
+
+def _operands(node: Node) -> dict[int, TensorId]:
+    return {slot: use.source for slot, use in node.inputs.items() if use.source}
+
+
+def _numbered(values: list[Any]) -> list[Any]:
+    ports = count()
+    return [Operand(next(ports)) if isinstance(value, Variable) else value for value in values]
 
 
 def _defined(names: Names, variable: Variable) -> TensorId:

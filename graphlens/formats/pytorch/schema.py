@@ -30,6 +30,8 @@ class Named(Struct):
 
 class Expression(Struct):
     expr_str: str
+    hint: Union | None = None
+    """Its value for the example inputs."""
 
 
 class Size(Struct):
