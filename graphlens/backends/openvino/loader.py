@@ -23,6 +23,8 @@ from .options import Options  # noqa: E402
 from .program import Weights  # noqa: E402
 
 RUNTIME = f"OpenVINO {ov.__version__.split('-')[0]}"
+_LEVELS_OF_FLOAT32 = 1 << 23
+_NO_QUANTIZATION = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 _WHERE_IT_WAS_THROWN = re.compile(r"^(Exception from|Check .* failed at) \S+:\d+:$", re.MULTILINE)
 
 
@@ -54,16 +56,22 @@ class IrLoader:
         self._weights = ov.Tensor(self._data, shared_memory=True)
         self._compiled: dict[tuple, ov.CompiledModel] = {}
 
-    def run(self, xml: bytes, inputs: list[Value], constants: Collection[int] = ()) -> list[Value]:
-        """The model's outputs. Inputs at the places in `constants` are compiled in, as weights are."""
-        key = xml, tuple(value.data.ndim for value in inputs)
+    def run(
+        self, xml: bytes, inputs: list[Value], constants: Collection[int] = (), rounds: bool = True
+    ) -> list[Value]:
+        """The model's outputs.
+
+        Inputs at the places in `constants` are compiled in, as weights are. Unless it `rounds`, no activation is
+        quantised: neither by the model's FakeQuantize layers, nor by the device of its own accord.
+        """
+        key = xml, tuple(value.data.ndim for value in inputs), rounds
         with _plain_errors():
-            compiled = self._compiled.get(key) or self._compile(xml, inputs, constants)
+            compiled = self._compiled.get(key) or self._compile(xml, inputs, constants, rounds)
             if not constants:
                 self._compiled[key] = compiled
             return _infer(compiled, dict(enumerate(v for place, v in enumerate(inputs) if place not in constants)))
 
-    def _compile(self, xml: bytes, inputs: list[Value], constants: Collection[int]) -> ov.CompiledModel:
+    def _compile(self, xml: bytes, inputs: list[Value], constants: Collection[int], rounds: bool) -> ov.CompiledModel:
         model = self._device.core.read_model(model=xml, weights=self._weights)
         for place, (parameter, value) in enumerate(zip(model.get_parameters(), inputs)):
             if place in constants:
@@ -71,8 +79,11 @@ class IrLoader:
                 model.remove_parameter(parameter)
             elif parameter.partial_shape.rank.is_dynamic:  # No device compiles that.
                 parameter.partial_shape = ov.PartialShape([-1] * value.data.ndim)
+        for layer in () if rounds else model.get_ops():
+            if layer.get_type_name() == "FakeQuantize":
+                layer.set_attribute("levels", _LEVELS_OF_FLOAT32)
         model.validate_nodes_and_infer_types()
-        return self._device.compile(model)
+        return self._device.compile(model, {} if rounds else _NO_QUANTIZATION)
 
 
 def _read(weights: Weights) -> np.ndarray:
@@ -112,8 +123,8 @@ class _Device:
         if not re.match("AUTO|HETERO|MULTI", options.device) and not any(d.startswith(options.device) for d in devices):
             raise Refusal(f"it has no device {options.device!r}, only {', '.join(devices)}")
 
-    def compile(self, model: ov.Model) -> ov.CompiledModel:
-        settings = {"INFERENCE_PRECISION_HINT": self._options.precision}
+    def compile(self, model: ov.Model, settings: dict[str, str] | None = None) -> ov.CompiledModel:
+        settings = {"INFERENCE_PRECISION_HINT": self._options.precision, **(settings or {})}
         return self.core.compile_model(model, self._options.device, settings)
 
 

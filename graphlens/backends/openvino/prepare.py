@@ -15,7 +15,7 @@ from ...formats.openvino.network import IrNetwork
 from ...formats.openvino.parsing import integer
 from ...graph.reach import reached
 from ...graph.records import Graph, Node, TensorId, Use
-from ...graph.region import Region
+from ...graph.region import Region, region_of
 from .program import Body, Control, Counter, IrProgram, Layer, Link, Net, RegionProgram, Slices, Weights
 
 _READABLE = {"boolean", "string", "bf16", "f16", "f32", "f64"} | {f"{s}{n}" for s in "iu" for n in (8, 16, 32, 64)}
@@ -28,13 +28,17 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | Regi
     with reading(network.label, "OpenVINO IR"):
         if request.region:
             return _region_program(document, request, request.region)
-        builder = _Builder(network, request)
+        folded = request.keep.intersection(ref for node in network.constant_nodes for ref in network.nodes[node].refs)
+        folded = folded.difference(network.output_positions)
+        builder = _Builder(network, request.keep - folded, request.overridden)
+        constants = _region_program(document, request, region_of(network, sorted(folded), request.overridden))
         controls = builder.controls(network.main)
         whole, exposed = builder.net(network.main, []), builder.exposing(network.main, controls)
     return IrProgram(
         _weights(document, request, network.nodes),
         whole,
         exposed if exposed.outputs != whole.outputs else None,
+        constants if folded else None,
         controls,
         list(builder.keep),
         builder.unavailable,
@@ -87,9 +91,9 @@ def _region_program(document: OpenVinoDocument, request: RunRequest, region: Reg
 
 
 class _Builder:
-    def __init__(self, network: IrNetwork, request: RunRequest) -> None:
-        self._network, self._overridden = network, sorted(request.overridden)
-        wanted = [ref for node in network.all_in_order() for ref in node.refs if ref in request.keep]
+    def __init__(self, network: IrNetwork, keep: frozenset[TensorId], overridden: frozenset[TensorId]) -> None:
+        self._network, self._overridden = network, sorted(overridden)
+        wanted = [ref for node in network.all_in_order() for ref in node.refs if ref in keep]
         self.unavailable = {ref: reason for ref in wanted if (reason := _why_unreadable(network, ref))}
         self.keep = dict.fromkeys(ref for ref in wanted if ref not in self.unavailable)
         self.skipped: dict[int, str] = {}

@@ -100,6 +100,8 @@ class IrProgram(NamedTuple):
     whole: Net
     exposed: Net | None
     """The main graph with more outputs, if tensors other than its own outputs are to be kept."""
+    folded: RegionProgram | None
+    """The kept tensors that are computed from constants alone. Exposing a weight would undo its int8 kernel."""
     controls: list[Control]
     keep: list[TensorId]
     """Producers first."""

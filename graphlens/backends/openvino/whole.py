@@ -8,28 +8,38 @@ from ..onnx.values import Value
 from .control import BodyRunner, distance
 from .loader import IrLoader
 from .program import IrProgram, Net
+from .region import run_region
+
+_ROUNDED_OTHERWISE = (
+    "Inner tensors come from a second execution that keeps them all. OpenVINO quantises at other places when it fuses "
+    "layers, so that execution's outputs were {} these. Without quantisation, the two agree."
+)
 
 
 def run_ir(program: IrProgram, loader: IrLoader, job: Job, tolerance: float) -> None:
     feeds = {tensor: Value(job.feed(tensor), location["dtype"]) for tensor, location in job.task.feeds.items()}
 
-    def run(net: Net) -> list[Value]:
+    def run(net: Net, rounds: bool = True) -> list[Value]:
         try:
-            return loader.run(net.xml, [feeds[tensor] for tensor in net.inputs])
+            return loader.run(net.xml, [feeds[tensor] for tensor in net.inputs], rounds=rounds)
         except RuntimeError as error:
             raise Refusal(str(error)) from error
 
     outputs = run(program.whole)
     values, is_trusted = dict(zip(program.whole.outputs, outputs)), True
+    if program.folded:
+        run_region(program.folded, loader, job)
     if program.exposed:
-        refusal = None
+        refusal, is_trusted = None, False
         try:
             results = run(program.exposed)
-            gap = max(map(distance, outputs, results), default=0.0)
+            if is_trusted := (gap := _gap(outputs, results)) <= tolerance:
+                note_second_execution(job, gap)
+            elif is_trusted := _gap(run(program.whole, False), run(program.exposed, False)) <= tolerance:
+                job.note(_ROUNDED_OTHERWISE.format(f"{gap:.1g} from" if gap < float("inf") else "other than"))
         except Refusal as error:
-            gap, refusal = float("inf"), error
-        if is_trusted := gap <= tolerance:
-            note_second_execution(job, gap)
+            refusal = error
+        if is_trusted:
             values.update(list(zip(program.exposed.outputs, results))[len(outputs) :])
         else:
             withhold_inner_tensors(job, [tensor for tensor in program.keep if tensor not in values], refusal)
@@ -43,3 +53,7 @@ def run_ir(program: IrProgram, loader: IrLoader, job: Job, tolerance: float) -> 
     bodies = BodyRunner(program, loader, job, tolerance)
     for control in program.controls if is_trusted else ():
         bodies.report(control, {**values, **feeds}, {**feeds, **values})
+
+
+def _gap(outputs: list[Value], again: list[Value]) -> float:
+    return max(map(distance, outputs, again), default=0.0)
