@@ -41,10 +41,24 @@ def generated_inputs(
         axes = zip(network.slot(tensor).shape or (), getattr(value, "shape", ()), strict=False)
         seen.update((dim, size) for dim, size in axes if isinstance(dim, str))
     sizes = resolved_sizes(network, {**seen, **dims})
-    return {
+    generated = {
         tensor: _generate(network, tensor, sizes, np.random.default_rng([seed, place]))
         for place, tensor in enumerate(network.required_inputs)
         if tensor not in given
+    }
+    return generated | _beam_indices(network, generated, {**given, **generated})
+
+
+def _beam_indices(
+    network: Network, generated: Mapping[TensorId, Value], inputs: Mapping[TensorId, Value]
+) -> dict[TensorId, Value]:
+    """A stateful language model's `beam_idx` says which row of its cache each sequence continues: here, its own."""
+    batch = next((np.shape(value)[0] for value in inputs.values() if getattr(value, "ndim", 0) > 1), 1)
+    slots = {tensor: network.slot(tensor) for tensor in generated}
+    return {
+        tensor: np.arange(slot.shape[0] if isinstance(slot.shape[0], int) else batch, dtype=slot.dtype)
+        for tensor, slot in slots.items()
+        if "beam_idx" in slot.names and slot.dtype in ("int32", "int64") and slot.shape and len(slot.shape) == 1
     }
 
 

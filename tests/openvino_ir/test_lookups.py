@@ -117,7 +117,7 @@ def test_a_rename_keeps_the_other_names_and_the_values(core, tmp_path):
     assert new.input(0).names == {"frame", "pixel_values"} and new.output(1).names == {name}
     assert "cut" in [op.friendly_name for op in core.read_model(tmp_path / "m.xml").get_ops()]
     same(new({"frame": image})[name], old(image)["scores"])
-    for new_name, cause in {"relu": "taken by ReLU", "bell\a": "control character", "end\\": "backslash"}.items():
+    for new_name, cause in {"relu": "taken by ReLU", "end\\": "backslash"}.items():
         with pytest.raises(gl.GraphLensError, match=cause):
             model.rename({"conv": new_name})
 

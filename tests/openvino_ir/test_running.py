@@ -1,6 +1,9 @@
 """Values of an IR, against OpenVINO itself, onnxruntime or numpy."""
 
+import sys
+
 import numpy as np
+import psutil
 import pytest
 
 import graphlens as gl
@@ -9,6 +12,7 @@ from graphlens.api.facade import unwrap
 from graphlens.execution.pool import WorkerPool
 from ir_text import ir
 from samples import DATA, floats, parse, same
+from stateful import stateful_attention
 
 FOLDER = DATA / "openvino"
 X = np.arange(-5, 7, dtype=np.float32).reshape(2, 6)
@@ -128,3 +132,74 @@ def test_a_generated_input_stays_within_its_bounds(load, bounds, size):
     xml = ir(("Parameter", "X", "x"), ("Negative", "N", "y", 0), ("Result", "sink", None, 1))
     run = load(xml.replace(b'shape="2"', f'shape="{bounds}"'.encode()).replace(b">2<", b">-1<")).run()
     assert run["y"].shape == (size,)
+
+
+def saved(model, folder):
+    needs.openvino().save_model(model, path := folder / "model.xml", compress_to_fp16=False)
+    return path
+
+
+def test_a_residual_int8_network_has_inner_values_though_fusion_skips_a_quantiser(load, tmp_path):
+    ov, random = needs.openvino(), np.random.default_rng(0)
+    op = ov.opset13
+
+    def quantized(node, low, high):
+        return op.fake_quantize(node, *map(np.float32, (low, high, low, high)), 256)
+
+    def convolved(node):
+        weight = op.multiply(
+            op.convert(op.constant(random.integers(-63, 64, (16, 16, 1, 1), np.int8)), "f32"), np.float32(0.005)
+        )
+        return op.convolution(node, weight, [1, 1], [0, 0], [0, 0], [1, 1])
+
+    x = op.parameter([1, 16, 8, 8], np.float32, name="x")
+    hidden = first = quantized(x, 0, 2.55)
+    first.output(0).set_names({"first"})
+    for _ in range(3):
+        hidden = quantized(op.relu(op.add(quantized(convolved(hidden), -6.4, 6.35), hidden)), 0, 5.1)
+    model = load(path := saved(ov.Model([convolved(hidden)], [x]), tmp_path))
+    run = model.run()
+    same(run[model.outputs.key[0]], needs.openvino_outputs(path, [image := run[model.inputs.key[0]]])[0])
+    np.testing.assert_allclose(run["first"], np.round(image * 100) / 100, atol=1e-6)
+    assert all(key in run for key in model.tensors.index)
+
+
+def test_a_stateful_decoder_runs_on_generated_beams_with_its_own_cache_precision(load, tmp_path):
+    (source := stateful_attention()).set_rt_info("f16", ["runtime_options", "KV_CACHE_PRECISION"])
+    model = load(path := saved(source, tmp_path))
+    feed = list(np.random.default_rng(0).standard_normal((3, 2, 2, 5, 32), np.float32))
+    run = model.run(feed)
+    assert run["beam_idx"].tolist() == [0, 1]
+    same(run["y"], needs.openvino_outputs(path, [*feed, run["beam_idx"]])[0])
+    assert "keys" in run and "y" in model.run()
+
+
+def test_the_mean_that_version_10_subtracts(load):
+    xml = ir(("Parameter", "x", "x"), ("Negative", "y", "y", 0), ("Result", "r", None, 1), version=10)
+    mean = b'<pre-process reference-layer-name="x"><channel id="0"><mean value="5"/></channel></pre-process></net>'
+    model = load(xml.replace(b'shape="2"', b'shape="1,1,2,2"').replace(b"</net>", mean))
+    same(model.run([np.ones((1, 1, 2, 2), np.float32)])["y"], np.full((1, 1, 2, 2), 4, np.float32))
+
+
+def test_control_characters_survive_loading_running_and_saving(load, tmp_path):
+    ov, name = needs.openvino(), "a\x01\x1f\U000f0000&#02;"
+    y = ov.opset13.negative(x := ov.opset13.parameter([2], np.float32))
+    y.output(0).set_names({name})
+    model = load(saved(ov.Model([y], [x]), tmp_path))
+    same(model.run([floats(1, 2)])[name], floats(-1, -2))
+    model.fix().save(tmp_path / "copy.xml")
+    assert ov.Core().read_model(tmp_path / "copy.xml").output().names == {name}
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="psutil cannot list a process's maps on macOS")
+def test_no_worker_keeps_the_weights_mapped(load, tmp_path):
+    ov = needs.openvino()
+    x = ov.opset13.parameter([1, 1200], np.float32)
+    model = load(
+        saved(ov.Model([ov.opset13.matmul(x, np.ones((1200, 1200), np.float32), False, False)], [x]), tmp_path)
+    )
+    model.run()
+    maps = [
+        each.path for child in psutil.Process().children() if child.status() != "zombie" for each in child.memory_maps()
+    ]
+    assert maps and not any(path.endswith("model.bin") for path in maps)

@@ -56,9 +56,7 @@ class IrLoader:
         self._weights = ov.Tensor(self._data, shared_memory=True)
         self._compiled: dict[tuple, ov.CompiledModel] = {}
 
-    def run(
-        self, xml: bytes, inputs: list[Value], constants: Collection[int] = (), rounds: bool = True
-    ) -> list[Value]:
+    def run(self, xml: bytes, inputs: list[Value], constants: Collection[int] = (), rounds: bool = True) -> list[Value]:
         """The model's outputs.
 
         Inputs at the places in `constants` are compiled in, as weights are. Unless it `rounds`, no activation is

@@ -35,7 +35,7 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | Regi
         controls = builder.controls(network.main)
         whole, exposed = builder.net(network.main, []), builder.exposing(network.main, controls)
     return IrProgram(
-        _weights(document, request, network.nodes),
+        _weights(document, request, None),
         whole,
         exposed if exposed.outputs != whole.outputs else None,
         constants if folded else None,
@@ -47,14 +47,19 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | Regi
     )
 
 
-def _weights(document: OpenVinoDocument, request: RunRequest, nodes: list[Node]) -> Weights:
+def _weights(document: OpenVinoDocument, request: RunRequest, nodes: list[Node] | None) -> Weights:
+    """What the worker needs to read the constants among these nodes or, with None, the whole .bin."""
     content = document.bundle.weights
     source = b"" if content is None else content.read() if content.is_in_memory else request.lend(content)
+    if nodes is None:
+        return Weights(source, [(0, content.size if content else 0)])
     return Weights(source, sorted({document.spans[node.id] for node in nodes if node.kind == "constant"}))
 
 
 def _region_program(document: OpenVinoDocument, request: RunRequest, region: Region) -> RegionProgram:
     network = document.network
+    if request.region and network.elements[0].find("pre-process") is not None:
+        raise GraphLensError(f"{network.label}: its <pre-process> is no layer, so its parts cannot run by themselves.")
     ids, layers = _unused_ids(network.elements[0]), dict[int, Layer]()
 
     def add(element: Element, sources: dict[int, Edge]) -> int:
@@ -114,7 +119,9 @@ class _Builder:
         net, source = Element("net", name=graph.name, version="11"), network.elements[graph.id]
         layers, edges = SubElement(net, "layers"), SubElement(net, "edges")
         layers.extend(source.iterfind("layers/layer"))
-        net.extend(network.elements[0].iterfind("rt_info"))  # Devices take settings from it, such as a cache's dtype.
+        # Devices take settings from <rt_info>, such as a cache's dtype, and <pre-process> subtracts a mean.
+        net.extend(network.elements[0].iterfind("rt_info"))
+        net.extend(source.iterfind("pre-process"))
         ids, stand_ins = _unused_ids(source), {}
         for ref, id in zip(overridden, ids, strict=False):
             layers.append(_parameter(network, id, ref))

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import copy
-import re
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
 from ...errors import GraphLensError
 from ...graph.records import TensorId
 from ...naming.plan import Plan
 from .network import IrNetwork
-from .parsing import join_names, split_names
-
-_UNWRITABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+from .parsing import join_names, split_names, written
 
 
 class NewAlias(NamedTuple):
@@ -36,11 +33,8 @@ def edited_xml(network: IrNetwork, plan: Plan) -> str:
     twin = dict(zip(network.elements[0].iter(), net.iter(), strict=True))
     renames = [NewAlias(ref, network.slot(ref).name, new) for ref, new in plan.tensor_names.items()]
     for name in (*plan.node_names.values(), *plan.tensor_names.values()):
-        if _UNWRITABLE.search(name) or name.endswith("\\"):
-            raise GraphLensError(
-                f"{network.label}: {name!r} cannot be a name in OpenVINO's XML, since it has a control character or "
-                "ends in a backslash."
-            )
+        if name.endswith("\\"):
+            raise GraphLensError(f"{network.label}: {name!r} cannot be a name in an IR, as it ends in a backslash.")
     for node, name in plan.node_names.items():
         twin[network.layers[node].element].set("name", name)
     for ref in (patch.ref for patch in plan.patches if isinstance(patch, AllNamesOnResults)):
@@ -58,7 +52,7 @@ def edited_xml(network: IrNetwork, plan: Plan) -> str:
         _replace(port, "names", old, new, is_first)
         for result in network.results_of(ref):
             _replace(twin[result.element], "output_names", old, new, is_first)
-    return f'<?xml version="1.0"?>\n{tostring(net, "unicode")}\n'
+    return f'<?xml version="1.0"?>\n{written(net)}\n'
 
 
 def _replace(element: Element, attribute: str, old: str, new: str, is_first: bool) -> None:
