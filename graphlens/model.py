@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from .backends.refusal import OriginalFile, refusal
 from .backends.runtime import Python, RuntimeLike, engine_for
 from .diagram import summary
 from .diagram.drawing import Drawing
 from .errors import Advice, GraphLensError, ValueUnavailable
-from .execution.capture import RunArguments, capture, replay
+from .execution.capture import RunArguments, ask, capture, replay
 from .execution.inputs import as_array
 from .execution.pool import WorkerPool
 from .execution.profile import profile
@@ -47,10 +48,14 @@ class LoadedModel:
     ) -> None:
         self.format, self.document, self.path, self.network = format, document, path, document.network
         self.workers = workers or WorkerPool()
+        self._original: OriginalFile | None = None
+        self._refusals: dict[tuple[str, str | None, str], str | None] = {}
 
     @classmethod
     def read(cls, source: Source, format: str | None = None) -> LoadedModel:
-        return cls(*registry.read(source, format), source.path)
+        model = cls(*registry.read(source, format), source.path)
+        model._original = OriginalFile.of(source, model.format)
+        return model
 
     def constant(self, ref: TensorId) -> Value:
         if self.network.nodes[ref[0]].kind != "constant":
@@ -79,6 +84,25 @@ class LoadedModel:
         """What the region's nodes compute from the values in `feed`. The runtime's backend must have `runs_regions`."""
         engine = engine_for(self.format, self.network.label, runtime)
         return RunValues(self, replay(self.document, engine, self.workers, region, feed))
+
+    def refusal(self, runtime: RuntimeLike = None, python: Python = None) -> str | None:
+        """The bare runtime's message if it will not load the file as it is. It costs one load, the first time.
+
+        None means that it loads, or that the runtime cannot be asked (its backend has no `try_loading`).
+        """
+        engine = engine_for(self.format, self.network.label, runtime, python)
+        if (key := (engine.backend.name, engine.python, engine.settings)) not in self._refusals:
+            self._refusals[key] = refusal(self.format, self.document, self._original, engine, self.workers)
+        return self._refusals[key]
+
+    def optimizer_passes(self, runtime: RuntimeLike = None, progress: Progress | None = None) -> dict[str, bool]:
+        """The names that the runtime's option `disable` takes, each with whether that pass may have changed the model.
+
+        Those with a narrow purpose come first. It is empty for a runtime that has no such passes.
+        """
+        engine = engine_for(self.format, self.network.label, runtime)
+        procedure = engine.backend.optimizer_passes
+        return ask(self.document, engine, self.workers, procedure, progress) if procedure else {}
 
     def profile(
         self, arguments: RunArguments, runtime: RuntimeLike = None, progress: Progress | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.onnxruntime.options import InOnePiece, Options
+from ..backends.onnxruntime.options import Options, SingleSession
 from ..backends.runtime import RuntimeLike, engine_for
 from ..errors import GraphLensError, ValueUnavailable
 from ..execution.capture import RunArguments, RuntimeRefused, capture
@@ -55,7 +55,7 @@ def outputs_of(
     """A model's outputs, by position and dequantised. Raises RuntimeRefused if the runtime fails to compute one."""
     engine = engine_for(model.format, model.network.label, runtime)
     if isinstance(engine.options, Options):
-        engine = engine._replace(options=InOnePiece(**dataclasses.asdict(engine.options)))
+        engine = engine._replace(options=SingleSession(**dataclasses.asdict(engine.options)))
     arguments = RunArguments(feed, only=list(model.network.output_positions), overrides=overrides)
     return _outputs(RunValues(model, capture(model.document, engine, model.workers, arguments, steps.poll)))
 

@@ -7,16 +7,26 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from ..errors import Advice
 from ..files.content import Content
 from ..graph.records import TensorId
 from ..graph.region import Region
+from .protocol import Profile
+
+D = TypeVar("D")
+"""A document of one of a backend's formats."""
+O = TypeVar("O")  # noqa: E741
+"""A backend's options."""
+P = TypeVar("P")
+"""A program: what the kernel hands to a worker, in picklable records."""
+A = TypeVar("A")
+"""The answer that a worker's function returns."""
 
 
 @dataclass(frozen=True)
-class RunRequest:
+class RunRequest(Generic[O]):
     """What a program is prepared for. Runs that differ only in their values and seed share a program."""
 
     fed: frozenset[TensorId]
@@ -26,7 +36,7 @@ class RunRequest:
     keep: frozenset[TensorId]
     """The tensors to report. Constants and those that are given are never among them."""
     memory: int
-    options: Any
+    options: O
     """An instance of the backend's `options` class, or None if it has none."""
     folder: Path
     """The run's folder, which is the worker's current directory."""
@@ -41,21 +51,22 @@ class RunRequest:
 
 
 @dataclass(frozen=True)
-class Profiler:
-    """Takes the place of a backend's `prepare` and `worker` to time nodes. The worker returns a `protocol.Profile`."""
+class Procedure(Generic[D, O, P, A]):
+    """Something that a worker can do. The kernel calls `prepare`, and the worker's `function` takes the result."""
 
-    prepare: Callable[[Any, RunRequest], Any]
-    worker: str
+    prepare: Callable[[D, RunRequest[O]], P]
+    function: str
+    """A `job.WorkerFunction[P, O, A]`, as `module:name`. The kernel must not import it, as that loads the runtime."""
 
 
 @dataclass(frozen=True)
-class Backend:
+class Backend(Generic[D, O, P]):
     """A runtime, and how to drive it. The kernel calls `prepare`; the `worker` module runs what that returns."""
 
     name: str
     title: str
     formats: tuple[str, ...]
-    prepare: Callable[[Any, RunRequest], Any]
+    prepare: Callable[[D, RunRequest[O]], P]
     """From a document of one of its formats to a program: a picklable description of the work, in typed records."""
     worker: str
     """The module whose `run(program, options, job)` drives the runtime. See execution/job.py."""
@@ -63,7 +74,7 @@ class Backend:
     """What the worker imports."""
     install: Advice | str
     """What to tell a user who lacks it."""
-    options: type | None = None
+    options: type[O] | None = None
     """A frozen dataclass whose fields are the options of `gl.Runtime`, with their types and defaults."""
     path_options: tuple[str, ...] = ()
     """The options that list files."""
@@ -72,11 +83,20 @@ class Backend:
     """Whether it can run a `RunRequest.region`, with the kernels that those nodes get in the whole model."""
     runs_inner_regions: bool = False
     """Whether such a region may lie in a subgraph or a function."""
-    presets: tuple[tuple[str, dict[str, Any]], ...] = ()
+    presets: tuple[tuple[str, dict[str, object]], ...] = ()
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""
     """If it can stand in for a format's first runtime: what a run notes when that one is not installed."""
-    profiler: Profiler | None = None
+    profiler: Procedure[D, O, P, Profile] | None = None
+    """Times the nodes."""
+    optimizer_passes: Procedure[D, O, P, dict[str, bool]] | None = None
+    """Lists the passes that the option `disable` takes, each with whether it may have changed the model."""
+    try_loading: str | None = None
+    """The worker's function, as `module:name`, that says why the runtime refuses each of some `protocol.Candidate`s."""
+
+    @property
+    def run(self) -> Procedure[D, O, P, None]:
+        return Procedure(self.prepare, f"{self.worker}:run")
 
     @property
     def is_installed(self) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, cast
 
 from ..errors import Advice, GraphLensError
 from ..graph.network import Network
@@ -20,7 +20,7 @@ from ..values.run import RunValues
 from ..values.store import GIVE_INPUTS, LEFT_OUT, Store
 from ..values.tensor_file import FILE_NAME, TensorLocation
 from . import protocol
-from .backend import Backend, RunRequest
+from .backend import A, Backend, Procedure, RunRequest
 from .generation import generated_inputs
 from .inputs import Inputs, given_inputs, given_overrides
 from .pool import KeptProgram, Worker, WorkerPool
@@ -104,6 +104,20 @@ def capture(
     document: HasNetwork, engine: Engine, pool: WorkerPool, arguments: RunArguments, progress: Progress | None = None
 ) -> Store:
     """Run a model once. `progress` is told how far the run is, and may raise to stop it."""
+    store, answer = capture_with(engine.backend.run, document, engine, pool, arguments, progress)
+    store.answer = answer
+    return store
+
+
+def capture_with(
+    procedure: Procedure[Any, Any, Any, A],
+    document: HasNetwork,
+    engine: Engine,
+    pool: WorkerPool,
+    arguments: RunArguments,
+    progress: Progress | None = None,
+) -> tuple[Store, A]:
+    """As `capture`, with another of the backend's procedures than its `run`. Gives its answer too."""
     network = document.network
     arguments.require_valid(network.label)
     if arguments.overrides and not engine.backend.takes_overrides:
@@ -118,8 +132,21 @@ def capture(
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
         if arguments.only is not None:
             store.reasons = dict.fromkeys(set(network.refs()).difference(keep, feeds), LEFT_OUT)
-        _Exchange(document, engine, store, feeds, keep, arguments).perform(pool, report)
-    return store
+        return store, _Exchange(procedure, document, engine, store, feeds, keep, arguments).perform(pool, report)
+
+
+def ask(
+    document: HasNetwork,
+    engine: Engine,
+    pool: WorkerPool,
+    procedure: Procedure[Any, Any, Any, A],
+    progress: Progress | None = None,
+) -> A:
+    """The answer of a procedure that takes no inputs and computes no tensors."""
+    with _new_store(document.network, engine) as store:
+        answer = _Exchange(procedure, document, engine, store, {}, frozenset(), RunArguments()).perform(pool, progress)
+    store.close()
+    return answer
 
 
 def replay(
@@ -141,8 +168,8 @@ def replay(
         raise GraphLensError(f"{network.label}: {backend.title} cannot run this part of the model alone.")
     with _new_store(network, engine) as store:
         feeds = {tensor: store.file.write(feed[tensor]) for tensor in region.inputs}
-        exchange = _Exchange(document, engine, store, feeds, frozenset(region.outputs), RunArguments(), region)
-        exchange.perform(pool, progress or (lambda done, total: None))
+        keep = frozenset(region.outputs)
+        _Exchange(backend.run, document, engine, store, feeds, keep, RunArguments(), region).perform(pool, progress)
     return store
 
 
@@ -164,11 +191,12 @@ def _new_store(network: Network, engine: Engine) -> Iterator[Store]:
         ) from error
 
 
-class _Exchange:
+class _Exchange(Generic[A]):
     """One task for a worker, and its reports on their way into a store."""
 
     def __init__(
         self,
+        procedure: Procedure[Any, Any, Any, A],
         document: HasNetwork,
         engine: Engine,
         store: Store,
@@ -184,36 +212,46 @@ class _Exchange:
             feeds,
             arguments,
         )
-        self._label, self._title = document.network.label, engine.backend.title
+        self._procedure, self._label, self._title = procedure, document.network.label, engine.backend.title
         fed = frozenset(tensor for tensor in feeds if tensor in document.network.input_positions)
         memory = int(arguments.memory or DEFAULT_MEMORY)
         self._request = RunRequest(
             fed, frozenset(feeds) - fed, keep, memory, engine.options, store.folder, region=region
         )
 
-    def perform(self, pool: WorkerPool, progress: Progress) -> None:
-        """Have a worker run the request, and fill the store. Raises unless it finishes."""
+    def perform(self, pool: WorkerPool, progress: Progress | None) -> A:
+        """Have a worker run the request, fill the store and return the answer. Raises unless it finishes."""
         engine, request, values = self._engine, self._request, self._store.values
-        before = len(values)
+        before, report = len(values), progress or (lambda done, total: None)
         with pool.worker(engine.backend.worker, engine.python, request.memory) as worker:
-            ending = self._converse(worker, lambda: progress(len(values) - before, len(request.keep)))
-        self._require_finished(ending)  # Outside the block, as a worker that refuses a model can still be used.
+            ending = self._converse(worker, lambda: report(len(values) - before, len(request.keep)))
+        # Outside the block, as a worker that refuses a model can still be used.
+        return cast(A, self._answer(ending))
 
     def _converse(self, worker: Worker, tick: Callable[[], None]) -> protocol.Ending:
         request, arguments, feeds, program = self._request, self._arguments, self._feeds, None
         tensors = request.fed, request.overridden, request.keep
         purpose = self._document.network.identity, tensors, request.region is None, repr(request.options)
-        if kept := worker.programs.pop(purpose, None):
+        is_run = self._procedure == self._engine.backend.run  # Only those are repeated, and worth a slot.
+        if kept := worker.programs.pop(purpose, None) if is_run else None:
             request.lent.update(kept.files)
         else:
-            program = self._engine.backend.prepare(self._document, request)
-            kept = KeptProgram(worker.free_slot(), frozenset(request.lent))
+            program = self._procedure.prepare(self._document, request)
+            kept = KeptProgram(worker.free_slot(), frozenset(request.lent)) if is_run else None
         # A program may rely on files that it put in the run's folder, and those are deleted after the run.
         is_reusable = all(path.name == FILE_NAME for path in request.folder.iterdir())
         disk = int(arguments.disk or shutil.disk_usage(request.folder).free // 2)
         loop_disk = disk // 2 if arguments.disk else min(DEFAULT_LOOP_DISK, disk // 2)
         task = protocol.Task(
-            kept.slot, program, request.options, feeds, int(arguments.seed), str(request.folder), disk, loop_disk
+            self._procedure.function,
+            kept.slot if kept else None,
+            program,
+            request.options,
+            feeds,
+            int(arguments.seed),
+            str(request.folder),
+            disk,
+            loop_disk,
         )
         self._verify_files()
         for message in worker.process.perform(task, tick):
@@ -225,7 +263,7 @@ class _Exchange:
                 )
             if isinstance(message, protocol.ENDINGS):
                 self._verify_files()
-                if is_reusable:
+                if kept and is_reusable:
                     worker.programs[purpose] = kept
                 return message
             self._receive(message)
@@ -236,10 +274,10 @@ class _Exchange:
             _KEEP_LESS,
         )
 
-    def _require_finished(self, ending: protocol.Ending) -> None:
+    def _answer(self, ending: protocol.Ending) -> object:
         match ending:
             case protocol.Finished(answer):
-                self._store.answer = answer
+                return answer
             case protocol.Refused(message):
                 message, generated = printable(message).rstrip("."), self._store.generated
                 problem = f"{self._label}: {self._title} cannot run it: {message}."
@@ -252,6 +290,7 @@ class _Exchange:
                 raise GraphLensError(f"{self._label}: its values take more than {limit:,} bytes of disk.", _KEEP_LESS)
             case protocol.DiskFull(message):
                 raise OSError(message)
+        raise AssertionError(ending)
 
     def _receive(self, report: protocol.Report) -> None:
         store = self._store

@@ -6,12 +6,17 @@ A worker module has a function `run(program, options, job)`, which reports each 
 from __future__ import annotations
 
 import os
-from typing import Any, Callable, TypeVar
+from typing import TYPE_CHECKING, Callable, Iterable, TypeVar, cast
 
 from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
-from .protocol import Computed, Failed, Identified, Note, Report, Skipped, Task, TensorId, Unavailable
+from .protocol import Candidate, Computed, Failed, Identified, Note, Report, Skipped, Task, TensorId, Unavailable
+
+if TYPE_CHECKING:
+    from ..graph.types import Value
 
 T = TypeVar("T")
+P = TypeVar("P")
+O = TypeVar("O")  # noqa: E741
 
 
 class Refusal(Exception):
@@ -21,7 +26,7 @@ class Refusal(Exception):
 class Job:
     """The inputs of one run, and the way to report its results. The current directory is the run's own folder."""
 
-    def __init__(self, task: Task, send: Callable[[Report], None], cache: dict[str, Any]) -> None:
+    def __init__(self, task: Task, send: Callable[[Report], None], cache: dict[str, object]) -> None:
         self.task, self.send, self._cache = task, send, cache
         self.file = TensorFile(os.path.join(task.folder, FILE_NAME), task.disk)
 
@@ -33,12 +38,12 @@ class Job:
         """What `make` gave in an earlier run of this program, or else gives now. It must hold no state of a run."""
         if name not in self._cache:
             self._cache[name] = make()
-        return self._cache[name]
+        return cast(T, self._cache[name])
 
-    def feed(self, tensor: TensorId) -> Any:
+    def feed(self, tensor: TensorId) -> Value:
         return self.file.read(self.task.feeds[tensor])
 
-    def value(self, tensor: TensorId, value: Any, dtype: str | None = None, context: str = "") -> None:
+    def value(self, tensor: TensorId, value: Value, dtype: str | None = None, context: str = "") -> None:
         self.stored(tensor, self.file.write(value, dtype), context)
 
     def stored(self, tensor: TensorId, location: TensorLocation, context: str = "") -> None:
@@ -59,3 +64,25 @@ class Job:
 
     def identify(self, runtime: str) -> None:
         self.send(Identified(runtime))
+
+
+WorkerFunction = Callable[[P, O, Job], T]
+"""Takes a program, the runtime's options and the job, and returns an answer."""
+
+
+def try_each(candidates: Iterable[Candidate], load: Callable[[Candidate], object]) -> list[str | None]:
+    """The message, on one line, of whatever `load` raises for each candidate. It is None where nothing is raised."""
+    messages: list[str | None] = []
+    for candidate in candidates:
+        try:
+            load(candidate)
+            messages.append(None)
+        except (Refusal, MemoryError):  # These say nothing about the model.
+            raise
+        except Exception as error:
+            message = " ".join(str(error).split()) or type(error).__name__
+            if isinstance(candidate, str):  # Messages are shared, so they name no local folder.
+                for folder in map(os.path.dirname, (candidate, os.path.realpath(candidate))):
+                    message = message.replace(folder.rstrip(os.sep) + os.sep, "") if folder != os.sep else message
+            messages.append(message)
+    return messages

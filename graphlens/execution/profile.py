@@ -6,7 +6,7 @@ import warnings
 from dataclasses import replace
 
 from ..errors import GraphLensError
-from .capture import Engine, HasNetwork, RunArguments, capture
+from .capture import Engine, HasNetwork, RunArguments, capture_with
 from .pool import WorkerPool
 from .progress import Progress
 from .protocol import Profile
@@ -21,13 +21,12 @@ def profile(
         raise GraphLensError(
             f"{document.network.label}: graphlens cannot profile with {backend.title}. It can with onnxruntime."
         )
-    timing = engine._replace(backend=replace(backend, prepare=backend.profiler.prepare, worker=backend.profiler.worker))
-    store = capture(document, timing, pool, replace(arguments, only=[]), progress)
+    store, timed = capture_with(backend.profiler, document, engine, pool, replace(arguments, only=[]), progress)
     try:
         for note in store.notes:
             warnings.warn(note, stacklevel=2)
         fed = {ref: values[0].location for ref, values in store.values.items() if "shape" in values[0].location}
         types = {ref: (location["dtype"], tuple(location["shape"])) for ref, location in fed.items()}
-        return Profile(store.answer.seconds, store.answer.types | types)
+        return Profile(timed.seconds, timed.types | types)
     finally:
         store.close()

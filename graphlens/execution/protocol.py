@@ -5,25 +5,31 @@ The kernel sends one `Task` per run. The worker answers with any number of repor
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Tuple, Union
+from typing import TYPE_CHECKING, NamedTuple, Tuple, Union
 
 if TYPE_CHECKING:
+    from ..graph.records import Type
     from ..values.tensor_file import TensorLocation
 
 TensorId = Tuple[int, int]
+
+Candidate = Union[str, bytes]
+"""A model to try loading: the path of its file, or its bytes."""
 
 GREETING = b"graphlens worker\n"
 """Ends whatever the interpreter printed while it started. Only pickles follow."""
 
 
 class Task(NamedTuple):
-    """One run of a program."""
+    """One run of a program. The `Procedure` that it was made from has the types of the program and the options."""
 
-    slot: int
-    """Where the worker keeps the program for later runs."""
-    program: Any
+    function: str
+    """The worker's function to call, as `module:name`."""
+    slot: int | None
+    """Where the worker keeps the program for later runs, if it is to."""
+    program: object
     """What the backend's `prepare` made, or None to use the program that is in the slot."""
-    options: Any
+    options: object
     feeds: dict[TensorId, TensorLocation]
     """The values of the inputs and of the overridden tensors."""
     seed: int
@@ -76,7 +82,7 @@ class Identified(NamedTuple):
 class Finished(NamedTuple):
     """The run is over. `answer` is whatever the backend's worker returned."""
 
-    answer: Any
+    answer: object
 
 
 class Profile(NamedTuple):
@@ -84,7 +90,7 @@ class Profile(NamedTuple):
 
     seconds: dict[int, float]
     """By node of the main graph. A node that was fused into another has no entry."""
-    types: dict[TensorId, Any]
+    types: dict[TensorId, Type]
     """The dtype and shape of each tensor that it saw."""
 
 

@@ -11,23 +11,27 @@ import signal
 import sys
 import threading
 import traceback
-from typing import Any, Callable
+from typing import BinaryIO, Callable
 
-from .protocol import GREETING, DiskFull, DiskLimitReached, Ending, Finished, NotInstalled, Refused, Task
+from .protocol import GREETING, DiskFull, DiskLimitReached, Ending, Finished, NotInstalled, Refused, Report, Task
 
 
 def main(module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The kernel decides what an interrupt ends.
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Runtimes print to both standard streams.
+    # On Windows, loading a library that looks at standard input waits for any pending read of it, so the pipe moves.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     channel.write(GREETING)
 
-    def send(message: Any) -> None:
+    def send(message: Report | Ending) -> None:
         channel.write(pickle.dumps(message, protocol=4))
         channel.flush()
 
     try:
-        _serve(importlib.import_module(module).run, send)
+        importlib.import_module(module)
+        _serve(requests, send)
     except ImportError as error:
         send(NotInstalled(str(error)))
     except Exception:
@@ -36,19 +40,21 @@ def main(module: str) -> None:
     os._exit(1)  # Runtimes can take long, or crash, in their exit handlers.
 
 
-def _serve(run: Callable[..., Any], send: Callable[[Any], None]) -> None:
+def _serve(requests: BinaryIO, send: Callable[[Report | Ending], None]) -> None:
     # Imported here, so that `main` can report a missing numpy.
     from ..values.tensor_file import FileTooLarge
-    from .job import Job, Refusal
+    from .job import Job, Refusal, WorkerFunction
 
     tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(tasks,), daemon=True).start()
-    slots: dict[int, tuple[Any, dict[str, Any]]] = {}
+    threading.Thread(target=_receive, args=(requests, tasks), daemon=True).start()
+    slots: dict[int | None, tuple[object, dict[str, object]]] = {}
     while True:
         task = tasks.get()
         if task.program is not None:
             slots[task.slot] = task.program, {}
-        program, cache = slots[task.slot]
+        program, cache = slots.pop(None) if task.slot is None else slots[task.slot]
+        module, _, name = task.function.partition(":")
+        run: WorkerFunction[object, object, object] = getattr(importlib.import_module(module), name)
         os.chdir(task.folder)
         try:
             ending: Ending = Finished(run(program, task.options, Job(task, send, cache)))
@@ -64,12 +70,11 @@ def _serve(run: Callable[..., Any], send: Callable[[Any], None]) -> None:
         send(ending)
 
 
-def _receive(tasks: queue.SimpleQueue[Task]) -> None:
-    """The kernel holds the other end of standard input, so that ends the worker even if the kernel is killed."""
-    stream = os.fdopen(os.dup(0), "rb")
+def _receive(requests: BinaryIO, tasks: queue.SimpleQueue[Task]) -> None:
+    """The kernel holds the other end of the pipe, so that ends the worker even if the kernel is killed."""
     try:
         while True:
-            tasks.put(pickle.load(stream))
+            tasks.put(pickle.load(requests))
     except EOFError:
         pass
     except Exception:

@@ -29,5 +29,6 @@ LITERT = Backend(
     options=Options,
     takes_overrides=True,
     runs_regions=True,
+    try_loading=f"{__package__}.worker:try_loading",
     presets=(("XNNPACK", {"delegate": "xnnpack"}),),
 )

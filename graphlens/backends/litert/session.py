@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -19,7 +21,7 @@ class SubgraphSession:
 
     def __init__(self, model: EditedModel, graph: Subgraph, xnnpack: bool = False, keeps_all: bool = True) -> None:
         self._number = graph.number
-        resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        resolver = _resolver(xnnpack)
         self._interpreter = Interpreter(
             **model.source(), experimental_preserve_all_tensors=keeps_all, experimental_op_resolver_type=resolver
         )
@@ -39,6 +41,16 @@ class SubgraphSession:
 
     def read(self, index: int) -> np.ndarray:
         return np.asarray(self._interpreter.get_tensor(index, self._number))
+
+
+def load_as_it_is(model: str | bytes, xnnpack: bool) -> None:
+    """Load a model's file or bytes and prepare its operators, as a user of LiteRT would."""
+    source: dict[str, Any] = {"model_path" if isinstance(model, str) else "model_content": model}
+    Interpreter(**source, experimental_op_resolver_type=_resolver(xnnpack)).allocate_tensors()
+
+
+def _resolver(xnnpack: bool) -> OpResolverType:
+    return OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
 
 
 def _as_litert_input(array: np.ndarray) -> np.ndarray:

@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Iterator
 
 import ai_edge_litert
 import numpy as np
 
-from ...execution.job import Job, Refusal
+from ...execution.job import Job, Refusal, try_each
+from ...execution.protocol import Candidate
 from ...graph.reach import reached
 from ..tflite.program import Operator, Program, Subgraph
 from ..tflite.results import ResultBuffer, one_line
@@ -22,7 +24,7 @@ from . import xnnpack
 from .edited_model import EditedModel
 from .options import Options
 from .region import run_region
-from .session import SubgraphSession, Values
+from .session import SubgraphSession, Values, load_as_it_is
 
 _MAX_CALLS = 2000
 _FAILURE = re.compile(r"Node number (\d+) \(.*?\) failed to (\w+)\.?")
@@ -212,6 +214,15 @@ def run(program: Program, options: Options, job: Job) -> None:
         xnnpack.report(program, model, job, feeds, delegated)
     else:
         Tracer(program, model, job).run(feeds)
+
+
+def try_loading(candidates: list[Candidate], options: Options, job: Job) -> list[str | None]:
+    """With "auto", a model loads if it does so with or without XNNPACK, as a run then takes whichever works."""
+    messages = try_each(candidates, partial(load_as_it_is, xnnpack=options.delegate != "none"))
+    if options.delegate != "auto":
+        return messages
+    plain = partial(load_as_it_is, xnnpack=False)
+    return [message and try_each([model], plain)[0] for model, message in zip(candidates, messages)]
 
 
 def _prepares(model: EditedModel, feeds: Values, xnnpack: bool) -> bool:

@@ -67,7 +67,7 @@ class InnerFeeds:
 def _differing_calls(main: Block) -> set[int]:
     """The graphs whose nodes depend on the call's attributes, and whose calls cannot be counted without a condition."""
     variants: dict[int, set[tuple[bytes, ...]]] = {}
-    uncounted = set()
+    uncounted: set[int] = set()
 
     def visit(node: Instruction, is_counted: bool) -> None:
         is_counted = is_counted and not node.needs_pacing

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from ...execution.backend import Backend, RunRequest
+from ...execution.backend import Backend, Procedure, RunRequest
 from .options import Options
-from .profiling import PROFILER
+
+if TYPE_CHECKING:
+    from ...formats.onnx.document import OnnxDocument
+    from ..onnx.program import Program
 
 
-def _prepare(document: Any, request: RunRequest) -> object:
+def _prepare(document: OnnxDocument, request: RunRequest[Options], whole: bool = False) -> Program:
     from ..onnx.prepare import prepare  # Imports onnx, which is slow.
 
-    return prepare(document, request, whole=request.options.rewrites_graph, inlines=True)
+    return prepare(document, request, whole=whole or request.options.rewrites_graph, inlines=True)
 
 
 ONNXRUNTIME = Backend(
@@ -28,6 +32,8 @@ ONNXRUNTIME = Backend(
     takes_overrides=True,
     runs_regions=True,
     runs_inner_regions=True,
-    profiler=PROFILER,
+    profiler=Procedure(partial(_prepare, whole=True), f"{__package__}.profiling:run"),
+    optimizer_passes=Procedure(partial(_prepare, whole=True), f"{__package__}.passes:list_passes"),
+    try_loading=f"{__package__}.loading:try_loading",
     presets=(("optimised", {"optimize": "all"}), ("strict float16", {"strict": True})),
 )

@@ -24,39 +24,15 @@ from .options import Options
 _LEVELS = {"none": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EXTENDED", "all": "ENABLE_ALL"}
 
 
-class OrtLoader:
-    """Makes sessions. `load` optimises at the `level` that the loader was made with."""
+class OrtSessions:
+    """Makes sessions as the options say. The locations of external data start from `weights_folder`, if it is set."""
 
-    title = "onnxruntime"
-    has_loops = True
-
-    def __init__(self, program: Program, options: Options, weights_folder: str, level: str = "none") -> None:
-        self._options, self._weights_folder, self._level = options, weights_folder, level
-        self._codes = {each.numpy_name: each.code for each in program.element_types}
-        self._dtypes = {f"tensor({each.onnx_name})": each.numpy_name for each in program.element_types}
-        self._operators: dict[tuple[str, str], bool] = {}
+    def __init__(self, options: Options, weights_folder: str) -> None:
+        self._options, self._weights_folder = options, weights_folder
+        ort.set_default_logger_severity(4)
         available = ort.get_available_providers()
         if absent := [name for name in options.provider_names if name not in available]:
             raise Refusal(f"this build has no {absent[0]}, only {', '.join(available)}")
-        _limit_shared_arena(half_budget(program))
-
-    def load(self, model: bytes, *, seed: int = 0, limit_memory: bool = False) -> Session:
-        settings = self.settings(self._level)
-        settings.enable_mem_pattern = settings.enable_mem_reuse = settings.enable_cpu_mem_arena = False
-        settings.add_session_config_entry("session.use_env_allocators", str(int(limit_memory)))
-        ort.set_seed(seed)
-        return partial(self.run, self.session(model, settings))
-
-    def has_operator(self, header: bytes, domain: str, op: str) -> bool:
-        if (domain, op) not in self._operators:
-            node = encode(2, "y") + encode(4, op) + encode(7, domain)
-            try:
-                self.load(header + encode(7, encode(1, node) + encode(12, encode(1, "y"))))
-                self._operators[domain, op] = True
-            except Exception as error:  # Without its inputs an operator fails too, but in other words.
-                unknown = ("is not a registered function/op", "No Op registered", "No opset import", "No opset reg")
-                self._operators[domain, op] = not any(words in str(error) for words in unknown)
-        return self._operators[domain, op]
 
     def settings(self, level: str) -> ort.SessionOptions:
         settings = ort.SessionOptions()
@@ -76,7 +52,7 @@ class OrtLoader:
                 raise Refusal(f"it cannot load the custom operators of {library}: {error}") from error
         return settings
 
-    def session(self, model: bytes, settings: ort.SessionOptions) -> ort.InferenceSession:
+    def session(self, model: bytes | str, settings: ort.SessionOptions) -> ort.InferenceSession:
         providers, disabled = list(self._options.providers), set(self._options.disable)
         session = ort.InferenceSession(model, settings, providers, enable_fallback=False, disabled_optimizers=disabled)
         session.disable_fallback()
@@ -84,6 +60,39 @@ class OrtLoader:
         if absent := [name for name in self._options.provider_names if name not in session.get_providers()]:
             raise Refusal(f"{absent[0]} could not start; its device or its libraries may be missing")
         return session
+
+
+class OrtLoader(OrtSessions):
+    """Loads and runs the parts of a program. `load` optimises at the `level` that the loader was made with."""
+
+    title = "onnxruntime"
+    has_loops = True
+
+    def __init__(self, program: Program, options: Options, weights_folder: str, level: str = "none") -> None:
+        super().__init__(options, weights_folder)
+        self._level = level
+        self._codes = {each.numpy_name: each.code for each in program.element_types}
+        self._dtypes = {f"tensor({each.onnx_name})": each.numpy_name for each in program.element_types}
+        self._operators: dict[tuple[str, str], bool] = {}
+        _limit_shared_arena(half_budget(program))
+
+    def load(self, model: bytes, *, seed: int = 0, limit_memory: bool = False) -> Session:
+        settings = self.settings(self._level)
+        settings.enable_mem_pattern = settings.enable_mem_reuse = settings.enable_cpu_mem_arena = False
+        settings.add_session_config_entry("session.use_env_allocators", str(int(limit_memory)))
+        ort.set_seed(seed)
+        return partial(self.run, self.session(model, settings))
+
+    def has_operator(self, header: bytes, domain: str, op: str) -> bool:
+        if (domain, op) not in self._operators:
+            node = encode(2, "y") + encode(4, op) + encode(7, domain)
+            try:
+                self.load(header + encode(7, encode(1, node) + encode(12, encode(1, "y"))))
+                self._operators[domain, op] = True
+            except Exception as error:  # Without its inputs an operator fails too, but in other words.
+                unknown = ("is not a registered function/op", "No Op registered", "No opset import", "No opset reg")
+                self._operators[domain, op] = not any(words in str(error) for words in unknown)
+        return self._operators[domain, op]
 
     def optimized(self, model: bytes, level: str | None = None) -> bytes:
         """What the optimiser makes of a model. Its large weights are written into the current directory."""
@@ -128,7 +137,6 @@ class OrtLoader:
 @lru_cache(maxsize=None)
 def _limit_shared_arena(size: int) -> None:
     """A hard limit, set once in a process: a part that needs more fails, and is tried again in smaller ones."""
-    ort.set_default_logger_severity(4)
     cpu = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
     limit = {"max_mem": size, "initial_chunk_size_bytes": min(size, 1 << 30)}
     ort.create_and_register_allocator(cpu, ort.OrtArenaCfg(limit))

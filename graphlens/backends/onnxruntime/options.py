@@ -38,7 +38,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class InOnePiece(Options):
+class SingleSession(Options):
     """For a run that wants only the outputs: one session, whose branches and loops the runtime takes by itself."""
 
     @property
@@ -47,5 +47,5 @@ class InOnePiece(Options):
 
 
 @dataclass(frozen=True)
-class PassesOnly(InOnePiece):
+class PassesOnly(SingleSession):
     """Nothing is run. The worker's answer is that of `traced_passes`."""

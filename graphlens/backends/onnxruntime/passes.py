@@ -7,6 +7,7 @@ import re
 import tempfile
 from contextlib import suppress
 
+from ...execution.job import Job
 from ...formats.wire import encode
 from ..onnx.program import Program
 from .loader import OrtLoader
@@ -22,6 +23,10 @@ _RULES = (
 _LOGGED = re.compile(rb"GraphTransformer (\w+) modified: (\d)")
 _INFO = 1
 _ONE_CONSTANT = encode(7, encode(5, encode(2, 1) + encode(8, "y") + encode(9, bytes(4))) + encode(12, encode(1, "y")))
+
+
+def list_passes(program: Program, options: Options, job: Job) -> dict[str, bool]:
+    return traced_passes(program, options, OrtLoader(program, options, program.weights_folder))
 
 
 def traced_passes(program: Program, options: Options, loader: OrtLoader) -> dict[str, bool]:

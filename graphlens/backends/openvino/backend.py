@@ -30,4 +30,5 @@ OPENVINO = Backend(
     options=Options,
     takes_overrides=True,
     runs_regions=True,
+    try_loading=f"{__package__}.worker:try_loading",
 )

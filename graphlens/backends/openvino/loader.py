@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 
@@ -82,6 +82,17 @@ class IrLoader:
                 layer.set_attribute("levels", _LEVELS_OF_FLOAT32)
         model.validate_nodes_and_infer_types()
         return self._device.compile(model, {} if rounds else _NO_QUANTIZATION)
+
+
+def model_loader(options: Options) -> Callable[[str | bytes], object]:
+    """Gives a function that compiles a model's file or bytes, as a user of OpenVINO would."""
+    device = _Device(options)
+
+    def load(model: str | bytes) -> object:
+        with _plain_errors():
+            return device.compile(device.core.read_model(model=model))
+
+    return load
 
 
 def _read(weights: Weights) -> np.ndarray:

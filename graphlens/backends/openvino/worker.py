@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from ...execution.job import Job
+from ...execution.job import Job, try_each
+from ...execution.protocol import Candidate
 from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
 from ..onnx.parts import Session
 from ..onnx.program import Program
 from ..onnx.single_session import SingleSessionInterpreter
 from ..onnx.whole import run_whole
-from .loader import RUNTIME, IrLoader, OnnxLoader
+from .loader import RUNTIME, IrLoader, OnnxLoader, model_loader
 from .options import Options
 from .program import IrProgram, RegionProgram
 from .region import run_region
@@ -31,6 +32,10 @@ def run(program: IrProgram | RegionProgram | Program, options: Options, job: Job
             run_ir(program, loader, job, _TOLERANCES[options.precision])
     else:
         _run_onnx(program, options, job)
+
+
+def try_loading(candidates: list[Candidate], options: Options, job: Job) -> list[str | None]:
+    return try_each(candidates, model_loader(options))
 
 
 def _run_onnx(program: Program, options: Options, job: Job) -> None:
