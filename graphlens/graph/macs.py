@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from .records import Node, Shape, TensorId
+
+_PRODUCT = re.compile(
+    "conv(?!ert)|mat_?mul|gem[mv]|einsum|dot|fully_?conn|lstm|gru|rnn|attention|attn|moe|regressor|classifier"
+)
 
 
 class Operands:
@@ -48,6 +53,12 @@ def count(rule: MacRule, node: Node, shape_of: Callable[[TensorId], Shape | None
     with suppress(LookupError, ArithmeticError, ValueError):
         return rule(Operands(node, shape_of))
     return None
+
+
+def may_multiply(op: str, constants: Iterable[Shape | None]) -> bool:
+    """Whether an unknown operator may hold a product: by its name, or since it reads a matrix of weights."""
+    is_matrix = (sum(isinstance(size, int) and size > 1 for size in shape or ()) > 1 for shape in constants)
+    return bool(_PRODUCT.search(op.lower())) or any(is_matrix)
 
 
 def unknown(_: Operands) -> int:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 from ..graph import macs
 from ..graph.network import Network
+from ..graph.operators import MEANINGS, OpInfo
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId, Type
 from .group import Group
@@ -85,12 +86,23 @@ class Costs:
 
     def _node_macs(self, number: int) -> int | None:
         node = self._network.nodes[number]
-        if node.kind != "op" or node.bodies or (rule := self._network.op_info(node).macs) is None:
+        if (rule := self._mac_rule(node)) is None:
             return 0
         times = self._executions(node.refs[0]) if self._executions and node.graph and node.outputs else None
         times = self._calls.get(node.graph) if times is None else times
         once = macs.count(rule, node, lambda ref: self._types(ref)[1]) if times else times
         return once and times and once * times
+
+    def _mac_rule(self, node: Node) -> macs.MacRule | None:
+        """Return None for a node that multiplies nothing itself. A function's products count in its body."""
+        network, info = self._network, self._network.op_info(node)
+        if node.kind != "op" or any(network.graphs[body].owner is None for body in node.bodies):
+            return None
+        if node.bodies or info != OpInfo(meaning=info.meaning) or info.meaning in MEANINGS:
+            return info.macs
+        sources = (use.source for use in node.inputs.values() if use.source)
+        constants = (network.slot(ref).shape for ref in sources if network.nodes[ref[0]].kind == "constant")
+        return macs.unknown if macs.may_multiply(node.op, constants) else None
 
     @cached_property
     def _calls(self) -> dict[int, int]:

@@ -125,3 +125,23 @@ def test_weights_and_macs_are_torchs_own(models, torch):
     with FlopCounterMode(display=False) as counter:
         module(x)
     assert gl.load(FIXTURES / "encoder/model.pt2").groups.macs.iloc[0] * 2 == counter.get_total_flops()
+
+
+def test_macs_are_torchs_own_or_missing(models, torch):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    nn, matrices = torch.nn, [(4, 5), (5, 6)]
+    for module, shapes, is_known in [
+        (nn.Conv2d(3, 8, 3), [(3, 20, 20)], True),
+        (nn.ConvTranspose1d(4, 6, 3, groups=2), [(4, 9)], True),
+        (nn.LSTMCell(8, 16), [(2, 8)], True),
+        (nn.GRUCell(8, 16, bias=False), [(2, 8)], True),
+        (models.Function(lambda a, b: torch.tensordot(a, b, 1)), matrices, True),
+        (models.Function(lambda a, b: torch.linalg.matmul(a, b)), matrices, True),
+        (models.Function(lambda a, b: torch.linalg.multi_dot([a, b])), matrices, False),
+    ]:
+        inputs = [torch.ones(shape) for shape in shapes]
+        with FlopCounterMode(display=False) as counter:
+            module(*inputs)
+        macs = gl.load(module, inputs=inputs).groups.macs
+        assert macs.iloc[0] * 2 == counter.get_total_flops() if is_known else macs.isna().iloc[0]

@@ -27,6 +27,22 @@ def _recurrent(node: macs.Operands) -> int:
     return math.prod(node.input(0)[:-1]) * sum(math.prod(shape) for shape in shapes if len(shape) == 2)
 
 
+def _cell(node: macs.Operands) -> int:
+    """One step. An LSTM's state is two tensors, so the weights are found from the end."""
+    matrices = [shape for shape in map(node.input, takewhile(node.has, count(1))) if len(shape) == 2]
+    return math.prod(node.input(0)[:-1]) * sum(map(math.prod, matrices[-2:]))
+
+
+def _convolution(node: macs.Operands, is_transposed: bool) -> int:
+    """An input may lack the batch axis, so the channels are found from the end."""
+    channels = 1 - len(node.input(1))
+    return (macs.transposed_conv if is_transposed else macs.conv)(channels=channels)(node)
+
+
+def _tensordot(node: macs.Operands) -> int:
+    return math.prod(node.output()) * math.prod(node.input(0)[axis] for axis in node.attribute("dims_self"))
+
+
 OPS = _ByBaseName(
     {
         "add": "add",
@@ -39,7 +55,7 @@ OPS = _ByBaseName(
         "pad": "pad constant_pad_nd",
         "conv": "conv1d conv2d conv3d convolution",
         "transposed conv": "conv_transpose*",
-        "matmul": "linear matmul mm bmm addmm baddbmm",
+        "matmul": "linear matmul linalg_matmul mm bmm addmm baddbmm",
         "recurrent": "lstm gru rnn_tanh rnn_relu",
         "attention": "scaled_dot_product*attention*",
         "relu": "relu",
@@ -64,7 +80,9 @@ OPS = _ByBaseName(
         "shape": "sym_size",
         "other commutative": "maximum minimum and or xor logical_and logical_or bitwise_and bitwise_or",
         "other random": "rand* bernoulli multinomial normal uniform exponential poisson native_dropout",
-        "other layer": "einsum embedding embedding_bag bilinear",
+        "other layer": "einsum embedding embedding_bag",
+        "other product": "bilinear trilinear *_cell tensordot mv addmv dot vdot inner linalg_vecdot addbmm *_mm "
+        "linear_* *_linear *_linear_* *multi_dot *matrix_power *cdist* *attention* *transformer*",
         "other activation": "gelu silu elu selu celu erf leaky_relu prelu hardsigmoid hardswish mish softplus glu",
         "other summary": "*_norm *pool* sum mean var std amax amin max min argmax argmin topk",
         "other indexing": "slice select squeeze unsqueeze",
@@ -73,10 +91,13 @@ OPS = _ByBaseName(
         "other control": "cond while_loop scan map_impl wrap_with_autocast",
     },
     macs={
-        "addmm baddbmm": macs.matmul(left=1),
-        "convolution": lambda node: (macs.transposed_conv() if node.attribute("transposed") else macs.conv())(node),
+        "addmm baddbmm addmv": macs.matmul(left=1),
+        "mv dot vdot int_mm scaled_mm": macs.matmul(),
+        "conv[123]d convolution": lambda node: _convolution(node, bool(node.attribute("transposed"))),
+        "conv_transpose*": lambda node: _convolution(node, True),
+        "tensordot": _tensordot,
+        "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell": _cell,
         "einsum": macs.einsum,
         "lstm gru rnn_tanh rnn_relu": _recurrent,
-        "bilinear": macs.unknown,
     },
 )
