@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import re
 import tokenize
 from collections.abc import Iterable
@@ -14,6 +15,9 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from .scopes import MAX_SCOPE_DEPTH
+
+QUOTED_LINE = " That line is: "
+"""Comes before a line of source at the end of an explanation. A report leaves out both."""
 
 _LARGEST_SOURCE = 4 << 20
 _NOTEBOOK_CELL = re.compile(r"ipykernel_\d+[\\/]\d+\.py$")  # No such file is ever written.
@@ -34,17 +38,23 @@ class SourceLine(NamedTuple):
     code: str = ""
 
     def __str__(self) -> str:
-        return f"{_short_name(self.file)}:{self.line}"
+        return f"{self.file_name}:{self.line}"
+
+    @property
+    def file_name(self) -> str:
+        return _short_name(self.file)
 
     def context(self, radius: int = 3) -> list[tuple[int, str]]:
         """The numbered lines around this one.
 
-        The path comes from a model, so nothing is returned unless it leads to a Python source file here, or to a cell
-        that this kernel has run, and that still has the recorded code on this line.
+        The path comes from a model, so nothing is returned unless it is absolute, and leads to a Python source file
+        here, or to a cell that this kernel has run, that has exactly the recorded code on this line.
         """
+        if not self.code or not os.path.isabs(self.file):
+            return []
         first = max(1, self.line - radius)
         lines = dict(enumerate(map(str.rstrip, _python_lines(self.file)[first - 1 : self.line + radius]), first))
-        return list(lines.items()) if self.line in lines and lines[self.line].strip().startswith(self.code) else []
+        return list(lines.items()) if self.line in lines and lines[self.line].strip() == self.code else []
 
 
 @lru_cache(maxsize=1024)

@@ -24,11 +24,13 @@ from ..errors import ValueUnavailable
 from ..execution.progress import progress_bar
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
+from ..graph.origin import QUOTED_LINE
 from ..graph.records import TensorId
+from ..graph.redaction import Redaction
 from ..graph.search import Search
 from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
-from .base.assets import render, script, static, stylesheet
+from .base.assets import redacting, render, script, static, stylesheet
 from .base.paging import Page
 from .cause_rows import plot
 from .navigation.former_names import FormerNames
@@ -56,6 +58,7 @@ def report(
     """Write a page about a model, a comparison, a diagnosis or anything that `load` takes, to attach to a bug.
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
+    Local folders and source code always do.
     """
     write_report(source, path, run, elements, overwrite)
 
@@ -98,9 +101,14 @@ class _Page:
         self._values = OfflineValues(state, elements)
         self._answers = _answers(self._network)
         self._search = Search(self._network)
+        self._redact = _redaction(state)
 
     def html(self, verdict: str) -> str:
         """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
+        with redacting(self._redact):
+            return self._html(self._redact(verdict))
+
+    def _html(self, verdict: str) -> str:
         state, network, start = self._state, self._network, self._start()
         drawing = Drawing(network, state.loaded.document.constant if self._elements else _refuse_constant)
         featured = [
@@ -129,7 +137,7 @@ class _Page:
         tabs = render("tabs", tabs=[*first, Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="")
         return render(
             "report",
-            title=printable(network.label),
+            title=printable(self._redact(network.label)),
             verdict=Markup(verdict),
             start=start,
             failure=state.failure(advise=False),
@@ -141,7 +149,9 @@ class _Page:
             style=Markup(stylesheet()),
             script=Markup(code),
             script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
-            data=base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode(),
+            data=base64.b64encode(
+                gzip.compress(json.dumps(_redacted(data, self._redact)).encode(), 6, mtime=0)
+            ).decode(),
         )
 
     def _start(self) -> _Start | None:
@@ -196,7 +206,7 @@ class _Page:
         hidden = [] if self._elements else self._state.changes
         html = render(
             "causes",
-            explain=lambda cause: without_weights(cause.explanation, hidden),
+            explain=lambda cause: without_weights(cause.explanation, hidden).partition(QUOTED_LINE)[0],
             is_live=False,
             state=self._state,
             page=Page.of(rows, 0, MAX_CAUSES),
@@ -262,6 +272,23 @@ class _Page:
         if self._network.nodes[ref[0]].kind != "op" and not self._elements:
             return _VALUE_LEFT_OUT
         return self._values.html(ref, is_private=ref[0] in self._weights)
+
+
+def _redaction(state: ExplorerState) -> Redaction:
+    """What takes the folders out of a page about these models, and leaves their names alone."""
+    models = [state.loaded, *([state.alignment.a.model] if state.alignment else [])]
+    paths = [path for each in models for path in (each.network.label, each.path, each.document.facts.get("weights"))]
+    nodes = [node for each in models for node in each.network.nodes]
+    names = {name for node in nodes for slot in node.outputs.values() for name in (node.name, *slot.names)}
+    return Redaction(map(str, filter(None, paths)), names)
+
+
+def _redacted(data: Any, redact: Redaction) -> Any:
+    if isinstance(data, dict):
+        return {key: _redacted(value, redact) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_redacted(item, redact) for item in data]
+    return redact(data) if isinstance(data, str) else data
 
 
 def _answers(network: Network) -> dict[str, list[TensorId]]:

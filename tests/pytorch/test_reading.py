@@ -145,11 +145,13 @@ def test_lines_of_code_come_only_from_python_source_that_still_has_them(tmp_path
         (tmp_path / name).write_text("a = 1\nb = 2\nc = 3\nd = 4\n")
     assert SourceLine(str(tmp_path / "net.py"), 2, "b = 2").context(1) == [(1, "a = 1"), (2, "b = 2"), (3, "c = 3")]
     for name, line, code in [
-        ("notes.txt", 2, ""),
-        ("gone.py", 2, ""),
+        ("notes.txt", 2, "b = 2"),
+        ("gone.py", 2, "b = 2"),
         ("net.py", 2, "c = 3"),
-        ("net.py", 9, ""),
-        ("\0.py", 1, ""),
+        ("net.py", 2, ""),
+        ("net.py", 2, "b"),
+        ("net.py", 9, "d = 4"),
+        ("\0.py", 1, "a = 1"),
     ]:
         assert SourceLine(f"{tmp_path}/{name}", line, code).context() == []
 
@@ -159,3 +161,9 @@ def test_a_notebook_cell_is_named_as_one_and_its_lines_come_from_the_kernel(monk
     assert (str(source), source.context()) == ("<cell>:2", [])
     monkeypatch.setitem(linecache.cache, source.file, (12, None, ["a = 1\n", "b = 2\n"], source.file))
     assert source.context() == [(1, "a = 1"), (2, "b = 2")]
+
+
+@pytest.mark.parametrize("node", ["com.microsoft.MatMulBnb4(x, x)", "local.Experts(x, w)"])
+def test_an_unknown_operator_that_may_multiply_has_no_macs(node):
+    model = parse(f"g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {{1, 2, 3, 4}}> {{ y = {node} }}")
+    assert gl.load(model).groups.macs.isna().iloc[0]

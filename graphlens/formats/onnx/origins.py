@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
-from onnx import NodeProto
+from google.protobuf.message import Message
+from onnx import ModelProto, NodeProto
 
 from ...graph.origin import Module, Origin, module_scope
+from ...graph.redaction import Redaction
 from ...graph.scopes import scope_of
 from ..torch_metadata import NO_MODULE, modules, source_line
 
@@ -42,6 +45,30 @@ def origin_of(proto: NodeProto, producer: str) -> Origin | None:
         origin = Origin(_traced_modules(scope_of(proto.name)), source_line(str(proto.doc_string)))
         return origin if origin.module or origin.source else None
     return None
+
+
+def strip_sources(model: ModelProto) -> None:
+    """Remove local folders and source code from a model's metadata and doc strings, in place, so it can be shared.
+
+    A node keeps its modules, its file's name and its line. Doc strings are free text, so nothing else of them stays.
+    """
+    redacted, pending = Redaction(), list[Message]([model])
+    while pending:
+        proto: Any = pending.pop()
+        fields = proto.DESCRIPTOR.fields_by_name
+        if "doc_string" in fields and proto.doc_string:
+            line = source_line(str(proto.doc_string))
+            proto.doc_string = f"{line.file_name}({line.line}): forward" if line else ""
+        for entry in proto.metadata_props if "metadata_props" in fields else ():
+            if entry.key == _TRACE:
+                line = source_line(str(entry.value))
+                entry.value = f'File "{line.file_name}", line {line.line}, in forward' if line else ""
+            elif isinstance(entry.value, str):
+                entry.value = redacted(entry.value)
+        for name, field in fields.items():
+            if field.message_type and name not in ("metadata_props", "type"):
+                value = getattr(proto, name)
+                pending += ([value] if proto.HasField(name) else []) if isinstance(value, Message) else value
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
 from importlib.util import cache_from_source
@@ -21,6 +23,7 @@ from ...graph import text
 
 _PACKAGE = "graphlens.widgets"
 _STATIC = files(_PACKAGE) / "static"
+_REDACT: ContextVar[Callable[[str], str]] = ContextVar("redact", default=lambda text: text)
 
 
 def static(*names: str) -> str:
@@ -45,6 +48,16 @@ def stylesheet() -> str:
 def render(template: str, **values: Any) -> str:
     """Fill in the template of that name. All values are HTML-escaped."""
     return _TEMPLATES.get_template(f"{template}.html").render(values).strip()
+
+
+@contextmanager
+def redacting(redact: Callable[[str], str]) -> Iterator[None]:
+    """Have templates pass a text through `redact` before they shorten it, after which a path cannot be recognised."""
+    token = _REDACT.set(redact)
+    try:
+        yield
+    finally:
+        _REDACT.reset(token)
 
 
 def _breakable(name: str) -> Markup:
@@ -76,13 +89,15 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {
     "printable": text.printable,
-    "shortened": text.shortened,
+    "shortened": lambda value, width: text.shortened(_REDACT.get()(value), width),
     "breakable": _breakable,
-    "ending": text.ending,
+    "ending": lambda value, width: text.ending(_REDACT.get()(value), width),
     "number": text.element_text,
     "counted": text.counted,
     "percent": text.percent,
-    "setting": text.setting_text,
+    "setting": lambda value, *width: text.setting_text(
+        _REDACT.get()(value) if isinstance(value, str) else value, *width
+    ),
     "listed": text.listed,
     "ref": text.ref_text,
 }

@@ -24,7 +24,7 @@ def tensor_details(
 ) -> str:
     """Return the HTML for a tensor: its type, indices, origin, producer and readers, and the `findings` about it.
 
-    Only if it `is_live`, in the explorer, does it offer to rename the tensor or quote source files of this machine.
+    Only if it `is_live`, in the explorer, does it offer to rename the tensor or quote source code.
     Without `with_weights`, it does not quote the elements of a weight that differs from a's.
     """
     network = state.network
@@ -42,6 +42,7 @@ def tensor_details(
         a=state.alignment and state.alignment.a.network,
         with_weights=with_weights,
         origin=origin,
+        quotes_source=is_live,
         context=origin.source.context() if is_live and origin and origin.source else [],
         is_overridden=bool(state.values and ref in state.values.store.overridden),
         can_rename=is_live and state.loaded.is_editable,
