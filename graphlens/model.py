@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .backends.refusal import OriginalFile, refusal
-from .backends.runtime import Python, RuntimeLike, engine_for
+from .backends.runtime import Python, RuntimeLike, engine_for, profiling, runtime_of
 from .diagram import summary
 from .diagram.drawing import Drawing
 from .errors import Advice, GraphLensError, ValueUnavailable
@@ -50,11 +50,14 @@ class LoadedModel:
         self.workers = workers or WorkerPool()
         self._original: OriginalFile | None = None
         self._refusals: dict[tuple[str, str | None, str], str | None] = {}
+        self.signature: str | None = None
+        """The signature that it was loaded with, which its file does not record."""
 
     @classmethod
     def read(cls, source: Source, format: str | None = None) -> LoadedModel:
         model = cls(*registry.read(source, format), source.path)
         model._original = OriginalFile.of(source, model.format)
+        model.signature = source.signature
         return model
 
     def constant(self, ref: TensorId) -> Value:
@@ -76,7 +79,9 @@ class LoadedModel:
         progress: Progress | None = None,
     ) -> RunValues[LoadedModel]:
         engine = engine_for(self.format, self.network.label, runtime, python)
-        return RunValues(self, capture(self.document, engine, self.workers, arguments, progress))
+        store = capture(self.document, engine, self.workers, arguments, progress)
+        store.made_by, store.seed = runtime_of(engine), int(arguments.seed)
+        return RunValues(self, store)
 
     def run_region(
         self, region: Region, feed: Mapping[TensorId, Value], runtime: RuntimeLike = None
@@ -110,6 +115,12 @@ class LoadedModel:
         engine = engine_for(self.format, self.network.label, runtime, None)
         return profile(self.document, engine, self.workers, arguments, progress)
 
+    def profile_like(self, run: RunValues[LoadedModel] | None) -> Profile:
+        """Profile on the run's inputs and, if that has a profiler, its runtime. With no run, inputs are generated."""
+        if run is None:
+            return self.profile(RunArguments())
+        return self.profile(RunArguments.repeating(run), profiling(run.store.made_by))
+
     def costs(self, run: RunValues[LoadedModel] | None = None, profile: Profile | None = None) -> Costs:
         """The costs of its nodes, with the shapes that the profile or the run saw, and the profile's times."""
         if run is None and profile is None:
@@ -122,7 +133,13 @@ class LoadedModel:
         def executions(ref: TensorId) -> int | None:
             return run.count(ref) if run and run.has(ref) else None
 
-        return Costs(self.network, self.drawing.tree(False).inlined, types, executions, profile and profile.seconds)
+        if profile:
+            basis = f"from {profile.runtime}" + ", on generated inputs" * profile.is_on_generated_inputs
+        else:  # Where the file fixes every size, the inputs cannot matter.
+            is_made_up = run and run.store.generated and self.drawing.costs.need_a_run
+            basis = "on generated inputs, which real ones may change" if is_made_up else ""
+        inlined = self.drawing.tree(False).inlined
+        return Costs(self.network, inlined, types, executions, profile and profile.seconds, basis)
 
     def read_run(self, path: str | os.PathLike[str] | Mapping[Any, Any]) -> RunValues[LoadedModel]:
         if isinstance(path, Mapping):
@@ -207,5 +224,5 @@ class RepairedModel:
 
     def __init__(self, original: LoadedModel, outcome: repair.Outcome[Any]) -> None:
         self.changes, self.unresolved = outcome.changes, outcome.unresolved
-        self.lineage = outcome.lineage
+        self.lineage, self.redirections = outcome.lineage, outcome.redirections
         self.model = LoadedModel(original.format, outcome.document) if outcome.changes else original

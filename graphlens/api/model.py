@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..backends.runtime import Python, RuntimeLike
+from ..backends.runtime import Python, RuntimeLike, profiling
 from ..diagram import summary
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Heat, Overlay
@@ -193,7 +193,9 @@ class Model(Facade[LoadedModel]):
             raise GraphLensError(f"{model.network.label}: {problem if color in STATISTICS else choices}")
         heat = Heat(color, values.statistic(color)) if values and color and not measure else None
         arguments = RunArguments.repeating(values) if values and measure == "time" else RunArguments()
-        profile = model.profile(arguments) if measure == "time" else None
+        profile = (
+            model.profile(arguments, profiling(values.store.made_by) if values else None) if measure == "time" else None
+        )
         costs = model.costs(values, profile) if values or measure else None
         overlay = Overlay(values.type if values else None, heat=heat, costs=costs, measure=measure)
         return model.drawing.picture(view, overlay).diagram
@@ -298,6 +300,7 @@ class Repair(Facade[RepairedModel]):
         label = self._inner.model.network.label
         lines = [f"Repair of {label}: {counted(len(changes), 'change')}, {len(unresolved)} unresolved"]
         lines += [f"  {change}" for change in changes[:10]] + ["  ... see .changes"] * (len(changes) > 10)
+        lines += [f"  {text}" for text in self._inner.redirections[:10]]
         lines += [f"  {question.line()}" for question in unresolved[:10]] + ["  ... see .unresolved"] * (
             len(unresolved) > 10
         )

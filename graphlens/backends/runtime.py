@@ -75,6 +75,24 @@ def with_options(runtime: Runtime, **options: Any) -> Runtime:
     return Runtime(runtime.name, python=runtime.python, **{**runtime.options, **options})
 
 
+def runtime_of(engine: Engine) -> Runtime:
+    """The choice that gives this engine, with nothing left to a default."""
+    options = dataclasses.asdict(engine.options) if engine.options else {}
+    return Runtime(engine.backend.name, python=engine.python, **options)
+
+
+def profiling(runtime: Runtime | None) -> Runtime | None:
+    """The runtime if it has a profiler, and otherwise None, which stands for the default one."""
+    return runtime if runtime and BACKENDS[runtime.name].profiler else None
+
+
+def is_described(runtime: Runtime, description: str) -> bool:
+    """Whether a saved run's `description`, such as "OpenVINO 2026.1", fits this runtime and its options."""
+    name, _, settings = description.removesuffix(")").partition(" (")
+    names = runtime.name, BACKENDS[runtime.name].title
+    return name.casefold().startswith(tuple(f"{each.casefold()} " for each in names)) and settings == _settings(runtime)
+
+
 def backends_for(format: Format) -> list[Backend]:
     """The preferred one first."""
     return [backend for backend in BACKENDS.values() if format.name in backend.formats]

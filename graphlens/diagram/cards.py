@@ -106,6 +106,8 @@ class Legend(NamedTuple):
 
     title: str
     steps: list[tuple[int, str]]
+    note: str = ""
+    """What to know before trusting the figures."""
 
 
 @dataclass(eq=False)

@@ -29,7 +29,7 @@ def colour_by(measure: Measure, costs: Costs, nodes: dict[Card, list[int]]) -> L
     title = (
         f"{labels.MEASURE_TITLES[measure]}, share of {'what is known' if None in values.values() else 'this picture'}"
     )
-    return _share_legend(title)
+    return _share_legend(title)._replace(note="" if measure == "parameters" else costs.basis)
 
 
 def colour_by_harm(harm: Harm, nodes: dict[Card, list[int]]) -> Legend:

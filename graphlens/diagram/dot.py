@@ -241,4 +241,6 @@ def _legend(legend: Legend) -> str:
     steps = ((palette.HEAT[step], _text(text, palette.TEXT, 9)) for step, text in legend.steps)
     cells = "".join(f'<td bgcolor="{fill}">{text}</td>' for fill, text in steps)
     title = f"<td>{_text(legend.title, palette.TEXT, 10, bold=True)}</td>"
-    return f"<{_table(f'<tr>{title}{cells}</tr>', spacing=2, padding=3)}>"
+    rows = [_table(f"<tr>{title}{cells}</tr>", spacing=2, padding=3)] * bool(cells)
+    rows += [_text(shortened(legend.note, 100), palette.STUB, 10)] * bool(legend.note)
+    return f"<{_table(''.join(map(_line, rows)))}>"

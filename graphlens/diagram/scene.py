@@ -80,7 +80,14 @@ class SceneBuilder:
                 card: self._nodes(box) for box, card in self._cards.items() if card.size or card.category != "source"
             }
             return colour_by(overlay.measure, overlay.costs, nodes)
-        return heat_legend(overlay.heat) if overlay.heat else None
+        if overlay.heat:
+            return heat_legend(overlay.heat)
+        has_macs = any("MACs" in figure for card in self._cards.values() for figure in card.figures)
+        return (
+            Legend("", [], f"MACs {overlay.costs.basis}")
+            if has_macs and overlay.costs and overlay.costs.basis
+            else None
+        )
 
     def _label(self, cards: list[Card]) -> None:
         """Give each tensor its one label in this picture. A group's cell needs one only if something refers to it."""

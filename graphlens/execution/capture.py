@@ -68,11 +68,13 @@ class RunArguments:
 
     @classmethod
     def repeating(cls, run: RunValues) -> RunArguments:
-        """The inputs and overrides of an earlier run."""
+        """The inputs, seed and overrides of an earlier run."""
         store = run.store
         overrides = {ref: run.value(ref) for ref in store.overridden}
         given = (ref for ref in run.network.input_positions if ref in store.values and ref not in overrides)
-        return cls({ref: run.value(ref) for ref in given}, overrides=overrides, generated=tuple(store.generated))
+        return cls(
+            {ref: run.value(ref) for ref in given}, store.seed, overrides=overrides, generated=tuple(store.generated)
+        )
 
     def require_valid(self, label: str) -> None:
         for name, size in {"memory": self.memory, "disk": self.disk}.items():

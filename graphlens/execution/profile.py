@@ -27,6 +27,6 @@ def profile(
             warnings.warn(note, stacklevel=2)
         fed = {ref: values[0].location for ref, values in store.values.items() if "shape" in values[0].location}
         types = {ref: (location["dtype"], tuple(location["shape"])) for ref, location in fed.items()}
-        return Profile(timed.seconds, timed.types | types)
+        return Profile(timed.seconds, timed.types | types, store.runtime, bool(store.generated))
     finally:
         store.close()

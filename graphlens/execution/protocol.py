@@ -92,6 +92,8 @@ class Profile(NamedTuple):
     """By node of the main graph. A node that was fused into another has no entry."""
     types: dict[TensorId, Type]
     """The dtype and shape of each tensor that it saw."""
+    runtime: str = ""
+    is_on_generated_inputs: bool = False
 
 
 class Refused(NamedTuple):

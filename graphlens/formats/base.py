@@ -52,6 +52,8 @@ class Format:
     """The runtimes and compilers whose lookups by name it models."""
     flat_index: str = "flat index"
     """What the runtime calls a tensor's own number."""
+    stem_ending: str = ""
+    """What its runtime expects a file's name to have just before the suffix."""
     read_dump: Callable[[Any, Source], Recording | None] | None = None
     """Reads the runtime's own recording of a document's values, if the source is one."""
     extract: Callable[[Any, list[TensorId], list[TensorId], RunValues | None], Document] | None = None

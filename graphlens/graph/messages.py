@@ -8,6 +8,11 @@ from .network import Network
 from .records import TensorId
 
 _QUOTED = [r"'([^']*)'", r'"([^"]*)"', r"`([^`]+)`", r"\(([^()]+)\)", r"\b(?:[Nn]ame|node):\s?([^\s,']+)"]
+_LABELLED = [
+    r"(?im)\b(?:input|output)(?: name)?: ?(.+?)[.,;]?(?= for the following| Got:|$)",
+    r"(?i)\b(?:input|output): ?(\S+)",
+]
+"""A name after a label, as in "Invalid rank for input: x Got: 1". It may be a plain word, or hold spaces."""
 _BARE = [r"^(\S+) initializer name", r"Invalid IR! (\S+) name", r"(?<!\S)(\S*[_/:.\d]\S*?)[.,;]?(?!\S)"]
 _UNNAMED = [
     r"Node \(\) Op \((\w+)\)",
@@ -22,8 +27,8 @@ _LONGEST = 4000
 
 
 def names_in(message: str, network: Network) -> list[TensorId]:
-    """The tensors that the message mentions. Plain words count only where it quotes them, since `name` may be one."""
-    for patterns in (_QUOTED, _BARE):
+    """The tensors that the message mentions. A plain word counts only if quoted or labelled, as `name` may be one."""
+    for patterns in (_QUOTED, _LABELLED, _BARE):
         if refs := [ref for name in _words(patterns, message) for ref in _named(name, network)]:
             return list(dict.fromkeys(refs))
     return []

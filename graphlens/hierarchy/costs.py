@@ -34,7 +34,8 @@ class Costs:
     """The costs of one model's nodes, worked out on demand. A cost that is not known is None, and so is a sum of it.
 
     `inlined` is a tree's. `types` gives tensors' types, and `executions` how often a tensor was computed; both come
-    from the file unless there is a run. `seconds` comes from a profile.
+    from the file unless there is a run. `seconds` comes from a profile. `basis` says what such costs were measured on,
+    as in "on generated inputs", if a reader should know.
     """
 
     def __init__(
@@ -44,7 +45,9 @@ class Costs:
         types: Callable[[TensorId], Type] | None = None,
         executions: Callable[[TensorId], int | None] | None = None,
         seconds: Mapping[int, float] | None = None,
+        basis: str = "",
     ) -> None:
+        self.basis = basis
         self._network, self._inlined, self._executions, self._seconds = network, inlined, executions, seconds
         self._types = types or (lambda ref: network.slot(ref).type)
         self.node_macs = cache(self._node_macs)
@@ -77,6 +80,12 @@ class Costs:
 
     def macs(self, nodes: Iterable[int]) -> int | None:
         return _sum(map(self.node_macs, nodes))
+
+    @cached_property
+    def need_a_run(self) -> bool:
+        """Whether some cost depends on a size, or on a number of iterations, that is not known."""
+        network = self._network
+        return len(self._calls) < len(network.graphs) or any(self.output_bytes(n.id) is None for n in network.nodes)
 
     def _output_bytes(self, node: int) -> int | None:
         """Return the size of an operator's outputs in one execution."""

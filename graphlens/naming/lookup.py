@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 from ..errors import Advice, GraphLensError
 from ..graph.network import Network
@@ -11,6 +12,7 @@ from ..graph.records import SIDES, Side, Tensor
 from ..graph.text import listed
 from .collisions import describe_effect
 from .findings import Finding
+from .lineage import Lineage
 from .targets import Entry, NameTable, Target
 
 
@@ -54,9 +56,36 @@ def lookup(network: Network, findings: Iterable[Finding], name: str, target: Tar
     return Lookup(None if name_table.raises_if_unknown else -1, None, [], text)
 
 
+def redirections(before: Network, after: Network, targets: Iterable[Target], lineage: Lineage) -> list[str]:
+    """Describe each name that a target answered before an edit, and answers with another input or output after it.
+
+    A program that asks for such a name goes on working, and silently gets another tensor.
+    """
+    moves: dict[tuple[str, Side, int | None, int | None], dict[str, None]] = {}
+    for target, side in product(targets, SIDES):
+        for name_table in target.lookups(side):
+            later = name_table.table(after)
+            for key, entries in name_table.table(before).items():
+                old, new = (_winner(name_table, rows) for rows in (entries, later.get(key, [])))
+                is_moved = old and new and old.position != new.position and lineage.successor(old.ref) != new.ref
+                if old and new and is_moved and None not in (old.position, new.position):
+                    moves.setdefault((key[1], side, old.position, new.position), {})[target.name] = None
+    return [
+        f"The name {name!r} gave {side} {old} in {listed(names)}, and now gives {side} {new}."
+        for (name, side, old, new), names in moves.items()
+    ]
+
+
+def _winner(name_table: NameTable, entries: list[Entry]) -> Entry | None:
+    """The row with which the target answers, of those that have one key. None if there is none, or if it raises."""
+    if not entries:
+        return None
+    return name_table.winner(entries) or (entries[0] if len(entries) == 1 or name_table.repeat == "merges" else None)
+
+
 def _answer(network: Network, name_table: NameTable, entries: list[Entry], asked: str) -> Lookup:
     side = name_table.side
-    winner = name_table.winner(entries) or (entries[0] if len(entries) == 1 or name_table.repeat == "merges" else None)
+    winner = _winner(name_table, entries)
     if winner is None:
         return Lookup(None, None, [], f"{asked} raises, since {len(entries)} {side}s have that name.")
     tensor = network.tensor(winner.ref)

@@ -12,6 +12,7 @@ from ..graph.records import TensorId
 from .check import Checkable, Observed, check
 from .findings import Finding, choosing
 from .lineage import Lineage
+from .lookup import redirections
 from .plan import Change, Plan
 from .questions import Question
 from .targets import Target
@@ -41,6 +42,8 @@ class Outcome(NamedTuple, Generic[D]):
     changes: list[Change]
     unresolved: list[Question]
     lineage: Lineage
+    redirections: Sequence[str] = ()
+    """A sentence for each name that still works, but leads to another input or output than before."""
 
 
 def fix(
@@ -54,6 +57,7 @@ def fix(
         raise GraphLensError(
             f"{document.network.label}: there is no rule {min(unknown)!r}. See the rule column of check()."
         )
+    original = document.network
     changes: list[Change] = []
     questions: list[Question] = []
     lineage = Lineage()
@@ -81,7 +85,7 @@ def fix(
         changes += plan.changes
         findings = _serious(check(document, targets), also)
     questions += _unresolved([f for f in findings if (f.rule, f.name) not in asked])
-    return Outcome(document, changes, questions, lineage)
+    return Outcome(document, changes, questions, lineage, redirections(original, document.network, targets, lineage))
 
 
 def rename(
@@ -118,7 +122,8 @@ def rename(
     known = {(finding.rule, ref) for finding in before for ref in finding.refs}
     if new := [f for f in after if f.refs and not any((f.rule, ref) in known for ref in f.refs)]:
         raise GraphLensError(f"{network.label}: the new names would collide. {new[0].message}")
-    return Outcome(renamed, plan.changes, _unresolved(after), lineage)
+    moved = redirections(network, renamed.network, targets, lineage)
+    return Outcome(renamed, plan.changes, _unresolved(after), lineage, moved)
 
 
 def _is_name(name: object) -> bool:
@@ -137,7 +142,12 @@ def _require_free(plan: Plan, reserved: set[str]) -> None:
     nodes = [(node.id, plan.node_names.get(node.id, node.name), node.id in plan.node_names) for node in listed_nodes]
     for space in (tensors, nodes):
         for (_, name), holders in grouped(space, lambda entry: (network.nodes[entry[0]].graph, entry[1])).items():
-            *others, (_, _, is_new) = sorted(holders, key=lambda entry: entry[2])
+            *others, (last, _, is_new) = sorted(holders, key=lambda entry: entry[2])
+            if others and others[0][2]:
+                first, second = network.nodes[others[0][0]].title, network.nodes[last].title
+                raise GraphLensError(
+                    f"{network.label}: the name {name!r} is taken twice, for {first} and for {second}."
+                )
             if is_new and (others or name in reserved):
                 holder = network.nodes[others[0][0]].title if others else "an annotation or weight that the file has"
                 raise GraphLensError(f"{network.label}: the name {name!r} is taken by {holder}. Choose another.")

@@ -32,6 +32,7 @@ def write_run(store: Store, model: Fingerprint, stream: BinaryIO) -> None:
             "version": VERSION,
             "model": model,
             "runtime": store.runtime,
+            "seed": store.seed,
             "values": tensors,
             "generated": store.generated,
             "overridden": store.overridden,
@@ -89,6 +90,7 @@ def read_saved(content: Content, network: Network, fingerprint: Callable[[], Fin
     store.failures = {network.nodes[node].id: str(message) for node, message in manifest["failures"]}
     store.generated = [network.ref(tuple(ref)) for ref in manifest["generated"]]
     store.overridden = [network.ref(tuple(ref)) for ref in manifest.get("overridden", ())]
+    store.seed = int(manifest.get("seed", 0))
     store.notes = list(map(str, manifest.get("notes", ())))
     store.tensor_notes = {network.ref((node, slot)): str(note) for node, slot, note in manifest.get("tensor_notes", ())}
     return store

@@ -49,6 +49,9 @@ class Store:
         """The runtime's message for each node that failed."""
         self.runtime = ""
         """What made the values."""
+        self.made_by: Any = None
+        """The `Runtime` of a live run. It is not saved, since it may name programs and libraries to load."""
+        self.seed = 0
         self.notes: list[str] = []
         """What to know before trusting the values, such as a node that fell back to the CPU."""
         self.tensor_notes: dict[TensorId, str] = {}

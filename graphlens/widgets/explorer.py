@@ -46,9 +46,9 @@ class Explorer(Host):
         runtime: RuntimeLike = None,
     ) -> None:
         state = ExplorerState.of(comparison or model, run)
-        if state.alignment and (settings := state.alignment.settings) and runtime is None:
+        if state.alignment and (settings := state.alignment.settings) and runtime is None and run is None:
             runtime, python = settings.runtimes[1], python or settings.pythons[1]
-        runtimes = RuntimeMenu(state.loaded, runtime, python)
+        runtimes = RuntimeMenu(state.loaded, runtime, python, state.values)
         self._controller = controller = Controller(state)
         with controller.lock:  # Work on a thread starts at once, and its result must not get lost meanwhile.
             super().__init__(assemble(controller, runtimes))

@@ -12,6 +12,10 @@ from samples import parse
 
 MODEL = "g (float[1, 4, h, w] x) => (float[1, 4, h, w] y) { n = Neg(x) y = Abs(n) }"
 SPIKE, NAN = (0, 2, 333, 444), (0, 1, 77, 601)
+HOLD_UPLOADS = """() => {
+    const read = FileReader.prototype.readAsDataURL, released = new Promise((resolve) => (window.releaseUploads = resolve));
+    FileReader.prototype.readAsDataURL = function (blob) { released.then(() => read.call(this, blob)); };
+}"""
 expect.set_options(timeout=20_000)
 
 
@@ -65,9 +69,13 @@ def test_from_an_uploaded_file_to_single_elements(lab, tmp_path, x):
         expect(reading).to_be_visible()
         assert notebook.python("e.value.tolist() == e.model.run(dims={'h': 5}, seed=3)['y'].tolist()")
 
+        page.evaluate(HOLD_UPLOADS)
         page.get_by_label("File for x").set_input_files(tmp_path / "x.npy")
-        expect(page.locator(".gl-inputs")).to_contain_text("[1, 4, 800, 900], x.npy")
         press("Run with these")
+        expect(page.locator(".gl-toolbar")).to_contain_text("Uploading")
+        expect(page.locator(".gl-inputs")).to_contain_text("Uploading x.npy: 0%")
+        page.evaluate("releaseUploads()")
+        expect(page.locator(".gl-inputs")).to_contain_text("[1, 4, 800, 900], x.npy")
         expect(reading).to_have_text(f"{list(NAN)} = nan")
         press("Close")
         ((index, value),) = pointed(page, *mark_of_nan(page))

@@ -1,20 +1,13 @@
 """Inputs from files, in a shell and on screen."""
 
-import base64
-import io
-import json
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
 import graphlens as gl
-from components import click
 from graphlens.cli.main import app
 from graphlens.formats.array_files import read_inputs
-from graphlens.widgets.state import ExplorerState
-from graphlens.widgets.tensor.inputs_form import InputsForm
 from samples import floats, parse, same
 
 SUBTRACT = "g (float[n] x, float[n] w) => (float[n] y) { y = Sub(x, w) }"
@@ -65,35 +58,3 @@ def test_a_shell_takes_every_kind_of_file(files):
 def test_doubtful_files_are_refused(files, given, said):
     with pytest.raises(gl.GraphLensError, match=said):
         read_inputs(given)
-
-
-def upload(form, input, array):
-    np.save(file := io.BytesIO(), array)
-    data = file.getvalue()
-    for offset in range(0, len(data), 50):
-        piece = base64.b64encode(data[offset : offset + 50]).decode()
-        message = {"name": "a.npy", "size": len(data), "input": input, "offset": offset, "data": piece}
-        click(form, f"upload {json.dumps(message)}")
-
-
-def test_the_form_starts_from_the_run_and_yields_what_is_entered():
-    model, form = gl.load(parse(SUBTRACT)), InputsForm()
-    first = model.run(dims={"n": 3}, seed=4)
-    form.load(ExplorerState(model, first))
-    form.toggle()
-
-    def result():
-        return model._inner.run(form.arguments(), None).value(model._inner.network.ref("y"))
-
-    same(result(), first["y"])
-    click(form, "seed 9")
-    same(result(), model.run(dims={"n": 3}, seed=9)["y"])
-    click(form, "size 0=5", "size 0=-1")
-    assert "whole number" in form.html and result().shape == (5,)
-    upload(form, "1:0", W.astype(np.float64))
-    assert "expects float32" in form.html
-    upload(form, "1:0", W)
-    assert "gl-error" not in form.html
-    same(result(), model.run({"w": W}, seed=9)["y"])
-    click(form, "generate 1:0")
-    assert result().shape == (5,)

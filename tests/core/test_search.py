@@ -50,6 +50,17 @@ def test_onnxruntimes_message_about_an_unnamed_node_lists_every_node_that_it_may
     assert found(gl.explore(proto), str(raised.value)) == ["b", "y"]
 
 
+@pytest.mark.parametrize("name", ["input", "scales", "two words"])
+@pytest.mark.parametrize("shape", [(2,), (3, 3)])
+def test_onnxruntimes_message_about_an_inputs_shape_finds_an_input_that_is_a_plain_word(name, shape):
+    proto = parse(f'g (float[3] "{name}", float[3] index) => (float[3] Got) {{ Got = Add("{name}", index) }}')
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    with pytest.raises(Exception, match="for input") as raised:
+        session.run(None, {name: np.ones(shape, np.float32), "index": np.ones(3, np.float32)})
+    for message in (str(raised.value), str(raised.value).replace("\n", " "), f"Invalid rank for input: {name}"):
+        assert found(gl.explore(proto), message) == [name]
+
+
 def test_onnxruntimes_message_about_a_dangling_output_opens_its_finding():
     proto = parse("g (float[2] x) => (float[2] y, float[2] z) { y = Neg(x) }")
     with pytest.raises(Exception, match="ONNXRuntimeError") as raised:

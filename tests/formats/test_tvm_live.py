@@ -107,6 +107,8 @@ def test_repaired_models_give_the_same_outputs_under_their_new_names(built, pyth
         repaired[name] = repair.model
         names = repair.model.inputs.query("not has_default").name
         np.savez(tmp_path / f"{name}.in.npz", **dict(zip(names, [X, X * X], strict=False)))
+    (original := gl.load(built / "seven_reshape_nop.json")).save(tmp_path / "original.tar")
+    np.savez(tmp_path / "original.in.npz", x=X)
     drive(python, "run", tmp_path)
     for name, model in repaired.items():
         found = np.load(tmp_path / f"{name}.out.npz")
@@ -114,6 +116,11 @@ def test_repaired_models_give_the_same_outputs_under_their_new_names(built, pyth
             same(found[str(position)], expected)
             if "0.16" in python:
                 same(found[model.nodes.name[model.outputs.node[position]]], expected)
+    if "0.16" in python:  # What the repair says of the shared name is what TVM does.
+        seven = OUTPUTS["seven_reshape_nop"]
+        same(np.load(tmp_path / "original.out.npz")["reshape_nop"], seven[6])
+        same(np.load(tmp_path / "seven_reshape_nop.out.npz")["reshape_nop"], seven[0])
+        assert "gave output 6 in tvm-0.9 and tvm-0.12, and now gives output 0" in repr(original.fix())
     for name in ("split_reordered", "weighted"):
         run = repaired[name].run([X], python=python)
         for key, expected in zip(repaired[name].outputs.key, OUTPUTS[name], strict=True):

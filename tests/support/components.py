@@ -3,6 +3,8 @@
 import html
 import re
 
+from lab import until
+
 
 def part(explorer, kind):
     """A component by its kind, such as "value", "canvas", "notice" or the name of a tab."""
@@ -18,6 +20,17 @@ def click(component, *actions):
     for action in actions:
         name, _, value = action.partition(" ")
         component.act(name, value)
+
+
+def settled(explorer):
+    """The explorer, once the work that its Run button or its menu of colours started has ended."""
+
+    def is_idle():
+        with explorer._controller.lock:
+            return "% &middot; Stop" not in part(explorer, "toolbar").html
+
+    until(is_idle, 120)
+    return explorer
 
 
 def code_of(component):

@@ -15,6 +15,7 @@ from .checkpoint import Checkpoint, find_checkpoint
 from .edit import edited_symbol
 from .read import read_symbol
 from .rules import RULES
+from .rules.partitions import soundly_merged
 from .weights import Weights
 
 
@@ -25,6 +26,8 @@ class MxnetDocument:
 
     def __init__(self, checkpoint: Checkpoint, label: str) -> None:
         self.checkpoint = checkpoint
+        self.soundly_merged: set[tuple[int, str]] = set()
+        """The partitions' inputs, by graph and name, that a repair merged because they were one tensor."""
         self.parsed = read_symbol(checkpoint.symbol, label)
         self.network = self.parsed.network
         self.weights = Weights(self.parsed, checkpoint.params)
@@ -47,7 +50,9 @@ class MxnetDocument:
 
     def edited(self, plan: Plan) -> MxnetDocument:
         checkpoint = Checkpoint(edited_symbol(self.parsed, plan), self.weights.renamed(plan.node_names))
-        return MxnetDocument(checkpoint, self.network.label)
+        edited = MxnetDocument(checkpoint, self.network.label)
+        edited.soundly_merged = soundly_merged(self, plan)
+        return edited
 
     def files(self, path: Path) -> Files:
         return self.checkpoint.files(path)

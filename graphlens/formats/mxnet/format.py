@@ -27,5 +27,13 @@ def _read(source: Source) -> Document:
 
 
 MXNET = Format(
-    "mxnet", "MXNet", ".json", recognises, _read, (_MXNET,), flat_index="MXNet entry", weight_files=weight_files
+    "mxnet",
+    "MXNet",
+    ".json",
+    recognises,
+    _read,
+    (_MXNET,),
+    flat_index="MXNet entry",
+    weight_files=weight_files,
+    stem_ending="-symbol",
 )

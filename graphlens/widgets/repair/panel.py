@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ...api.facade import unwrap
-from ...api.model import Model
 from ...errors import GraphLensError
 from ...files.atomic import PathTaken
 from ...files.paths import expanded
@@ -19,9 +19,8 @@ from ..base.panel import error_text
 from ..controller import Controller, ExplorerPanel
 from ..state import ExplorerState
 from .renaming import TargetCheck, output_names
+from .saving import default_file_name, is_source_of, reloaded
 from .steps import RepairStep, script
-
-_TEXT_SUFFIXES = {".json", ".onnxjson", ".onnxtext", ".onnxtxt", ".pbtxt", ".prototxt", ".textproto", ".txtpb"}
 
 
 class _Applied(NamedTuple):
@@ -41,6 +40,8 @@ class _Draft:
     renamed: list[TensorId] = field(default_factory=list)
     checked: TargetCheck | None = None
     """What the target makes of the names of `renamed`."""
+    spelled: dict[str, str] = field(default_factory=dict)
+    """The name that the file will have, for each name that was asked for and that the format cannot hold as it is."""
     questions: list[Question] = field(default_factory=list)
     choices: dict[str, str] = field(default_factory=dict)
     also: list[str] = field(default_factory=list)
@@ -77,9 +78,11 @@ class RepairPanel(ExplorerPanel):
             replace=self._replace,
         )
         self._applied: list[_Applied] = []
-        self._texts = {"name": "", "find": "", "replacement": "", "path": _default_file_name(controller.state.model)}
+        self._texts = {"name": "", "find": "", "replacement": "", "path": default_file_name(controller.state.loaded)}
         self._message: _Message | None = None
         self._saving, self._target = "", controller.target
+        self._loaded = controller.state.loaded
+        self._has_replaced_source = False
         self._draft = _Draft()
 
     def ask_for_name(self) -> None:
@@ -104,7 +107,9 @@ class RepairPanel(ExplorerPanel):
         self._cancel()
 
     def show_error(self, action: str, error: Exception) -> None:
-        text = error_text(error).removeprefix(f"{self.controller.state.network.label}: ")
+        text = error_text(error)
+        if action not in ("save", "replace"):  # There it names the file to be written, which may be the model's own.
+            text = text.removeprefix(f"{self.controller.state.network.label}: ")
         self._message = _Message(action, text, offers_replace=isinstance(error, PathTaken))
 
     def clear_message(self) -> None:
@@ -131,7 +136,11 @@ class RepairPanel(ExplorerPanel):
             page=self._draft.pager.page(list(enumerate(self._draft.questions))),
             choices=self._draft.choices,
             naming=self._draft.naming,
-            applied=len(self._applied),
+            can_undo=bool(self._applied),
+            can_save=bool(self._applied) or self._has_replaced_source,
+            written=preview and partial(preview.written_name, state.network),
+            spelled=self._draft.spelled,
+            loss=_loss(state),
             texts=self._texts,
             message=self._message,
             code=script(original, steps, "" if preview else self._saving) if steps else "",
@@ -166,7 +175,7 @@ class RepairPanel(ExplorerPanel):
             return
         if not self._texts["name"].strip():
             raise GraphLensError("Type a new name. A name cannot be blank.")
-        self._preview_names({self._draft.naming: self._texts["name"]})
+        self._preview_names({self._draft.naming: self._texts["name"].strip()})
 
     def _rename_outputs(self) -> None:
         network = self.controller.state.network
@@ -176,6 +185,9 @@ class RepairPanel(ExplorerPanel):
         step = RepairStep.renaming(self.controller.state, names)
         self._cancel()
         self._draft.preview, self._draft.renamed = step, [new for ref in names if (new := step.successor(ref))]
+        slot = unwrap(step.repair).model.network.slot
+        written = {name: slot(new).name for ref, name in names.items() if (new := step.successor(ref))}
+        self._draft.spelled = {name: spelling for name, spelling in written.items() if spelling != name}
         self._check_names(step)
 
     def _check_names(self, step: RepairStep) -> None:
@@ -186,13 +198,19 @@ class RepairPanel(ExplorerPanel):
         controller, step = self.controller, self._draft.preview
         if step and unwrap(step.repair).changes:
             self._applied.append(_Applied(step, controller.state))
+            loss = _loss(controller.state)
             self._switch(step.applied_to(controller.state), step.successor(controller.selected))
+            if loss:
+                controller.notice.say(f"{loss} Undo brings it back.")
 
     def _undo(self) -> None:
         if self._applied:
             (step, before), selected = self._applied.pop(), self.controller.selected
             same = (ref for ref in before.network.refs() if step.successor(ref) == selected)
-            self._switch(before, next(same, None) if selected else None)
+            state, text = step.undone(before, self.controller.state)
+            self._switch(state, next(same, None) if selected else None)
+            if text:
+                self.controller.notice.say(text)
 
     def _switch(self, state: ExplorerState, selected: TensorId | None) -> None:
         self._cancel()
@@ -206,16 +224,22 @@ class RepairPanel(ExplorerPanel):
     def _save(self, *, overwrite: bool) -> None:
         path = self._texts["path"].strip()
         if not Path(path).name.rsplit(".", 1)[0].strip():
-            raise GraphLensError(
-                f"Type a name for the file, such as {_default_file_name(self.controller.state.model)}."
-            )
-        self._applied[-1].step.repair.save(path, overwrite=overwrite)
+            raise GraphLensError(f"Type a name for the file, such as {default_file_name(self._loaded)}.")
+        replaces_source = is_source_of(path, self._loaded)
+        saved = self._applied[-1].step.repair if self._applied else self.controller.state.model
+        saved.save(path, overwrite=overwrite)
         self._saving = literal(path) + ", overwrite=True" * overwrite
-        self._message = _Message("save", f"Saved as {expanded(path).absolute()}", is_error=False)
+        text = f"Saved as {expanded(path).absolute()}"
+        if replaces_source:
+            self._switch(reloaded(self.controller.state, path, self._loaded), self.controller.selected)
+            self._applied, self._loaded, self._has_replaced_source = [], self.controller.state.loaded, True
+            text += ". That is the file that was loaded, so the explorer now shows the new one, and cannot undo."
+        self._message = _Message("save", text, is_error=False)
 
 
-def _default_file_name(model: Model) -> str:
-    """Suggest a file name in the format's usual encoding, since runtimes do not load the text encodings."""
-    path = model.path if model.path and model.path.is_file() else Path("model")
-    suffix = unwrap(model).format.suffix if path.suffix.lower() in {"", *_TEXT_SUFFIXES} else path.suffix
-    return f"{path.stem}.fixed{suffix}"
+def _loss(state: ExplorerState) -> str:
+    """Return what leaves the screen when a repair is applied to this state, if anything does."""
+    if not (state.diagnosis or state.alignment):
+        return ""
+    subject = "diagnosis, with its Causes tab," if state.diagnosis else "comparison with a"
+    return f"The {subject} is of the model before this change, and is not shown for the changed one."

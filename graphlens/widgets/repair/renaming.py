@@ -28,8 +28,15 @@ def output_names(network: Network, find: str, replacement: str) -> dict[TensorId
     if groups := [field for field in _FIELD.findall(replacement) if field.isdigit() and int(field) > pattern.groups]:
         raise GraphLensError(f"There is no group {{{groups[0]}}}. Put a part of the text to find in parentheses.")
     names: dict[TensorId, str] = {}
+    holders: dict[str, int] = {}
     for position, use in enumerate(network.main.outputs):
         name = _replaced(pattern, replacement, use.name, position)
+        other = network.main.outputs[first := holders.setdefault(name, position)]
+        if other.source != use.source and (name != use.name or name != other.name):
+            raise GraphLensError(
+                f"Outputs {first} and {position}, {other.name!r} and {use.name!r}, would both be named {name!r}. "
+                "Put {position} or {name} in the replacement."
+            )
         if name == use.name:
             continue
         if use.source is None:
@@ -42,13 +49,21 @@ def output_names(network: Network, find: str, replacement: str) -> dict[TensorId
 
 
 def _replaced(pattern: re.Pattern[str], replacement: str, name: str, position: int) -> str:
+    last_end = -1
+
     def filled(match: re.Match[str]) -> str:
+        nonlocal last_end
+        # After `.*` has matched the whole name, Python also matches the nothing that follows it. sed does not.
+        is_repeat, last_end = match.end() == last_end, match.end()
+        if is_repeat:
+            return ""
         fields = {"name": name, "position": str(position)}
         return _FIELD.sub(
             lambda field: fields[field[1]] if field[1] in fields else match[int(field[1])] or "", replacement
         )
 
-    return pattern.sub(filled, name)
+    new = pattern.sub(filled, name)
+    return new if new == name else new.strip()
 
 
 class TargetCheck(NamedTuple):

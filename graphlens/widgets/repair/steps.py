@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from ...api.facade import unwrap
 from ...api.model import Model, Repair
 from ...api.run import Run
+from ...graph.network import Network
 from ...graph.records import TensorId
+from ...graph.text import counted
+from ...naming.plan import Change
 from ...values.carrying import carried_over
 from ...values.run import RunValues
 from ..base.code import RESULT, Code, literal
@@ -50,6 +54,13 @@ class RepairStep(NamedTuple):
         """Return the repaired model's id for a tensor of the original, or None if it is gone."""
         return ref and unwrap(self.repair).lineage.successor(ref)
 
+    def written_name(self, original: Network, change: Change) -> str | None:
+        """Return a change's new name as callers will find it. MXNet, for one, adds a suffix to the name of the node."""
+        is_port = original.names_follow_nodes and change.action in ("rename input", "rename output")
+        refs = original.names.find(change.key) if is_port and change.key else []
+        new = self.successor(refs[0]) if len(refs) == 1 else None
+        return unwrap(self.repair).model.network.slot(new).name if new else change.new
+
     def applied_to(self, state: ExplorerState) -> ExplorerState:
         """Return the state that shows the repaired model, with those of the run's values that still hold."""
         outcome = unwrap(self.repair)
@@ -57,6 +68,19 @@ class RepairStep(NamedTuple):
             return ExplorerState(self.repair.model)
         store = carried_over(state.values, partial(outcome.lineage.successor, same_value=True))
         return ExplorerState(self.repair.model, Run(RunValues(outcome.model, store)))
+
+    def undone(self, before: ExplorerState, now: ExplorerState) -> tuple[ExplorerState, str]:
+        """Return the state from `before` this repair, with any run that was made since, and what to tell the user."""
+        if now.values is None or (before.values and before.values.store.folder == now.values.store.folder):
+            return before, ""
+        successor = partial(unwrap(self.repair).lineage.successor, same_value=True)
+        origins = {new: ref for ref in before.network.refs() if (new := successor(ref))}
+        store = carried_over(now.values, origins.get)
+        store.otherwise = "the run was made with a repair that changed it, and that repair was undone"
+        text = "The values are still those of the run made after the repair"
+        if lost := len(now.values.store.values) - len(store.values):
+            text += f", except for {counted(lost, 'tensor')} that the repair added or changed"
+        return replace(before, run=Run(RunValues(before.loaded, store)), comparison=None, profile=None), f"{text}."
 
 
 def script(original: Model, steps: Sequence[RepairStep], saving: str = "") -> str:

@@ -16,6 +16,7 @@ from ...comparison.result import ComparisonResult
 from ...errors import GraphLensError
 from ...execution.capture import RunArguments
 from ...execution.progress import Progress
+from ...execution.protocol import Profile
 from ...model import LoadedModel
 from ...values.run import RunValues
 from ..base.task import Task
@@ -36,6 +37,13 @@ class Runner(Listener):
         self._controller, self.runtimes = controller, runtimes
         self._model = controller.state.model
         self._task: Task[Any] | None = None
+        self._waiting: Callable[[], None] | None = None
+        controller.inputs.on_uploaded = self._resume
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether work was asked for that starts once the form's files have arrived."""
+        return self._waiting is not None
 
     @property
     def percent(self) -> int | None:
@@ -52,26 +60,61 @@ class Runner(Listener):
 
     def start(self) -> None:
         """Run the model or, in a comparison, both."""
-        state = self._controller.state
-        if state.alignment:
-            # a's values may be recorded ones, so they stay for as long as the inputs do.
-            keeps_a = state.comparison is not None and not self._controller.inputs.is_edited
-            self._start(partial(_run_both, state.alignment, keeps_a), self._show_both)
-        else:
-            self._start(state.loaded.run, self._show_run)
+        self._when_ready(lambda: self._start(*self._running()))
 
     def start_profile(self) -> None:
-        """Time the model's nodes."""
-        self._start(self._controller.state.loaded.profile, self._controller.show_profile)
+        """Time the model's nodes. If the run on screen had other inputs or another runtime, run it again first."""
+        self._when_ready(self._start_profile)
 
     def stop(self) -> None:
-        """Have the work in progress end at its next report. Its result is never shown."""
+        """Have the work in progress end at its next report, or not begin. Its result is never shown."""
+        self._waiting = None
         if self._task:
             self._task.cancel()
 
-    def _start(self, method: Callable[..., T], show: Callable[[T], None]) -> None:
+    def _when_ready(self, begin: Callable[[], None]) -> None:
         if self.percent is not None:
             raise GraphLensError("The model is running already. Wait for it, or press Stop.")
+        if self._controller.inputs.uploads:
+            self._waiting = begin
+        else:
+            begin()
+
+    def _resume(self, has_arrived: bool) -> None:
+        begin, self._waiting = self._waiting, None
+        if begin and has_arrived:
+            self._when_ready(begin)
+        elif begin:
+            self._controller.notice.say(
+                "The model was not run, as a file for its inputs did not arrive.", is_alert=True
+            )
+
+    def _running(self) -> tuple[Callable[..., Any], Callable[[Any], None]]:
+        """Return the work of the Run button, and the function that shows its result."""
+        state = self._controller.state
+        if not state.alignment:
+            return state.loaded.run, self._show_run
+        # a's values may be recorded ones, so they stay for as long as the inputs do.
+        keeps_a = state.comparison is not None and not self._controller.inputs.is_edited
+        return partial(_run_both, state.alignment, keeps_a), self._show_both
+
+    def _start_profile(self) -> None:
+        controller, (run, show_run) = self._controller, self._running()
+        model, values = controller.state.loaded, controller.state.values
+        if values is None or (not controller.inputs.is_edited and self.runtimes.made(values)):
+            self._start(model.profile, controller.show_profile)
+            return
+
+        def work(arguments: RunArguments, runtime: RuntimeLike, progress: Progress) -> tuple[Any, Profile]:
+            return run(arguments, runtime, progress=progress), model.profile(arguments, runtime, progress)
+
+        def show(outcome: tuple[Any, Profile]) -> None:
+            show_run(outcome[0])
+            controller.show_profile(outcome[1])
+
+        self._start(work, show)
+
+    def _start(self, method: Callable[..., T], show: Callable[[T], None]) -> None:
         work = partial(method, self._controller.inputs.arguments(), self.runtimes.chosen)
         changing = self._controller.changing
         self._task = Task(lambda progress: work(progress=progress), changing, then=partial(self._finish, show))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from ...backends.runtime import Python, Runtime, RuntimeLike, backends_for, engine_for
+from ...backends.runtime import Python, Runtime, RuntimeLike, backends_for, engine_for, is_described
 from ...model import LoadedModel
+from ...values.run import RunValues
 
 
 class RuntimeMenu:
-    """The runtime that the user asked for, or the default one, and then the others that are installed."""
+    """The installed runtimes. It starts at the one that the user asked for, or else at the one that made `run`."""
 
-    def __init__(self, model: LoadedModel, runtime: RuntimeLike, python: Python) -> None:
+    def __init__(self, model: LoadedModel, runtime: RuntimeLike, python: Python, run: RunValues | None = None) -> None:
+        is_open = runtime is None and python is None
         self.choices: dict[Runtime, str] = {}
         self.place = 0
         self._profiling = {backend.name for backend in backends_for(model.format) if backend.profiler}
         if not (backends := backends_for(model.format)):
             return
+        if run and is_open:
+            runtime = run.store.made_by
         first = engine_for(model.format, model.network.label, runtime, python)
         for backend in backends:
             interpreter = first.python if backend is first.backend else None
@@ -27,6 +31,9 @@ class RuntimeMenu:
         )
         self.choices.setdefault(given, f"{given.name}, {first.settings}")
         self.place = list(self.choices).index(given)
+        if run and is_open and runtime is None:
+            named = (place for place, choice in enumerate(self.choices) if is_described(choice, run.store.runtime))
+            self.place = next(named, self.place)
 
     @property
     def chosen(self) -> Runtime | None:
@@ -35,6 +42,10 @@ class RuntimeMenu:
     @property
     def can_profile(self) -> bool:
         return self.chosen is not None and self.chosen.name in self._profiling
+
+    def made(self, run: RunValues) -> bool:
+        """Return whether the chosen runtime is known to have made this run."""
+        return self.chosen is not None and run.store.made_by == self.chosen
 
     def choose(self, place: int) -> None:
         self.place = place

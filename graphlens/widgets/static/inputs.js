@@ -12,19 +12,23 @@ function base64Of(blob) {
 }
 
 function renderInputs({ model, el }) {
-  let sending = Promise.resolve(); // One file at a time, since the kernel joins the pieces as they come.
-  const send = async (file, input, revision) => {
-    for (let offset = 0; offset === 0 || offset < file.size; offset += PIECE_BYTES) {
-      const data = await base64Of(file.slice(offset, offset + PIECE_BYTES));
-      model.send({ action: "upload", value: JSON.stringify({ name: file.name, size: file.size, input, offset, data }), revision });
+  async function upload(file, input) {
+    const [id, revision] = [String(Math.random()), model.get("revision")];
+    const send = (action, fields) => model.send({ action, value: JSON.stringify({ id, ...fields }), revision });
+    // Before anything is awaited, so that the kernel hears of the file ahead of a click on Run.
+    send("expect", { name: file.name, size: file.size, input });
+    try {
+      for (let offset = 0; offset === 0 || offset < file.size; offset += PIECE_BYTES) {
+        send("upload", { data: await base64Of(file.slice(offset, offset + PIECE_BYTES)) });
+      }
+    } catch (error) {
+      send("upload", { error: error.message });
     }
-  };
+  }
   el.addEventListener("change", ({ target }) => {
     if (!target.files?.length) return;
-    const [file, input, revision] = [target.files[0], target.dataset.upload, model.get("revision")];
+    upload(target.files[0], target.dataset.upload);
     target.value = ""; // Or choosing the same file again would not count as a change.
-    const next = () => send(file, input, revision);
-    sending = sending.then(next, next);
   });
   return renderPanel({ model, el });
 }

@@ -39,6 +39,8 @@ class GroupDetails(NamedTuple):
     parts: list[Part]
     unlisted: int
     """How many parts are left out, as the cheapest."""
+    basis: str
+    """What the MACs, memory and time were measured on, if that is worth saying."""
 
 
 def group_details(state: ExplorerState, tree: GroupTree, group: Group, *, with_costs: bool = True) -> GroupDetails:
@@ -73,6 +75,7 @@ def group_details(state: ExplorerState, tree: GroupTree, group: Group, *, with_c
         [MEASURE_TITLES[measure] for measure in columns],
         [part for part in parts if part in dearest],
         len(parts) - len(dearest),
+        state.costs.basis if totals.keys() - {"parameters"} else "",
     )
 
 

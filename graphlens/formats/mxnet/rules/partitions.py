@@ -58,6 +58,8 @@ def subgraph_deduplicated(model: MxnetDocument, _: object) -> Iterator[Finding]:
     network = model.network
     for node, body in _partitions(model):
         for outer, inner in zip(node.inputs.values(), body.inputs, strict=True):
+            if (body.id, inner.name) in model.soundly_merged:
+                continue
             if outer.source and inner.source and len(uses := network.readers.get(inner.source, ())) > 1:
                 message = (
                     f"{node.title} reads {network.key(outer.source)!r} {len(uses)} times through one input. If "
@@ -66,6 +68,21 @@ def subgraph_deduplicated(model: MxnetDocument, _: object) -> Iterator[Finding]:
                 )
                 fix = "Check the unpartitioned symbol. If it repeats that name, fix it and partition it again."
                 yield Finding(outer.name, node.graph, [outer.source, inner.source], message, fix)
+
+
+def soundly_merged(model: MxnetDocument, plan: Plan) -> set[tuple[int, str]]:
+    """Return the graph and name of each partition's input that, after the plan, is known to stand for one tensor.
+
+    Those are the ones that served a single use, or were known before, and that absorb only inputs of which that holds.
+    """
+    network = model.network
+    inputs = [(body.id, use.name, use.source) for _, body in _partitions(model) for use in body.inputs if use.source]
+    doubted = {
+        plan.merged.get(ref, ref)
+        for graph, name, ref in inputs
+        if len(network.readers.get(ref, ())) > 1 and (graph, name) not in model.soundly_merged
+    }
+    return {(graph, plan.node_names.get(ref[0], name)) for graph, name, ref in inputs if ref not in doubted}
 
 
 def _partitions(model: MxnetDocument) -> Iterator[tuple[Node, Graph]]:
