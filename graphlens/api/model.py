@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..backends.runtime import Python, RuntimeLike, profiling
+from ..backends.runtime import Python, RuntimeLike
 from ..diagram import summary
 from ..diagram.diagram import Diagram
-from ..diagram.overlay import Heat, Overlay
+from ..diagram.overlay import Heat, Overlay, checked_direction
 from ..errors import Advice, GraphLensError
 from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
@@ -175,29 +175,32 @@ class Model(Facade[LoadedModel]):
         expand: Any = None,
         run: Run | None = None,
         shapes: bool | None = None,
-        color: str | None = None,
+        color: str | pd.Series | None = None,
+        direction: str = "TB",
     ) -> Diagram:
         """A Graphviz diagram with a labelled cell per output slot. A large model is folded to an overview.
 
         `focus` shows the nodes within `radius` steps of a tensor, or the inside of a group. `expand` opens groups:
         scopes, graph ids or tensors, or True for as much as fits. `shapes` shows or hides shape arithmetic. `run` fills
         in shapes. `color` is "parameters", "macs", "memory", "time" (which profiles the model, on the run's inputs if
-        there is one) or a column of `run.stats`.
+        there is one), a column of `run.stats`, or a Series of your own numbers or categories by tensor or by group.
+        `direction` is "TB" (top to bottom) or "LR" (left to right).
         """
         model, values = self._inner, values_for(self._inner, run)
         view = model.drawing.view(focus, radius, expand, shapes)
+        data, flow = model.drawing.user_data(color), checked_direction(direction)
+        color = color if isinstance(color, str) else None
         measure = next((measure for measure in MEASURES if measure == color), None)
         if color and not measure and (values is None or color not in STATISTICS):
             problem = f"colouring by {color!r} needs values. Pass run=model.run()."
             choices = f"there is no statistic or cost {color!r}. Choose from {listed([*MEASURES, *STATISTICS], 20)}."
             raise GraphLensError(f"{model.network.label}: {problem if color in STATISTICS else choices}")
         heat = Heat(color, values.statistic(color)) if values and color and not measure else None
-        arguments = RunArguments.repeating(values) if values and measure == "time" else RunArguments()
-        profile = (
-            model.profile(arguments, profiling(values.store.made_by) if values else None) if measure == "time" else None
-        )
+        profile = model.profile_like(values) if measure == "time" else None
         costs = model.costs(values, profile) if values or measure else None
-        overlay = Overlay(values.type if values else None, heat=heat, costs=costs, measure=measure)
+        overlay = Overlay(
+            values.type if values else None, heat=heat, costs=costs, measure=measure, data=data, direction=flow
+        )
         return model.drawing.picture(view, overlay).diagram
 
     def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..graph.records import TensorId
 from ..hierarchy.tree import Group
-from .overlay import Mark
+from .overlay import Direction, Mark
 
 LinkStyle = Literal["data", "undecided", "captured", "control"]
 
@@ -22,8 +22,9 @@ class Cell:
     type: str = ""
     notes: list[str] = field(default_factory=list)
     flagged: bool = False
-    heat: float | None = None
-    heat_step: int = 0
+    figure: str = ""
+    """The number or category that it is coloured by."""
+    tint: int = 0
     more: int = 0
 
 
@@ -120,6 +121,7 @@ class Scene:
     narrow: bool = False
     """Whether so many cards stand side by side that each should trade width for height."""
     legend: Legend | None = None
+    direction: Direction = "TB"
 
     def shows(self, ref: TensorId) -> bool:
         """Return whether the tensor has a cell or a weight row in this picture."""

@@ -37,13 +37,15 @@ class Dot:
     """
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
-        self._narrow = scene.narrow
+        self._narrow, self._is_sideways = scene.narrow, scene.direction == "LR"
         widths = [_width(card) for card in scene.cards if card.is_alone and len(card.cells) < 2]
         self._width = min(_MAX_SHARED_WIDTH, max(widths, default=0))
         self.parts: dict[str, SceneItem] = {}
         # Operators need room for edges to find their ports, which folded groups do not have.
         gap = "0.32" if any(card.operands for card in scene.cards) else "0.22"
         look = {"pad": "0.1", "ranksep": gap, "nodesep": "0.22", "fontname": FONT, "newrank": "true"}
+        if self._is_sideways:
+            look |= {"rankdir": "LR", "ranksep": "0.4", "nodesep": "0.16"}
         self.graph = graphviz.Digraph(
             graph_attr=look | (_QUICK if quick else {}),
             node_attr={"shape": "plain", "fontname": FONT, "fontsize": "10"},
@@ -81,12 +83,12 @@ class Dot:
 
     def _card(self, card: Card) -> str:
         text_colour, border, fill = palette.CATEGORIES[card.category]
-        fill = fill if card.tint is None else palette.HEAT[card.tint]
+        fill = fill if card.tint is None else palette.TINTS[card.tint]
         text_colour = palette.TEXT if card.tint else text_colour  # A category's colour is hard to read on red.
         if card.marks:
             border = palette.MARKS["added" if list(card.marks) == ["added"] else "changed"]
         rows = []
-        if card.operands:
+        if card.operands and not self._is_sideways:
             ports = "".join(
                 f'<td port="i{n}" height="14" valign="bottom">{_text(str(n), palette.MUTED, 8)}</td>'
                 for n in card.operands
@@ -103,6 +105,11 @@ class Dot:
             rows.append(_pair(worst, "", attributes=f'bgcolor="{palette.HEAT[card.heat_step]}"'))
         rows += [self._row(row, text_colour, fill) for row in card.rows]
         rows += [] if card.is_flat else self._footing(card, text_colour)
+        if card.operands and self._is_sideways:
+            numbers = (
+                f'<tr><td port="i{n}" width="13">{_text(str(n), palette.MUTED, 8)}</td></tr>' for n in card.operands
+            )
+            rows = [f"<tr><td>{_table(''.join(numbers))}</td><td>{_table(''.join(rows))}</td></tr>"]
         look = f'style="rounded" color="{border}" bgcolor="{fill}"'
         thickness = 2 if card.category == "repeat" or card.marks else 1
         return f"<{_table(''.join(rows), look, border=thickness, spacing=0 if card.group or card.is_flat else 1)}>"
@@ -115,7 +122,7 @@ class Dot:
         if card.is_flat:
             left, right = (_gap(3).join(filter(None, texts)) for texts in ([title, subtitle], [_figures(card), size]))
             return [self._beside(card, left, right, text_colour)]
-        if self._narrow and (card.group or not card.cells):
+        if self._is_sideways or (self._narrow and (card.group or not card.cells)):
             return [_pair(text, "", 2) for text in (title, subtitle, size) if text]
         if card.group:
             heading = _table(_pair(title + _gap(3) + subtitle, size, 2))
@@ -128,7 +135,12 @@ class Dot:
         if card.group and not self._narrow:
             return [self._beside(card, figures, "", text_colour)] if figures or card.cells else []
         cells = self._cells(card, text_colour)
-        return [_pair(figures, "")] * bool(figures) + [_line(cells)] * bool(cells)
+        lines = [figures] * bool(figures)
+        if self._narrow:
+            lines = [_text(text, palette.TEXT, 10) for text in card.figures] + [
+                _text(card.remark, palette.STUB, 9, True)
+            ]
+        return [_pair(line, "") for line in lines if line] + [_line(cells)] * bool(cells)
 
     def _beside(self, card: Card, left: str, right: str, text_colour: str) -> str:
         """Return a row with two texts and then the card's cells. The texts take up the width that is to spare."""
@@ -138,12 +150,14 @@ class Dot:
 
     def _cells(self, card: Card, text_colour: str) -> str:
         stacked = self._narrow or len(card.cells) > 1
-        cells = "".join(f"<td>{self._cell(cell, text_colour, stacked)}</td>" for cell in card.cells)
-        return cells and _table(f"<tr>{cells}</tr>", spacing=2)
+        cells = [f"<td>{self._cell(cell, text_colour, stacked)}</td>" for cell in card.cells]
+        # Each cell must touch the side of the card from which edges leave.
+        lines = ("</tr><tr>" if self._is_sideways else "").join(cells)
+        return lines and _table(f"<tr>{lines}</tr>", spacing=2)
 
     def _row(self, row: Row, text_colour: str, fill: str) -> str:
         if row.tint:
-            text_colour, fill = palette.TEXT, palette.HEAT[row.tint]
+            text_colour, fill = palette.TEXT, palette.TINTS[row.tint]
         colour = palette.ALERT if row.flagged else _ROW_COLOURS.get(row.kind, text_colour)
         text = _text(f"! {row.text}" if row.flagged else row.text, colour, 9, bold=row.group is not None)
         text = _gap(3) * (row.kind == "part") + text
@@ -156,7 +170,7 @@ class Dot:
         )
 
     def _cell(self, cell: Cell, text_colour: str, stacked: bool) -> str:
-        fill = palette.HEAT[cell.heat_step]
+        fill = palette.TINTS[cell.tint]
         look = (
             f'id="{self._id(cell)}" href="#" port="{"more" if cell.more else _port(cell.ref)}" style="rounded" '
             f'bgcolor="{fill}" color="{palette.ALERT if cell.flagged else palette.CELL_BORDER}"'
@@ -168,7 +182,7 @@ class Dot:
             head += [_text(cell.number, text_colour, 10, bold=True), _text(cell.name, palette.TEXT, 10)]
         head = list(filter(None, head))
         tail = [_text(cell.type, palette.MUTED, 9)] if cell.type else []
-        tail += [_text(element_text(cell.heat, 3), palette.TEXT, 9, bold=True)] if cell.heat is not None else []
+        tail += [_text(cell.figure, palette.TEXT, 9, bold=True)] if cell.figure.strip() else []
         tail += [_text(note, palette.STUB, 9) for note in cell.notes]
         lines = [head, tail] if head and tail and (stacked or len(tail) > 1) else [head + tail]
         inner = "".join(_line(_gap(1) + _gap(3).join(line) + _gap(2)) for line in lines)
@@ -180,9 +194,9 @@ class Dot:
         is_whole = link.tail.is_flat or (link.tail.group and (link.head.group or len(link.tail.cells) < 2))
         if link.ref and not is_whole:
             shown = any(cell.ref == link.ref and not cell.more for cell in link.tail.cells)
-            tail += f":{_port(link.ref) if shown else 'more'}:s"
+            tail += f":{_port(link.ref) if shown else 'more'}:{'e' if self._is_sideways else 's'}"
         if link.operand in link.head.operands:
-            head += f":i{link.operand}:n"
+            head += f":i{link.operand}:{'w' if self._is_sideways else 'n'}"
         self.graph.edge(tail, head, id=self._id(link), **_LINK_LOOK[link.style])
 
 
@@ -238,7 +252,7 @@ def _figures(card: Card) -> str:
 
 
 def _legend(legend: Legend) -> str:
-    steps = ((palette.HEAT[step], _text(text, palette.TEXT, 9)) for step, text in legend.steps)
+    steps = ((palette.TINTS[step], _text(text, palette.TEXT, 9)) for step, text in legend.steps)
     cells = "".join(f'<td bgcolor="{fill}">{text}</td>' for fill, text in steps)
     title = f"<td>{_text(legend.title, palette.TEXT, 10, bold=True)}</td>"
     rows = [_table(f"<tr>{title}{cells}</tr>", spacing=2, padding=3)] * bool(cells)

@@ -9,6 +9,8 @@ from functools import cache, cached_property, reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from ..errors import GraphLensError, UnknownName
 from ..graph.bulk import in_bulk
 from ..graph.network import Network
@@ -27,6 +29,7 @@ from .dot import Dot
 from .overlay import Overlay
 from .scene import SceneBuilder
 from .svg import annotated
+from .user_data import UserData
 from .view import View
 
 COSTS_UNASKED = 30_000
@@ -63,6 +66,14 @@ class Drawing:
     @cached_property
     def table(self) -> GroupTable:
         return GroupTable(self.tree(False))
+
+    def user_data(self, color: object) -> UserData | None:
+        """Return the values of a `color` argument that is a Series, and None for a name or for None."""
+        if isinstance(color, pd.Series):
+            return UserData.of(color, self._network, self.table)
+        if not isinstance(color, str | None):
+            raise TypeError(f"color is a name or a pandas.Series by tensor or group, not {type(color).__name__}.")
+        return None
 
     def view(self, focus: TensorLike | None, radius: int, expand: Any, shapes: bool | None) -> View:
         """Return the view that the arguments of `Model.draw` ask for. Raises GraphLensError for bad ones."""

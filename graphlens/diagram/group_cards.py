@@ -67,7 +67,7 @@ def fit_groups(view: View, overlay: Overlay, rows: list[list[Card]]) -> None:
         # A flat card with several cells is very wide, so a picture that has one stays as it is if it nearly fits.
         for card in groups if spare < -2 or all(len(card.cells) < 2 for card in groups) else ():
             card.is_flat = card.is_alone and not card.rows and len(card.cells) < 2
-    elif not overlay.measure:
+    elif not (overlay.measure or overlay.data):
         parts = {card: _part_rows(view.tree, group, overlay) for card, group in groups.items()}
         if sum(map(len, parts.values())) <= (spare + 2) * _LINES_PER_ROW:
             for card, lines in parts.items():

@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast, get_args
 
+from ..errors import GraphLensError
 from ..graph.records import TensorId, Type
 from ..hierarchy.costs import Costs, Measure
+from .user_data import UserData
 
 Types = Callable[[TensorId], Type]
 
@@ -17,6 +19,16 @@ Mark = Literal["added", "removed", "rewired", "changed"]
 MARK_SIGNS: dict[Mark, str] = {"added": "+", "removed": "\u2212", "rewired": "\u2194", "changed": "~"}
 
 HEAT_STEPS = 5
+
+Direction = Literal["TB", "LR"]
+"""Whether data flows from top to bottom, or from left to right."""
+
+
+def checked_direction(direction: object) -> Direction:
+    """Return a user's `direction` argument. Raises GraphLensError if it is none."""
+    if not (isinstance(direction, str) and direction in get_args(Direction)):
+        raise GraphLensError(f'direction is "TB" (top to bottom) or "LR" (left to right), not {direction!r}.')
+    return cast(Direction, direction)
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ class Harm:
 
 @dataclass(frozen=True)
 class Overlay:
-    """What a picture adds to the file's facts: types from a run, problems, costs, colours and marks."""
+    """What a picture adds to the file's facts: types from a run, problems, costs, colours, marks and a direction."""
 
     types: Types | None = None
     flagged: Collection[TensorId] = ()
@@ -83,3 +95,5 @@ class Overlay:
     marks: Mapping[int, Sequence[Mark]] = field(default_factory=dict)
     """How nodes differ from another model's. "removed" is on the node after. A folded group counts those inside."""
     harm: Harm | None = None
+    data: UserData | None = None
+    direction: Direction = "TB"

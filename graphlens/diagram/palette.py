@@ -40,6 +40,19 @@ HEAT = (
     _colour("#ffb680", "#763c16"),
     _colour("#ff8f85", "#8f2222"),
 )
+_CATEGORY_FILLS = (
+    _colour("#c6dcff", "#1f3f73"),
+    _colour("#ffd6a3", "#6b4210"),
+    _colour("#bfe8c6", "#1d5230"),
+    _colour("#f9c4d8", "#6b2342"),
+    _colour("#ddcdf8", "#47307a"),
+    _colour("#f3ec9a", "#55500f"),
+    _colour("#b3e9ec", "#14535a"),
+    _colour("#d8dbe0", "#41464f"),
+)
+TINTS = (*HEAT, *_CATEGORY_FILLS)
+"""The fills that a card, a row or a cell names by number: the steps of a scale, and then those for categories."""
+CATEGORY_TINTS = range(len(HEAT), len(TINTS))
 MARKS = {"added": _colour("#17702f", "#7ee29a"), "removed": ALERT, "rewired": STUB, "changed": STUB}
 CATEGORIES = {
     "source": _category("#364152 #8f9aac #edf0f5", "#d3d9e4 #6c778b #2a2f3a"),

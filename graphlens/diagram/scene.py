@@ -10,12 +10,13 @@ from ..graph.grouping import grouped
 from ..graph.network import positions
 from ..graph.reach import reached
 from ..graph.records import Graph, Node, TensorId, Use
-from ..graph.text import counted, listed, shortened
+from ..graph.text import counted, element_text, listed, shortened
 from ..graph.types import Value
 from ..hierarchy.group import Box, Group
 from . import labels
 from .cards import Card, Cell, Legend, Link, LinkStyle, Row, Scene
 from .colouring import colour_by, colour_by_harm, heat_legend
+from .data_colouring import colour_by_data
 from .group_cards import fit_groups, group_card
 from .overlay import MARK_SIGNS, Mark, Overlay
 from .stubs import layout_rows, split_long_links
@@ -67,12 +68,21 @@ class SceneBuilder:
             self._finish(card)
         self._label(cards)
         rows = layout_rows(cards, self._links)
-        width = max(map(len, rows), default=0)
-        fit_groups(self._view, self._overlay, rows)
-        return Scene(self._view.root, cards, self._links, width > _SIDE_BY_SIDE, self._colour())
+        direction = self._overlay.direction
+        if direction == "TB":
+            fit_groups(self._view, self._overlay, rows)
+        else:
+            for card in cards:
+                card.is_flat = False
+        is_narrow = direction == "LR" or max(map(len, rows), default=0) > _SIDE_BY_SIDE
+        return Scene(self._view.root, cards, self._links, is_narrow, self._colour(), direction)
 
     def _colour(self) -> Legend | None:
         overlay = self._overlay
+        if overlay.data:
+            return colour_by_data(
+                overlay.data, self._tree, {card: self._nodes(box) for box, card in self._cards.items()}
+            )
         if overlay.harm:
             return colour_by_harm(overlay.harm, {card: self._nodes(box) for box, card in self._cards.items()})
         if overlay.measure and overlay.costs:
@@ -299,7 +309,7 @@ class SceneBuilder:
             ref, "" if card.group or card.is_flat else str(ref[1]), "", self._type(ref), flagged=ref in overlay.flagged
         )
         if overlay.heat and ref in overlay.heat.values:
-            cell.heat, cell.heat_step = overlay.heat.values[ref], overlay.heat.step_of(ref)
+            cell.figure, cell.tint = element_text(overlay.heat.values[ref], 3), overlay.heat.step_of(ref)
         heads = {link.head.id for link in self._links if link.ref == ref or (card.group and link.tail is card)}
         graph = network.graph_of(ref)
         returned = [at for at in self._positions(graph.id, "output").get(ref, ()) if f"r{graph.id}_{at}" not in heads]

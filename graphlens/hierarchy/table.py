@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
@@ -55,6 +56,11 @@ class GroupTable:
     def name_of(self, node: int) -> str:
         """Return the name of the innermost group that holds a node."""
         return self._row_of[node].name
+
+    @cached_property
+    def members(self) -> dict[str, list[int]]:
+        """The nodes of each group at any depth, by its name, without weights and shape arithmetic."""
+        return {row.name: row.drawn for row in self._rows.values()}
 
     def group_named(self, name: str) -> Group | None:
         """Return the tree's group that has this name, if the tree has it."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
+from ..diagram.overlay import Direction
 from ..execution.protocol import Profile
 from ..graph.records import TensorId
 from ..graph.search import Search
@@ -68,8 +69,8 @@ class Controller:
     Every change happens inside `changing()`, after which the panels are drawn again. So an action only changes data.
     """
 
-    def __init__(self, state: ExplorerState) -> None:
-        self.state, self.colouring = state, next(iter(state.differences), "")
+    def __init__(self, state: ExplorerState, colouring: str, direction: Direction) -> None:
+        self.state, self.colouring = state, colouring
         self.selected: TensorId | None = None
         self.target: str | None = None
         """The runtime or converter that names are checked against, besides the format's own."""
@@ -82,7 +83,7 @@ class Controller:
 
         self.search = Search(state.network)
         self.notice = Notice(self.select)
-        self.canvas = Canvas(state.model, state.overlay(self.problems, self.colouring), self.select)
+        self.canvas = Canvas(state.model, state.overlay(self.problems, self.colouring), self.select, direction)
         self.inputs, self.value_view = InputsForm(), ValueView(state)
         self.inputs.load(state)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+import pandas as pd
 import traitlets
 
 from ..api.comparison import Comparison
@@ -12,6 +13,7 @@ from ..api.diagnosis import Diagnosis
 from ..api.model import Model
 from ..api.run import Run
 from ..backends.runtime import RuntimeLike
+from ..diagram.overlay import checked_direction
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.types import Value
 from .assembly import assemble
@@ -22,13 +24,20 @@ from .state import ExplorerState
 
 
 def explore(
-    source: Any, run: Run | None = None, *, python: str | os.PathLike[str] | None = None, runtime: RuntimeLike = None
+    source: Any,
+    run: Run | None = None,
+    *,
+    python: str | os.PathLike[str] | None = None,
+    runtime: RuntimeLike = None,
+    color: str | pd.Series | None = None,
+    direction: str = "TB",
 ) -> Explorer:
     """Return an explorer for a model, a comparison, a diagnosis or anything that `load` takes.
 
     `run` gives the values to show. `runtime` and `python` are what the Run button uses, for model b if there are two.
+    `color` and `direction` are what the diagram starts with, as in `Model.draw`.
     """
-    return Explorer(source, run, python=python, runtime=runtime)
+    return Explorer(source, run, python=python, runtime=runtime, color=color, direction=direction)
 
 
 class Explorer(Host):
@@ -44,12 +53,14 @@ class Explorer(Host):
         python: str | os.PathLike[str] | None = None,
         comparison: Comparison | None = None,
         runtime: RuntimeLike = None,
+        color: str | pd.Series | None = None,
+        direction: str = "TB",
     ) -> None:
-        state = ExplorerState.of(comparison or model, run)
+        state, colouring = ExplorerState.of(model if comparison is None else comparison, run).coloured(color)
         if state.alignment and (settings := state.alignment.settings) and runtime is None and run is None:
             runtime, python = settings.runtimes[1], python or settings.pythons[1]
         runtimes = RuntimeMenu(state.loaded, runtime, python, state.values)
-        self._controller = controller = Controller(state)
+        self._controller = controller = Controller(state, colouring, checked_direction(direction))
         with controller.lock:  # Work on a thread starts at once, and its result must not get lost meanwhile.
             super().__init__(assemble(controller, runtimes))
             controller.attach(self, self._follow)

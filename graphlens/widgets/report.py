@@ -8,8 +8,10 @@ import hashlib
 import json
 import os
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import pandas as pd
 from markupsafe import Markup
 
 from ..api.comparison import Comparison
@@ -19,7 +21,9 @@ from ..comparison.changes.changes import without_weights
 from ..comparison.flow import Flow
 from ..diagnosis.result import MeasuredRemedy
 from ..diagram.drawing import Drawing
+from ..diagram.overlay import Direction, checked_direction
 from ..diagram.prerendered import prerender
+from ..diagram.user_data import value_text
 from ..errors import ValueUnavailable
 from ..execution.progress import progress_bar
 from ..files.atomic import destination, write_files
@@ -54,13 +58,16 @@ def report(
     run: Run | None = None,
     elements: bool = False,
     overwrite: bool = False,
+    color: str | pd.Series | None = None,
+    direction: str = "TB",
 ) -> None:
     """Write a page about a model, a comparison, a diagnosis or anything that `load` takes, to attach to a bug.
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
     Local folders and source code always do.
+    `color` and `direction` are those of `Model.draw`.
     """
-    write_report(source, path, run, elements, overwrite)
+    write_report(source, path, run, elements, overwrite, color=color, direction=direction)
 
 
 def write_report(
@@ -70,9 +77,11 @@ def write_report(
     elements: bool = False,
     overwrite: bool = False,
     remedy: MeasuredRemedy | None = None,
+    color: str | pd.Series | None = None,
+    direction: str = "TB",
 ) -> None:
     """The work of `report`. For a diagnosis, `remedy` is shown in place of the default one."""
-    page = _Page(ExplorerState.of(source, run), elements, remedy)
+    page = _Page(*ExplorerState.of(source, run).coloured(color), checked_direction(direction), elements, remedy)
     verdict = unwrap(source).verdict.html(with_weights=elements) if isinstance(source, Comparison) else ""
     # The page is made only once it is known that it can be written.
     write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
@@ -88,7 +97,10 @@ class _Start(NamedTuple):
 class _Page:
     """Builds a report's HTML. With `elements`, it includes weights, inputs and single elements."""
 
-    def __init__(self, state: ExplorerState, elements: bool, remedy: MeasuredRemedy | None) -> None:
+    def __init__(
+        self, state: ExplorerState, colouring: str, direction: Direction, elements: bool, remedy: MeasuredRemedy | None
+    ) -> None:
+        self._colouring, self._direction = colouring, direction
         self._state, self._network, self._elements, self._remedy = state, state.network, elements, remedy
         self._findings = state.loaded.check(None, state.values)
         self._serious = [finding for finding in self._findings if finding.severity != "note"]
@@ -116,15 +128,16 @@ class _Page:
             *(ref for row in state.causes[:MAX_CAUSES] for ref in row.refs),
             *self._about,
         ]
-        views = prerender(
-            drawing, state.overlay(self._serious, next(iter(state.differences), "")), MAX_PICTURES, featured
-        )
+        overlay = replace(state.overlay(self._serious, self._colouring), direction=self._direction)
+        views = prerender(drawing, overlay, MAX_PICTURES, featured)
         refs = list(dict.fromkeys([*featured, *network.output_positions, *network.refs()]))
         kept = set(refs[:MAX_TENSORS])
         data: dict[str, Any] = {
             "pictures": views.pictures,
             "tensors": [self._tensor(ref, views.shown_in.get(ref)) for ref in sorted(kept)],
             "answers": [(name, list(map(ref_text, found))) for name, found in self._answers.items() if kept & {*found}],
+            "direction": self._direction,
+            "dataName": state.data and state.data.name,
             "former": self._former_names(),
             "tabs": self._tabs(),
             "tab": "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model",
@@ -261,9 +274,20 @@ class _Page:
             "type": type_text(*self._state.type(ref)),
             "searched": self._search.texts[ref],
             "picture": picture,
+            **self._datum(ref),
             "html": tensor_details(self._state, ref, self._about.get(ref, []), with_weights=self._elements)
             + self._value(ref),
         }
+
+    def _datum(self, ref: TensorId) -> dict[str, Any]:
+        """Return the user's own figure for a tensor, and its rank, by which the table sorts."""
+        datum = self._state.data and self._state.data.at(ref)
+        return {"data": value_text(datum.value), "rank": self._ranks[datum.value]} if datum else {}
+
+    @cached_property
+    def _ranks(self) -> dict[float | str, int]:
+        values = {datum.value for datum in self._state.data.data} if self._state.data else set()
+        return {value: rank for rank, value in enumerate(sorted(values))}
 
     def _value(self, ref: TensorId) -> str:
         state = self._state

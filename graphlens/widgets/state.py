@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from ..comparison.numerics.difference import Difference
 from ..comparison.result import ComparisonResult
 from ..diagnosis.result import DiagnosisResult
 from ..diagram.overlay import Heat, Overlay
+from ..diagram.user_data import UserData
 from ..errors import GraphLensError, ValueUnavailable
 from ..execution.protocol import Profile
 from ..graph.grouping import grouped
@@ -37,6 +38,8 @@ from .cause_rows import CauseRow, cause_rows, harm_done
 ERROR = "error"
 """The colouring by relative error. The others are named after their cost or their statistic."""
 TIME, HARM, CHANGES = "time", "harm", "changes"
+DATA = "data"
+"""The colouring by the series that the user gave."""
 
 
 class Counterpart(NamedTuple):
@@ -68,6 +71,8 @@ class ExplorerState:
     alignment: ComparisonResult | None = None
     """The comparison, with or without values, for what does not depend on a run: a's names, and the changes."""
     diagnosis: DiagnosisResult | None = None
+    data: UserData | None = None
+    """The user's own figures."""
 
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
@@ -82,6 +87,18 @@ class ExplorerState:
         if diagnosis and not measured:  # b's runtime refuses the model, so there is no other side to run.
             alignment = None
         return cls(model, wrap(Run, values) if values else None, comparison, None, alignment, diagnosis)
+
+    def coloured(self, color: Any) -> tuple[ExplorerState, str]:
+        """Return the state with what a user's `color` argument needs, and the name of the colouring to start with."""
+        if data := self.loaded.drawing.user_data(color):
+            return replace(self, data=data), DATA
+        if color == TIME:
+            return replace(self, profile=self.loaded.profile_like(self.values)), TIME
+        if color and color not in self.colourings:
+            choices = f"Choose from {listed([*self.colourings, TIME], 20)}, or pass a pandas.Series."
+            problem = "needs values. Pass a run." if color in STATISTICS else f"is not possible. {choices}"
+            raise GraphLensError(f"{self.network.label}: colouring by {color!r} {problem}")
+        return self, color or next(iter(self.differences), "")
 
     @property
     def loaded(self) -> LoadedModel:
@@ -128,7 +145,7 @@ class ExplorerState:
     def colourings(self) -> list[str]:
         """The names of the numbers by which the diagram can be coloured, with what is known so far."""
         measures = [measure for measure in MEASURES if measure != TIME or self.profile]
-        return [*measures, *self.differences, *(STATISTICS if self.run else ())]
+        return [*measures, *self.differences, *(STATISTICS if self.run else ()), *[DATA] * bool(self.data)]
 
     @property
     def targets(self) -> list[str]:
@@ -174,7 +191,7 @@ class ExplorerState:
         marks = self.alignment.marks if self.alignment and colouring == CHANGES else {}
         harm = harm_done(self.diagnosis, self.causes) if self.diagnosis and colouring == HARM else None
         costs = self.costs if with_costs or self.run or measure else None
-        return Overlay(self.type, flagged, heat, costs, measure, marks, harm)
+        return Overlay(self.type, flagged, heat, costs, measure, marks, harm, self.data if colouring == DATA else None)
 
     def fault(self) -> Fault:
         """Find the worst cause, the comparison's culprit or the run's first NaN. The text says what was not checked."""

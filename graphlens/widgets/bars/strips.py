@@ -30,6 +30,7 @@ class PathBar(ExplorerPanel):
             "path",
             go=lambda group: canvas.go_to(int(group)),
             focus=lambda _: self._toggle_focus(),
+            turn=lambda _: canvas.turn(),
             shapes=lambda _: canvas.show_shapes(not canvas.view.tree.shapes),
         )
 

@@ -19,6 +19,7 @@ from markupsafe import Markup
 from ...diagram.labels import type_label
 from ...diagram.overlay import MARK_SIGNS
 from ...diagram.palette import dark_rules
+from ...diagram.user_data import value_text
 from ...graph import text
 
 _PACKAGE = "graphlens.widgets"
@@ -99,6 +100,7 @@ _TEMPLATES.filters |= {
         _REDACT.get()(value) if isinstance(value, str) else value, *width
     ),
     "listed": text.listed,
+    "datum": value_text,
     "ref": text.ref_text,
 }
 _TEMPLATES.globals |= {"type_text": text.type_text, "type_label": type_label, "infinity": math.inf}

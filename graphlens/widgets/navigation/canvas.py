@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import traitlets
 
 from ...api.facade import unwrap
 from ...api.model import Model
 from ...diagram.drawing import Picture
-from ...diagram.overlay import Overlay
+from ...diagram.overlay import Direction, Overlay, checked_direction
 from ...diagram.view import View
 from ...graph.records import TensorId
 from ...graph.text import parse_ref, ref_text
@@ -24,21 +25,25 @@ class Canvas(Component):
     """
 
     svg = traitlets.Unicode().tag(sync=True)
+    direction = traitlets.Unicode().tag(sync=True)
     selected = traitlets.Unicode().tag(sync=True)
     framing = traitlets.Int().tag(sync=True)
     """Changes when the picture is a different one, and not the same with a group opened or closed."""
 
-    def __init__(self, model: Model, overlay: Overlay, on_pick: Callable[[TensorId], None]) -> None:
+    def __init__(
+        self, model: Model, overlay: Overlay, on_pick: Callable[[TensorId], None], direction: Direction
+    ) -> None:
         super().__init__(
             "canvas", pick=lambda ref: on_pick(parse_ref(ref)), toggle=lambda group: self.toggle(int(group))
         )
+        self.direction = direction
         self.load(model, overlay)
 
     def load(self, model: Model, overlay: Overlay) -> None:
         """Show the overview of a model, with nothing selected."""
         self._drawing, self._overlay = unwrap(model).drawing, overlay
         unwrap(model).network.expect_types()
-        self.picture: Picture = self._drawing.picture(View.overview(self._drawing.tree()), overlay)
+        self.picture: Picture = self._picture_of(View.overview(self._drawing.tree()))
         self.current_group: Group = self.view.root
         """The group that the breadcrumb ends at."""
         self.simplified = False
@@ -93,6 +98,11 @@ class Canvas(Component):
         """Show or hide the nodes that only compute shapes and constants."""
         self._show(self._drawing.with_shapes(self.view, shapes), reframe=True)
 
+    def turn(self) -> None:
+        """Switch between drawing from top to bottom and from left to right."""
+        self.direction = "LR" if self.direction == "TB" else "TB"
+        self._show(self.view, reframe=True)
+
     def set_overlay(self, overlay: Overlay) -> None:
         """Draw the same view again with other types, flags or colours."""
         self._overlay = overlay
@@ -102,12 +112,15 @@ class Canvas(Component):
         """Drop the overlay, which refers to a run."""
         self._overlay = Overlay()
 
+    def _picture_of(self, view: View) -> Picture:
+        return self._drawing.picture(view, replace(self._overlay, direction=checked_direction(self.direction)))
+
     def _is_open(self, group: Group) -> bool:
         return group is self.view.root or group in self.view.opened
 
     def _show(self, view: View, reframe: bool = False) -> None:
         before = self.view
-        self.picture = self._drawing.picture(view, self._overlay)
+        self.picture = self._picture_of(view)
         self.simplified = self.view is not view
         if not self._is_open(self.current_group):
             self.current_group = self.view.root

@@ -36,4 +36,5 @@ def reloaded(state: ExplorerState, path: str, original: LoadedModel) -> Explorer
     the new file has the same nodes and weights, so the run stays valid.
     """
     model = LoadedModel.read(Source(path, signature=original.signature), original.format.name)
-    return ExplorerState(wrap(Model, model), Run(RunValues(model, state.values.store)) if state.values else None)
+    run = Run(RunValues(model, state.values.store)) if state.values else None
+    return ExplorerState(wrap(Model, model), run, data=state.data)

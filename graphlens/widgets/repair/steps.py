@@ -64,10 +64,11 @@ class RepairStep(NamedTuple):
     def applied_to(self, state: ExplorerState) -> ExplorerState:
         """Return the state that shows the repaired model, with those of the run's values that still hold."""
         outcome = unwrap(self.repair)
+        data = state.data and state.data.carried_over(state.network, self.successor)
         if state.values is None:
-            return ExplorerState(self.repair.model)
+            return ExplorerState(self.repair.model, data=data)
         store = carried_over(state.values, partial(outcome.lineage.successor, same_value=True))
-        return ExplorerState(self.repair.model, Run(RunValues(outcome.model, store)))
+        return ExplorerState(self.repair.model, Run(RunValues(outcome.model, store)), data=data)
 
     def undone(self, before: ExplorerState, now: ExplorerState) -> tuple[ExplorerState, str]:
         """Return the state from `before` this repair, with any run that was made since, and what to tell the user."""

@@ -27,7 +27,7 @@ function mount(render, el, state) {
   };
 }
 
-const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null });
+const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null, direction: data.direction });
 const setList = mount(renderPanel, $("#list"), { html: "" });
 const setTensor = mount(renderValue, $("#tensor"), { html: "" });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
@@ -61,15 +61,18 @@ function holding(text) {
 function table() {
   const { first, column, isDescending } = now;
   const { compare } = new Intl.Collator("en", { numeric: true });
-  const sorted = column ? data.tensors.toSorted((a, b) => compare(a[column], b[column]) * (isDescending ? -1 : 1)) : data.tensors;
+  const sign = isDescending ? -1 : 1;
+  const byData = (a, b) => ("rank" in b) - ("rank" in a) || (a.rank - b.rank) * sign || 0; // Rows without a value come last.
+  const sorted = column ? data.tensors.toSorted(column === "data" ? byData : (a, b) => compare(a[column], b[column]) * sign) : data.tensors;
+  const columns = { key: "tensor", op: "op", type: "type", ...(data.dataName === null ? {} : { data: data.dataName }) };
   const heading = ([name, text]) => {
     const ariaSort = name !== column ? "none" : isDescending ? "descending" : "ascending";
     return make("th", { ariaSort }, {}, make("button", {}, { click: "sort", value: name }, text));
   };
-  const head = make("tr", {}, {}, ...Object.entries({ key: "tensor", op: "op", type: "type" }).map(heading));
-  head.firstChild.style.width = "50%";
-  const rows = sorted.slice(first, first + PAGE).map(({ ref, key, label, op, type }) => {
-    const cells = [make("button", { className: "gl-link", title: key }, {}, label), op, type];
+  const head = make("tr", {}, {}, ...Object.entries(columns).map(heading));
+  head.firstChild.style.width = data.dataName === null ? "50%" : "36%";
+  const rows = sorted.slice(first, first + PAGE).map(({ ref, key, label, op, type, data: figure = "" }) => {
+    const cells = [make("button", { className: "gl-link", title: key }, {}, label), op, type, ...("data" in columns ? [figure] : [])];
     return make("tr", {}, { click: "pick", value: ref }, ...cells.map((cell) => make("td", {}, {}, cell)));
   });
   const turn = (label, to) => make("button", { disabled: to < 0 || to >= tensors.size }, { click: "page", value: to }, label);

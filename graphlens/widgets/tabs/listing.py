@@ -48,6 +48,8 @@ class _Listing(Tab):
         state, selected = self.controller.state, self.controller.selected
         if self._sorted is None:
             self._sorted = sorted(self._rows(), key=self._sort_key, reverse=self._order.is_descending)
+            if self._order.column == "data":  # Rows without a value come last, in either order.
+                self._sorted.sort(key=lambda row: not self._sort_key(row))
         self._pager.follow(selected, (at for at, row in enumerate(self._sorted) if row.ref == selected))
         page = self._pager.page(self._sorted)
         self.fill(self.kind, page=page, state=state, selected=selected, order=self._order, tab=self)
@@ -72,6 +74,9 @@ class _Listing(Tab):
             dtype, shape = state.type(ref)
             sizes = [size for size in shape or () if isinstance(size, int)]
             return shape is not None and len(sizes) == len(shape), math.prod(sizes), dtype or ""
+        if column == "data":
+            datum = state.data and state.data.at(ref)
+            return (datum.value,) if datum else ()
         if column == "slot":
             return (ref[1],)
         return _natural(state.network.nodes[ref[0]].op if column == "op" else state.network.key(ref))
