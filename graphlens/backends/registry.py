@@ -1,5 +1,6 @@
 """The runtimes. The first one that runs a format is that format's default."""
 
+from ..execution.backend import Backend
 from .litert.backend import LITERT
 from .mxnet.backend import MXNET
 from .onnx_reference.backend import ONNX_REFERENCE
@@ -10,7 +11,7 @@ from .tico.backend import TICO
 from .torch.backend import TORCH
 from .tvm.backend import TVM
 
-BACKENDS = {
+BACKENDS: dict[str, Backend] = {
     backend.name: backend
     for backend in (
         ONNXRUNTIME,

@@ -79,6 +79,8 @@ class Backend(Generic[D, O, P]):
     path_options: tuple[str, ...] = ()
     """The options that list files."""
     takes_overrides: bool = False
+    takes_seed: bool = False
+    """Whether its worker seeds the random operators. If not, a run of a model that has some says so."""
     runs_regions: bool = False
     """Whether it can run a `RunRequest.region`, with the kernels that those nodes get in the whole model."""
     runs_inner_regions: bool = False

@@ -23,6 +23,7 @@ from . import protocol
 from .backend import A, Backend, Procedure, RunRequest
 from .generation import generated_inputs
 from .inputs import Inputs, given_inputs, given_overrides
+from .job import seed_is_ignored
 from .pool import KeptProgram, Worker, WorkerPool
 from .progress import Progress, progress_bar
 
@@ -130,6 +131,8 @@ def capture_with(
     generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
     with _new_store(network, engine) as store, nullcontext(progress) if progress else progress_bar() as report:
         store.generated, store.overridden = [*arguments.generated, *generated], list(overrides)
+        if not engine.backend.takes_seed and any(network.op_info(node).random for node in network.nodes):
+            store.notes.append(seed_is_ignored(engine.backend.title))
         feeds = {tensor: store.add(tensor, value) for tensor, value in sorted((given | generated | overrides).items())}
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
         if arguments.only is not None:

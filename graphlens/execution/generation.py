@@ -20,6 +20,7 @@ from .sizes import default_size, input_symbols, resolved_sizes
 MAX_GENERATED_ELEMENTS = 1 << 28
 # Zeros in a mask or a length switch most of a model off.
 _ALL_ONES = re.compile("mask|length", re.IGNORECASE)
+_LENGTH = re.compile(r"(?!max|min|past|total)(?:(?P<stem>.*?)[_. ]|seq)?len(?:gth)?s?", re.IGNORECASE)
 _GIVE_IT = Advice("Pass it to run().", shell="Pass it with --inputs.", screen="Choose a file for it under Inputs.")
 
 
@@ -46,7 +47,42 @@ def generated_inputs(
         for place, tensor in enumerate(network.required_inputs)
         if tensor not in given
     }
-    return generated | _beam_indices(network, generated, {**given, **generated})
+    inputs = {**given, **generated}
+    return generated | _beam_indices(network, generated, inputs) | _lengths(network, generated, inputs)
+
+
+def _lengths(
+    network: Network, generated: Mapping[TensorId, Value], inputs: Mapping[TensorId, Value]
+) -> dict[TensorId, Value]:
+    """An input such as `input_lengths` says how much of each padded sequence counts: here, all of it.
+
+    It measures the input that it is named after, or else any other. Among several axes the shortest is always valid.
+    """
+    arrays = {tensor: value for tensor, value in inputs.items() if isinstance(value, np.ndarray)}
+    lengths = {}
+    for tensor in generated.keys() & arrays.keys():
+        value, named = arrays[tensor], _LENGTH.fullmatch(network.slot(tensor).name)
+        if not named or value.dtype.kind not in "iu" or value.ndim > 1:
+            continue
+        padded = [other for other, array in arrays.items() if array.ndim > value.ndim]
+        padded = [other for other in padded if network.slot(other).name == named["stem"]] or padded
+        axes = [axis for other in padded for axis in _sequence_axes(network, other, arrays[other].shape, tensor, value)]
+        sizes = [size for size, is_free in axes if is_free] or [size for size, _ in axes if size > 1]
+        lengths[tensor] = np.full_like(value, min(*sizes, np.iinfo(value.dtype).max) if sizes else 1)
+    return lengths
+
+
+def _sequence_axes(
+    network: Network, padded: TensorId, sizes: tuple[int, ...], length: TensorId, lengths: np.ndarray
+) -> list[tuple[int, bool]]:
+    """The size of each axis other than the batch, and whether the model leaves it free."""
+    declared = network.slot(padded).shape or (None,) * len(sizes)
+    batch = (network.slot(length).shape or (None,))[0]
+    place = declared.index(batch) if isinstance(batch, str) and batch in declared else None
+    if place is None and len(sizes) > 1:
+        place = sizes.index(lengths.size) if lengths.size in sizes else 0
+    axes = enumerate(zip(sizes, declared, strict=False))
+    return [(size, not isinstance(dim, int)) for axis, (size, dim) in axes if axis != place]
 
 
 def _beam_indices(

@@ -30,6 +30,11 @@ class Job:
         self.task, self.send, self._cache = task, send, cache
         self.file = TensorFile(os.path.join(task.folder, FILE_NAME), task.disk)
 
+    @property
+    def seed(self) -> int:
+        """The run's seed as a positive 31-bit number, since C++ generators take 0 for 1."""
+        return self.task.seed % (2**31 - 2) + 1
+
     def reporting_to(self, send: Callable[[Report], None]) -> Job:
         """The same job with another receiver, so that reports can be checked before the kernel gets them."""
         return Job(self.task, send, self._cache)
@@ -68,6 +73,11 @@ class Job:
 
 WorkerFunction = Callable[[P, O, Job], T]
 """Takes a program, the runtime's options and the job, and returns an answer."""
+
+
+def seed_is_ignored(runtime: str) -> str:
+    """The note for a run whose random operators cannot be seeded."""
+    return f"The seed does not reach the model's random operators on {runtime}, so another run may give other values."
 
 
 def try_each(candidates: Iterable[Candidate], load: Callable[[Candidate], object]) -> list[str | None]:

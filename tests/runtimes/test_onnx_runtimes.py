@@ -103,7 +103,7 @@ def test_strict_float16_rounds_after_every_node_and_a_plain_run_says_that_it_doe
     same(plain["y"], run_directly(parse(HALVES), [x])[0])
     assert np.isfinite(plain["root"]).all() and "These show inf: 'square', 'power'" in plain.notes[0]
     wide = gl.load(parse(HALVES.replace("[1,4]", "[1,99999]")))
-    assert "memory=" not in repr(wide.run()) and "memory= changes that rounding" in repr(wide.run(memory=1 << 18))
+    assert "memory=" not in repr(wide.run()) and "A larger memory=" in repr(wide.run(memory=1 << 18))
 
 
 def test_a_missing_provider_or_device_is_named():
@@ -169,3 +169,77 @@ def test_a_runtime_is_a_value():
 def test_a_wrong_runtime_says_what_there_is(name, options, message):
     with pytest.raises(gl.GraphLensError, match=message):
         gl.load(parse(SMALL)).run(runtime=gl.Runtime(name, **options))
+
+
+def renamed_by_the_optimiser(text, **weights):
+    proto, random = parse(text, opset=21), np.random.default_rng(0)
+    for name, shape in weights.items():
+        array = (
+            random.integers(-99, 99, shape, np.int8) if name == "stored" else random.uniform(0.5, 2, shape).astype("f")
+        )
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    return onnx.shape_inference.infer_shapes(proto), [random.normal(size=(4, 4)).astype("f")]
+
+
+@pytest.mark.parametrize(
+    ("proto", "inputs"),
+    [
+        renamed_by_the_optimiser(
+            """g (float[4,4] x) => (float[2,4,2] y) <int64[3] shape = {2, 2, 4}> { first = Tanh(x)
+            product = MatMul(first, w) rows = Reshape(product, shape) channels = Transpose<perm = [0, 2, 1]>(rows)
+            normalised = BatchNormalization(channels, gain, bias, mean, var) y = Relu(normalised) }""",
+            w=(4, 4), gain=4, bias=4, mean=4, var=4,
+        ),
+        renamed_by_the_optimiser(
+            """g (float[4,4] x) => (float[4,4] y) { first = Tanh(x) table = DequantizeLinear(stored, scale)
+            turned = Transpose<perm = [1, 0]>(first) sum = Add(turned, table) back = Transpose<perm = [1, 0]>(sum)
+            y = Neg(back) }""",
+            stored=(4, 4), scale=(),
+        ),
+    ],
+    ids=["batch norm", "transposed weight"],
+)  # fmt: skip
+def test_a_name_that_the_optimiser_gave_to_another_value_is_withheld(proto, inputs):
+    run = gl.load(proto).run(inputs, runtime=gl.Runtime("onnxruntime", optimize="basic"))
+    shown = [node.output[0] for node in proto.graph.node[:-1] if node.output[0] in run]
+    assert "first" in shown
+    for name, expected in zip(shown, run_directly(proto, inputs, expose=shown)[-len(shown) :], strict=True):
+        np.testing.assert_allclose(run[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("middle", ["Neg(n)", "Transpose(n)", "Concat<axis = 0>(n, n)"])
+def test_float16_outputs_are_the_bare_runtimes_however_the_run_is_split(middle):
+    """The square overflows float16, but the bare runtime never rounds it."""
+    proto = parse(f"""g (float16[2,99999] x) => (float16[a,b] y) {{
+        square = Mul(x, x) n = Neg(square) m = {middle} positive = Abs(m) y = Sqrt(positive) }}""")
+    model, x = gl.load(proto), np.full((2, 99999), 300, np.float16)
+    for memory in (None, 1 << 18):
+        same(model.run([x], memory=memory)["y"], run_directly(proto, [x])[0])
+    assert model.run([x])["y"].max() == 300 and "positive" in model.run([x])
+
+
+@pytest.mark.parametrize("runtime", [None, FAST, "onnx-reference", "openvino"], ids=str)
+def test_the_seed_decides_random_values_or_the_run_says_that_it_cannot(runtime):
+    model = gl.load(parse("g (float[8] x) => (float[8] y) { y = RandomNormalLike(x) }"))
+    first, again, other = (model.run([np.zeros(8, "f")], seed=seed, runtime=runtime) for seed in (0, 0, 1))
+    if runtime == "openvino":
+        assert "seed does not reach" in first.notes[0]
+    else:
+        assert first["y"].tolist() == again["y"].tolist() != other["y"].tolist() and not first.notes
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [
+        ("int64[batch,n] x, int64[batch] x_lengths, float[3] scales", [5]),
+        ("float[batch,2,n] x, int32[batch] length", [5]),
+        ("float[n,batch,3] x, int32[batch] sequence_lens", [5] * 16),
+        ("float[1,n] x, float[1,m] other, int64[1] other_len", [16]),
+        ("float[2,7] x, int64[2] lengths", [7, 7]),
+        ("float[1,n] x, int64[1] max_length", [1]),
+    ],
+)
+def test_a_generated_length_fits_the_axis_that_it_measures(inputs, expected):
+    name = next(word.strip(",") for word in inputs.split() if "len" in word)
+    model = gl.load(parse(f"g ({inputs}) => (int64[k] y) {{ y = Cast<to = 7>({name}) }}"))
+    assert model.run(dims={"n": 5} if "n]" in inputs or "[n" in inputs else None)["y"].tolist() == expected

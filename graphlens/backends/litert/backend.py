@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
 from .options import Options
 
+if TYPE_CHECKING:
+    from ...formats.tflite.document import TFLiteDocument
+    from ..tflite.program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: TFLiteDocument, request: RunRequest[Options]) -> Program:
     from ..tflite.prepare import prepare
 
     return prepare(document.network, request)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from ...execution.job import Job, Refusal
-from ...execution.second_execution import note_second_execution, relative_error, withhold_inner_tensors
+from ...execution.second_execution import note_second_execution, withhold_inner_tensors
+from ...values.distance import distance
 from ..tflite.program import Program
 from ..tflite.results import ResultBuffer, one_line
 from .edited_model import EditedModel
@@ -62,7 +63,7 @@ def _same_again(
     except Refusal as error:
         withhold_inner_tensors(job, tensors, error)
         return None
-    gap = max((relative_error(value, split.read(index)) for index, value in outputs.items()), default=np.inf)
+    gap = max((distance(value, split.read(index)).rel_l2 for index, value in outputs.items()), default=np.inf)
     if gap > _TOLERANCE:
         withhold_inner_tensors(job, tensors)
         return None

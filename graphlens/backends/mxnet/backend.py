@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
 
+if TYPE_CHECKING:
+    from ...formats.mxnet.document import MxnetDocument
+    from .program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: MxnetDocument, request: RunRequest[None]) -> Program:
     from .prepare import prepare
 
     return prepare(document.parsed, document.weights, request)
@@ -21,6 +25,7 @@ MXNET = Backend(
     prepare=_prepare,
     worker=f"{__package__}.worker",
     package="mxnet",
+    takes_seed=True,
     install=Advice.option(
         "python",
         "MXNet needs an environment of its own. Make one with: uv venv --python 3.11 mxnet-env && "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import ChainMap
 from typing import Any, Container, MutableMapping, NamedTuple
 
@@ -45,7 +46,11 @@ class Interpreter:
         """The reported values that a node read without their leaving the runtime."""
         self.between_parts: set[str] = set()
         """The dtypes of the results that one part handed to another."""
-        self._largest_part = 1 if node_by_node else _MAX_PART
+        self.part_ends: Container[str] = ()
+        """The tensors that `define` must see before any node reads them."""
+        # Where a part ends, float16 is rounded, so such a model is split only to fit the memory.
+        has_float16 = any(node.float16_copies for node in program.main.instructions)
+        self._largest_part = 1 if node_by_node else sys.maxsize if has_float16 else _MAX_PART
         self._part_sizes: dict[Block, int] = {}
         # Half the budget for what a part computes, and half for what it reads from earlier parts.
         self._half_budget = half_budget(program)
@@ -155,7 +160,12 @@ class Interpreter:
         """
         limit, keep = self._part_sizes.get(block, self._largest_part), self.program.keep
         nodes, given, end = self._gather(block, start, limit, scope, context)
-        wanted = [w for node in nodes for w in node.writes if w in keep or block.last_read.get(w, -1) >= end]
+        wanted = [
+            w
+            for node in nodes
+            for w in node.writes
+            if w in keep or w in self.part_ends or block.last_read.get(w, -1) >= end
+        ]
         results: MutableMapping[str, Any]
         try:
             results = self.parts.run(block.header, nodes, given, wanted) if wanted else {}
@@ -170,7 +180,9 @@ class Interpreter:
             self.define(name, held, block, scope, context)
         computed = {name: held for name, held in results.items() if isinstance(held, Value)}
         self.inside_parts.update((w, computed[w]) for node in nodes for w in node.reads if w in computed and w in keep)
-        handed_on = (w for w in computed if end <= block.last_read.get(w, -1) < len(block.instructions))
+        handed_on = (
+            w for w in computed if end <= block.last_read.get(w, -1) < len(block.instructions) + bool(block.graph)
+        )
         self.between_parts.update(computed[name].dtype or "" for name in handed_on)
         for node in nodes:
             for graph in node.bodies:
@@ -205,6 +217,8 @@ class Interpreter:
                 given.update(reads)
                 known.update(reads, node.writes)
             at += 1
+            if self.part_ends and any(name in self.part_ends for name in node.writes):
+                break
         return nodes, given, at
 
     def runnable(

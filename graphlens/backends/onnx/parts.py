@@ -67,7 +67,7 @@ class Parts:
         key = (*nodes, *wanted, ports, *(held for held in given.values() if isinstance(held, bytes)))
         if (session := self._kept.get(key)) is None:
             model = self._model(header, nodes, given, ports, wanted, copies_float16=False)
-            session = self._loader.load(model, seed=self._job.task.seed % (1 << 31))
+            session = self._loader.load(model, seed=self._job.seed)
         if len(self._kept) < _MAX_KEPT and not any(node.is_random for node in nodes):
             self._kept[key] = session
         return dict(zip(wanted, session(self._in_memory(feeds))))

@@ -280,9 +280,11 @@ class _ProgramWriter:
     def _float16_copies(self, node: Node, proto: NodeProto) -> dict[str, tuple[str, bytes]]:
         copies = {}
         for slot, output in node.outputs.items():
-            if output.dtype == "float16" and "" in self._parsed.opsets[node.graph]:
+            is_output = (node.id, slot) in self._network.output_positions and not self._request.region
+            if output.dtype == "float16" and not is_output and "" in self._parsed.opsets[node.graph]:
                 name = proto.output[slot]
-                copy = copied(proto) if node.op in ("Cast", "CastLike") else helper.make_node("Identity", [name], [""])
+                # Not Identity: it has a float16 kernel, and such a reader makes onnxruntime round for its neighbours.
+                copy = copied(proto) if node.op in ("Cast", "CastLike") else helper.make_node("Sum", [name], [""])
                 copy.name, copy.output[0] = "", f"{name} (copy)"
                 copies[name] = copy.output[0], copy.SerializeToString()
         return copies

@@ -129,3 +129,7 @@ class Program:
     whole: bytes | None
     """The model in one piece, for a runtime that optimises it."""
     is_region: bool
+
+    @property
+    def is_random(self) -> bool:
+        return any(node.is_random for node in self.main.instructions)

@@ -27,6 +27,11 @@ class Value:
     def read(self, file: TensorFile) -> Any:
         return self.data if self.location is None else file.read(self.location)
 
+    def numbers(self, file: TensorFile) -> Any:
+        """As `read`, with bfloat16 as float32, so that it can be measured."""
+        data = self.read(file)
+        return np.asarray((data.astype(np.uint32) << 16).view(np.float32)) if self.dtype == "bfloat16" else data
+
     def in_memory(self, file: TensorFile) -> Value:
         return Value(self.read(file), self.dtype, self.container)
 

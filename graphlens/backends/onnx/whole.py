@@ -12,7 +12,8 @@ import numpy as np
 
 from ...execution.job import Job, Refusal
 from ...execution.protocol import Computed, Failed, Report
-from ...execution.second_execution import relative_error, withhold_inner_tensors
+from ...execution.second_execution import withhold_inner_tensors
+from ...values.distance import distance
 from .feeds import fed_values
 from .parts import Session
 from .program import Program
@@ -63,4 +64,4 @@ def _gap(first: Value, second: Held, job: Job) -> float:
         return 0.0
     if not isinstance(second, Value) or first.dtype != second.dtype:
         return np.inf
-    return relative_error(first.read(job.file), second.read(job.file))
+    return distance(first.numbers(job.file), second.numbers(job.file)).rel_l2

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...execution.backend import Backend, RunRequest
 
+if TYPE_CHECKING:
+    from ...formats.onnx.document import OnnxDocument
+    from ..onnx.program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: OnnxDocument, request: RunRequest[None]) -> Program:
     from ..onnx.prepare import prepare  # Imports onnx, which is slow.
 
     return prepare(document, request)
@@ -22,6 +26,7 @@ ONNX_REFERENCE = Backend(
     package="onnx",
     install="Install it with: pip install onnx",
     takes_overrides=True,
+    takes_seed=True,
     runs_regions=True,
     runs_inner_regions=True,
     as_default="onnxruntime is not installed, so onnx's reference evaluator ran the model. "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import warnings
 from functools import partial
 from typing import Any
@@ -43,7 +44,21 @@ class _Loader:
                 stream.seek(place.offset or 0)
                 tensor.raw_data = stream.read(place.length)
             tensor.ClearField("data_location")
-        return partial(self._evaluate, ReferenceEvaluator(proto))
+        unseeded = [node for node in proto.graph.node if _lacks_seed(node)]
+        if not unseeded:
+            return partial(self._evaluate, ReferenceEvaluator(proto))
+        generator, attributes = random.Random(seed), [node.attribute.add() for node in unseeded]
+
+        def evaluate(feeds: dict[str, Value]) -> list[Value]:
+            """The evaluator starts from a node's seed each time, so each iteration of a loop needs another."""
+            for node, attribute in zip(unseeded, attributes):
+                number = generator.getrandbits(24)  # As many as a float attribute holds.
+                attribute.CopyFrom(
+                    onnx.helper.make_attribute("seed", number if node.op_type == "Dropout" else float(number))
+                )
+            return self._evaluate(ReferenceEvaluator(proto), feeds)
+
+        return evaluate
 
     def has_operator(self, header: bytes, domain: str, op: str) -> bool:
         return False
@@ -60,6 +75,13 @@ class _Loader:
         if array.dtype.kind in "OSU":
             return Value(array.astype(object))
         return Value(array.view(storage_dtype(array.dtype.name)), array.dtype.name)
+
+
+def _lacks_seed(node: onnx.NodeProto) -> bool:
+    is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial")) or (
+        node.op_type == "Dropout" and len(node.input) > 2
+    )
+    return is_random and not node.domain and all(attribute.name != "seed" for attribute in node.attribute)
 
 
 def _native(value: Value) -> Any:

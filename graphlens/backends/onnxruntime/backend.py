@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...execution.backend import Backend, Procedure, RunRequest
+from ...graph.network import Network
 from .options import Options
 
 if TYPE_CHECKING:
@@ -16,7 +17,15 @@ if TYPE_CHECKING:
 def _prepare(document: OnnxDocument, request: RunRequest[Options], whole: bool = False) -> Program:
     from ..onnx.prepare import prepare  # Imports onnx, which is slow.
 
-    return prepare(document, request, whole=whole or request.options.rewrites_graph, inlines=True)
+    whole = whole or request.options.rewrites_graph or _confirms_float16(document.network, request)
+    return prepare(document, request, whole=whole, inlines=True)
+
+
+def _confirms_float16(network: Network, request: RunRequest[Options]) -> bool:
+    """Whether the run may need the model in one piece, for the reason that float16.py gives."""
+    if request.options.strict or request.region or not all(network.slot(ref).dtype for ref in request.overridden):
+        return False
+    return any(slot.dtype == "float16" for node in network.nodes if node.kind == "op" for slot in node.outputs.values())
 
 
 ONNXRUNTIME = Backend(
@@ -30,6 +39,7 @@ ONNXRUNTIME = Backend(
     options=Options,
     path_options=("custom_ops",),
     takes_overrides=True,
+    takes_seed=True,
     runs_regions=True,
     runs_inner_regions=True,
     profiler=Procedure(partial(_prepare, whole=True), f"{__package__}.profiling:run"),

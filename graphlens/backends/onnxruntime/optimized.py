@@ -8,7 +8,7 @@ from typing import Iterator
 
 from ...execution.job import Job
 from ...formats.wire import encode, fields, read_varint
-from ..onnx.program import Block, Instruction, Kept, Port, Program
+from ..onnx.program import Block, Instruction, Port, Program
 
 
 def optimized_program(original: Program, model: bytes) -> Program:
@@ -40,16 +40,6 @@ def report_lost(original: Program, optimized: Program, job: Job) -> None:
     for name in (name for node in original.main.instructions for name in node.writes):
         if name in original.keep and name not in producers:
             job.unavailable(original.keep[name].tensor, _why_lost(name, heirs.get(name), producers, optimized))
-
-
-def fits(kept: Kept, dtype: str | None, shape: list[int] | None) -> bool:
-    """False if the optimiser gave the name to a tensor of another type, as when it turns int8 into uint8."""
-    if dtype is None or shape is None:
-        return True
-    sizes_fit = kept.shape is None or (
-        len(kept.shape) == len(shape) and all(a == b or not isinstance(a, int) for a, b in zip(kept.shape, shape))
-    )
-    return sizes_fit and kept.dtype in (None, dtype)
 
 
 def node_name(node: Instruction) -> str:

@@ -58,7 +58,7 @@ def _events(program: Program, loader: OrtLoader, job: Job, level: str, runs: int
     feeds = {tensor: each.in_memory(job.file) for tensor, each in fed_values(program, job).items()}
     settings = loader.settings(level)
     settings.enable_profiling = True
-    ort.set_seed(job.task.seed % (1 << 31))
+    ort.set_seed(job.seed)
     try:
         session = loader.session(program.whole, settings)
         loader.run(session, feeds)

@@ -7,10 +7,9 @@ import os
 from collections import Counter
 from functools import partial
 
-import numpy as np
 import onnxruntime as ort
 
-from ...execution.job import Job
+from ...execution.job import Job, seed_is_ignored
 from ...execution.protocol import Computed, Report
 from ...execution.second_execution import note_second_execution
 from ..onnx.interpreter import Interpreter
@@ -20,13 +19,16 @@ from ..onnx.single_session import SingleSessionInterpreter
 from ..onnx.values import Held, Value
 from ..onnx.whole import run_whole
 from .blocked import has_blocked_nodes, with_plain_copies
+from .float16 import run_unoptimized
+from .kept_names import unconfirmed
 from .loader import OrtLoader
-from .optimized import fits, optimized_program, report_lost
+from .optimized import optimized_program, report_lost
 from .options import CPU, Options, PassesOnly
 from .passes import traced_passes
 
 _SAME_KERNELS, _OTHER_KERNELS = 1e-5, 1e-3
 """How far the outputs of a second execution may be from the first's."""
+_ANOTHER_VALUE = "the optimiser kept its name, but the file's nodes do not confirm the value, so it may be another's"
 
 
 def run(program: Program, options: Options, job: Job) -> dict[str, bool] | None:
@@ -46,13 +48,14 @@ def _run(program: Program, options: Options, loader: OrtLoader, job: Job) -> Non
         )
         SingleSessionInterpreter(program, loader, optimizing, job).run()
         return
-    if program.whole is None:
-        (interpreter := interpret(job)).run()
-        if not options.strict:
-            _note_float16(interpreter)
-        return
+    if program.is_random and options.provider_names != [CPU]:
+        job.note(seed_is_ignored("any provider but the CPU's"))
     load = partial(_whole_session, program, options, loader, job)
-    if options.provider_names == [CPU]:
+    if options.strict:
+        interpret(job).run()
+    elif not options.rewrites_graph:
+        run_unoptimized(program, job, interpret, load)
+    elif options.provider_names == [CPU]:
         run_whole(program, job, load, partial(_inspect_optimized, program, options, loader), _SAME_KERNELS)
     else:  # Other providers compile groups of nodes, which onnxruntime cannot write out.
         note_second_execution(job, run_whole(program, job, load, lambda job: interpret(job).run(), _OTHER_KERNELS))
@@ -63,11 +66,11 @@ def _whole_session(program: Program, options: Options, loader: OrtLoader, job: J
         assert program.whole
         settings = loader.settings(options.optimize)
         settings.enable_profiling = options.provider_names != [CPU]
-        ort.set_seed(job.task.seed % (1 << 31))
+        ort.set_seed(job.seed)
         return _WholeSession(loader, loader.session(program.whole, settings), options, settings.enable_profiling)
 
     # The state of a random operator must not pass to the next run.
-    session = load() if any(node.is_random for node in program.main.instructions) else job.kept("whole", load)
+    session = load() if program.is_random else job.kept("whole", load)
     return partial(session, job=job)  # type: ignore[call-arg]
 
 
@@ -100,37 +103,19 @@ def _inspect_optimized(program: Program, options: Options, loader: OrtLoader, jo
         plain = optimized_program(program, loader.optimized(program.whole, "extended"))
         optimized = with_plain_copies(optimized, plain)
     report_lost(program, optimized, job)
-    declared = {kept.tensor: kept for kept in program.keep.values()}
-
-    def send(report: Report) -> None:
-        if isinstance(report, Computed):
-            dtype, shape = report.location.get("dtype"), report.location.get("shape")
-            if not fits(declared[report.tensor], dtype, shape):
-                return job.unavailable(report.tensor, f"the optimiser computes it as {dtype} {shape} instead")
-        return job.send(report)
-
-    return Interpreter(optimized, OrtLoader(optimized, options, os.getcwd()), job.reporting_to(send), {}).run()
-
-
-def _note_float16(interpreter: Interpreter) -> None:
-    """The CPU provider computes chains of float16 nodes in float32, and rounds only what leaves a session."""
-    job, keep = interpreter.job, interpreter.program.keep
-    rounded = {name: value for name, value in interpreter.inside_parts.items() if value.dtype == "float16"}
-    overflowing = [name for name, value in rounded.items() if np.isinf(value.read(job.file)).any()]
-    for name in rounded:
-        effect = "so they can be finite although it shows inf" if name in overflowing else "before this rounding"
-        job.note(
-            f"Its readers may have got it in float32, {effect}. A run with strict=True rounds it.", keep[name].tensor
-        )
-    if rounded:
-        keys = ", ".join(repr(keep[name].key) for name in overflowing[:8]) + ", ..." * (len(overflowing) > 8)
-        job.note(
-            f"onnxruntime computes chains of float16 nodes in float32, so for {len(rounded):,} tensors the value shown "
-            f"may not be what the next node read.{f' These show inf: {keys}.' if keys else ''} "
-            "A runtime with strict=True rounds after every node."
-        )
-    if "float16" in interpreter.between_parts:
-        job.note(
-            "The model ran in parts, and float16 values were rounded where a part ends, which a plain run does not do. "
-            "Another memory= changes that rounding."
-        )
+    reports: list[Report] = []
+    parts = OrtLoader(optimized, options, os.getcwd())
+    outputs = Interpreter(optimized, parts, job.reporting_to(reports.append), {}).run()
+    names = {kept.tensor: name for name, kept in program.keep.items()}
+    computed = {report.tensor: report.location for report in reports if isinstance(report, Computed)}
+    values = {names[tensor]: Value(None, location=location) for tensor, location in computed.items()}
+    values.update((port.name, held) for port, held in zip(program.main.outputs, outputs) if isinstance(held, Value))
+    written = {name for node in program.main.instructions for name in node.writes}
+    values = {name: value for name, value in values.items() if name in written}
+    doubted = unconfirmed(program, values, loader, job, job.kept("sessions", dict))
+    for report in reports:
+        if isinstance(report, Computed) and names[report.tensor] in doubted:
+            job.unavailable(report.tensor, _ANOTHER_VALUE)
+        else:
+            job.send(report)
+    return outputs

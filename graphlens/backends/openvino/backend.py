@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...execution.backend import Backend, RunRequest
 from .options import Options
 
+if TYPE_CHECKING:
+    from ...formats.onnx.document import OnnxDocument
+    from ...formats.openvino.document import OpenVinoDocument
+    from ..onnx.program import Program
+    from .program import IrProgram, RegionProgram
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(
+    document: OpenVinoDocument | OnnxDocument, request: RunRequest[Options]
+) -> IrProgram | RegionProgram | Program:
     from ...formats.openvino.document import OpenVinoDocument
     from .prepare import prepare
 

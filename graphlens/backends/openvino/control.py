@@ -13,7 +13,7 @@ import numpy as np
 
 from ...execution.job import Job
 from ...execution.protocol import Computed, TensorId
-from ...execution.second_execution import relative_error
+from ...values.distance import distance
 from ..onnx.values import Value
 from .loader import IrLoader
 from .program import Body, Control, IrProgram, Slices
@@ -23,10 +23,10 @@ Values = Dict[TensorId, Value]
 _MAX_ITERATIONS = 1_000_000
 
 
-def distance(a: Value, b: Value) -> float:
+def relative_error(a: Value, b: Value) -> float:
     """The relative error between two values in memory."""
     x, y = ((v.data.astype(np.uint32) << 16).view(np.float32) if v.dtype == "bfloat16" else v.data for v in (a, b))
-    return relative_error(np.asarray(x), np.asarray(y))
+    return distance(np.asarray(x), np.asarray(y)).rel_l2
 
 
 class BodyRunner:
@@ -73,7 +73,7 @@ class BodyRunner:
             if body.condition and not values[body.condition].data.all():
                 break
         for outer, _, slices in body.outputs:
-            if pieces[outer] and distance(_joined(pieces[outer], slices), gives[outer]) > self._tolerance:
+            if pieces[outer] and relative_error(_joined(pieces[outer], slices), gives[outer]) > self._tolerance:
                 raise ValueError("run by itself, its body gives other results")
 
     def _run_body(self, body: Body, given: Values, context: str, entered: set[int]) -> Values:

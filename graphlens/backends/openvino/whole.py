@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...execution.job import Job, Refusal
 from ...execution.second_execution import note_second_execution, withhold_inner_tensors
 from ..onnx.values import Value
-from .control import BodyRunner, distance
+from .control import BodyRunner, relative_error
 from .loader import IrLoader
 from .program import IrProgram, Net
 from .region import run_region
@@ -56,4 +56,4 @@ def run_ir(program: IrProgram, loader: IrLoader, job: Job, tolerance: float) -> 
 
 
 def _gap(outputs: list[Value], again: list[Value]) -> float:
-    return max(map(distance, outputs, again), default=0.0)
+    return max(map(relative_error, outputs, again), default=0.0)

@@ -46,8 +46,9 @@ def _run_onnx(program: Program, options: Options, job: Job) -> None:
 
     def load() -> Session:
         assert program.whole
-        is_random = any(node.is_random for node in program.main.instructions)
-        return loader.load(program.whole) if is_random else job.kept("whole", partial(loader.load, program.whole))
+        return (
+            loader.load(program.whole) if program.is_random else job.kept("whole", partial(loader.load, program.whole))
+        )
 
     def inspect(job: Job) -> list:
         return Interpreter(program, loader, job, job.kept("sessions", dict)).run()

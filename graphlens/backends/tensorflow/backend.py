@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
 
+if TYPE_CHECKING:
+    from ...formats.tensorflow.document import TensorFlowDocument
+    from .program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: TensorFlowDocument, request: RunRequest[None]) -> Program:
     from .prepare import RunPlanner
 
     return RunPlanner(document.parsed, request).program()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
 
+if TYPE_CHECKING:
+    from ...formats.tflite.document import TFLiteDocument
+    from ..tflite.program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: TFLiteDocument, request: RunRequest[None]) -> Program:
     from ..tflite.prepare import prepare
 
     return prepare(document.network, request)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...execution.backend import Backend, RunRequest
 from .options import Options
 
+if TYPE_CHECKING:
+    from ...formats.pytorch.document import PyTorchDocument
+    from .program import Program
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: PyTorchDocument, request: RunRequest[Options]) -> Program:
     from .prepare import prepare
 
     return prepare(document, request)
@@ -24,5 +28,6 @@ TORCH = Backend(
     install="Install it with: pip install torch",
     options=Options,
     takes_overrides=True,
+    takes_seed=True,
     runs_regions=True,
 )

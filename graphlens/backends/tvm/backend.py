@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import Advice
 from ...execution.backend import Backend, RunRequest
 
+if TYPE_CHECKING:
+    from ...formats.relax.document import RelaxDocument
+    from ...formats.tvm.document import TvmDocument
+    from .graph_executor.program import Program as GraphProgram
+    from .relax.program import Program as RelaxProgram
 
-def _prepare(document: Any, request: RunRequest) -> object:
+
+def _prepare(document: TvmDocument | RelaxDocument, request: RunRequest[None]) -> GraphProgram | RelaxProgram:
     from ...formats.relax.document import RelaxDocument
     from .graph_executor.prepare import prepare as prepare_graph
     from .relax.prepare import prepare as prepare_relax

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import tvm
 
 from ...execution.job import Job
+from .graph_executor.program import Program as GraphProgram
 from .relax.program import Program as RelaxProgram
 
 
-def run(program: Any, options: None, job: Job) -> None:
+def run(program: GraphProgram | RelaxProgram, options: None, job: Job) -> None:
     job.identify(f"TVM {tvm.__version__}")
     if isinstance(program, RelaxProgram):
         from .relax import worker as relax

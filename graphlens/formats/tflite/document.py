@@ -30,7 +30,7 @@ class TFLiteDocument:
         """`signature` picks the main graph by its place in the file, which a repair keeps though it may rename it."""
         self._file, self._signature = file, signature
         self._network = read_network(file, None if signature is None else file.signatures[signature], label)
-        self.network: Network = self._network
+        self.network = self._network
         facts = {"producer": file.description, "signatures": listed(repr(each.name) for each in file.signatures)}
         self.facts = {name: fact for name, fact in facts.items() if fact}
 
