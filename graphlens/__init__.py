@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .api.model import Repair as Repair
     from .api.model import load as load
     from .api.model import targets as targets
+    from .api.recording import Recording as Recording
+    from .api.recording import record as record
     from .api.run import Run as Run
     from .backends.runtime import Runtime as Runtime
     from .backends.runtime import runtimes as runtimes
@@ -44,6 +46,7 @@ _HOMES = {
     "GraphLensError": "errors",
     "Lookup": "naming.lookup",
     "Model": "api.model",
+    "Recording": "api.recording",
     "Remedy": "api.diagnosis",
     "Repair": "api.model",
     "Reproducer": "api.diagnosis",
@@ -57,6 +60,7 @@ _HOMES = {
     "example": "examples",
     "explore": "widgets.explorer",
     "load": "api.model",
+    "record": "api.recording",
     "report": "widgets.report",
     "runtimes": "backends.runtime",
     "targets": "api.model",

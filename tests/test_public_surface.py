@@ -20,6 +20,7 @@ FUNCTIONS = [
     "explore(source, run=None, *, python=None, runtime=None, color=None, direction='TB')",
     "load(source, *, params=None, format=None, signature=None, inputs=None)",
     "report(source, path, *, run=None, elements=False, overwrite=False, color=None, direction='TB')",
+    "record(*modules, limit=None, files=())",
     "runtimes()",
     "targets()",
 ]
@@ -34,6 +35,7 @@ MEMBERS = {
         "extract(outputs, inputs=None, *, run=None)",
     ],
     "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "groups", "stats", "nonfinite", "first_nonfinite()", SAVE],
+    "Recording": ["calls", "notes", "model(call=0)", "run(call=0)", "inputs(call=0)", "outputs(call=0)"],
     "Repair": ["model", "changes", "unresolved", SAVE],
     "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "agrees", "outputs_agree", "first_divergence", "culprit", "draw(focus=None, *, radius=2, expand=None)"],
     "Diagnosis": ["causes", "error", "is_estimate", "comparison", "remedy(*, nodes=None, error=None)", "reproducer(cause=0)"],
@@ -67,6 +69,7 @@ COLUMNS = {
     "comparison.outputs": "None: position_a position_b name_a name_b",
     "comparison.changes": "None: change key_a key_b what name old new element rel_l2",
     "gl.diagnose(model, model).causes": "None: key name op scope kind error_alone share explanation",
+    "gl.record().calls": "call: model runtime seconds shapes source error",
     "gl.runtimes()": "runtime: formats version options",
     "gl.targets()": "target: format lookup evidence summary",
 }

@@ -25,5 +25,5 @@ def stateful_attention():
         past = op.read_value(op.broadcast(op.constant(np.float32(0)), empty_shape), variable)
         caches.append(named(op.concat([op.gather(past, beams, 0), new], 2), name))
         sinks.append(op.assign(caches[-1], variable))
-    attended = op.scaled_dot_product_attention(op.multiply(q, np.float32(2)), *caches, causal=True)
+    attended = op.scaled_dot_product_attention(op.multiply(q, np.float32(2)), *caches, causal=False)
     return ov.Model([op.result(named(op.add(attended, np.float32(1)), "y"))], sinks, [q, k, v, beams])

@@ -59,7 +59,7 @@ class _Writer:
 
     def __init__(self, path: str) -> None:
         self._data = np.memmap(Path(path), np.uint8, "r")
-        self._file = file = schema.Model.GetRootAs(memoryview(self._data))
+        self._file = file = schema.Model.GetRootAs(self._data.data)
         self._appended: list[tuple[Any, str, np.ndarray]] = []
         """Each piece of data, after the record and the field that must hold its offset."""
         self._buffers = {0: 0}

@@ -24,7 +24,7 @@ from .program import Weights  # noqa: E402
 
 RUNTIME = f"OpenVINO {ov.__version__.split('-')[0]}"
 _LEVELS_OF_FLOAT32 = 1 << 23
-_NO_QUANTIZATION = {"KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 _WHERE_IT_WAS_THROWN = re.compile(r"^(Exception from|Check .* failed at) \S+:\d+:$", re.MULTILINE)
 
 
@@ -56,18 +56,26 @@ class IrLoader:
         self._weights = ov.Tensor(self._data, shared_memory=True)
         self._compiled: dict[tuple, ov.CompiledModel] = {}
 
-    def run(self, xml: bytes, inputs: list[Value], constants: Collection[int] = (), rounds: bool = True) -> list[Value]:
+    def run(
+        self,
+        xml: bytes,
+        inputs: list[Value],
+        constants: Collection[int] = (),
+        state: dict[str, Value] | None = None,
+        rounds: bool = True,
+    ) -> list[Value]:
         """The model's outputs.
 
-        Inputs at the places in `constants` are compiled in, as weights are. Unless it `rounds`, no activation is
-        quantised: neither by the model's FakeQuantize layers, nor by the device of its own accord.
+        Inputs at the places in `constants` are compiled in, as weights are. `state` has values for variables, by id.
+        Unless it `rounds`, all is float32: neither FakeQuantize layers nor the device quantise an activation.
         """
         key = xml, tuple(value.data.ndim for value in inputs), rounds
         with _plain_errors():
             compiled = self._compiled.get(key) or self._compile(xml, inputs, constants, rounds)
             if not constants:
                 self._compiled[key] = compiled
-            return _infer(compiled, dict(enumerate(v for place, v in enumerate(inputs) if place not in constants)))
+            fed = [value for place, value in enumerate(inputs) if place not in constants]
+            return _infer(compiled, dict(enumerate(fed)), state)
 
     def _compile(self, xml: bytes, inputs: list[Value], constants: Collection[int], rounds: bool) -> ov.CompiledModel:
         model = self._device.core.read_model(model=xml, weights=self._weights)
@@ -81,7 +89,7 @@ class IrLoader:
             if layer.get_type_name() == "FakeQuantize":
                 layer.set_attribute("levels", _LEVELS_OF_FLOAT32)
         model.validate_nodes_and_infer_types()
-        return self._device.compile(model, {} if rounds else _NO_QUANTIZATION)
+        return self._device.compile(model, None if rounds else _FLOAT32)
 
 
 def model_loader(options: Options) -> Callable[[str | bytes], object]:
@@ -133,7 +141,9 @@ class _Device:
             raise Refusal(f"it has no device {options.device!r}, only {', '.join(devices)}")
 
     def compile(self, model: ov.Model, settings: dict[str, str] | None = None) -> ov.CompiledModel:
-        settings = {"INFERENCE_PRECISION_HINT": self._options.precision, **(settings or {})}
+        if settings is None:
+            properties = dict(each.split("=", 1) for each in self._options.properties)
+            settings = {"INFERENCE_PRECISION_HINT": self._options.precision, **properties}
         return self.core.compile_model(model, self._options.device, settings)
 
 
@@ -145,9 +155,14 @@ def _infer_by_name(compiled: ov.CompiledModel, feeds: dict[str, Value]) -> list[
         return _infer(compiled, feeds)
 
 
-def _infer(compiled: ov.CompiledModel, feeds: dict[str, Value] | dict[int, Value]) -> list[Value]:
+def _infer(
+    compiled: ov.CompiledModel, feeds: dict[str, Value] | dict[int, Value], state: dict[str, Value] | None = None
+) -> list[Value]:
     """A new request each time, so that no state passes from one run to the next."""
     request = compiled.create_infer_request()
+    for variable in request.query_state():
+        if state and variable.name in state:
+            variable.state = _native(state[variable.name])
     request.infer({port: _native(value) for port, value in feeds.items()}, share_outputs=True)
     return [_value(request.get_output_tensor(index)) for index in range(len(compiled.outputs))]
 

@@ -10,3 +10,8 @@ from typing import Literal
 class Options:
     device: str = "CPU"
     precision: Literal["f32", "f16", "bf16"] = "f32"
+    properties: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all("=" in each for each in self.properties):
+            raise ValueError("each of properties is a name and a value, such as 'KV_CACHE_PRECISION=f16'")

@@ -30,7 +30,9 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | Regi
             return _region_program(document, request, request.region)
         folded = request.keep.intersection(ref for node in network.constant_nodes for ref in network.nodes[node].refs)
         folded = folded.difference(network.output_positions)
-        builder = _Builder(network, request.keep - folded, request.overridden)
+        readers = [ref for ref in request.overridden if network.nodes[ref[0]].op == "ReadValue"]
+        variables = {network.layers[ref[0]].data.get("variable_id", ""): ref for ref in readers}
+        builder = _Builder(network, request.keep - folded, request.overridden.difference(readers))
         constants = _region_program(document, request, region_of(network, sorted(folded), request.overridden))
         controls = builder.controls(network.main)
         whole, exposed = builder.net(network.main, []), builder.exposing(network.main, controls)
@@ -39,6 +41,7 @@ def prepare(document: OpenVinoDocument, request: RunRequest) -> IrProgram | Regi
         whole,
         exposed if exposed.outputs != whole.outputs else None,
         constants if folded else None,
+        variables,
         controls,
         list(builder.keep),
         builder.unavailable,

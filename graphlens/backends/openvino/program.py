@@ -102,6 +102,8 @@ class IrProgram(NamedTuple):
     """The main graph with more outputs, if tensors other than its own outputs are to be kept."""
     folded: RegionProgram | None
     """The kept tensors that are computed from constants alone. Exposing a weight would undo its int8 kernel."""
+    variables: dict[str, TensorId]
+    """The variables whose ReadValue is overridden, by id. Setting their state keeps the device's fused attention."""
     controls: list[Control]
     keep: list[TensorId]
     """Producers first."""

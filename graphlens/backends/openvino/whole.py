@@ -10,18 +10,20 @@ from .loader import IrLoader
 from .program import IrProgram, Net
 from .region import run_region
 
+FLOAT32_TOLERANCE = 1e-4
 _ROUNDED_OTHERWISE = (
-    "Inner tensors come from a second execution that keeps them all. OpenVINO quantises at other places when it fuses "
-    "layers, so that execution's outputs were {} these. Without quantisation, the two agree."
+    "Inner tensors come from a second execution that keeps them all. OpenVINO rounds at other places when it fuses "
+    "layers, so that execution's outputs were {} these. In plain float32, the two agree."
 )
 
 
 def run_ir(program: IrProgram, loader: IrLoader, job: Job, tolerance: float) -> None:
     feeds = {tensor: Value(job.feed(tensor), location["dtype"]) for tensor, location in job.task.feeds.items()}
+    state = {variable: feeds[tensor] for variable, tensor in program.variables.items()}
 
     def run(net: Net, rounds: bool = True) -> list[Value]:
         try:
-            return loader.run(net.xml, [feeds[tensor] for tensor in net.inputs], rounds=rounds)
+            return loader.run(net.xml, [feeds[tensor] for tensor in net.inputs], state=state, rounds=rounds)
         except RuntimeError as error:
             raise Refusal(str(error)) from error
 
@@ -35,7 +37,7 @@ def run_ir(program: IrProgram, loader: IrLoader, job: Job, tolerance: float) -> 
             results = run(program.exposed)
             if is_trusted := (gap := _gap(outputs, results)) <= tolerance:
                 note_second_execution(job, gap)
-            elif is_trusted := _gap(run(program.whole, False), run(program.exposed, False)) <= tolerance:
+            elif is_trusted := _gap(run(program.whole, False), run(program.exposed, False)) <= FLOAT32_TOLERANCE:
                 job.note(_ROUNDED_OTHERWISE.format(f"{gap:.1g} from" if gap < float("inf") else "other than"))
         except Refusal as error:
             refusal = error

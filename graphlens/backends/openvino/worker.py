@@ -16,9 +16,9 @@ from .loader import RUNTIME, IrLoader, OnnxLoader, model_loader
 from .options import Options
 from .program import IrProgram, RegionProgram
 from .region import run_region
-from .whole import run_ir
+from .whole import FLOAT32_TOLERANCE, run_ir
 
-_TOLERANCES = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}
+_TOLERANCES = {"f32": FLOAT32_TOLERANCE, "f16": 1e-2, "bf16": 5e-2}
 
 
 def run(program: IrProgram | RegionProgram | Program, options: Options, job: Job) -> None:
