@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def load(
 
     The content decides the format. `params` names a weights file, where it is not the conventional one beside the
     model; `signature` picks the main graph where a file has several. No code from a file is run. A PyTorch module
-    is exported with `inputs`, a list or dict of its arguments, which a run also takes if it is given no others.
+    is exported, or else traced, with `inputs`, a list or dict of its arguments, which a run takes by default.
     """
     return Model(LoadedModel.read(Source(source, params, signature, inputs), format))
 
@@ -47,6 +47,23 @@ def load(
 def as_model(source: Any, inputs: Any = None) -> Model:
     """The source, loaded unless it is a Model. `inputs` serve only to export a PyTorch module."""
     return source if isinstance(source, Model) else load(source, inputs=inputs if is_module(source) else None)
+
+
+def as_models(source: Any, samples: Sequence[Any]) -> Iterator[Model]:
+    """A model for each sample, and the same one wherever it serves. Only a PyTorch module may need several.
+
+    Its axes are dynamic where the samples differ. Sizes or a path that its program has baked in take another model.
+    """
+    if not is_module(source):
+        yield from [as_model(source)] * len(samples)
+        return
+    from ..formats.pytorch.live.loading import module_documents
+
+    models: dict[Any, Model] = {}
+    for document in module_documents(source, samples, Source(source).label):
+        if document not in models:
+            models[document] = Model(LoadedModel(registry.FORMATS["pytorch"], document))
+        yield models[document]
 
 
 def targets() -> pd.DataFrame:

@@ -14,7 +14,7 @@ from .names import Names
 from .operators import OpInfo, OpTable
 from .origin import Origin
 from .reach import reached
-from .records import Graph, Kind, Node, Slot, Tensor, TensorId, TensorLike, Use, UseSite
+from .records import Graph, Kind, Node, Side, Slot, Tensor, TensorId, TensorLike, Use, UseSite
 from .short_keys import ShortKeys
 
 
@@ -47,6 +47,8 @@ class Network:
         """The tensors whose names, such as `lv3`, each pass hands out anew, so that they mean nothing elsewhere."""
         self.imported_names: Callable[[Iterable[str]], Iterable[str]] | None = None
         """What the format's importer makes of another model's input names, if it changes them but not their order."""
+        self.caller_names: dict[Side, list[str | None]] | None = None
+        """Set if an export makes up some ports' names: by position, the name that callers use for each, or None."""
         self.writes: dict[int, tuple[int, ...]] = {}
         """For each node that gives its first input as writes in place have left it, the nodes that wrote, in order.
         Its other inputs are what they wrote."""

@@ -23,8 +23,8 @@ def load(torch):
     """`gl.load`, with one worker for all models, since each new one imports torch."""
     workers = WorkerPool()
 
-    def load(*args, **options):
-        model = gl.load(*args, **options)
+    def load(source, **options):
+        model = source if isinstance(source, gl.Model) else gl.load(source, **options)
         model._inner.workers = workers
         return model
 

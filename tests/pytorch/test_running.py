@@ -103,7 +103,7 @@ def test_a_module_in_training_mode_is_left_as_it_was_and_pointed_out(load, model
 def test_what_cannot_be_exported_is_explained_briefly(models, torch, capfd):
     branching, x = models.Function(lambda x: x if x.sum() > 0 else -x), torch.ones(2)
     for source, inputs, cause in [
-        (branching, [x], "cannot export it.*data-dependent"),
+        (branching, [x, x], "fails on these inputs: TypeError"),
         (branching, None, "inputs="),
         (torch.nn.Linear(2, 2).state_dict(), None, "state dict"),
         (FIXTURES / "encoder/model.pt2", [x], "only a PyTorch module"),

@@ -8,14 +8,22 @@ from typing import Any, Callable
 
 import torch
 
-from ...formats.pytorch.calls import MUTATED
+from ...formats.pytorch.calls import GUARD, MUTATED
 
 _NAMESPACES = ("aten", "prims", "quantized_decomposed")
 _FILE_ACCESS = ("from_file", "save")
 _ARITHMETIC = "eq ne le ge lt gt neg pos mul add sub floordiv truediv mod pow and_ or_ lshift rshift"
 _ON_SIZES = "sym_not sym_int sym_float sym_ite sym_max sym_min sym_sqrt"
 
+TRACE_AGAIN = "so the module may take another path than was traced. Load it with these inputs"
+
 Function = Callable[..., Any]
+
+
+def _guard(value: Any, expected: Any) -> None:
+    is_same = (value == expected) | ((value != value) & (expected != expected))  # NaN is unequal to itself.
+    if not (is_same.all() if isinstance(is_same, torch.Tensor) else is_same):
+        raise ValueError(f"Python read a value there that is now another, {TRACE_AGAIN}")
 
 
 def _cond(choice: Any, if_true: Function, if_false: Function, operands: list[Any]) -> list[Any]:
@@ -49,6 +57,8 @@ def _autocast(device: str, dtype: Any, enabled: bool, _: bool, body: Function, *
 
 _FUNCTIONS: dict[str, Function] = {
     MUTATED: lambda tensor: tensor,
+    GUARD: _guard,
+    "aten.detach_.default": torch.detach,  # Stored tensors are views, which torch cannot detach in place.
     "higher_order.cond": _cond,
     "higher_order.while_loop": _while_loop,
     "higher_order.scan": _scan,

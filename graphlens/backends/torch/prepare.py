@@ -8,7 +8,7 @@ from itertools import combinations
 from ...errors import ValueUnavailable
 from ...execution.backend import RunRequest
 from ...formats.pytorch.arguments import layout
-from ...formats.pytorch.calls import Weight
+from ...formats.pytorch.calls import GUARD, Weight
 from ...formats.pytorch.document import PyTorchDocument
 from ...formats.pytorch.read import ParsedProgram
 from ...graph.records import Graph, Node, TensorId, Use
@@ -21,6 +21,7 @@ def prepare(document: PyTorchDocument, request: RunRequest) -> Program:
     network, parsed, content = document.network, document.parsed, document.archive.content
     region, given = request.region, request.fed | request.overridden
     main = [node for node in network.nodes_of(network.main) if region is None or node.id in region.nodes]
+    whole = None if region else document.interface
     notes = [document.facts.get("note"), _GUARDS if document.archive.program.guards_code else None]
     return Program(
         content.read() if content.is_in_memory else request.lend(content),
@@ -32,6 +33,9 @@ def prepare(document: PyTorchDocument, request: RunRequest) -> Program:
         list(filter(None, notes)),
         {ref: found for ref in given if ref in parsed.metas and (found := layout(parsed.metas[ref]))},
         region is not None,
+        document.imports,
+        [dict(zip(network.required_inputs, shapes, strict=True)) for shapes in whole.sizes] if whole else [],
+        {ref: network.slot(ref).shape for ref in network.refs()} if whole and whole.is_traced else {},
         _sharing(parsed, main) if region or (request.overridden and network.writes) else None,
     )
 
@@ -51,7 +55,7 @@ def _block(parsed: ParsedProgram, graph: Graph, nodes: list[Node]) -> Block:
 def _step(parsed: ParsedProgram, node: Node) -> Step:
     return Step(
         node.id,
-        node.title,
+        f"{node.title} at {origin}" if node.op == GUARD and (origin := parsed.network.origin(node)) else node.title,
         node.op,
         parsed.calls[node.id],
         _sources([*node.inputs.values()]),

@@ -69,5 +69,11 @@ class Program(NamedTuple):
     layouts: dict[TensorId, Layout]
     """Of the tensors that are fed."""
     is_region: bool
+    imports: tuple[str, ...]
+    """The modules that define a live module's custom operators."""
+    sizes: list[dict[TensorId, tuple[int, ...]]]
+    """If there are any: the only sets of input shapes that it may be run with."""
+    shapes: dict[TensorId, Any]
+    """Of a trace's tensors. Python may have read any of them, so the trace holds for no others."""
     sharing: Sharing | None
     """Set if writes are to go to copies. A value that is fed in place of a view shares no memory with its base."""

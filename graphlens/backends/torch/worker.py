@@ -12,7 +12,7 @@ from ...execution.job import Job, Refusal
 from ...execution.protocol import TensorId
 from ...formats.pytorch.calls import MUTATED, Operand, Subgraph, TorchConstant, Unsupported, leaves
 from ...values.tensor_file import FileTooLarge
-from .operators import function
+from .operators import TRACE_AGAIN, function
 from .options import Options
 from .program import Program, Sharing, Step
 from .values import Weights, from_array, is_dense, laid_out, to_array
@@ -36,7 +36,7 @@ class Context(NamedTuple):
 
 def run(program: Program, options: Options, job: Job) -> None:
     job.identify(f"torch {torch.__version__}")
-    for module in options.imports:
+    for module in (*options.imports, *program.imports):
         try:
             importlib.import_module(module)
         except ImportError as error:
@@ -51,6 +51,10 @@ def run(program: Program, options: Options, job: Job) -> None:
 
 def _require_sizes(program: Program, job: Job) -> None:
     """Outside the sizes that it was exported for, a program may compute something else than its module."""
+    if program.sizes:
+        given = {tensor: tuple(job.task.feeds[tensor]["shape"]) for tensor in program.sizes[0]}
+        if given not in program.sizes:
+            raise Refusal("the module was loaded for samples of other shapes. Load it with these inputs")
     sizes: dict[str, int] = {}
     for tensor, number, symbol, least, most in program.axes:
         size = job.task.feeds[tensor]["shape"][number]
@@ -118,6 +122,8 @@ class Interpreter:
         for step in block.steps:
             for slot, value in zip(step.slots, self._results(step, values, context, sharing)):
                 tensor = step.node, slot
+                if isinstance(value, torch.Tensor) and self._program.shapes.get(tensor, value.shape) != value.shape:
+                    raise Refusal(f"{step.title} now gives shape {list(value.shape)}, {TRACE_AGAIN}")
                 if tensor not in unreported:
                     self._report(tensor, value, context)
                 if tensor in last_reader and tensor not in fed:
@@ -155,7 +161,7 @@ class Interpreter:
 
     def _call(self, step: Step, operands: list[Any], context: Context) -> list[Any]:
         bound = partial(self._argument, operands, context)
-        call = function(step.op, any_namespace=bool(self._options.imports))
+        call = function(step.op, any_namespace=bool(self._options.imports or self._program.imports))
         results = list(leaves(call(*bound(step.call.args), **{k: bound(v) for k, v in step.call.kwargs.items()})))
         return [operands[step.unreturned[slot]] if slot in step.unreturned else results[slot] for slot in step.slots]
 

@@ -58,10 +58,13 @@ def describe_other_archive(content: Content) -> str | None:
 
 
 class Archive:
-    """One program of an archive, and where its weights lie. Damage raises ValueError."""
+    """One program of an archive, and where its weights lie. Damage raises ValueError.
 
-    def __init__(self, content: Content, signature: str | None = None) -> None:
-        members = _members(content)
+    `scratch` is the temporary folder that holds the file, if one does. It lives as long as the archive.
+    """
+
+    def __init__(self, content: Content, signature: str | None = None, scratch: ScratchFolder | None = None) -> None:
+        members, self._scratch = _members(content), scratch
         if any(member.compress_type != zipfile.ZIP_STORED for member in members.values()):
             self._scratch = ScratchFolder()
             members = _members(content := _unpacked(content, self._scratch.path / "model.pt2"))

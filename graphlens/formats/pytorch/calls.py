@@ -7,6 +7,8 @@ from typing import Any, Iterator, Literal, NamedTuple
 
 MUTATED = "Mutated"
 """The operator of a node that graphlens adds: its first input, as an in-place change of shared memory has left it."""
+GUARD = "Guard"
+"""The operator of a node in a trace where Python read a value. It refuses a run that has another value there."""
 
 
 @dataclass(frozen=True)

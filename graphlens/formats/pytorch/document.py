@@ -4,44 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ...errors import GraphLensError
-from ...files.content import Content
-from ...files.scratch import ScratchFolder
-from ...graph.records import Node, TensorId
+from ...graph.records import SIDES, Node, TensorId
 from ...graph.text import listed
 from ..damage import decoding
 from ..source import Source, is_module
 from .archive import LOAD_THE_MODULE, Archive
+from .arguments import Variable
 from .calls import Weight
 from .meanings import base_name
+from .nesting import Path, caller_name, input_name, is_array, output_key
 from .read import read_program
-from .signature import flat_inputs, result_paths
+from .signature import Interface, flat_inputs, signature_paths
+
+_TRACED = "as it ran, so it takes only inputs of these shapes that take the same path"
 
 
 class PyTorchDocument:
-    """A program and its weights. `examples` are the inputs of a run that is given none."""
+    """A program and its weights. A module's comes with an `interface`. `imports` define its custom operators."""
 
     rules = ()
 
-    def __init__(self, archive: Archive, examples: Any = None, scratch: ScratchFolder | None = None) -> None:
-        self.archive, self._scratch = archive, scratch  # The folder holds a live program's archive.
-        label = archive.content.label
-        self.parsed = read_program(archive.program, label)
+    def __init__(self, archive: Archive, interface: Interface | None = None, imports: tuple[str, ...] = ()) -> None:
+        self.archive, self.interface = archive, interface
+        self.imports = interface.imports if interface else imports
+        self.parsed = read_program(archive.program, archive.content.label)
         self.network = self.parsed.network
-        self.network.flatten_inputs = partial(flat_inputs, label, self.parsed.arguments, examples)
-        paths = dict(enumerate(result_paths(archive.program.graph_module)))
-        for place, use in zip(self.parsed.returned, self.network.main.outputs, strict=True):
-            use.signature_key = paths.get(place) or None
+        self._name_ports(*(self._module_ports(interface) if interface else self._file_ports()))
         self.facts = {"producer": f"torch {archive.program.torch_version}"}
+        if interface and interface.is_traced:
+            self.facts["traced"] = _TRACED
         if self.parsed.changed:
             self.facts["changes in place"] = listed(self.parsed.changed)
         if training := [node for node in self.network.nodes if _is_training(node)]:
             where = self.network.origin(training[0]) or training[0].title
             self.facts["note"] = f"It was exported in training mode ({where}). For inference, call .eval() first."
+
+    def _file_ports(self) -> tuple[list[Path], list[Path]]:
+        """Where each input and output lies in a call. Also sets how a run's inputs are flattened."""
+        arguments, (given, returned) = self.parsed.arguments, signature_paths(self.archive.program.graph_module)
+        self.network.flatten_inputs = partial(flat_inputs, self.network.label, arguments, None)
+        places = [place for place, (_, value) in enumerate(arguments) if isinstance(value, Variable)]
+        inputs, outputs = dict(enumerate(given)), dict(enumerate(returned))
+        return [inputs.get(place, ()) for place in places], [outputs.get(place, ()) for place in self.parsed.returned]
+
+    def _module_ports(self, interface: Interface) -> tuple[list[Path], list[Path]]:
+        """The same for a module, whose inputs are named after their place in its own arguments."""
+        network, examples = self.network, {path: leaf for path, leaf in interface.arguments if is_array(leaf)}
+        for path, port in zip(examples, network.main.inputs, strict=True):
+            assert port.source
+            port.name = network.slot(port.source).name = network.nodes[port.source[0]].name = input_name(path)
+        for _, use in network.uses():
+            if use.source and network.nodes[use.source[0]].kind == "input":
+                use.name = network.slot(use.source).name
+        arguments = [(input_name(path), Variable("") if is_array(leaf) else leaf) for path, leaf in interface.arguments]
+        network.flatten_inputs = partial(flat_inputs, network.label, arguments, list(examples.values()))
+        return list(examples), interface.results
+
+    def _name_ports(self, inputs: list[Path], outputs: list[Path]) -> None:
+        for path, use in zip(outputs, self.network.main.outputs, strict=True):
+            use.signature_key = output_key(path)
+        sides = zip(SIDES, (inputs, outputs), strict=True)
+        self.network.caller_names = {side: [caller_name(path, side) for path in paths] for side, paths in sides}
 
     def weight(self, ref: TensorId) -> Weight:
         """Where a constant lies in the archive. Raises ValueUnavailable if it cannot be read."""
@@ -67,14 +94,11 @@ def open_document(source: Source) -> PyTorchDocument:
         raise GraphLensError(f"{source.label}: is a state dict, with weights but no graph. {LOAD_THE_MODULE}.")
     if not source.is_instance("torch", "Module", "ExportedProgram"):
         raise ValueError("it is no .pt2 file, ExportedProgram or nn.Module")
-    from . import live
+    from .live import loading
 
-    program, examples = source.live, None
     if is_module(source.live):
-        program, examples = live.exported(source.live, source.inputs, source.label)
-    scratch = ScratchFolder()
-    live.save(program, path := scratch.path / "model.pt2", source.label)
-    return PyTorchDocument(Archive(Content(path, source.label)), examples, scratch)
+        return next(loading.module_documents(source.live, [source.inputs], source.label))
+    return loading.program_document(source.live, source.label)
 
 
 def _is_training(node: Node) -> bool:

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from .calls import Operand, leaves
+from .calls import GUARD, Operand, leaves
 from .meanings import base_name
 
 _OWN_NAMESPACES = ("aten.", "prims.", "quantized_decomposed.", "higher_order.", "_operator.", "math.", "torch.")
@@ -32,10 +32,7 @@ def effects(op: str, arguments: Mapping[str, Any], results: list[Any]) -> Effect
     operands = {name: _slots(value) for name, value in arguments.items()}
     writes, sources, reshapes = _declared().get(op) or _guessed(op, list(operands), any(results))
     name = base_name(op)
-    if name in _UPDATING_NORMS and (arguments.get("training") or arguments.get("use_input_stats")):
-        writes = ["running_mean", "running_var"]  # Their schemas leave this out.
-    if name == "detach_":
-        writes = []
+    writes = [] if name == "detach_" else writes or undeclared_writes(op, arguments)
     if name in ("einsum", "cartesian_prod") and len(operands.get("tensors", ())) > 1:
         sources = []
     shared: list[int | None] = []
@@ -46,9 +43,15 @@ def effects(op: str, arguments: Mapping[str, Any], results: list[Any]) -> Effect
     return Effects([slot for name in writes for slot in operands.get(name, ())], shared, reshapes)
 
 
+def undeclared_writes(op: str, arguments: Mapping[str, Any]) -> list[str]:
+    """The arguments that an operator writes to although its schema does not say so."""
+    is_updating = base_name(op) in _UPDATING_NORMS and (arguments.get("training") or arguments.get("use_input_stats"))
+    return ["running_mean", "running_var"] if is_updating else []
+
+
 def _guessed(op: str, arguments: list[str], has_results: bool) -> tuple[list[str], list[str], bool]:
     """For a custom operator, or one of a newer torch. A write too many only adds a node to the graph."""
-    if not has_results and not op.startswith(_OWN_NAMESPACES):
+    if not has_results and op != GUARD and not op.startswith(_OWN_NAMESPACES):
         return arguments, [], False
     is_in_place = base_name(op).endswith("_") and not base_name(op).endswith("__") and not op.startswith("_operator.")
     return arguments[:is_in_place], arguments[:is_in_place], False

@@ -88,7 +88,7 @@ OPS = _ByBaseName(
         "other indexing": "slice select squeeze unsqueeze",
         "other layout": "split* chunk unbind stack expand* repeat* index* gather *scatter* upsample* copy Mutated",
         "other shape reader": "sym_numel sym_stride",
-        "other control": "cond while_loop scan map_impl wrap_with_autocast",
+        "other control": "cond while_loop scan map_impl wrap_with_autocast Guard",
     },
     macs={
         "addmm baddbmm addmv": macs.matmul(left=1),

@@ -12,11 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from ...graph.records import Side
+
 Path = tuple[Any, ...]
 """The keys, fields, attributes and positions that lead to a value. An argument's starts with its parameter's name."""
 
-_CACHE = re.compile(r"(.*?)\.?(?:(self|cross)_attention_cache\.)?layers\.(\d+)\.(keys|values|\w+_states.*)")
-_CACHE_WORDS = {"self": "decoder", "cross": "encoder", "keys": "key", "values": "value"}
+_CACHE = re.compile(r".*?(?:(self|cross)_attention_cache\.)?layers\.(\d+)\.(keys|values|\w+_states.*)")
+_CACHE_WORDS = {
+    "input": "past_key_values",
+    "output": "present",
+    "self": "decoder",
+    "cross": "encoder",
+    "keys": "key",
+    "values": "value",
+}
 
 
 def named_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,29 +41,29 @@ def named_outputs(result: Any) -> list[tuple[str | None, Any]]:
 
 def input_name(path: Path) -> str:
     """torch.export calls `past[0]["key"]` `past_0_key`. Exported files call a cache's `past_key_values.0.key`."""
-    return _cache_name(path) or plain_name("_".join(map(str, path)))
+    return _cache_name(path, "input") or plain_name("_".join(map(str, path)))
 
 
 def output_key(path: Path) -> str | None:
     """Such as `hidden_states.2` or `present.0.key`. A result that only positions lead to has none."""
     dotted = ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else None
-    return _cache_name(path, "present") or dotted
+    return _cache_name(path, "output") or dotted
 
 
-def caller_name(path: Path, cache: str | None = None) -> str | None:
+def caller_name(path: Path, side: Side) -> str | None:
     """The parameter, key or field by which a caller gives or takes this tensor. It has none in a list or tuple."""
-    return _cache_name(path, cache) or (path[-1] if path and isinstance(path[-1], str) else None)
+    return _cache_name(path, side) or (path[-1] if path and isinstance(path[-1], str) else None)
 
 
 def plain_name(name: str) -> str:
     return re.sub("[^a-z0-9]", "_", name.lower())
 
 
-def _cache_name(path: Path, prefix: str | None = None) -> str | None:
+def _cache_name(path: Path, side: Side) -> str | None:
     """The name of a tensor in one of transformers' caches, as ONNX exports have it."""
     if not (found := _CACHE.fullmatch(".".join(map(str, path)))):
         return None
-    parts = prefix or found[1], found[3], *(_CACHE_WORDS.get(word, word) for word in found.group(2, 4))
+    parts = (_CACHE_WORDS.get(word, word) for word in (side, *found.group(2, 1, 3)))
     return ".".join(filter(None, parts))
 
 

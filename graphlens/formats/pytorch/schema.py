@@ -95,6 +95,7 @@ class Signature(Struct):
 class CallSignature(Struct):
     in_spec: str
     out_spec: str
+    forward_arg_names: list[str] | None = None
 
 
 class ModuleCall(Struct):
