@@ -30,6 +30,7 @@ from .hierarchy.costs import Costs
 from .naming import repair
 from .naming.check import check
 from .naming.findings import Finding
+from .naming.plan import Plan
 from .naming.targets import Target
 from .values.fingerprint import Fingerprint, fingerprint, mismatch
 from .values.quantization import Encoding
@@ -180,6 +181,9 @@ class LoadedModel:
 
     def rename(self, tensors: dict[TensorId, str], nodes: dict[int, str]) -> RepairedModel:
         return RepairedModel(self, repair.rename(self._editable(), self.targets(None), tensors, nodes))
+
+    def edited(self, plan: Plan) -> RepairedModel:
+        return RepairedModel(self, repair.carry_out(self._editable(), self.targets(None), plan))
 
     def extract(
         self, outputs: list[TensorId], inputs: list[TensorId], run: RunValues[LoadedModel] | None

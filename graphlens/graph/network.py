@@ -29,6 +29,10 @@ class Network:
         """Whether a tensor's name is made from its node's, so that only nodes can be renamed."""
         self.copyable = copyable
         """Whether a repair can add a node that passes an output through."""
+        self.copy_suffix = ""
+        """What follows that node's name in the name of its result."""
+        self.inputs_follow_wiring = False
+        """Whether the runtime lists the inputs as a depth-first walk from the outputs meets them."""
         self.outputs_follow_wiring = False
         """Whether the file lists no outputs, so that the main graph's are whatever nothing reads."""
         self.indices_are_ports = False

@@ -41,6 +41,10 @@ class Plan:
     ) -> None:
         self.network = network
         self.tensor_names: dict[TensorId, str] = {}
+        self.alias_names: dict[tuple[TensorId, str], str] = {}
+        """New names for those that a tensor has besides its first, by tensor and old name."""
+        self.signature_keys: dict[tuple[Side, int], str] = {}
+        """New keys for the main graph's inputs and outputs, by their old positions."""
         self.node_names: dict[int, str] = {}
         self.bindings: dict[UseSite, TensorId] = {}
         self.merged: dict[TensorId, TensorId] = {}
@@ -89,6 +93,17 @@ class Plan:
         elif ref not in self.tensor_names and ref not in self.frozen and ref not in self.merged:
             self.tensor_names[ref] = name or self.fresh(old or self._stem(ref))
             self.record(f"rename {self._role([ref]) or 'tensor'}", node.graph, ref, old, self.tensor_names[ref])
+
+    def rename_alias(self, ref: TensorId, old: str, new: str) -> None:
+        """Change one of the further names of a tensor."""
+        self.alias_names[ref, old] = new
+        self.record("rename alias", self.network.graph_of(ref).id, ref, old, new)
+
+    def rename_key(self, side: Side, position: int, key: str) -> None:
+        """Change the signature key of one of the main graph's inputs or outputs."""
+        use = self.network.main.ports(side)[position]
+        self.signature_keys[side, position] = key
+        self.record(f"rename {side} key", 0, use.source, use.signature_key, key)
 
     def rename_node(self, number: int, name: str | None = None) -> None:
         """Give a node `name`, or else a fresh one. Only the first new name of a node counts."""

@@ -126,6 +126,13 @@ def rename(
     return Outcome(renamed, plan.changes, _unresolved(after), lineage, moved)
 
 
+def carry_out(document: D, targets: Sequence[Target], plan: Plan) -> Outcome[D]:
+    """Make the edits of a ready plan. Raises GraphLensError if they would change the wiring."""
+    lineage = Lineage()
+    edited = _applied(document, plan, lineage) if plan.changes else document
+    return Outcome(edited, plan.changes, _unresolved(_serious(check(edited, targets))), lineage)
+
+
 def _is_name(name: object) -> bool:
     """Whether a file can hold this as a name: UTF-8 text that is not blank and has no NUL."""
     if not isinstance(name, str) or not name.strip():

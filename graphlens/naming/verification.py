@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..errors import Advice, GraphLensError
 from ..graph.network import Network
-from ..graph.records import Side, TensorId, Use, UseSite
+from ..graph.records import Node, Side, TensorId, Use, UseSite
 from .plan import Plan
 
 
@@ -30,6 +30,8 @@ def verify_wiring(plan: Plan, edited: Network) -> dict[TensorId, TensorId]:
             )
 
     require(len(olds) == len(news) and len(graphs) == len(edited.graphs), "which nodes there are")
+    if (0, "input") in plan.port_orders:
+        olds, news = _with_inputs_first(plan, edited, olds, news)
     origin = {new.id: old.id for old, new in zip(olds, news, strict=True)}
 
     def slots(node: int, side: Side) -> dict[int, int]:
@@ -66,3 +68,16 @@ def verify_wiring(plan: Plan, edited: Network) -> dict[TensorId, TensorId]:
         inputs = [before.inputs[at].source for at in plan.ports(before, "input")]
         require(inputs == [use.source and old_ref[use.source] for use in now.inputs], f"the inputs of {before.title}")
     return {old: new for new, old in old_ref.items()}
+
+
+def _with_inputs_first(
+    plan: Plan, edited: Network, olds: list[Node], news: list[Node]
+) -> tuple[list[Node], list[Node]]:
+    """Where the inputs are reordered their nodes may move too, so those correspond by their place in the new list."""
+    before = [plan.network.main.inputs[at] for at in plan.ports(plan.network.main, "input")]
+
+    def arranged(nodes: list[Node], inputs: list[Use]) -> list[Node]:
+        places = {use.source[0]: at for at, use in enumerate(inputs) if use.source}
+        return sorted(nodes, key=lambda node: places.get(node.id, len(inputs)))
+
+    return arranged(olds, before), arranged(news, edited.main.inputs)

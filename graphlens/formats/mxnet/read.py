@@ -72,6 +72,7 @@ def read_symbol(symbol: Json, label: str) -> ParsedSymbol:
     require_layout(symbol)
     symbol, places = with_aux_states(symbol)
     network = Network(label, OPS, names_follow_nodes=True, copyable=True)
+    network.copy_suffix, network.inputs_follow_wiring = "_output", True
     parsed = ParsedSymbol(network, [symbol])
     network.add_graph("main", "main")
     spare_slots = MAX_SLOTS

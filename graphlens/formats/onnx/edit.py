@@ -8,7 +8,7 @@ from onnx import ModelProto, helper
 
 from ...errors import GraphLensError
 from ...graph.grouping import grouped
-from ...graph.records import TensorId, UseSite
+from ...graph.records import SIDES, TensorId, UseSite
 from ...naming.plan import Plan
 from .binding import Definitions
 from .generation import verify_required_names
@@ -57,6 +57,12 @@ def edited_proto(parsed: ParsedModel, defined: Definitions, plan: Plan) -> Model
         if "" not in opsets(importer):  # type: ignore[arg-type]
             importer.opset_import.append(helper.make_opsetid("", opsets(proto).get("", 18)))  # type: ignore[union-attr]
     verify_required_names(parsed, target)
+    for side in SIDES:
+        ports, order = getattr(proto.graph, side), plan.ports(network.main, side)
+        if len(order) == len(ports) and order != sorted(order):  # A shorter list comes with a Drop.
+            moved = [copied(ports[at]) for at in order]
+            del ports[:]
+            ports.extend(moved)
     drops = [patch for patch in plan.patches if isinstance(patch, Drop)]
     drops += [Drop(network.nodes[node].graph, *parsed.initializers[node]) for node, _ in plan.merged]
     drops.sort(key=lambda drop: drop.graph is None)  # Functions go last, since other drops reach into them.

@@ -13,7 +13,7 @@ from ...graph.text import listed
 from ...naming.findings import EXPORT_AGAIN, Finding, keys, references_to_nothing, rule
 from ...naming.fixes import renaming, renaming_nodes
 from ...naming.plan import Plan
-from .edit import AllNamesOnResults, NewAlias
+from .edit import AllNamesOnResults
 from .network import IrNetwork
 from .targets import TARGET, compiled_names, legacy_name, loaded_names, result_names
 
@@ -161,7 +161,7 @@ def _rename(name: str, refs: Sequence[TensorId], plan: Plan) -> None:
             plan.rename(ref)
         else:
             new = plan.fresh(name)
-            plan.patch(NewAlias(ref, name, new), "rename alias", plan.network.graph_of(ref).id, ref, name, new)
+            plan.rename_alias(ref, name, new)
 
 
 def _share_names(ref: TensorId, lost: list[str], plan: Plan) -> None:

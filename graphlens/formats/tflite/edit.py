@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...errors import GraphLensError
@@ -43,7 +44,7 @@ def edited_bytes(network: TFLiteNetwork, plan: Plan) -> bytes:
         try:
             for ref, name in plan.tensor_names.items():
                 editor.rename(network.stored(ref).pointer, TENSOR_NAME, name, tensor_layout(file.dialect))
-            for holder, name in plan.patches:
+            for holder, name in (*plan.patches, *_new_keys(network, plan)):
                 field, layout = (KEY_NAME, KEY) if isinstance(holder, SignatureKey) else (SIGNATURE_NAME, SIGNATURE)
                 editor.rename(holder.pointer, field, name, layout)
         except UnknownFieldError as error:
@@ -55,14 +56,28 @@ def edited_bytes(network: TFLiteNetwork, plan: Plan) -> bytes:
             index = network.subgraph_indices[graph]
             subgraph = file.subgraphs[index]
             editor.set_indices(subgraph.pointer, SUBGRAPH_PORTS[side], [subgraph.ports[side][old] for old in order])
+            if bound := network.active_signatures.get(graph):  # tflite2circle orders the ports by their keys.
+                keys, places = bound.keys[side], {old: new for new, old in enumerate(order)}
+                ordered = sorted(
+                    keys, key=lambda entry: len(order) if entry.position is None else places[entry.position]
+                )
+                editor.reorder([entry.key.pointer for entry in keys], [entry.key.pointer for entry in ordered])
             try:
                 editor.redirect(reordered_metadata(file, reader, index, side, order))
             except ValueError as error:
                 raise GraphLensError(
                     f"{network.label}: its {side}s cannot be reordered, as TFLITE_METADATA goes by their positions and "
-                    f"{error}. Leave signature_order out, or write the metadata again."
+                    f"{error}. Write the metadata again, or leave signature_order out if you gave it."
                 ) from error
     return editor.result()
+
+
+def _new_keys(network: TFLiteNetwork, plan: Plan) -> Iterator[SignatureRename]:
+    bound = network.active_signatures.get(0)
+    for side, keys in bound.keys.items() if bound else ():
+        for key, _, position in keys:
+            if position is not None and (name := plan.signature_keys.get((side, position))):
+                yield SignatureRename(key, name)
 
 
 class _Editor:
@@ -94,6 +109,11 @@ class _Editor:
         """Replace a vector of tensor indices that the table at `pointer` already has."""
         vector = struct.pack(f"<I{len(indices)}i", len(indices), *indices)
         self._targets[Table(self._reader, pointer).address(field)] = self._add(vector)
+
+    def reorder(self, pointers: list[int], order: list[int]) -> None:
+        """Make each pointer lead where the one at its place in `order` does."""
+        targets = [self._targets.get(pointer) or self._reader.follow(pointer) for pointer in order]
+        self._targets.update(zip(pointers, targets, strict=True))
 
     def redirect(self, targets: dict[int, int]) -> None:
         """Make pointers lead to other parts that the file already has."""

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Mapping
 
 from ...files.content import Content
+from ...graph.records import SIDES
 from ...naming.plan import Plan
 from ..nnvm import Json
 from .bundle import Bundle
@@ -31,6 +32,8 @@ def edited_bundle(bundle: Bundle, weights: Mapping[str, StoredArray], plan: Plan
         assert ref
         graph["heads"][site.number] = [len(graph["nodes"]), 0, 0]
         _append_alias(graph, name, [*ref, 0], network.slot(ref).flat_index or 0)
+    for side, entries in zip(SIDES, ("arg_nodes", "heads"), strict=True):
+        graph[entries] = [graph[entries][at] for at in plan.ports(network.main, side)]
     moved = {network.nodes[n].name: name for n, name in plan.node_names.items() if network.nodes[n].kind == "constant"}
     params = bundle.params
     if params and moved:

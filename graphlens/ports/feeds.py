@@ -1,0 +1,80 @@
+"""Giving one model the inputs of the other, in its own layout, quantisation and dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import GraphLensError
+from ..graph.records import Shape, TensorId
+from ..graph.text import listed
+from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
+from ..model import LoadedModel
+from ..values.quantization import quantize, real_values, resolved
+from ..values.run import RunValues
+from .interface import Interface
+from .pairing import Pairing
+
+Feed = dict[TensorId, Value]
+
+
+def feed_of(run: RunValues[LoadedModel]) -> Feed:
+    """The inputs that a run was given."""
+    return {ref: run.value(ref) for ref in run.network.input_positions if ref in run.store.values}
+
+
+def feed_for_b(pairing: Pairing, feed: Mapping[TensorId, Value]) -> Feed:
+    """Turn a feed of a into one of b. Raises GraphLensError if b reads an input that has no counterpart."""
+    return _translated(feed, pairing.a, pairing.b, pairing.tensors("input"))
+
+
+def feed_for_a(pairing: Pairing, feed: Mapping[TensorId, Value]) -> Feed:
+    """The same, the other way round."""
+    return _translated(feed, pairing.b, pairing.a, {left: right for right, left in pairing.tensors("input").items()})
+
+
+def in_layout(array: np.ndarray, shape: Shape | None) -> np.ndarray:
+    """The array with its channels moved first or last, if only then it has the shape."""
+    if array.ndim < 3 or shapes_fit(shape, array.shape):
+        return array
+    moved = (np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1))
+    return next((each for each in moved if shapes_fit(shape, each.shape)), array)
+
+
+def _translated(
+    feed: Mapping[TensorId, Value], source: Interface, target: Interface, origins: Mapping[TensorId, TensorId]
+) -> Feed:
+    network = target.network
+    if lone := [network.key(port.ref) for port in target.used if port.ref and port.ref not in origins]:
+        raise GraphLensError(
+            f"{network.label}: cannot tell which input of {source.network.label} is {listed(map(repr, lone))}. "
+            "Run each model yourself, and compare the runs."
+        )
+    translated, required = {}, set(network.required_inputs)
+    for ref in network.input_positions:
+        if (origin := origins.get(ref)) and origin in feed:
+            translated[ref] = _converted(feed[origin], source.model, origin, target.model, ref)
+        elif origin and ref in required and source.network.nodes[origin[0]].kind == "constant":
+            translated[ref] = _converted(source.model.constant(origin), source.model, origin, target.model, ref)
+    return translated
+
+
+def _converted(value: Value, source: LoadedModel, origin: TensorId, target: LoadedModel, ref: TensorId) -> Value:
+    slot = target.network.slot(ref)
+    if not isinstance(value, np.ndarray) or not slot.dtype or not is_array_type(slot.dtype):
+        return value
+    dtype = numpy_dtype(slot.dtype)
+    # Integers that both take as they are, such as pixels, may be scaled in any way afterwards.
+    if dtype == value.dtype and not (slot.quantization or source.network.slot(origin).quantization):
+        return in_layout(value, slot.shape)
+
+    def held(tensor: TensorId) -> list[Value]:
+        return [value if tensor == origin else source.constant(tensor)]
+
+    real = in_layout(real_values(source.network, source.encodings, origin, held)[0], slot.shape)
+    encoding = target.encodings.get(ref)
+    quantization = resolved(encoding, len(slot.shape or ()), target.constant) if encoding else slot.quantization
+    if quantization and quantization.scale and dtype.kind in "iu":
+        return quantize(real, quantization, dtype)
+    return real.astype(dtype)

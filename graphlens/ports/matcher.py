@@ -1,0 +1,65 @@
+"""The way into this package: from two models to a `Pairing`, with as much evidence as there is."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from ..graph.records import SIDES
+from ..model import LoadedModel
+from .bench import Bench, Run, Runner
+from .by_name import pair_by_name
+from .by_structure import Structure
+from .by_value import best_trial, from_two_runs, is_unexpected, with_guesses_tested
+from .interface import Interface
+from .pairing import Pairing, Partner
+from .similarity import EQUAL
+
+
+class PortMatcher:
+    """Pairs the inputs and outputs of two models by what they do. Names break ties.
+
+    An output that neither its name nor its value places is left without a partner, for a match of the whole graphs.
+    """
+
+    def __init__(self, a: LoadedModel, b: LoadedModel) -> None:
+        self._a, self._b = Interface(a), Interface(b)
+        self._structure = Structure(self._a, self._b)
+        self._is_one_model = a.document is b.document
+
+    @cached_property
+    def assumed(self) -> Pairing:
+        """The pairing to run with first, which takes the names on trust."""
+        return self._structure.completed(self._named)
+
+    @cached_property
+    def structural(self) -> Pairing:
+        """The best pairing that the files alone give."""
+        return self._named if self._is_one_model else self._structure.completed(self._structure.corrected(self._named))
+
+    def tested(self, run_a: Run, run_b: Run | None, runners: tuple[Runner, Runner] | None = None) -> Pairing:
+        """The pairing that the values bear out.
+
+        The runs had the same inputs, paired as `assumed`. b's is None if it failed. `runners` run a and b for further
+        experiments, whose number grows linearly with the inputs. None is made if the names and the outputs agree.
+        """
+        if self._is_one_model or not all(each.ports["output"] for each in (self._a, self._b)):
+            return self.assumed
+        bench = Bench(self.assumed, (run_a, run_b), runners)
+        first = bench.trial(self.assumed)
+        if first.worst <= EQUAL and bench.is_telling and not is_unexpected(first.pairing, self._named):
+            return first.pairing
+        bench.presumed = self.structural.partners["output"]
+        if runners is None:
+            assert run_b
+            return from_two_runs(bench, self.assumed, self.structural, (run_a, run_b))
+        best = best_trial(bench, self.assumed, self.structural)
+        if any(is_unexpected(each, self._named) for each in (best.pairing, self.structural)) and bench.add_probes():
+            best = best_trial(bench, self.assumed, self.structural)
+        return with_guesses_tested(bench, best)
+
+    @cached_property
+    def _named(self) -> Pairing:
+        if not self._is_one_model:
+            return pair_by_name(self._a, self._b)
+        same = {side: {at: Partner(at, "name") for at in range(len(self._a.ports[side]))} for side in SIDES}
+        return Pairing(self._a, self._b, same)
