@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from ..graph import macs
+from ..graph.macs import MacRule
 from ..graph.network import Network
 from ..graph.operators import MEANINGS, OpInfo
 from ..graph.reach import reached
@@ -102,7 +103,7 @@ class Costs:
         once = macs.count(rule, node, lambda ref: self._types(ref)[1]) if times else times
         return once and times and once * times
 
-    def _mac_rule(self, node: Node) -> macs.MacRule | None:
+    def _mac_rule(self, node: Node) -> MacRule | None:
         """Return None for a node that multiplies nothing itself. A function's products count in its body."""
         network, info = self._network, self._network.op_info(node)
         if node.kind != "op" or any(network.graphs[body].owner is None for body in node.bodies):

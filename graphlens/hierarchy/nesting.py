@@ -61,9 +61,20 @@ class Nesting:
             group.children.append(Group("bundle", UNREAD, group.graph, (), self._cut(group, unread)))
 
     def _scope_of_readers(self, node: Node) -> tuple[str, ...]:
-        """A node without a scope joins the one that its consumers share."""
+        """A node without a scope joins the one that its consumers share, unless the file puts it at the top level."""
         readers = (reader for ref in node.refs for reader in self._network.consumers(ref))
-        return common_scope([self._scopes.get(reader, ()) for reader in readers if reader not in self._inlined])
+        scope = common_scope([self._scopes.get(reader, ()) for reader in readers if reader not in self._inlined])
+        return () if scope and self._is_at_top_level(node) else scope
+
+    def _is_at_top_level(self, node: Node) -> bool:
+        """Whether the outermost module ran it itself. The TorchScript exporter calls such a node "/Relu"."""
+        if node.kind != "op" or node.graph or node.id in self._inlined:
+            return False
+        if node.name.startswith("/"):
+            # That exporter leaves many small nodes between modules. Each would add a row to a large model's outline.
+            return self._size <= OPENED_WHOLE or self._network.op_info(node).family not in ("arithmetic", "layout")
+        origin = self._network.origin(node)
+        return origin is not None and origin.module == ""
 
     def _is_unread(self, node: Node) -> bool:
         """Return whether a node of the main graph is a constant, or is made from constants alone, and has no reader."""
