@@ -85,6 +85,8 @@ class Backend(Generic[D, O, P]):
     """Whether it can run a `RunRequest.region`, with the kernels that those nodes get in the whole model."""
     runs_inner_regions: bool = False
     """Whether such a region may lie in a subgraph or a function."""
+    shares_workers: bool = False
+    """Whether all models use the same workers. For a runtime that is slow to import and keeps no state."""
     presets: tuple[tuple[str, dict[str, object]], ...] = ()
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""

@@ -24,7 +24,7 @@ from .backend import A, Backend, Procedure, RunRequest
 from .generation import generated_inputs
 from .inputs import Inputs, given_inputs, given_overrides
 from .job import seed_is_ignored
-from .pool import KeptProgram, Worker, WorkerPool
+from .pool import SHARED_POOL, KeptProgram, Worker, WorkerPool
 from .progress import Progress, progress_bar
 
 DEFAULT_MEMORY = 1 << 30
@@ -228,6 +228,7 @@ class _Exchange(Generic[A]):
         """Have a worker run the request, fill the store and return the answer. Raises unless it finishes."""
         engine, request, values = self._engine, self._request, self._store.values
         before, report = len(values), progress or (lambda done, total: None)
+        pool = SHARED_POOL if engine.backend.shares_workers else pool
         with pool.worker(engine.backend.worker, engine.python, request.memory) as worker:
             ending = self._converse(worker, lambda: report(len(values) - before, len(request.keep)))
         # Outside the block, as a worker that refuses a model can still be used.

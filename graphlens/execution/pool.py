@@ -99,5 +99,8 @@ def _end_all(token: object) -> None:
             _end(idle)
 
 
+SHARED_POOL = WorkerPool()
+"""For the backends whose workers serve every model. They end when they have been idle, or with this process."""
+
 if hasattr(os, "register_at_fork"):  # A forked child must not talk to its parent's workers.
     os.register_at_fork(after_in_child=_idle.clear)

@@ -10,9 +10,9 @@ import graphlens as gl
 
 
 @pytest.fixture(scope="module")
-def encoder(load, models):
+def encoder(models):
     module, x = models.build(models.Encoder)
-    return module, x, load(module, inputs=[x]).run()
+    return module, x, gl.load(module, inputs=[x]).run()
 
 
 @pytest.fixture(scope="module", params=["dynamo", "torchscript"])
@@ -52,13 +52,13 @@ def test_a_changed_weight_is_traced_to_its_module(encoder, export):
     assert "layer.1.mlp.0" in explanation and f"Its weight {name!r}" in explanation
 
 
-def test_a_diagnosis_tells_two_faults_from_what_magnifies_them(load, encoder, export):
+def test_a_diagnosis_tells_two_faults_from_what_magnifies_them(encoder, export):
     module, x, _ = encoder
     edited = copy.deepcopy(module)
     edited.layer[0].norm.eps = 0.1
     edited.layer[1].mlp[2].weight.data[0, 0] += 0.5
     causes = gl.diagnose(
-        load(edited, inputs=[x]), export, inputs=[x], metric=lambda a, b: abs(a[0] - b[0]).max()
+        gl.load(edited, inputs=[x]), export, inputs=[x], metric=lambda a, b: abs(a[0] - b[0]).max()
     ).causes
     found = {cause.explanation.rpartition(" From ")[2].split()[1].rstrip(","): cause for cause in causes.itertuples()}
     assert {module: cause.kind for module, cause in found.items()} == {
@@ -81,17 +81,19 @@ def test_the_exporters_own_fault_is_found(models):
 
 
 @pytest.mark.parametrize("dynamo", [True, False])
-def test_the_inner_nodes_of_a_decomposed_operator_raise_no_alarm(load, models, torch, dynamo):
+def test_the_inner_nodes_of_a_decomposed_operator_raise_no_alarm(models, torch, dynamo):
     torch.manual_seed(0)
     layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
     module, x = torch.nn.Sequential(layer).eval(), torch.rand(1, 8, 8)
-    assert gl.compare(load(module, inputs=[x]), models.to_onnx(module, x, dynamo=dynamo), inputs=[x]).agrees
+    assert gl.compare(gl.load(module, inputs=[x]), models.to_onnx(module, x, dynamo=dynamo), inputs=[x]).agrees
 
 
-def test_inputs_and_outputs_that_look_alike_pair_in_their_order(load, models, torch):
+def test_inputs_and_outputs_that_look_alike_pair_in_their_order(models, torch):
     module = models.Function(lambda a, rest: {"z": (a - rest[0], a - rest[1]), "a": a * 2})
     inputs = [torch.rand(3), [torch.rand(3), torch.rand(3)]]
-    comparison = gl.compare(load(module, inputs=inputs), models.to_onnx(module, *inputs, dynamo=False), inputs=inputs)
+    comparison = gl.compare(
+        gl.load(module, inputs=inputs), models.to_onnx(module, *inputs, dynamo=False), inputs=inputs
+    )
     assert comparison.agrees and list(comparison.outputs.position_b) == [0, 1, 2]
     assert list(comparison.inputs.name_a) == ["a", "rest_0", "rest_1"] and list(comparison.inputs.position_b) == [
         0,
@@ -119,28 +121,30 @@ def test_the_target_knows_which_output_names_spoil_the_file(models, torch, key, 
 
 
 @pytest.mark.parametrize("length", [3, 4])
-def test_attention_whose_transposes_the_exporter_merges_raises_no_alarm(load, models, torch, length):
+def test_attention_whose_transposes_the_exporter_merges_raises_no_alarm(models, torch, length):
     def attend(*projections):
         heads = (each.sin().view(1, length, 2, 4).transpose(1, 2) for each in projections)
         return torch.nn.functional.scaled_dot_product_attention(*heads)
 
     module, inputs = models.Function(attend), [torch.randn(1, length, 8) for _ in range(3)]
-    assert gl.compare(load(module, inputs=inputs), models.to_onnx(module, *inputs, dynamo=False), inputs=inputs).agrees
+    assert gl.compare(
+        gl.load(module, inputs=inputs), models.to_onnx(module, *inputs, dynamo=False), inputs=inputs
+    ).agrees
 
 
-def test_a_transposed_output_does_not_pass(load, models, torch):
+def test_a_transposed_output_does_not_pass(models, torch):
     x, export = torch.rand(4, 4), models.Function(lambda x: x.sin().T)
-    program = load(models.Function(lambda x: x.sin()), inputs=[x])
+    program = gl.load(models.Function(lambda x: x.sin()), inputs=[x])
     assert gl.compare(program, models.to_onnx(export, x, dynamo=False), inputs=[x]).outputs_agree is False
 
 
-def test_a_changed_number_is_named_though_the_values_hide_it(load, models, torch):
+def test_a_changed_number_is_named_though_the_values_hide_it(models, torch):
     def norm(epsilon):
         return models.Function(lambda x: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + epsilon))
 
     x = 100 * torch.randn(2, 8)
     export = models.to_onnx(norm(1e-5), x, dynamo=False)
     for epsilon, expected in {1e-5: [], 1e-2: [[1e-2, pytest.approx(1e-5)]]}.items():
-        comparison = gl.compare(load(norm(epsilon), inputs=[x]), export, inputs=[x])
+        comparison = gl.compare(gl.load(norm(epsilon), inputs=[x]), export, inputs=[x])
         changes = comparison.changes.query("change == 'changed'")
         assert comparison.agrees and changes[["old", "new"]].to_numpy().tolist() == expected

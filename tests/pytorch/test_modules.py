@@ -25,11 +25,11 @@ def is_traced(model):
     return "traced" in model._inner.document.facts
 
 
-def test_a_trace_has_the_nodes_modules_and_lines_of_an_export(load, models):
+def test_a_trace_has_the_nodes_modules_and_lines_of_an_export(models):
     module, x = models.build(models.Encoder)
-    exported = load(module, inputs=[x])
+    exported = gl.load(module, inputs=[x])
     module.register_forward_pre_hook(lambda _, args: None if args[0].sum() > 0 else 1 / 0)
-    traced = load(module, inputs=[x])
+    traced = gl.load(module, inputs=[x])
     columns = ["op", "name", "scope", "module", "module_class", "source"]
     rows = [list(each.nodes.query("source == source")[columns].itertuples(False)) for each in (traced, exported)]
     assert is_traced(traced) and not is_traced(exported) and rows[0] == rows[1]
@@ -49,15 +49,15 @@ def test_a_trace_has_the_nodes_modules_and_lines_of_an_export(load, models):
         lambda x: x + type(x)([x[0].sign(), 1]) * bool(x[1] > 0),
     ],
 )
-def test_inputs_that_take_the_same_path_run_and_others_are_refused(load, models, torch, forward):
+def test_inputs_that_take_the_same_path_run_and_others_are_refused(models, torch, forward):
     x = torch.tensor([1.0, 2.0])
-    model = load(module := models.Function(forward), inputs=[x])
+    model = gl.load(module := models.Function(forward), inputs=[x])
     require_eager_outputs(model.run([x * 3]), module(x * 3))
     with pytest.raises(gl.GraphLensError, match="another path than was traced"):
         model.run([x - 1.5])
 
 
-def test_a_trace_leaves_the_module_and_its_arguments_as_they_were(load, models, torch):
+def test_a_trace_leaves_the_module_and_its_arguments_as_they_were(models, torch):
     class Counting(models.Encoder):
         def forward(self, image):
             self.seen["calls"].append(len(image.tolist()))
@@ -70,25 +70,25 @@ def test_a_trace_leaves_the_module_and_its_arguments_as_they_were(load, models, 
     module.seen = {"calls": []}
     module.layer.eval()
     before, given, random = copy.deepcopy(module), x.clone(), torch.get_rng_state()
-    model = load(module, inputs=[given])
+    model = gl.load(module, inputs=[given])
     assert is_traced(model) and module.seen == {"calls": []} and not hasattr(module, "last")
     torch.testing.assert_close([module.state_dict(), given, torch.get_rng_state()], [before.state_dict(), x, random])
     require_eager_outputs(model.run(), before(x))
 
 
-def test_the_module_is_the_reference_where_its_export_differs_or_cannot_run(load, models, torch):
+def test_the_module_is_the_reference_where_its_export_differs_or_cannot_run(models, torch):
     x = torch.tensor([1.0, 2.0])
     for forward in (
         lambda x: x * (2 + torch.compiler.is_exporting()),
         lambda x: torch.vmap(torch.sin)(x),
         lambda x: (x * 2)[1:].as_subclass(torch.Tensor) + 1,
     ):
-        require_eager_outputs(load(module := models.Function(forward), inputs=[x]).run([-x]), module(-x))
+        require_eager_outputs(gl.load(module := models.Function(forward), inputs=[x]).run([-x]), module(-x))
 
 
-def test_control_flow_is_still_exported_and_compiled_afterwards(load, models):
+def test_control_flow_is_still_exported_and_compiled_afterwards(models):
     module, x = models.build(models.Control)
-    model = load(module, inputs=[x])
+    model = gl.load(module, inputs=[x])
     assert not is_traced(model)
     require_eager_outputs(model.run([-x]), module(-x))
 
@@ -103,17 +103,17 @@ def test_a_write_that_torch_does_not_see_is_refused(models, torch):
         gl.load(models.Function(forward), inputs=[torch.ones(2)])
 
 
-def test_a_custom_operator_that_no_worker_can_import_is_traced_into(load, models, torch):
+def test_a_custom_operator_that_no_worker_can_import_is_traced_into(models, torch):
     @torch.library.custom_op("graphlens_tests::twice", mutates_args=(), schema="(Tensor x) -> Tensor")
     def twice(x):
         return x.sin() * 2
 
     twice.register_fake(torch.empty_like)
     x = torch.ones(2)
-    require_eager_outputs(load(models.Function(lambda x: twice(x) + 1), inputs=[x]).run([x * 2]), twice(x * 2) + 1)
+    require_eager_outputs(gl.load(models.Function(lambda x: twice(x) + 1), inputs=[x]).run([x * 2]), twice(x * 2) + 1)
 
 
-def test_a_decoder_takes_and_returns_its_cache_under_the_names_of_exports(load, torch):
+def test_a_decoder_takes_and_returns_its_cache_under_the_names_of_exports(torch):
     transformers = needs.package("transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     module = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=20, **sizes)).eval()
@@ -123,7 +123,7 @@ def test_a_decoder_takes_and_returns_its_cache_under_the_names_of_exports(load, 
         "input_ids": torch.tensor([[4]]),
         "cache" if "cache" in inspect.signature(module.forward).parameters else "past_key_values": cache,
     }
-    model = load(module, inputs=inputs)
+    model = gl.load(module, inputs=inputs)
     assert list(model.inputs.name) == ["input_ids", "past_key_values.0.key", "past_key_values.0.value"]
     assert list(model.outputs.signature_key) == ["logits", "present.0.key", "present.0.value"]
     assert cache.get_seq_length() == 3
@@ -131,15 +131,44 @@ def test_a_decoder_takes_and_returns_its_cache_under_the_names_of_exports(load, 
     require_eager_outputs(model.run(inputs), module(**inputs))
 
 
-def test_one_model_serves_samples_of_several_sizes_unless_their_paths_differ(load, models, torch):
+def test_one_model_serves_samples_of_several_sizes_unless_their_paths_differ(models, torch):
     module = models.Function(lambda x: x.mean(0) if len(x) < 6 else x.amax(0))
     samples = [[torch.rand(rows, 2)] for rows in (3, 5, 1, 3, 7, 7)]
     loaded = list(as_models(module, samples))
     assert [loaded.index(model) for model in loaded] == [0, 0, 0, 0, 4, 4]
     for model, sample in zip(loaded, samples, strict=True):
-        require_eager_outputs(load(model).run(sample), module(*sample))
+        require_eager_outputs(model.run(sample), module(*sample))
     with pytest.raises(gl.GraphLensError, match=r"other shapes"):
         loaded[0].run([torch.rand(4, 2)])
+
+
+def test_each_path_that_samples_take_is_traced_once(torch):
+    class Net(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) if x.sum() > 0 else x @ self.weight
+
+    module, samples = Net(2, 2), [[torch.full((2,), value)] for value in (1.0, -1.0, 2.0, -3.0)]
+    loaded = list(as_models(module, samples))
+    assert [loaded.index(model) for model in loaded] == [0, 1, 0, 1]
+    for model, sample in zip(loaded, samples, strict=True):
+        require_eager_outputs(model.run(sample), module(*sample))
+        same(model.constant("weight"), module.weight.detach().numpy())
+
+
+@pytest.mark.parametrize("dynamo", [None, True, False])
+def test_a_function_between_two_layers_lies_in_neither(models, torch, dynamo):
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = (torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()) for _ in range(2))
+
+        def forward(self, x):
+            return self.second(torch.nn.functional.relu(self.first(x)))
+
+    module, x = Net().eval(), torch.ones(1, 2)
+    model = gl.load(module, inputs=[x]) if dynamo is None else gl.load(models.to_onnx(module, x, dynamo=dynamo))
+    (relu,) = model.nodes.index[model.nodes.op.str.contains("relu", case=False)]
+    assert relu in model._inner.drawing.tree(False).root.children
 
 
 def test_names_that_callers_use_are_told_from_made_up_ones(models, torch):
@@ -155,7 +184,7 @@ def test_names_that_callers_use_are_told_from_made_up_ones(models, torch):
     assert model._inner.network.caller_names == {"input": ["Image", None, "mask"], "output": ["sum"]}
 
 
-def test_an_export_is_reused_until_anything_changes_what_the_module_does(load, torch):
+def test_an_export_is_reused_until_anything_changes_what_the_module_does(torch):
     settings = {"scale": 2}
 
     class Net(torch.nn.Linear):
@@ -163,13 +192,13 @@ def test_an_export_is_reused_until_anything_changes_what_the_module_does(load, t
             return super().forward(x) * settings["scale"] + self.training
 
     module, x = Net(2, 2).eval(), torch.ones(2)
-    archive = load(module, inputs=[x])._inner.document.archive
-    again = load(module, inputs=[x * 3])
+    archive = gl.load(module, inputs=[x])._inner.document.archive
+    again = gl.load(module, inputs=[x * 3])
     assert again._inner.document.archive is archive
     require_eager_outputs(again.run(), module(x * 3))
     for change in (lambda: settings.update(scale=3), module.weight.data.neg_, module.train):
         change()
-        require_eager_outputs(load(module, inputs=[x]).run(), module(x))
+        require_eager_outputs(gl.load(module, inputs=[x]).run(), module(x))
     alive = weakref.ref(module)
     del module, change
     gc.collect()

@@ -19,8 +19,8 @@ def outputs(model, inputs):
 
 
 @pytest.mark.parametrize("name", ["encoder", "stateful", "control"])
-def test_outputs_are_the_modules_on_every_run(load, name):
-    model, recorded = load(FIXTURES / name / "model.pt2"), dict(np.load(FIXTURES / name / "values.npz"))
+def test_outputs_are_the_modules_on_every_run(name):
+    model, recorded = gl.load(FIXTURES / name / "model.pt2"), dict(np.load(FIXTURES / name / "values.npz"))
     x = recorded.pop("x")
     for _ in range(2):
         for actual, expected in zip(outputs(model, [x]), recorded.values(), strict=True):
@@ -29,26 +29,26 @@ def test_outputs_are_the_modules_on_every_run(load, name):
             )
 
 
-def test_a_value_is_taken_before_it_is_changed_in_place(load, models):
+def test_a_value_is_taken_before_it_is_changed_in_place(models):
     module, x = models.build(models.Encoder)
-    run = load(module, inputs=[x]).run()
+    run = gl.load(module, inputs=[x]).run()
     np.testing.assert_allclose(run["batch_norm"], module.bn(module.stem(x)).detach(), atol=1e-6)
     assert run["batch_norm"].min() < 0 == run["relu_"].min()
-    run = load(FIXTURES / "stateful/model.pt2").run([X])
+    run = gl.load(FIXTURES / "stateful/model.pt2").run([X])
     assert np.isfinite(run["matmul"]).all() and np.isinf(run["matmul@fill_"][:, 0]).all()
     assert run["mul"].dtype.name == "bfloat16"
 
 
-def test_loops_give_each_iteration_and_a_branch_not_taken_says_so(load):
-    model = load(FIXTURES / "control/model.pt2")
+def test_loops_give_each_iteration_and_a_branch_not_taken_says_so():
+    model = gl.load(FIXTURES / "control/model.pt2")
     run, doubled = model.run([X]), model.tensors.query("graph == 4 and op == 'aten.mul.Tensor'").index[0]
     np.testing.assert_allclose(run.occurrences(doubled), [np.sin(X) * 2**step for step in (1, 2, 3)], 1e-6)
     with pytest.raises(gl.ValueUnavailable, match="not entered"):
         run["cos"]
 
 
-def test_overrides_reach_the_readers(load):
-    model = load(FIXTURES / "stateful/model.pt2")
+def test_overrides_reach_the_readers():
+    model = gl.load(FIXTURES / "stateful/model.pt2")
     run = model.run([X], overrides={"linear_1": X})
     np.testing.assert_allclose(run["matmul"], X @ model.constant("turned"), atol=1e-6)
     same(run["linear_1"], X)
@@ -59,23 +59,23 @@ def test_overrides_reach_the_readers(load):
 @pytest.mark.parametrize(
     "target", ["torch.ops.aten.from_file.default", "torch.ops.debugprims.load_tensor.default", "os.system"]
 )
-def test_a_file_can_name_only_operators_that_compute(load, target, tmp_path):
+def test_a_file_can_name_only_operators_that_compute(target, tmp_path):
     def edit(members):
         program = members["models/model.json"]
         next(node for node in program["graph_module"]["graph"]["nodes"] if node["name"] == "matmul")["target"] = target
         program["guards_code"] = [f"open({str(tmp_path / 'opened')!r}, 'w')"]
 
-    run = load(edited_archive(FIXTURES / "stateful/model.pt2", edit)).run([X])
+    run = gl.load(edited_archive(FIXTURES / "stateful/model.pt2", edit)).run([X])
     with pytest.raises(gl.ValueUnavailable, match=r"does not run|has no operator"):
         run["getitem"]
     assert run["linear_1"].shape == X.shape and "were not run" in repr(run) and not list(tmp_path.iterdir())
 
 
-def test_arguments_may_be_nested_named_and_fixed(load, models, torch):
+def test_arguments_may_be_nested_named_and_fixed(models, torch):
     pair = collections.namedtuple("pair", "total mask")
     module = models.Function(lambda ids, past, scale=1: pair((ids + past[0][0] - past[0][1]) * scale, None))
     x = torch.ones(2, requires_grad=True)
-    model = load(module, inputs=collections.UserDict(ids=x, past=[(x, x)], scale=3))
+    model = gl.load(module, inputs=collections.UserDict(ids=x, past=[(x, x)], scale=3))
     assert list(model.inputs.name) == ["ids", "past_0_0", "past_0_1"]
     for inputs in ({"past": [(x * 5, x)], "ids": x, "scale": 3}, [x, [(x * 5, x)], 3], [x, x * 5, x]):
         same(*outputs(model, inputs), np.full(2, 15, "f"))
@@ -83,19 +83,19 @@ def test_arguments_may_be_nested_named_and_fixed(load, models, torch):
         model.run({"scale": 4})
 
 
-def test_symbolic_sizes_are_held_to_their_range(load, models, torch):
+def test_symbolic_sizes_are_held_to_their_range(models, torch):
     module, rows = models.Function(lambda x: x.reshape(x.shape[0] * 2, -1)), torch.export.Dim("rows", max=5)
-    model = load(torch.export.export(module, (torch.ones(3, 4),), dynamic_shapes=[{0: rows}]))
+    model = gl.load(torch.export.export(module, (torch.ones(3, 4),), dynamic_shapes=[{0: rows}]))
     assert outputs(model, [np.ones((5, 4), "f")])[0].shape == (10, 2)
     with pytest.raises(gl.GraphLensError, match="size 6, and was exported for 0 to 5"):
         model.run([np.ones((6, 4), "f")])
 
 
-def test_a_module_in_training_mode_is_left_as_it_was_and_pointed_out(load, models, torch):
+def test_a_module_in_training_mode_is_left_as_it_was_and_pointed_out(models, torch):
     module, x = models.build(models.Encoder)
-    assert "training" not in repr(load(module, inputs=x))
+    assert "training" not in repr(gl.load(module, inputs=x))
     before = copy.deepcopy(module.train().state_dict())
-    model = load(module, inputs=[x])
+    model = gl.load(module, inputs=[x])
     assert "training mode (BatchNorm2d bn" in repr(model) and "training mode" in repr(model.run())
     assert module.training and all(torch.equal(value, before[name]) for name, value in module.state_dict().items())
 

@@ -41,11 +41,11 @@ def random_module(models, torch, seed, length=30):
 
 
 @pytest.fixture(scope="module", params=range(4))
-def program(request, load, models, torch):
+def program(request, models, torch):
     module = random_module(models, torch, request.param)
     x = torch.rand(4, 6, generator=torch.Generator().manual_seed(0))
     shapes = [{0: torch.export.Dim.AUTO}] if request.param % 2 else None
-    model = load(torch.export.export(module, (x,), dynamic_shapes=shapes))
+    model = gl.load(torch.export.export(module, (x,), dynamic_shapes=shapes))
     return model, model.run([x]), module(x)
 
 
@@ -68,13 +68,13 @@ def test_a_replay_gives_the_values_of_the_whole_run_wherever_it_is_cut(program, 
         np.testing.assert_allclose(replayed.value(ref), run[ref], 1e-5, 1e-6, err_msg=network.key(ref))
 
 
-def test_a_region_takes_in_the_write_and_its_readers_get_what_is_fed(load, models, torch):
+def test_a_region_takes_in_the_write_and_its_readers_get_what_is_fed(models, torch):
     def forward(x, unused):
         hidden = x * 2
         hidden.view(2, 3, 2)[..., 0].fill_(7)
         return hidden.tanh(), unused + 1, x @ x.T
 
-    model = load(models.Function(forward), inputs=[torch.ones(2, 6), torch.ones(1)])
+    model = gl.load(models.Function(forward), inputs=[torch.ones(2, 6), torch.ones(1)])
     network, ref = model._inner.network, model._inner.network.ref
     region = region_of(network, map(ref, ["mul", "tanh", "matmul"]), set(map(ref, ["mul", "numpy_t"])))
     assert list(network.writes.values()) == [(ref("fill_")[0],)] and ref("fill_")[0] in region.nodes
@@ -85,20 +85,20 @@ def test_a_region_takes_in_the_write_and_its_readers_get_what_is_fed(load, model
     assert list(replayed.store.failures) == [ref("matmul")[0]] and not replayed.has(ref("add"))
 
 
-def test_inputs_keep_their_strides(load, models, torch):
+def test_inputs_keep_their_strides(models, torch):
     module = models.Function(lambda x, row: x.permute(0, 2, 3, 1).contiguous().view(-1, 3) + row)
     x, row = torch.rand(1, 3, 2, 2).to(memory_format=torch.channels_last), torch.rand(4, 3)
-    model = load(module, inputs=[x, torch.ones(3).expand(4, 3)])
+    model = gl.load(module, inputs=[x, torch.ones(3).expand(4, 3)])
     same(model.run([x, row])[model.outputs.key[0]], module(x, row).numpy())
 
 
-def test_effect_tokens_and_constant_results_of_branches(load, models, torch):
+def test_effect_tokens_and_constant_results_of_branches(models, torch):
     def forward(x):
         factor, y = torch.cond(x.sum() > 0, lambda x: (2, x.sin()), lambda x: (3, x.cos()), (x,))
         return torch.linalg.inv(y) * factor
 
     x = torch.eye(2)
-    model = load(torch.export.export(models.Function(forward), (x,)).run_decompositions())
+    model = gl.load(torch.export.export(models.Function(forward), (x,)).run_decompositions())
     np.testing.assert_allclose(model.run([-x])[model.outputs.key[0]], np.linalg.inv(np.cos(x.numpy())) * 3, 1e-5)
     with pytest.raises(gl.GraphLensError, match="singular"):
         model.run([x * 0])

@@ -30,4 +30,5 @@ TORCH = Backend(
     takes_overrides=True,
     takes_seed=True,
     runs_regions=True,
+    shares_workers=True,
 )

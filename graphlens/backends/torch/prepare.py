@@ -18,13 +18,13 @@ _GUARDS = "The file has conditions on its inputs that are written as Python code
 
 
 def prepare(document: PyTorchDocument, request: RunRequest) -> Program:
-    network, parsed, content = document.network, document.parsed, document.archive.content
+    network, parsed = document.network, document.parsed
     region, given = request.region, request.fed | request.overridden
     main = [node for node in network.nodes_of(network.main) if region is None or node.id in region.nodes]
     whole = None if region else document.interface
     notes = [document.facts.get("note"), _GUARDS if document.archive.program.guards_code else None]
     return Program(
-        content.read() if content.is_in_memory else request.lend(content),
+        [each.read() if each.is_in_memory else request.lend(each) for each in document.archive.contents],
         {ref: _weight(document, ref) for node in main if node.kind == "constant" for ref in node.refs},
         [_block(parsed, graph, network.nodes_of(graph) if graph.id else main) for graph in network.graphs],
         parsed.numbers,
@@ -77,8 +77,8 @@ def _sharing(parsed: ParsedProgram, nodes: list[Node]) -> Sharing:
         written = [operands[slot] for slot in parsed.written.get(node.id, ()) if node.bodies]
         if any(memory.is_shared(*pair) for pair in combinations(written, 2)):
             sharing.entangled.add(node.id)
-    views = [node for (node, _), alias in sharing.aliases.items() if alias.kind == "view"]
-    sharing.views.update({node: _step(parsed, network.nodes[node]) for node in views})
+    makers = [network.nodes[ref[0]] for ref, alias in sharing.aliases.items() if alias.kind == "view"]
+    sharing.views.update({node.id: _step(parsed, node) for node in makers})
     return sharing
 
 

@@ -57,8 +57,8 @@ class Axis(NamedTuple):
 
 
 class Program(NamedTuple):
-    archive: str | bytes
-    """The .pt2 file's path or content, from which only `weights` are read."""
+    archives: list[str | bytes]
+    """The path or content of each .pt2 file, from which only `weights` are read."""
     weights: dict[TensorId, Weight | str]
     """Where each one lies, or why it cannot be read."""
     blocks: list[Block]

@@ -73,9 +73,9 @@ class Interpreter:
         """Fed values that stand for parts of larger tensors, whose other elements are unknown, by address."""
 
     def run_main(self) -> None:
-        program, weights = self._program, Weights(self._program.archive)
+        program, weights = self._program, list(map(Weights, self._program.archives))
         values: dict[TensorId, Any] = {
-            tensor: Missing(weight) if isinstance(weight, str) else weights.tensor(weight)
+            tensor: Missing(weight) if isinstance(weight, str) else weights[weight.archive].tensor(weight)
             for tensor, weight in program.weights.items()
         }
         for tensor, value in values.items():

@@ -61,16 +61,24 @@ class Archive:
     """One program of an archive, and where its weights lie. Damage raises ValueError.
 
     `scratch` is the temporary folder that holds the file, if one does. It lives as long as the archive.
+    Weights that the file lacks are taken from `base`.
     """
 
-    def __init__(self, content: Content, signature: str | None = None, scratch: ScratchFolder | None = None) -> None:
-        members, self._scratch = _members(content), scratch
+    def __init__(
+        self,
+        content: Content,
+        signature: str | None = None,
+        scratch: ScratchFolder | None = None,
+        base: Archive | None = None,
+    ) -> None:
+        members, self._scratch, self._base = _members(content), scratch, base
         if any(member.compress_type != zipfile.ZIP_STORED for member in members.values()):
             self._scratch = ScratchFolder()
             members = _members(content := _unpacked(content, self._scratch.path / "model.pt2"))
         root = _root(members)
         root = next(iter(members), "").partition("/")[0] + "/" if root is None else root
         self.content = content
+        self.contents: list[Content] = [content, *(base.contents if base else ())]
         self._members = {name.removeprefix(root): member for name, member in members.items() if name.startswith(root)}
         name = self._program_name(signature)
         text = self._span(f"models/{name}.json").read()
@@ -91,6 +99,9 @@ class Archive:
 
     def weight(self, name: str) -> Weight:
         """Where a parameter, buffer or constant lies. Raises ValueError if it cannot be read."""
+        if name not in self._payloads and self._base:
+            weight = self._base.weight(name)
+            return weight._replace(archive=weight.archive + 1)
         if name not in self._payloads:
             raise ValueError("the archive does not list it as raw bytes")
         path, payload = self._payloads[name]
@@ -113,7 +124,9 @@ class Archive:
             return np.empty(weight.shape, dtype)
         # Only the weight's own range is read: one storage may hold all of a module's weights.
         extent = Layout(weight.shape, weight.strides, weight.start).extent
-        data = Span(self.content, weight.offset + weight.start * dtype.itemsize, extent * dtype.itemsize).writable()
+        data = Span(
+            self.contents[weight.archive], weight.offset + weight.start * dtype.itemsize, extent * dtype.itemsize
+        ).writable()
         strides = [stride * dtype.itemsize for stride in weight.strides]
         return np.asarray(np.ndarray(weight.shape, dtype, data, 0, strides), order="C")
 

@@ -77,6 +77,8 @@ class Weight(NamedTuple):
     start: int
     offset: int
     length: int
+    archive: int = 0
+    """Which of the files it lies in. Traces of one module share its weights."""
 
 
 def leaves(value: Any) -> Iterator[Any]:

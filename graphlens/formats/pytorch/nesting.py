@@ -17,7 +17,7 @@ from ...graph.records import Side
 Path = tuple[Any, ...]
 """The keys, fields, attributes and positions that lead to a value. An argument's starts with its parameter's name."""
 
-_CACHE = re.compile(r".*?(?:(self|cross)_attention_cache\.)?layers\.(\d+)\.(keys|values|\w+_states.*)")
+_CACHE = re.compile(r".*?(?:(self|cross)_attention_cache\.)?layers\.(\d+)\.(keys|values|(?:conv|recurrent)_states.*)")
 _CACHE_WORDS = {
     "input": "past_key_values",
     "output": "present",

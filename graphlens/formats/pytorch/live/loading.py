@@ -47,27 +47,28 @@ def module_documents(module: Any, samples: Sequence[Any], label: str) -> Iterato
     loader = _Loader(module, label)
     calls = [Arguments.of(module, sample, label) for sample in samples]
     by_sizes: dict[Any, PyTorchDocument] = {}
-    by_trace: dict[str, PyTorchDocument] = {}
-    tried = set[str]()
+    by_trace: dict[Any, PyTorchDocument] = {}
+    tried = set[tuple[Path, ...]]()
     for call in calls:
+        paths = tuple(path for path, _ in call.leaves)
         if (call.structure, call.shapes) in by_sizes:
             yield by_sizes[call.structure, call.shapes]
-            continue
-        if call.structure in tried:  # An export would serve this sample alone, and takes far longer than a trace.
-            found = loader.trace(call)
-            if (key := writing.digest(found, with_weights=False)) not in by_trace:
-                by_trace[key] = _document(loader.saved_trace(found, call), call)
+        elif paths in tried:  # An export would serve this sample alone, and takes far longer than a trace.
+            later = loader.trace(call)
+            if (key := (call.structure, writing.digest(later, with_weights=False))) not in by_trace:
+                base = next((each.archive for each in by_trace.values()), None)
+                by_trace[key] = _document(loader.saved_trace(later, call, base), call)
             yield by_trace[key]
-            continue
-        tried.add(call.structure)
-        alike = {other.shapes: other for other in reversed(calls) if other.structure == call.structure}
-        saved, found = loader.load(call, [other for other in alike.values() if other is not call])
-        document = _document(saved, call)
-        if saved.interface.is_traced and found:
-            by_trace[writing.digest(found, with_weights=False)] = document
         else:
-            by_sizes.update({(call.structure, shapes): document for shapes in saved.interface.sizes or [call.shapes]})
-        yield document
+            tried.add(paths)
+            alike = {other.shapes: other for other in reversed(calls) if other.structure == call.structure}
+            saved, found = loader.load(call, [other for other in alike.values() if other is not call])
+            document = _document(saved, call)
+            if saved.interface.is_traced and found:
+                by_trace[call.structure, writing.digest(found, with_weights=False)] = document
+            else:
+                by_sizes |= {(call.structure, shapes): document for shapes in saved.interface.sizes or [call.shapes]}
+            yield document
 
 
 class _Loader:
@@ -101,17 +102,18 @@ class _Loader:
         except Exception as error:  # The module's own code runs here, and may raise anything.
             raise GraphLensError(f"{self._label}: fails on these inputs: {export.reason(error)}") from error
 
-    def saved_trace(self, found: Trace, call: Arguments) -> _Saved:
+    def saved_trace(self, found: Trace, call: Arguments, base: Archive | None = None) -> _Saved:
+        """`base` is an earlier trace, whose copy of the weights this one shares."""
         scratch = ScratchFolder()
         try:
-            writing.write(found, path := scratch.path / "model.pt2")
+            writing.write(found, path := scratch.path / "model.pt2", with_weights=base is None)
             if not is_replayable(found, call):
                 raise ValueError("its operators alone give other results, so code outside torch must write to tensors")
         except (ValueError, RuntimeError) as error:
             raise GraphLensError(f"{self._label}: can be neither exported nor traced: {error}.") from error
         imports = _imports({step.op for step in found.steps if step.op is not GUARD})
         interface = Interface([path for path, _ in found.results], imports, is_traced=True)
-        return _Saved(Archive(Content(path, self._label), scratch=scratch), interface)
+        return _Saved(Archive(Content(path, self._label), scratch=scratch, base=base), interface)
 
     def _new(self, call: Arguments, traces: list[tuple[Arguments, Trace]]) -> _Saved:
         if len(traces) > 1 and not any(found.changes_state for _, found in traces):

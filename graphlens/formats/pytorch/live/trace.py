@@ -187,21 +187,21 @@ class _Tracer(TorchDispatchMode):
                 return op.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args, **kwargs)
         if op.namespace == "profiler":
             return op(*args, **kwargs)
-        given = tree_map_only(torch.Tensor, self._traced, (args, kwargs))
+        given, named = tree_map_only(torch.Tensor, self._traced, (args, kwargs))
         for tensor in _written(op, args, kwargs):
             self._keep_original(tensor)
         result = op(*args, **kwargs)
         base, metadata = op.__name__.partition(".")[0], self._metadata()
         name = self._name(base)
         if isinstance(result, bool | int | float | complex):
-            self._trace.steps.append(Step(name, op, *given, number := Number(name, result), metadata))
+            self._trace.steps.append(Step(name, op, given, named, number := Number(name, result), metadata))
             self._trace.steps.append(Step(self._name("guard"), GUARD, (number, result), {}, None, metadata))
             return result
         if isinstance(result, torch.Tensor):
             results: Any = self._bind(result, name)
         else:
             results = tree_map_only(torch.Tensor, lambda tensor: self._add(tensor, "getitem"), result)
-        self._trace.steps.append(Step(name, op, *given, results, metadata))
+        self._trace.steps.append(Step(name, op, given, named, results, metadata))
         return result
 
     def _guard_tensor(self, tensor: torch.Tensor) -> None:

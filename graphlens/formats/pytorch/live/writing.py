@@ -13,7 +13,7 @@ import torch
 
 from .. import schema
 from ..calls import GUARD, Layout, leaves
-from .trace import Number, Step, Trace, Traced
+from .trace import Constant, Number, Step, Trace, Traced
 
 _ENUMS = {
     torch.dtype: ("as_scalar_type", schema.DTYPES),
@@ -24,13 +24,13 @@ _PLAIN = {bool: "bool", int: "int", float: "float", str: "string"}
 _POSITIONAL = 1
 
 
-def write(trace: Trace, path: Path) -> None:
+def write(trace: Trace, path: Path, *, with_weights: bool) -> None:
     """Raises ValueError for an argument or a tensor that the format cannot hold."""
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("model/archive_format", "pt2")
         archive.writestr("model/models/model.json", json.dumps(_program(trace)))
         config = {}
-        for number, constant in enumerate(trace.constants.values()):
+        for number, constant in enumerate(_stored(trace, with_weights)):
             value = _dense(constant.value)
             meta = _meta(value.dtype, Layout(tuple(value.shape), value.stride(), 0))
             config[constant.name] = {"path_name": f"weight_{number}", "use_pickle": False, "tensor_meta": meta}
@@ -43,10 +43,14 @@ def digest(trace: Trace, *, with_weights: bool) -> str:
     """Equal for two traces only if they ran the same lines and operators, with the same arguments."""
     found = hashlib.sha256(json.dumps(_program(trace)).encode())
     found.update(repr([path for path, _ in trace.results]).encode())
-    for constant in trace.constants.values():
-        if with_weights or constant.kind == "tensor_constant":
-            found.update(_bytes(_dense(constant.value)))
+    for constant in _stored(trace, with_weights):
+        found.update(_bytes(_dense(constant.value)))
     return found.hexdigest()
+
+
+def _stored(trace: Trace, with_weights: bool) -> list[Constant]:
+    """Parameters and buffers are the same in every trace of a module. Other constants are not."""
+    return [each for each in trace.constants.values() if with_weights or each.kind == "tensor_constant"]
 
 
 def _program(trace: Trace) -> dict[str, Any]:
