@@ -13,6 +13,8 @@ from ..files.atomic import write_files
 from .output import say
 
 _START = "Press Shift+Enter to open the explorer."
+_EXTENSION = f"--LabApp.extra_labextensions_path={Path(__file__).with_name('labextensions')}"
+"""Keeps that key from being lost if it is pressed at once."""
 
 
 def notebook_for(model: Path, params: Path | None, signature: str | None) -> Path:
@@ -44,7 +46,8 @@ def open_lab(notebook: Path, arguments: list[str]) -> int:
     if not importlib.util.find_spec("jupyterlab"):
         raise GraphLensError(f"{notebook}: is ready, but JupyterLab is not installed. Run: pip install jupyterlab")
     say(f"Opening {notebook} in JupyterLab. {_START}", error=True)
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", str(notebook.absolute()), *arguments]) as lab:
+    command = [sys.executable, "-m", "jupyterlab", str(notebook.absolute()), _EXTENSION, *arguments]
+    with subprocess.Popen(command) as lab:
         while True:
             try:
                 return lab.wait()

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ..graph.records import TensorId
 from ..hierarchy.tree import Group
+from .labels import SEPARATOR
 from .overlay import Direction, Mark
 
 LinkStyle = Literal["data", "undecided", "captured", "control"]
@@ -83,6 +84,17 @@ class Card:
     """Whether it is a folded group with no other beside it. All such cards are equally wide."""
     is_flat: bool = False
     """Whether its cells stand beside its title, and not below."""
+
+    @property
+    def width(self) -> int:
+        """An estimate of a folded group's width in points, unless the scene is narrow, from the average letter's."""
+        heading = 6.6 * len(self.title) + 4.8 * len(self.subtitle + self.size) + 48
+        footing = 5.2 * len(SEPARATOR.join(self.figures)) + 5 * len(self.remark) + self.cells_width + 40
+        return int(heading + footing - 10 if self.is_flat else max(heading, footing))
+
+    @property
+    def cells_width(self) -> int:
+        return int(sum(4.7 * len(cell.type or "99 more") + 5.2 * len(cell.name) + 20 for cell in self.cells))
 
     @property
     def refs(self) -> list[TensorId]:

@@ -38,7 +38,7 @@ class Dot:
 
     def __init__(self, scene: Scene, *, quick: bool = False) -> None:
         self._narrow, self._is_sideways = scene.narrow, scene.direction == "LR"
-        widths = [_width(card) for card in scene.cards if card.is_alone and len(card.cells) < 2]
+        widths = [card.width for card in scene.cards if card.is_alone and len(card.cells) < 2]
         self._width = min(_MAX_SHARED_WIDTH, max(widths, default=0))
         self.parts: dict[str, SceneItem] = {}
         # Operators need room for edges to find their ports, which folded groups do not have.
@@ -144,7 +144,7 @@ class Dot:
 
     def _beside(self, card: Card, left: str, right: str, text_colour: str) -> str:
         """Return a row with two texts and then the card's cells. The texts take up the width that is to spare."""
-        cells, width = self._cells(card, text_colour), (self._width - _cells_width(card)) * card.is_alone
+        cells, width = self._cells(card, text_colour), (self._width - card.cells_width) * card.is_alone
         texts = _table(_pair(left, right, 2 if cells else 3))
         return _line(_table(f'<tr><td width="{max(width, 1)}">{texts}</td>{cells and f"<td>{cells}</td>"}</tr>'))
 
@@ -233,17 +233,6 @@ def _pair(left: str, right: str, padding: int = 1, attributes: str = "") -> str:
     gap = _gap(2)
     ends = f'<td align="left">{gap}{left}{gap}</td><td align="right">{right}{gap}</td>'
     return _line(_table(f"<tr>{ends}</tr>", attributes, padding=padding))
-
-
-def _width(card: Card) -> int:
-    """Estimate the width of a folded group's card, in points, from the average widths of letters."""
-    heading = 6.6 * len(card.title) + 4.8 * len(card.subtitle + card.size) + 48
-    footing = 5.2 * len(SEPARATOR.join(card.figures)) + 5 * len(card.remark) + _cells_width(card) + 40
-    return int(heading + footing - 10 if card.is_flat else max(heading, footing))
-
-
-def _cells_width(card: Card) -> int:
-    return int(sum(4.7 * len(cell.type or "99 more") + 5.2 * len(cell.name) + 20 for cell in card.cells))
 
 
 def _figures(card: Card) -> str:

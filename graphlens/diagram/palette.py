@@ -31,6 +31,7 @@ CELL = _colour("#fefefe", "#14171d")
 CELL_BORDER = _colour("#c9d1de", "#475063")
 STUB = _colour("#a34f07", "#f2b561")
 ALERT = _colour("#c01c28", "#ff8a8f")
+SELECTED = "#2457d6"
 CLUSTER_BORDER = _colour("#cfd6e4", "#3a4254")
 CLUSTER_FILLS = (_colour("#f7f9fc", "#191c24"), _colour("#eff2f8", "#1f232d"))
 HEAT = (

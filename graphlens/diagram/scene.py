@@ -30,6 +30,8 @@ _MAX_OUTPUT_BOXES = 24
 _FEW_OUTPUTS = 3
 _MAX_OPERAND_PORTS = 16
 _SIDE_BY_SIDE = 5
+_WIDEST_GROUPS = 600
+"""The points that groups side by side may take before their cards trade width for height. A notebook has about 500."""
 
 
 class SceneBuilder:
@@ -69,12 +71,13 @@ class SceneBuilder:
         self._label(cards)
         rows = layout_rows(cards, self._links)
         direction = self._overlay.direction
-        if direction == "TB":
-            fit_groups(self._view, self._overlay, rows)
-        else:
+        is_wide = any(sum(card.width for card in row if card.group) > _WIDEST_GROUPS for row in rows if len(row) > 2)
+        if direction == "LR" or is_wide:
             for card in cards:
                 card.is_flat = False
-        is_narrow = direction == "LR" or max(map(len, rows), default=0) > _SIDE_BY_SIDE
+        else:
+            fit_groups(self._view, self._overlay, rows)
+        is_narrow = direction == "LR" or is_wide or max(map(len, rows), default=0) > _SIDE_BY_SIDE
         return Scene(self._view.root, cards, self._links, is_narrow, self._colour(), direction)
 
     def _colour(self) -> Legend | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from ..api.run import Run
 from ..backends.runtime import RuntimeLike
 from ..diagram.overlay import checked_direction
 from ..graph.records import Tensor, TensorId, TensorLike
+from ..graph.text import shortened
 from ..graph.types import Value
 from .assembly import assemble
 from .base.host import Host
@@ -110,10 +112,16 @@ class Explorer(Host):
         self.selection = ref
 
     def _repr_mimebundle_(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]] | None:
-        """Add a still picture to the widget, for viewers that show no widgets."""
+        """Add a still picture to the widget, for viewers that show no widgets. Notebooks get shared, so no folder."""
         if bundle := super()._repr_mimebundle_(**kwargs):
-            bundle[0]["image/svg+xml"] = self._controller.canvas.svg
+            caption = f"{shortened(self._file_name, 60)}. Run the cell to explore it."
+            with self._controller.lock:
+                bundle[0]["image/svg+xml"] = self._controller.canvas.still(caption)
         return bundle
 
+    @property
+    def _file_name(self) -> str:
+        return PurePath(self._controller.state.network.label).name
+
     def __repr__(self) -> str:
-        return f"<graphlens.Explorer of {self._controller.state.network.label!r}>"
+        return f"<graphlens.Explorer of {self._file_name!r}>"

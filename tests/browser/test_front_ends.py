@@ -74,14 +74,19 @@ def test_marimo(browser, tmp_path):
     require("marimo")
     (tmp_path / "app.py").write_text(MARIMO_APP)
     port = free_port()
-    command = [sys.executable, "-m", "marimo", "run", "app.py", "--headless", "--host=127.0.0.1", f"--port={port}"]
-    server = subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"MARIMO_SKIP_UPDATE_CHECK": "1"})
-    page, url = browser.new_page(), f"http://127.0.0.1:{port}/"
+    options = ["--headless", "--no-token", "--skip-update-check", "--host=127.0.0.1", f"--port={port}"]
+    homes = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), str(tmp_path))
+    command = [sys.executable, "-m", "marimo", "edit", "app.py", *options]
+    server = subprocess.Popen(command, cwd=tmp_path, env=os.environ | homes)
+    page, url = browser.new_page(viewport={"width": 1400, "height": 900}), f"http://127.0.0.1:{port}/"
     try:
         until(lambda: is_listening(port), 90)
         page.route(lambda address: not address.startswith((url, "blob:")), lambda route: route.abort())
         page.goto(url)
-        page.get_by_role("button", name="Run", exact=True).click(timeout=90_000)
+        page.locator(".cm-content").first.hover(timeout=90_000)
+        page.get_by_test_id("run-button").first.click()
+        page.locator(".gl-toolbar").get_by_role("button", name="Run", exact=True).click(timeout=90_000)
+        assert page.locator(".output-area").first.evaluate("box => box.scrollHeight <= box.clientHeight")
         expect(page.locator(".gl-footer")).to_contain_text("Values from onnxruntime", timeout=60_000)
         page.get_by_label("Search tensors").fill("softmax")
         page.get_by_role("option", name="Softmax").first.click()
@@ -94,6 +99,25 @@ def test_marimo(browser, tmp_path):
     finally:
         page.close()
         stop(server)
+
+
+def test_the_lab_command_keeps_a_shift_enter_that_comes_before_the_kernel(browser, tmp_path):
+    server = Server(tmp_path, "graphlens", command=("lab", gl.example("attention").path))
+    page, held = browser.new_page(), []
+    try:
+        page.route(
+            "**/api/sessions?*",
+            lambda route: held.append(route) if route.request.method == "POST" else route.continue_(),
+        )
+        page.goto(f"{server.url}/lab/tree/attention.ipynb?token={server.token}")
+        expect(page.locator(".jp-Cell").first).to_be_visible(timeout=90_000)
+        until(lambda: page.wait_for_timeout(50) or held, 60)
+        page.keyboard.press("Shift+Enter")
+        held[0].continue_()
+        expect(page.locator(".gl-stage svg")).to_be_visible(timeout=90_000)
+    finally:
+        page.close()
+        server.stop()
 
 
 def test_firefox(server, tmp_path):

@@ -3,6 +3,7 @@ import gzip
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -37,6 +38,8 @@ def test_search_picking_and_groups_work_offline(opened):
     page.locator(".group").get_by_text("layer \u00d7 6", exact=True).click()
     page.locator(".group", has_text="layer.2").get_by_text("layer.2", exact=True).click()
     expect(page.locator(".gl-crumbs button")).to_contain_text(["model", "layer.2"])
+    page.get_by_role("button", name="Close group").click()
+    expect(page.locator(".gl-crumbs")).not_to_contain_text("layer.2")
     page.get_by_label("Search tensors").fill("layer.4 softmax")
     page.get_by_role("option").click()
     expect(page.locator(".slot.selected")).to_have_attribute(
@@ -46,6 +49,23 @@ def test_search_picking_and_groups_work_offline(opened):
     before = page.locator(".gl-stage").bounding_box()["width"]
     page.get_by_label("Zoom in").click()
     assert page.locator(".gl-stage").bounding_box()["width"] > before
+
+
+def test_a_group_closes_and_opens_without_its_sibling(opened):
+    series = pd.Series({"hidden": 2.0, "qkv": 10.0}, name="mine")
+    page = opened(gl.example("attention"), color=series, direction="LR")
+    page.get_by_role("button", name="Fit").click()
+    for kind, name, left_open in [
+        ("cluster", "mlp", ["attention"]), ("cluster", "attention", []), ("group", "mlp", ["mlp"]), ("group", "attention", ["attention", "mlp"]),
+    ]:  # fmt: skip
+        heading = page.locator(f".{kind}").get_by_text(f"[-] {name}" if kind == "cluster" else name, exact=True)
+        heading.first.click()
+        expect(page.locator(".cluster > text")).to_have_text([f"[-] {each}" for each in left_open])
+        page.get_by_role("button", name="Fit").click()
+    page.get_by_role("tab", name="Table").click()
+    for expected in (["2", "10"], ["10", "2"]):
+        page.get_by_role("button", name="mine").click()
+        assert page.locator("#list td:last-child").all_inner_texts()[:3] == [*expected, ""]
 
 
 def test_findings_outputs_and_the_table(opened):
@@ -147,8 +167,7 @@ def test_a_failed_node_is_on_the_first_screen_and_the_page_says_what_it_leaves_o
     page.locator(".cluster").get_by_text("[-] part5").click()
     expect(page.locator(".cluster", has_text="part5")).to_have_count(0)
     expect(page.locator(".group", has_text="part5")).to_be_visible()
-    page.get_by_role("button", name="Close group").click()
-    expect(page.locator(".gl-crumbs button")).to_have_text(["model"])
+    expect(page.locator(".cluster", has_text="part4")).to_be_visible()
     page.get_by_label("Search tensors").fill("neg")
     expect(page.get_by_role("listbox")).to_contain_text("The first 50 of 60")
     page.get_by_role("option").first.click()

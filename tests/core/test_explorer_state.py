@@ -4,13 +4,15 @@ import gc
 import importlib.util
 import json
 import re
+from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 import graphlens as gl
-from components import click, code_of, evaluate, part
+from components import click, code_of, evaluate, part, settled
 from lab import until
 from needs import environment, unavailable
 from samples import DATA, chain, elements, floats, parse, run_directly, words
@@ -187,7 +189,7 @@ def test_the_colour_menu_and_the_model_tab_show_costs_and_measured_times():
     click(toolbar, "colour macs")
     assert "40 MACs" in part(explorer, "canvas").svg
     click(toolbar, "colour time")
-    until(lambda: 'value="time" selected' in toolbar.html or part(explorer, "notice").html, 120)
+    settled(explorer)
     assert " ms" in part(explorer, "canvas").svg and " ms" in summary.html, part(explorer, "notice").html
 
 
@@ -199,3 +201,24 @@ def test_the_model_tab_lists_the_parts_of_a_wrapper_that_holds_every_weight():
     ):
         node.name = f"{scope}/{node.op_type}"
     assert re.findall(r'Show it alone">(\w+)', part(gl.explore(proto), "model").html) == ["first", "second"]
+
+
+def test_a_weight_with_three_channels_starts_as_heat_maps_and_an_input_as_an_image():
+    proto = parse("g (float[3, 24, 24] x) => (float[3, 24, 24] y) { v = Cast<to=1>(w) y = Mul(x, v) }")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((3, 24, 24), np.float16), "w"))
+    model = gl.load(proto)
+    explorer, kinds = gl.explore(model, model.run()), {}
+    for key in "xwv":
+        explorer.select(key)
+        kinds[key] = json.loads(part(explorer, "value").picture)["kind"]
+    assert kinds == {"x": "rgb", "w": "tiles", "v": "tiles"}
+
+
+def test_the_stored_output_is_a_small_picture_without_a_local_folder(tmp_path):
+    onnx.save(chain(60), path := tmp_path / "a<b.onnx")
+    explorer = gl.explore(path)
+    explorer.select("t30")
+    stored, _ = explorer._repr_mimebundle_()
+    texts = [text.text for text in ElementTree.fromstring(stored["image/svg+xml"]).iterfind(".//{*}text")]
+    assert "t30" in texts and "t3" not in texts and texts[-1].startswith("a<b.onnx")
+    assert str(tmp_path) not in json.dumps(stored) and len(json.dumps(stored)) < 12_000

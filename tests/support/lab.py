@@ -51,7 +51,7 @@ def write_notebook(path, *cells):
 
 
 class Server:
-    def __init__(self, folder, module="jupyterlab", arguments=("--LabApp.expose_app_in_browser=True",)):
+    def __init__(self, folder, module="jupyterlab", arguments=("--LabApp.expose_app_in_browser=True",), command=()):
         self.folder, self.token = folder, secrets.token_hex(8)
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
@@ -73,7 +73,7 @@ class Server:
         ]
         with (folder / "server.log").open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", module, *options, f"--IdentityProvider.token={self.token}", *arguments],
+                [sys.executable, "-m", module, *command, *options, f"--IdentityProvider.token={self.token}", *arguments],
                 cwd=folder, env=os.environ | {name: str(folder / sub) for name, sub in homes.items()}, stdout=log, stderr=log,
             )  # fmt: skip
         until(self._answers, 90)

@@ -11,11 +11,14 @@ from ...api.facade import unwrap
 from ...api.model import Model
 from ...diagram.drawing import Picture
 from ...diagram.overlay import Direction, Overlay, checked_direction
+from ...diagram.still import still
 from ...diagram.view import View
 from ...graph.records import TensorId
 from ...graph.text import parse_ref, ref_text
 from ...hierarchy.tree import Group
 from ..base.panel import Component
+
+_MOST_STILL_CARDS, _STILL_RADIUS = 24, 2
 
 
 class Canvas(Component):
@@ -107,6 +110,13 @@ class Canvas(Component):
         """Draw the same view again with other types, flags or colours."""
         self._overlay = overlay
         self._show(self.view)
+
+    def still(self, caption: str) -> str:
+        """Return a small SVG of what is shown or, if that is a lot, of what is near the selected tensor."""
+        picture, ref = self.picture, self.selected_ref
+        if len(picture.scene.cards) > _MOST_STILL_CARDS and ref:
+            picture = self._picture_of(self._drawing.around(self.view.tree, [ref], _STILL_RADIUS))
+        return still(picture.diagram.svg, caption, ref)
 
     def close(self) -> None:
         """Drop the overlay, which refers to a run."""

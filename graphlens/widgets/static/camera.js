@@ -26,15 +26,18 @@ class Camera {
     this.pan((this.x - x) * (ratio - 1), (this.y - y) * (ratio - 1));
   }
 
-  // The whole picture or, if that would be much smaller than `least`, its top.
-  fit(least = 0) {
+  // The whole picture or, if that would be much smaller than `least`, its start: the top, or the left if `isSideways`.
+  // A picture is cut across its flow only where it could not be made out otherwise.
+  fit(least = 0, isSideways = false) {
     const [width, height] = [this.frame.clientWidth, this.frame.clientHeight - Camera.BUTTONS];
     const { offsetWidth, offsetHeight } = this.stage;
-    const whole = Math.min((width - Camera.MARGIN) / offsetWidth, (height - Camera.MARGIN) / offsetHeight, 1);
-    const isOnlyWide = offsetHeight * least <= height; // Cutting it at the sides would leave most of the frame empty.
-    this.scale = whole > (isOnlyWide ? 0.55 : 0.8) * least ? whole : least;
-    this.x = (width - offsetWidth * this.scale) / 2;
-    this.y = Math.max((height - offsetHeight * this.scale) / 2, 0);
+    const scales = [(width - Camera.MARGIN) / offsetWidth, (height - Camera.MARGIN) / offsetHeight];
+    const [across, along] = isSideways ? scales.reverse() : scales;
+    const whole = Math.min(across, along, 1);
+    const isShort = along > 0.7 * least; // Cutting it at the sides would leave most of the frame empty.
+    this.scale = isShort && whole > 0.35 * least ? whole : across > 0.65 * least ? Math.min(across, least) : least;
+    const [x, y] = [(width - offsetWidth * this.scale) / 2, (height - offsetHeight * this.scale) / 2];
+    [this.x, this.y] = isSideways ? [Math.max(x, 0), y] : [x, Math.max(y, 0)];
     this.pan(0, 0);
   }
 

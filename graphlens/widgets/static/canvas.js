@@ -2,6 +2,7 @@
 
 const DRAG_THRESHOLD = 4;
 const DOUBLE_CLICK_MS = 500;
+const OVERVIEW_CARDS = 20; // A picture of so few, some of them groups, is shown whole however small its frame is.
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const HELP = "Drag to pan. Click, then scroll to zoom. Arrow keys and Enter pick.";
 
@@ -49,14 +50,17 @@ function renderCanvas({ model, el }) {
     send("pick", ref);
   }
 
+  // Where the picture is cut at its sides, the card at which the flow starts must be in view.
   function resetCamera() {
-    camera.fit(Camera.READABLE);
-    const cards = all(".node, .group");
-    const top = cards.reduce((a, b) => (camera.locate(b).top < camera.locate(a).top ? b : a), cards[0]);
-    if (top && !cards.some((card) => camera.locate(card).top < 120 && camera.sees(camera.locate(card))) && camera.x < 0) {
-      const { x, width } = camera.locate(top);
-      camera.pan((frame.clientWidth - width) / 2 - x, 0);
-    }
+    const isSideways = model.get("direction") === "LR";
+    const isOverview = all(".group").length && all(".node, .group").length <= OVERVIEW_CARDS;
+    camera.fit(isOverview ? 0 : Camera.READABLE, isSideways);
+    const boxes = all(".node, .group").map((card) => camera.locate(card));
+    const start = (box) => (isSideways ? box.left : box.top);
+    const first = boxes.reduce((a, b) => (start(b) < start(a) ? b : a), boxes[0]);
+    if (!first || (isSideways ? camera.y : camera.x) >= 0 || boxes.some((box) => start(box) < 120 && camera.sees(box))) return;
+    if (isSideways) camera.pan(0, (frame.clientHeight - first.height) / 2 - first.y);
+    else camera.pan((frame.clientWidth - first.width) / 2 - first.x, 0);
   }
 
   // Puts a group that was opened or closed back where it was on screen.

@@ -100,7 +100,8 @@ function renderPanel({ model, el }) {
     const focused = el.getRootNode().activeElement;
     if (hadFocus && (!el.contains(focused) || focused.disabled || !focused.offsetParent)) el.closest(".gl-explorer").focus({ preventScroll: true });
     const added = revealed().findLast(({ dataset }) => !before.includes(dataset.reveal));
-    added?.scrollIntoView({ block: "nearest" });
+    // The other panels change in the same message, and may yet move this one.
+    if (added) requestAnimationFrame(() => added.scrollIntoView({ block: "nearest" }));
     added?.querySelector("[data-focus]")?.focus();
     added?.querySelector("[data-focus]")?.select();
   });

@@ -89,8 +89,11 @@ function tensorHtml() {
 
 const actions = {
   show(id) {
-    const { svg, crumbs } = (now.picture = data.pictures[id]);
-    setCanvas({ svg, framing: Number(id) });
+    const { svg, crumbs, framing, toggles } = (now.picture = data.pictures[id]);
+    setCanvas({ svg, framing });
+    for (const heading of document.querySelectorAll(".gl-stage .cluster > text")) {
+      if (!(heading.parentElement.dataset.group in toggles)) heading.textContent = heading.textContent.replace(/^\[-\]\s/, "");
+    }
     const crumb = ([value, label]) => make("button", { className: "gl-link" }, { click: "show", value }, label);
     $(".gl-crumbs").replaceChildren(...crumbs.map(crumb));
     $("#close").hidden = crumbs.length < 2;
@@ -98,7 +101,7 @@ const actions = {
   },
   toggle(group) {
     const id = now.picture.toggles[group];
-    if (id === undefined) $(".gl-status").textContent = "This page has no picture for that: the model is too large.";
+    if (id === undefined) $(".gl-status").textContent = "This page has no picture for that. The explorer does.";
     else actions.show(id);
   },
   pick(ref) {

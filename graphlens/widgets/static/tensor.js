@@ -36,7 +36,8 @@ function renderValue({ model, el }) {
     const figure = find(".gl-figure");
     const text = figure && (figure.dataset.picture ?? model.get("picture"));
     chart = spot = undefined;
-    if (!text || !figure.clientWidth) return;
+    if (!text) return;
+    if (!figure.clientWidth) return drawWhenShown();
     if (text !== source) [source, picture] = [text, parsePicture(text)];
     const [theme, width] = [{ ...themeOf(el), hasContrast: "contrast" in figure.dataset }, figure.clientWidth];
     // In a low window, the picture leaves room for the reading below it.
@@ -109,6 +110,13 @@ function renderValue({ model, el }) {
   const resized = new ResizeObserver(() => el.clientWidth !== lastWidth && ((lastWidth = el.clientWidth), redraw()));
   const themed = new MutationObserver(() => themeOf(el).isDark !== wasDark && ((wasDark = themeOf(el).isDark), redraw()));
   resized.observe(el);
+  // JupyterLab hides the page for one frame as it changes the theme, which is too short to count as a change of size.
+  function drawWhenShown() {
+    if (el.clientWidth) return;
+    lastWidth = 0;
+    resized.unobserve(el);
+    resized.observe(el);
+  }
   themed.observe(el.closest(".gl-explorer") ?? el, { attributeFilter: ["class"] });
   return () => {
     [resized, themed].forEach((observer) => observer.disconnect());

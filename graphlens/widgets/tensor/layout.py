@@ -43,12 +43,12 @@ def kinds_for(shape: Index) -> list[str]:
     return [kind for kind, is_met in needs.items() if count and is_met]
 
 
-def layout_at(position: Position, most_tiles: int, is_compared: bool = False) -> Layout | None:
+def layout_at(position: Position, most_tiles: int, is_compared: bool = False, is_weight: bool = False) -> Layout | None:
     """Return the layout that a position asks for, or the nearest that its shape allows. None if there is no picture."""
     shape = position.shape
     if not (kinds := kinds_for(shape)):
         return None
-    kind = position.kind if position.kind in kinds else _suitable_kind(shape, kinds, is_compared)
+    kind = position.kind if position.kind in kinds else _suitable_kind(shape, kinds, is_compared, is_weight)
     axes = position.axes
     fits = kind == position.kind and len(axes) == len(ROLES[kind]) and set(axes) <= set(long_axes(shape))
     if not fits or (kind == "rgb" and shape[axes[0]] != 3):
@@ -65,7 +65,9 @@ def can_zoom_in(layout: Layout) -> bool:
     return max(map(len, layout.spans[-2:])) > _SMALLEST_SPAN
 
 
-def _suitable_kind(shape: Index, kinds: list[str], is_compared: bool) -> str:
+def _suitable_kind(shape: Index, kinds: list[str], is_compared: bool, is_weight: bool) -> str:
+    if is_weight and kinds[0] == "rgb":  # A kernel with three channels has an image's shape, and signed values.
+        kinds = kinds[1:]
     sizes = [shape[axis] for axis in long_axes(shape)]
     if len(sizes) == 2 and min(sizes) == 2 and max(sizes) > 4000:  # Stereo.
         return "line"

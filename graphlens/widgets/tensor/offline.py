@@ -60,7 +60,7 @@ class OfflineValues:
         at = Position().carried_to(shape, shown.start)
         width = FULL_WIDTH if math.prod(shape) <= 2 * self._width**2 else self._width  # Small ones cost little whole.
         most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(width**2 // 200, 4), MOST_TILES)
-        layout = layout_at(at, most_tiles, shown.is_compared) if shown.drawn else None
+        layout = layout_at(at, most_tiles, shown.is_compared, shown.is_weight) if shown.drawn else None
         return render(
             "tensor/offline_elements",
             shown=shown,

@@ -74,6 +74,12 @@ class ShownValue:
         return self.contexts[self.occurrence] if self.contexts else ""
 
     @property
+    def is_weight(self) -> bool:
+        """Whether the tensor is a constant, or is computed from constants alone, as a dequantised weight is."""
+        inlined = self._state.loaded.drawing.tree(False).inlined
+        return self._state.network.nodes[self.ref[0]].kind == "constant" or self.ref[0] in inlined
+
+    @property
     def notes(self) -> list[str]:
         """What to know before trusting the value."""
         values = self._state.values

@@ -142,7 +142,9 @@ class ValueView(Panel):
     def _layout(self) -> Layout | None:
         if not (shown := self._shown) or not shown.drawn:
             return None
-        return layout_at(self._at, MOST_COMPARED_TILES if shown.is_compared else MOST_TILES, shown.is_compared)
+        return layout_at(
+            self._at, MOST_COMPARED_TILES if shown.is_compared else MOST_TILES, shown.is_compared, shown.is_weight
+        )
 
     def _refresh(self, message: str = "") -> None:
         self._at, ref = self._wanted, self._ref
