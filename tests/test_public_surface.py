@@ -43,7 +43,7 @@ MEMBERS = {
     "Reproducer": ["model", "inputs", "expected", "error", SAVE],
     "Runtime": ["name", "python", "options"],
     "Diagram": ["dot", "svg", SAVE],
-    "Explorer": ["selection", "select(ref)", "value", "model", "run"],
+    "Explorer": ["selection", "select(ref)", "value", "model", "run", "call"],
 }  # fmt: skip
 FIELDS = {
     "Tensor": "key node slot name dtype shape flat_index output_positions explanation",

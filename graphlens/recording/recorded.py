@@ -12,6 +12,7 @@ from ..errors import GraphLensError
 from ..execution.capture import RunArguments, RuntimeRefused
 from ..execution.inputs import given_inputs
 from ..execution.progress import Progress
+from ..formats.pytorch.calls import GUARD
 from ..formats.source import Source
 from ..graph.records import TensorId
 from ..graph.text import listed
@@ -61,7 +62,7 @@ class RecordedCalls:
 
     def model(self, number: int) -> LoadedModel:
         """The same object for all calls of a session or, for a module, for calls with arguments of the same form."""
-        return self.models.of(self[number], self._log)
+        return self.models.of(self._log, self._all_rows()[number])
 
     def inputs(self, number: int) -> dict[TensorId, Value]:
         """The call's inputs by tensor of `model(number)`."""
@@ -91,25 +92,25 @@ class _Models:
         self._loaded: dict[Hashable, LoadedModel] = {}
         self._traces: dict[Hashable, LoadedModel] = {}
 
-    def of(self, call: Call, log: CallLog) -> LoadedModel:
-        session = call.session
+    def of(self, log: CallLog, row: int) -> LoadedModel:
+        session = (call := log[row]).session
         if session.module is not None:
-            return self._traced(call)
+            return self._traced(call, row)
         if session not in self._loaded:
             if not (session.source or session.candidates):
                 raise GraphLensError(f"{session.name}: its file was gone by the time that it was called.")
             self._loaded[session] = LoadedModel.read(session.source) if session.source else _identified(call, log)
         return self._loaded[session]
 
-    def _traced(self, call: Call) -> LoadedModel:
+    def _traced(self, call: Call, row: int) -> LoadedModel:
+        """Calls with arguments of one form share a model, unless its path depends on their values."""
         from .hooks.pytorch import arguments_of
 
-        key = call.session, call.arguments, call.inputs.types
-        with paused():
-            model = self._traces.pop(key, None) or LoadedModel.read(
-                Source(call.session.module, inputs=arguments_of(call))
-            )
-        self._traces[key] = model
+        form = call.session, call.arguments, call.inputs.types
+        if (model := self._traces.pop((form, None), None) or self._traces.pop((form, row), None)) is None:
+            with paused():
+                model = LoadedModel.read(Source(call.session.module, inputs=arguments_of(call)))
+        self._traces[form, row if any(node.op == GUARD for node in model.network.nodes) else None] = model
         if len(self._traces) > _TRACES_KEPT:
             del self._traces[next(iter(self._traces))]
         return model

@@ -7,6 +7,8 @@ from .bars.picker import Picker
 from .bars.strips import HistoryButtons, PathBar, StatusBar, TabBar
 from .bars.toolbar import Toolbar
 from .base.panel import Component
+from .calls.series import CallSeries
+from .calls.strip import CallStrip
 from .controller import Controller
 from .repair.panel import RepairPanel
 from .running.runner import Runner
@@ -17,7 +19,7 @@ from .tabs.listing import TableTab
 from .tabs.problems import ProblemsTab
 
 
-def assemble(controller: Controller, runtimes: RuntimeMenu) -> dict[str, list[Component]]:
+def assemble(controller: Controller, runtimes: RuntimeMenu, calls: CallSeries | None) -> dict[str, list[Component]]:
     """Make the components for a controller, start it, and return them by the region of the frame that shows them.
 
     To add a bar, subclass `ExplorerPanel` and list it in a region. To add a tab, see `tabs/__init__.py`.
@@ -32,7 +34,7 @@ def assemble(controller: Controller, runtimes: RuntimeMenu) -> dict[str, list[Co
     value_view.actions["inputs"] = lambda _: inputs.toggle()
     regions: dict[str, list[Component]] = {
         "header": [HistoryButtons(controller), picker, Toolbar(controller, runner)],
-        "notices": [controller.notice],
+        "notices": [*([CallStrip(controller, calls, runner, repairs)] if calls else []), controller.notice],
         "main": [PathBar(controller), controller.canvas],
         "strip": [TabBar(controller, tabs)],
         "details": [inputs, *tabs, repairs, Inspector(controller, repairs.ask_for_name), value_view],

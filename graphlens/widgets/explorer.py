@@ -12,14 +12,18 @@ import traitlets
 from ..api.comparison import Comparison
 from ..api.diagnosis import Diagnosis
 from ..api.model import Model
+from ..api.recording import Recording
 from ..api.run import Run
 from ..backends.runtime import RuntimeLike
 from ..diagram.overlay import checked_direction
+from ..errors import GraphLensError
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.text import shortened
 from ..graph.types import Value
 from .assembly import assemble
 from .base.host import Host
+from .calls.series import CallSeries
+from .calls.strip import CallStrip
 from .controller import Controller
 from .running.runtime_menu import RuntimeMenu
 from .state import ExplorerState
@@ -34,7 +38,7 @@ def explore(
     color: str | pd.Series | None = None,
     direction: str = "TB",
 ) -> Explorer:
-    """Return an explorer for a model, a comparison, a diagnosis or anything that `load` takes.
+    """Return an explorer for a model, a comparison, a diagnosis, a recording or anything that `load` takes.
 
     `run` gives the values to show. `runtime` and `python` are what the Run button uses, for model b if there are two.
     `color` and `direction` are what the diagram starts with, as in `Model.draw`.
@@ -49,7 +53,7 @@ class Explorer(Host):
 
     def __init__(
         self,
-        model: Model | Comparison | Diagnosis,
+        model: Model | Comparison | Diagnosis | Recording,
         run: Run | None = None,
         *,
         python: str | os.PathLike[str] | None = None,
@@ -58,13 +62,17 @@ class Explorer(Host):
         color: str | pd.Series | None = None,
         direction: str = "TB",
     ) -> None:
-        state, colouring = ExplorerState.of(model if comparison is None else comparison, run).coloured(color)
+        source = model if comparison is None else comparison
+        calls = CallSeries.of(source, run)
+        state, colouring = (calls.state_of(calls.first, None) if calls else ExplorerState.of(source, run)).coloured(
+            color
+        )
         if state.alignment and (settings := state.alignment.settings) and runtime is None and run is None:
             runtime, python = settings.runtimes[1], python or settings.pythons[1]
         runtimes = RuntimeMenu(state.loaded, runtime, python, state.values)
         self._controller = controller = Controller(state, colouring, checked_direction(direction))
         with controller.lock:  # Work on a thread starts at once, and its result must not get lost meanwhile.
-            super().__init__(assemble(controller, runtimes))
+            super().__init__(assemble(controller, runtimes, calls))
             controller.attach(self, self._follow)
 
     @property
@@ -76,6 +84,18 @@ class Explorer(Host):
     def run(self) -> Run | None:
         """The run being shown: the one given or made by the Run button, less the values that a repair outdated."""
         return self._controller.state.run
+
+    @property
+    def call(self) -> int | None:
+        """The recorded call being shown, or None if the values are not those of one. It can be set."""
+        strip = self._components.get("calls")
+        return strip.call if isinstance(strip, CallStrip) else None
+
+    @call.setter
+    def call(self, number: int) -> None:
+        if not isinstance(strip := self._components.get("calls"), CallStrip):
+            raise GraphLensError("This explorer has no calls. Explore what gl.record() gives.")
+        strip.show_now(number)
 
     @property
     def value(self) -> Value:

@@ -7,8 +7,9 @@ import gzip
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -36,6 +37,8 @@ from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
 from .base.assets import redacting, render, script, static, stylesheet
 from .base.paging import Page
+from .calls.offline import offline_identities, offline_strip, reported_calls
+from .calls.series import CallSeries
 from .cause_rows import plot
 from .navigation.former_names import FormerNames
 from .state import ExplorerState
@@ -48,6 +51,7 @@ MAX_PICTURES = 300
 MAX_TENSORS = 20_000
 MAX_FINDINGS = 1000
 MAX_CAUSES = 200
+_NO_ASSETS = dict.fromkeys(["style", "script", "script_hash", "data"], "")
 _VALUE_LEFT_OUT = '<div class="gl-hint">The values of inputs and weights are left out of this page.</div>'
 
 
@@ -61,7 +65,7 @@ def report(
     color: str | pd.Series | None = None,
     direction: str = "TB",
 ) -> None:
-    """Write a page about a model, a comparison, a diagnosis or anything that `load` takes, to attach to a bug.
+    """Write a page about a model, a comparison, a diagnosis, a recording or anything that `load` takes.
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
     Local folders and source code always do.
@@ -81,10 +85,43 @@ def write_report(
     direction: str = "TB",
 ) -> None:
     """The work of `report`. For a diagnosis, `remedy` is shown in place of the default one."""
-    page = _Page(*ExplorerState.of(source, run).coloured(color), checked_direction(direction), elements, remedy)
+    calls, checked = CallSeries.of(source, run), checked_direction(direction)
+
+    def page_of(state: ExplorerState) -> _Page:
+        return _Page(*state.coloured(color), checked, elements, remedy)
+
     verdict = unwrap(source).verdict.html(with_weights=elements) if isinstance(source, Comparison) else ""
+    if calls:
+        html = partial(_html_of_calls, calls, page_of, verdict)
+    else:
+        html = partial(page_of(ExplorerState.of(source, run)).html, verdict)
     # The page is made only once it is known that it can be written.
-    write_files({destination(path): lambda file: file.writelines([page.html(verdict).encode()])}, overwrite=overwrite)
+    write_files({destination(path): lambda file: file.writelines([html().encode()])}, overwrite=overwrite)
+
+
+def _html_of_calls(calls: CallSeries, page_of: Callable[[ExplorerState], _Page], verdict: str) -> str:
+    """Return the page of the call to open at. It holds the page of each call, packed, for the strip to switch to."""
+    numbers, packed = reported_calls(calls), {}
+    with progress_bar("Replaying", "calls") as progress:
+        for place, number in enumerate(numbers):
+            progress(place, len(numbers))
+            page = page_of(calls.state_of(number, None))
+            fields, data = page.contents(verdict, partial(offline_strip, calls, numbers, number))
+            packed[number] = _packed({"data": data, "html": render("report", **fields, **_NO_ASSETS)})
+            if number == calls.first:
+                opening = fields
+    return _with_assets(opening, {"calls": packed, "call": calls.first})
+
+
+def _with_assets(fields: dict[str, Any], data: Any) -> str:
+    code = f"{script()}\n{static('report.js')}"
+    code_hash = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    assets = {"style": Markup(stylesheet()), "script": Markup(code), "script_hash": code_hash, "data": _packed(data)}
+    return render("report", **fields, **assets)
+
+
+def _packed(data: Any) -> str:
+    return base64.b64encode(gzip.compress(json.dumps(data).encode(), 6, mtime=0)).decode()
 
 
 class _Start(NamedTuple):
@@ -117,10 +154,18 @@ class _Page:
 
     def html(self, verdict: str) -> str:
         """Return the whole page. `verdict` is trusted HTML that goes above the diagram."""
-        with redacting(self._redact):
-            return self._html(self._redact(verdict))
+        return _with_assets(*self.contents(verdict))
 
-    def _html(self, verdict: str) -> str:
+    def contents(self, verdict: str, strip: Callable[[], str] | None = None) -> tuple[dict[str, Any], Any]:
+        """Return the values of the page's template, and the data of its script. `strip` renders a recording's calls."""
+        with redacting(self._redact):
+            fields, data = self._contents(self._redact(verdict))
+            fields["calls"] = Markup(self._redact(strip())) if strip else ""
+            if strip:
+                data["identities"] = offline_identities(self._network)
+            return fields, _redacted(data, self._redact)
+
+    def _contents(self, verdict: str) -> tuple[dict[str, Any], dict[str, Any]]:
         state, network, start = self._state, self._network, self._start()
         drawing = Drawing(network, state.loaded.document.constant if self._elements else _refuse_constant)
         featured = [
@@ -143,29 +188,22 @@ class _Page:
             "tab": "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model",
             "start": start and ref_text(start.ref),
         }
-        code = f"{script()}\n{static('report.js')}"
         counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
         first = [Heading("Causes", len(state.causes))] * bool(state.diagnosis)
         first += [Heading("Changes", len(state.changes))] * ("changes" in data["tabs"])
         tabs = render("tabs", tabs=[*first, Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="")
-        return render(
-            "report",
-            title=printable(self._redact(network.label)),
-            verdict=Markup(verdict),
-            start=start,
-            failure=state.failure(advise=False),
-            provenance=Markup(render("provenance", state=state))
+        fields = {
+            "title": printable(self._redact(network.label)),
+            "verdict": Markup(verdict),
+            "start": start,
+            "failure": state.failure(advise=False),
+            "provenance": Markup(render("provenance", state=state))
             if state.run or state.alignment or state.diagnosis
             else "",
-            omitted=self._omitted(len(refs) - len(kept), views.is_complete),
-            tabs=Markup(tabs),
-            style=Markup(stylesheet()),
-            script=Markup(code),
-            script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
-            data=base64.b64encode(
-                gzip.compress(json.dumps(_redacted(data, self._redact)).encode(), 6, mtime=0)
-            ).decode(),
-        )
+            "omitted": self._omitted(len(refs) - len(kept), views.is_complete),
+            "tabs": Markup(tabs),
+        }
+        return fields, data
 
     def _start(self) -> _Start | None:
         """Return the tensor that the page opens at: the worst cause, a culprit, a failed node or the first NaN."""

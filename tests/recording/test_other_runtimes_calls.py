@@ -137,3 +137,17 @@ def test_a_module_whose_weights_changed_since_shows_only_what_was_recorded():
     module[0].bias += 1
     same((run := recording.run())["tanh"], y.numpy())
     assert "linear" not in run
+
+
+def test_calls_of_one_shape_that_take_different_paths():
+    torch = needs.package("torch")
+
+    class Branching(torch.nn.Module):
+        def forward(self, x):
+            return (x.neg() if x.sum() > 0 else x.abs()) * 2
+
+    with gl.record(module := Branching()) as recording:
+        module(torch.tensor([1.0]))
+        module(torch.tensor([-3.0]))
+    same(recording.run(0)["neg"], floats(-1))
+    assert "neg" not in set(recording.model(1).tensors.name) and not recording.run(1).notes

@@ -41,9 +41,8 @@ def script() -> str:
 @cache
 def stylesheet() -> str:
     """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
-    return (
-        f"{static('style.css', 'layout.css', 'tensor.css', 'causes.css')}\n{dark_rules('.gl-dark .graphlens-diagram')}"
-    )
+    sheets = static("style.css", "layout.css", "tensor.css", "causes.css", "calls.css")
+    return f"{sheets}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
 
 def render(template: str, **values: Any) -> str:

@@ -22,7 +22,7 @@ function renderExplorer({ model, el }) {
   el.classList.add("gl-host");
   const root = el.firstElementChild;
   const windowButton = root.querySelector(".gl-window button");
-  const renderers = { canvas: renderCanvas, value: renderValue, inputs: renderInputs };
+  const renderers = { canvas: renderCanvas, value: renderValue, inputs: renderInputs, calls: renderCalls };
   const releases = [followTheme(root), fitBox(el), followKernel(model, root), revealPicks(model, root)];
 
   const shareOf = (kind) => ({
@@ -92,7 +92,7 @@ function followKernel(model, root) {
   const disconnect = () => {
     root.classList.add("gl-disconnected");
     root.querySelector(".gl-notices > [role=alert]").hidden = false;
-    for (const part of root.querySelectorAll(".gl-header > :not(.gl-window), .gl-path, .gl-strip, .gl-details > *")) part.inert = true;
+    for (const part of root.querySelectorAll(".gl-header > :not(.gl-window), .gl-calls, .gl-path, .gl-strip, .gl-details > *")) part.inert = true;
   };
   const onStatus = (_, status) => ENDED.includes(status) && disconnect();
   kernel.statusChanged.connect(onStatus);

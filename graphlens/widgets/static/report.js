@@ -6,9 +6,20 @@ const NOT_DRAWN = `<div class="gl-hint">No picture on this page shows this tenso
 const SEARCH_BOX = `<input type="search" placeholder="Search by words of a name or op" aria-label="Search tensors" data-input="search" data-enter="submit" data-reopen spellcheck="false">`;
 
 const $ = (selector) => document.querySelector(selector);
-const packed = Uint8Array.from(atob($("#data").textContent), (character) => character.charCodeAt(0));
-const data = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-const tensors = new Map(data.tensors.map((tensor) => [tensor.ref, tensor]));
+function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+// A recording's report has a packed page for each call, and starts with one of them.
+const page = await unpack($("#data").textContent);
+let data, tensors, answers;
+function use(next) {
+  data = next;
+  tensors = new Map(data.tensors.map((tensor) => [tensor.ref, tensor]));
+  answers = new Map(data.answers);
+}
+use(page.calls ? (await unpack(page.calls[page.call])).data : page);
 
 function make(tag, properties, dataset = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -29,6 +40,7 @@ function mount(render, el, state) {
 
 const setCanvas = mount(renderCanvas, $(".gl-canvas"), { svg: "", selected: "", framing: null, direction: data.direction });
 const setList = mount(renderPanel, $("#list"), { html: "" });
+const setCalls = page.calls && mount(renderCalls, $(".gl-calls"), { html: $(".gl-calls template").innerHTML });
 const setTensor = mount(renderValue, $("#tensor"), { html: "" });
 const setPicker = mount(renderPanel, $(".gl-picker"), { html: SEARCH_BOX });
 followTheme($(".gl-explorer"));
@@ -40,7 +52,6 @@ function option({ ref, key, label, op, type }) {
 }
 
 // Python resolved every name beforehand. A tensor that was left out of the page still counts as an answer.
-const answers = new Map(data.answers);
 const termsOf = (text) => [...text.matchAll(/(?<!\S)(["'`])(.+?)\1(?!\S)|(\S+)/g)].map((match) => match[2] ?? match[3]);
 
 function named(text) {
@@ -131,6 +142,24 @@ const actions = {
     for (const row of document.querySelectorAll("[data-refs]")) row.ariaCurrent = row.dataset.refs.split(" ").includes(now.selected);
     setTensor({ html: name === "model" ? "" : tensorHtml() });
   },
+  // The selected tensor stays selected. If this call lacks it, a later one may have it again.
+  async call(number) {
+    const { data: next, html } = await unpack(page.calls[(now.call = number)]);
+    if (now.call !== number) return;
+    const parsed = new DOMParser().parseFromString(html, "text/html");
+    const parts = parsed.querySelectorAll("[data-per-call]");
+    document.querySelectorAll("[data-per-call]").forEach((part, at) => part.replaceWith(parts[at]));
+    setCalls({ html: parsed.querySelector(".gl-calls template").innerHTML });
+    now.followed = data.identities[now.selected] ?? now.followed;
+    const crumbs = JSON.stringify(now.picture.crumbs);
+    use(next);
+    Object.assign(now, { selected: null, first: 0 });
+    actions.show(Object.keys(data.pictures).find((id) => JSON.stringify(data.pictures[id].crumbs) === crumbs) ?? 0);
+    setCanvas({ selected: "" });
+    const ref = Object.keys(data.identities).find((each) => data.identities[each] === now.followed);
+    if (ref) actions.pick(ref);
+    else actions.tab(now.tab in data.tabs || now.tab === "table" ? now.tab : data.tab);
+  },
   page(first) {
     now.first = Number(first);
     setList({ html: table() });
@@ -145,12 +174,10 @@ function act({ action, value }) {
   actions[action](value);
 }
 
-for (const part of document.querySelectorAll("[data-fixed]")) {
-  part.addEventListener("click", ({ target }) => {
-    const control = target.closest("[data-click]");
-    if (control) actions[control.dataset.click](control.dataset.value);
-  });
-}
+document.addEventListener("click", ({ target }) => {
+  const control = target.closest("[data-fixed] [data-click]");
+  if (control) actions[control.dataset.click](control.dataset.value);
+});
 
 actions.show(0);
 if (data.start) actions.pick(data.start);

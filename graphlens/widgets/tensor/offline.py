@@ -57,7 +57,7 @@ class OfflineValues:
     def _elements_html(self, shown: ShownValue) -> str:
         """Return the picture that the explorer would start with, and the numbers around its cursor."""
         shape = shown.layers[0].shape if shown.layers else ()
-        at = Position().carried_to(shape, shown.start)
+        at = Position().carried_to(shape, shown.start if shape else ())
         width = FULL_WIDTH if math.prod(shape) <= 2 * self._width**2 else self._width  # Small ones cost little whole.
         most_tiles = MOST_COMPARED_TILES if shown.is_compared else min(max(width**2 // 200, 4), MOST_TILES)
         layout = layout_at(at, most_tiles, shown.is_compared, shown.is_weight) if shown.drawn else None
