@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import pickle
+import shutil
 from array import array
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -93,7 +95,7 @@ class Entry(NamedTuple):
 class CallLog:
     """Calls in the order in which they began. Memory holds eight bytes for each, and the rest is on disk.
 
-    Writers must take turns. Writing raises OSError if the disk is full.
+    Writers must take turns. Writing raises OSError if the disk is full, or half of what was free is used.
     """
 
     def __init__(self) -> None:
@@ -101,7 +103,8 @@ class CallLog:
         self.folder = self._scratch.path
         self.sessions: list[Session] = []
         self.notes: list[str] = []
-        self._values, self._entries = TensorFile(self.folder / FILE_NAME), self.folder / "calls.pickle"
+        room = shutil.disk_usage(self.folder).free // 2  # The program and the replays need the rest.
+        self._values, self._entries = TensorFile(self.folder / FILE_NAME, room), self.folder / "calls.pickle"
         self._offsets = array("q")
         self._unfinished: dict[int, Entry] = {}
 
@@ -117,7 +120,12 @@ class CallLog:
         return Call(self.sessions[entry.session], inputs, state, outputs, *entry[4:])
 
     def write(self, values: Mapping[str, Value]) -> dict[str, TensorLocation]:
-        return {name: self._values.write(value) for name, value in values.items()}
+        """Store values. One that is no array, sequence or map is left out: the call that it fails is worth keeping."""
+        locations = {}
+        for name, value in values.items():
+            with suppress(TypeError, ValueError):
+                locations[name] = self._values.write(value)
+        return locations
 
     def begin(self, entry: Entry) -> int:
         """Give a call its number. `entry` stands for it until `finish` succeeds."""

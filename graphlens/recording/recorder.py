@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
@@ -113,8 +113,8 @@ class Recorder:
             try:
                 yield
             except OSError as error:
-                cause = error.strerror or type(error).__name__
-                self._stop(f"Recording stopped, as it cannot write to disk ({cause}). Point TMPDIR at a larger one.")
+                cause = error.strerror or "it has taken half of the free space"
+                self._stop(f"Recording stopped, as the disk is full ({cause}). Point TMPDIR at a larger one.")
             except Exception as error:  # Values are whatever the program passes.
                 self.note(f"{loss}, as it cannot be copied ({shortened(f'{type(error).__name__}: {error}', 200)}).")
 
@@ -135,6 +135,15 @@ def paused() -> Iterator[None]:
         yield
     finally:
         _is_paused.reset(token)
+
+
+def readable(readers: Mapping[str, Callable[[], Value]]) -> dict[str, Value]:
+    """The values that can be read. A call that is about to fail may have inputs that cannot."""
+    values = {}
+    for name, read in readers.items():
+        with suppress(TypeError, ValueError, RuntimeError):
+            values[name] = read()
+    return values
 
 
 def source_of(given: Any, **options: Any) -> Source | None:

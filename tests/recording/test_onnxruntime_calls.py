@@ -1,5 +1,6 @@
 """Recording programs that use onnxruntime. What holds for every runtime is tested here too."""
 
+import contextlib
 import errno
 import gc
 import subprocess
@@ -97,6 +98,13 @@ def test_a_call_that_raises_is_kept_and_nothing_stays_patched(ort):
     assert "out of data bounds" in recording.calls.error[0]
     same((run := recording.run())["minus"], floats(-1, -2))
     assert run.failures.name.tolist() == ["pick"]
+
+
+@pytest.mark.parametrize("feed", [{"x": object()}, {"x": [[1], [2, 3]]}, {"x": np.zeros(2)}, {"misspelt": floats(1)}])
+def test_a_call_with_a_wrong_input_is_kept(session, feed):
+    with gl.record() as recording, contextlib.suppress(Exception):
+        session.run(None, feed)
+    assert recording.calls.error[0] in recording.run().notes[0]
 
 
 def test_recordings_may_overlap(ort, session):

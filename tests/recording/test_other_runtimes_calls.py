@@ -8,7 +8,7 @@ import pytest
 import graphlens as gl
 import needs
 from flat import require_litert, tflite
-from samples import floats, same
+from samples import floats, parse, same
 from stateful import stateful_attention
 
 F32 = {"INFERENCE_PRECISION_HINT": "f32"}
@@ -49,6 +49,17 @@ def test_every_way_to_call_openvino(tmp_path):
         same(recording.outputs(call)["y"], row(-2 * call))
     same(recording.run(7)["scaled"], row(14))
     assert recording.calls.error.notna().tolist() == [False] * 9 + [True]
+
+
+@pytest.mark.parametrize("is_read_first", [False, True])
+def test_openvino_running_an_onnx_file(tmp_path, is_read_first):
+    model = parse("g (float[2] x) => (float[2] y) { minus = Neg(x) y = Mul(minus, x) }")
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    core = needs.openvino().Core()
+    with gl.record() as recording:
+        core.compile_model(core.read_model(path) if is_read_first else path, "CPU", F32)(floats(2, 3))
+    assert recording.calls.model[0] == "model.onnx"
+    same(recording.run()["minus"], floats(-2, -3))
 
 
 def test_the_models_behind_earlier_openvino_sessions_are_told_apart_by_their_outputs(tmp_path):

@@ -160,9 +160,11 @@ def _infer(
 ) -> list[Value]:
     """A new request each time, so that no state passes from one run to the next."""
     request = compiled.create_infer_request()
-    for variable in request.query_state():
-        if state and variable.name in state:
-            variable.state = _native(state[variable.name])
+    variables = {variable.name: variable for variable in request.query_state()}
+    for name, value in (state or {}).items():
+        if name not in variables:
+            raise RuntimeError(f"it has no variable {name!r} to set")
+        variables[name].state = _native(value)
     request.infer({port: _native(value) for port, value in feeds.items()}, share_outputs=True)
     return [_value(request.get_output_tensor(index)) for index in range(len(compiled.outputs))]
 

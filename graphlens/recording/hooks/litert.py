@@ -15,7 +15,7 @@ from ...graph.fresh import made_unique
 from ...graph.records import Side
 from ...graph.types import Value
 from ..calls import Session
-from ..recorder import Recorder, Request, source_of, version_of
+from ..recorder import Recorder, Request, readable, source_of, version_of
 from .discovery import open_files
 
 _XNNPACK, _OWN_KERNELS = (Runtime("litert", delegate=delegate) for delegate in ("xnnpack", "none"))
@@ -95,4 +95,5 @@ def _names(details: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def _read(interpreter: Any, details: Sequence[Mapping[str, Any]]) -> dict[str, Value]:
-    return {name: interpreter.get_tensor(each["index"]) for name, each in zip(_names(details), details, strict=True)}
+    named = zip(_names(details), details, strict=True)
+    return readable({name: partial(interpreter.get_tensor, each["index"]) for name, each in named})

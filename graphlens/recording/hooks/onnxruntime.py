@@ -15,7 +15,7 @@ import numpy as np
 from ...backends.runtime import Runtime
 from ...graph.types import Value
 from ..calls import Session
-from ..recorder import Recorder, Request, source_of, version_of
+from ..recorder import Recorder, Request, readable, source_of, version_of
 
 _LEVELS = {"ORT_DISABLE_ALL": "none", "ORT_ENABLE_BASIC": "basic", "ORT_ENABLE_EXTENDED": "extended"}
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
@@ -91,7 +91,7 @@ class OnnxRuntimeHooks:
         if providers != session.get_providers():  # They change when a provider fails.
             number = self._describe(session)
             self._sessions[session] = session.get_providers(), number
-        return Request(number, {name: _input(session, name, value) for name, value in feed.items()})
+        return Request(number, readable({name: partial(_input, session, name, value) for name, value in feed.items()}))
 
     def _describe(self, session: Any) -> int:
         path, data, runtime = session._model_path, session._model_bytes, _runtime(session)  # noqa: SLF001 (no other way)

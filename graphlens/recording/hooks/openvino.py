@@ -17,7 +17,7 @@ from ...graph.fresh import made_unique
 from ...graph.records import Side
 from ...graph.types import Value, numpy_dtype
 from ..calls import Session
-from ..recorder import Recorder, Request, Started, source_of
+from ..recorder import Recorder, Request, Started, readable, source_of
 from .discovery import live_objects, nearby_files, open_files
 
 _NUMERIC_PROPERTIES = (
@@ -36,9 +36,12 @@ class OpenVinoHooks:
         self._recorder, self._files, self._ov = recorder, files, ov
         self._origins: dict[int, Callable[[], Source | None]] = {}
         """For each model that was compiled while recording, how to get its source."""
+        self._file_names: dict[str, str] = {}
+        """For each model that was read while recording, by OpenVINO's unique name for it."""
         self._running: dict[Hashable, tuple[Any, Started]] = {}
         """The asynchronous calls whose outputs are yet to be copied. A request holds them until its next call."""
         wrap = recorder.patches.wrap
+        wrap(ov.Core, "read_model", self._read)
         wrap(ov.Core, "compile_model", self._compile)
         wrap(ov.InferRequest, "infer", self._infer)
         wrap(ov.InferRequest, "start_async", self._start)
@@ -48,6 +51,12 @@ class OpenVinoHooks:
         wrap(ov.AsyncInferQueue, "wait_all", self._wait_for_queue)
         recorder.on_close.callback(self._close)
 
+    def _read(self, read: Any, core: Any, /, model: Any, *args: Any, **kwargs: Any) -> Any:
+        result = read(core, model, *args, **kwargs)
+        if isinstance(model, str | os.PathLike):
+            self._file_names[result.get_name()] = os.path.basename(model)
+        return result
+
     def _compile(self, compile: Any, core: Any, /, model: Any, *args: Any, **kwargs: Any) -> Any:
         compiled = compile(core, model, *args, **kwargs)
         with self._recorder.guarded("A model was left out"):
@@ -55,7 +64,9 @@ class OpenVinoHooks:
                 source = _file_source(model)
                 self._origins[_identity(compiled.outputs)] = lambda: source
             elif isinstance(model, self._ov.Model):  # A clone shares the weights, but not later changes.
-                self._origins[_identity(compiled.outputs)] = partial(self._written, model.clone())
+                self._origins[_identity(compiled.outputs)] = partial(
+                    self._written, model.clone(), self._file_names.get(model.get_name())
+                )
         return compiled
 
     def _infer(self, infer: Any, request: Any, /, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -119,10 +130,13 @@ class OpenVinoHooks:
     def _request(self, request: Any, given: Any) -> Request:
         identity, ports = _identity(request.model_outputs), request.model_inputs
         session = self._recorder.session(("openvino", identity), partial(self._describe, request, identity))
-        values, inputs = _by_position(ports, given), {}
-        for place, name in enumerate(_names(ports)):
+        values = _by_position(ports, given)
+
+        def read(place: int) -> Value:
             value = values[place] if place in values else request.get_input_tensor(place)
-            inputs[name] = _array(value) if isinstance(value, self._ov.Tensor) else _converted(value, ports[place])
+            return _array(value) if isinstance(value, self._ov.Tensor) else _converted(value, ports[place])
+
+        inputs = readable({name: partial(read, place) for place, name in enumerate(_names(ports))})
         return Request(session, inputs, {state.name: _array(state.state) for state in request.query_state()})
 
     def _describe(self, request: Any, identity: int) -> Session:
@@ -145,13 +159,13 @@ class OpenVinoHooks:
                 live += [self._written(model.clone())] if _signature(model) == _signature(compiled) else []
         return [given, opened, live, named]
 
-    def _written(self, model: Any) -> Source:
+    def _written(self, model: Any, label: str | None = None) -> Source:
         """Written now, since its weights may be mapped from a file that the program goes on to overwrite."""
         folder = self._recorder.log.folder
         path = folder / f"model-{len(os.listdir(folder))}.xml"
         self._ov.serialize(model, path, path.with_suffix(".bin"))
         source = Source(path, params=path.with_suffix(".bin"))
-        source.label, source.path = f"<{model.get_friendly_name()}>", None
+        source.label, source.path = label or f"<{model.get_friendly_name()}>", None
         return source
 
     def _runtime(self, compiled: Any) -> Runtime:
