@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from .backends.equivalence import keeps_values
+from .backends.load_check import with_runtime_findings
 from .backends.refusal import OriginalFile, refusal
 from .backends.runtime import Python, RuntimeLike, engine_for, profiling, runtime_of
 from .diagram import summary
@@ -168,7 +170,13 @@ class LoadedModel:
         """The format's own runtimes, and the named target if there is one."""
         return list(dict.fromkeys([*self.format.targets, *([] if name is None else [self.target(name)])]))
 
-    def check(self, target: str | None, run: RunValues[LoadedModel] | None) -> list[Finding]:
+    def check(
+        self, target: str | None, run: RunValues[LoadedModel] | None, runtime: RuntimeLike = None
+    ) -> list[Finding]:
+        if runtime is not None:
+            engine = engine_for(self.format, self.network.label, runtime)
+            known = self.check(target, run)
+            return with_runtime_findings(known, self.document, engine, self.refusal(runtime), self.workers)
         if target is None and run is None:
             return self.findings
         return check(self.document, self.targets(target), run.shape if run else None)
@@ -177,7 +185,8 @@ class LoadedModel:
         self, target: str | None, choices: dict[str, Any], run: RunValues[LoadedModel] | None, also: set[str]
     ) -> RepairedModel:
         observed = run.shape if run else None
-        return RepairedModel(self, repair.fix(self._editable(), self.targets(target), choices, observed, also))
+        by_run = partial(keeps_values, self.format)
+        return RepairedModel(self, repair.fix(self._editable(), self.targets(target), choices, observed, also, by_run))
 
     def rename(self, tensors: dict[TensorId, str], nodes: dict[int, str]) -> RepairedModel:
         return RepairedModel(self, repair.rename(self._editable(), self.targets(None), tensors, nodes))

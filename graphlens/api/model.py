@@ -220,9 +220,13 @@ class Model(Facade[LoadedModel]):
         )
         return model.drawing.picture(view, overlay).diagram
 
-    def check(self, target: str | None = None, *, run: Run | None = None) -> pd.DataFrame:
-        """The naming problems, one row per cause. A `target` adds its own rules, and a `run` what only values show."""
-        return findings_table(self._inner.network, self._inner.check(target, values_for(self._inner, run)))
+    def check(self, target: str | None = None, *, run: Run | None = None, runtime: RuntimeLike = None) -> pd.DataFrame:
+        """The problems of names and of loading, one row per cause.
+
+        A `target` adds its own rules, and a `run` what only values show. A `runtime` is asked to load the model, and
+        each node that it refuses gets a row. If there is no error then, the model loads.
+        """
+        return findings_table(self._inner.network, self._inner.check(target, values_for(self._inner, run), runtime))
 
     def lookup(self, name: str, target: str, side: Side = "output") -> Lookup:
         """What `target` would answer if asked for the input or output `name`."""

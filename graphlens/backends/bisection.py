@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..execution.job import Job
 from ..execution.protocol import TensorId
@@ -14,13 +14,21 @@ def compute_what_runs(job: Job, outputs: Sequence[TensorId], compute: Callable[[
     `compute` reports their values to the job, or raises RuntimeError or ValueError before it has reported any.
     An output that fails by itself is reported as unavailable, with the runtime's message.
     """
+    for tensor, message in failures(outputs, compute):
+        job.unavailable(tensor, f"its region cannot be run: {message}")
+
+
+def failures(
+    outputs: Sequence[TensorId], attempt: Callable[[Sequence[TensorId]], None]
+) -> Iterator[tuple[TensorId, str]]:
+    """Each output on which `attempt` raises RuntimeError or ValueError when it is alone, with the message."""
     if not outputs:
         return
     try:
-        compute(outputs)
+        attempt(outputs)
     except (RuntimeError, ValueError) as error:
         if middle := len(outputs) // 2:
-            compute_what_runs(job, outputs[:middle], compute)
-            compute_what_runs(job, outputs[middle:], compute)
+            yield from failures(outputs[:middle], attempt)
+            yield from failures(outputs[middle:], attempt)
         else:
-            job.unavailable(outputs[0], f"its region cannot be run: {' '.join(str(error).split()).rstrip('.')}")
+            yield outputs[0], " ".join(str(error).split()).rstrip(".")

@@ -10,6 +10,7 @@ import typer
 
 from ..api.facade import unwrap
 from ..api.model import Model, load
+from ..backends.runtime import Runtime
 from ..errors import GraphLensError
 from ..formats import registry
 from ..formats.source import SeveralWeights, Source
@@ -22,7 +23,9 @@ _ARCHIVES = {".tar", ".gz", ".tgz", ".bz2", ".xz"}  # Most hold no model, so the
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 
 
-def check_paths(paths: list[Path], target: str | None, **load_options: Any) -> Iterator[dict[str, Any]]:
+def check_paths(
+    paths: list[Path], target: str | None, runtime: Runtime | None, **load_options: Any
+) -> Iterator[dict[str, Any]]:
     """For each model, its `file` with its `findings`, or with the `error` that kept it from being read."""
     for path in paths:
         for file in (_models_in(path) if path.is_dir() else []) or [path]:
@@ -30,7 +33,7 @@ def check_paths(paths: list[Path], target: str | None, **load_options: Any) -> I
                 model = unwrap(_graph_in(file, **load_options))
                 yield {
                     "file": str(file),
-                    "findings": records(findings_table(model.network, model.check(target, None), "shell")),
+                    "findings": records(findings_table(model.network, model.check(target, None, runtime), "shell")),
                     "error": None,
                 }
             except GraphLensError as error:

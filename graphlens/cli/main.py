@@ -95,14 +95,18 @@ def draw(
 def check(
     paths: Annotated[list[Path], typer.Argument(help="Models, and folders to search for models.")],
     target: Target = None,
+    runtime: RuntimeSpec = None,
     fail_on: Annotated[Threshold, typer.Option(help="The lowest severity that gives exit code 1.")] = Threshold.warning,
     as_json: Json = False,
     params: Params = None,
     signature: Signature = None,
 ) -> None:
-    """Find naming problems. Exits with 0 when clean, 1 on a finding, and 2 when a file cannot be read."""
+    """Find problems of names and of loading. --runtime also asks that runtime to load each model.
+
+    Exits with 0 when clean, 1 on a finding, and 2 when a file cannot be read.
+    """
     results = []
-    for result in checking.check_paths(paths, target, params=params, signature=signature):
+    for result in checking.check_paths(paths, target, options.runtime(runtime), params=params, signature=signature):
         results.append(result)
         if not as_json:
             checking.show_result(result)

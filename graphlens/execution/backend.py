@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ..errors import Advice
 from ..files.content import Content
 from ..graph.records import TensorId
 from ..graph.region import Region
-from .protocol import Profile
+from .protocol import Candidate, Profile
 
 D = TypeVar("D")
 """A document of one of a backend's formats."""
@@ -59,6 +59,25 @@ class Procedure(Generic[D, O, P, A]):
     """A `job.WorkerFunction[P, O, A]`, as `module:name`. The kernel must not import it, as that loads the runtime."""
 
 
+class NodeRefusal(NamedTuple):
+    """A node that a runtime will not load, even by itself."""
+
+    node: int
+    reason: str
+    advice: str = ""
+    cause: int | None = None
+    """Another node that it is due to, such as the cast that brings in a dtype."""
+
+
+class LoadTrials(Protocol):
+    """The experiments with which a backend finds the nodes that its runtime refuses."""
+
+    def load(self, candidates: Sequence[Candidate]) -> list[str | None]:
+        """The runtime's message for each candidate that it refuses, and None for each that it loads."""
+
+    def ask(self, procedure: Procedure[Any, Any, Any, A]) -> A: ...
+
+
 @dataclass(frozen=True)
 class Backend(Generic[D, O, P]):
     """A runtime, and how to drive it. The kernel calls `prepare`; the `worker` module runs what that returns."""
@@ -97,6 +116,8 @@ class Backend(Generic[D, O, P]):
     """Lists the passes that the option `disable` takes, each with whether it may have changed the model."""
     try_loading: str | None = None
     """The worker's function, as `module:name`, that says why the runtime refuses each of some `protocol.Candidate`s."""
+    refused_nodes: Callable[[D, LoadTrials], Iterable[NodeRefusal]] = lambda *_: ()
+    """Finds the nodes to blame in a model that the runtime will not load."""
 
     @property
     def run(self) -> Procedure[D, O, P, None]:

@@ -137,7 +137,20 @@ def capture_with(
         keep = frozenset(t for t in wanted if t not in feeds and network.nodes[t[0]].kind != "constant")
         if arguments.only is not None:
             store.reasons = dict.fromkeys(set(network.refs()).difference(keep, feeds), LEFT_OUT)
-        return store, _Exchange(procedure, document, engine, store, feeds, keep, arguments).perform(pool, report)
+        answer = _Exchange(procedure, document, engine, store, feeds, keep, arguments).perform(pool, report)
+        store.notes += _why_incomplete(network, store, keep)
+    return store, answer
+
+
+def _why_incomplete(network: Network, store: Store, keep: frozenset[TensorId]) -> list[str]:
+    """A note for a run that computed nothing, or that lacks an output although no node failed."""
+    lacking = [tensor for tensor in network.output_positions if tensor in keep and tensor not in store.values]
+    is_empty = bool(keep) and keep.isdisjoint(store.values)
+    if not (is_empty or (lacking and not store.failures)):
+        return []
+    first = lacking[0] if lacking else min(keep)
+    reason = f"{network.key(first)!r} has no value: {store.reason(network, first)}."
+    return [f"Nothing was computed. {reason}" if is_empty else f"Output {reason}"]
 
 
 def ask(

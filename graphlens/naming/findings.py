@@ -40,6 +40,8 @@ class Finding:
     """If it is not the rule's usual one."""
     explains_collisions: bool = False
     """Whether it is the cause of the repeated names among `refs`, so that targets add to it. Errors always are."""
+    fix_may_change_values: bool = False
+    """Whether `fix` is to be applied only if a run shows that the tensors in `refs` keep their values."""
     rule: str = ""
     title: str = ""
     """The kind of fault, in a few words."""

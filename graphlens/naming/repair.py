@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from ..errors import GraphLensError
@@ -47,11 +47,18 @@ class Outcome(NamedTuple, Generic[D]):
 
 
 def fix(
-    document: D, targets: Sequence[Target], choices: Mapping[Any, Any], observed: Observed | None, also: Collection[str]
+    document: D,
+    targets: Sequence[Target],
+    choices: Mapping[Any, Any],
+    observed: Observed | None,
+    also: Collection[str],
+    keeps_values: Callable[[D, D, Sequence[TensorId]], bool] = lambda *_: False,
 ) -> Outcome[D]:
     """Repair every error and warning whose meaning is clear or given in `choices`, and the notes of the rules `also`.
 
     One pass repairs all that `check` finds. Further passes repair what a choice or a converter's suffixes expose.
+    A repair that may change values is made only if `keeps_values` says, of the document and one with just that repair,
+    that some tensors are the same in both.
     """
     if unknown := set(also) - {rule.name for rule in document.rules}:
         raise GraphLensError(
@@ -64,14 +71,21 @@ def fix(
     asked: set[tuple[str, str]] = set()
     findings = _serious(check(document, targets, observed), also)
     name_tables = [name_table for target in targets for name_table in target.name_tables]
+
+    def is_harmless(finding: Finding) -> bool:
+        assert finding.fix
+        finding.fix(trial := Plan(document.network))
+        return keeps_values(document, document.edited(trial), finding.refs)
+
     for number in range(_MAX_PASSES):
         spelled = {entry.key for name_table in name_tables for entry in name_table.entries(document.network)}
         # An output's own name is a tensor's, which the plan avoids anyway, or TVM's `node:position`, which no node has.
         spelled -= {use.name for use in document.network.main.outputs}
         plan = Plan(document.network, [*document.reserved_names(), *spelled], None if number else choices)
-        for finding in findings:
+        for finding in sorted(findings, key=lambda finding: finding.fix_may_change_values):
             before = len(plan.questions.open)
-            if finding.fix:
+            # A repair that needs a run waits for a pass of its own, as the others may be what lets the model run.
+            if finding.fix and not (finding.fix_may_change_values and (plan.changes or not is_harmless(finding))):
                 plan.questions.rule, plan.questions.severity = finding.rule, str(finding.severity)
                 finding.fix(plan)
             if len(plan.questions.open) > before and not number:

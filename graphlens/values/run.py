@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import GraphLensError, ValueUnavailable
 from ..graph.network import Network
-from ..graph.records import Graph, Quantization, Shape, TensorId, Type
+from ..graph.records import Quantization, Shape, TensorId, Type
 from ..graph.text import counted, listed, printable, shape_text
 from ..graph.types import Value, is_array_type, spread
 from .fingerprint import Fingerprint
@@ -89,12 +89,7 @@ class RunValues(Generic[M]):
 
     def reason(self, ref: TensorId) -> str:
         """Why a tensor has no value."""
-        if ref in self.store.reasons:
-            return self.store.reasons[ref]
-        graph: Graph | None = self.network.graph_of(ref)
-        while graph and graph.id not in self.store.skipped:
-            graph = self.network.parent(graph)
-        return self.store.skipped[graph.id] if graph else self.store.otherwise
+        return self.store.reason(self.network, ref)
 
     def note(self, ref: TensorId) -> str:
         """What to know before trusting a tensor's value, if anything."""

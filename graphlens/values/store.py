@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from ..errors import Advice
 from ..files.scratch import ScratchFolder
-from ..graph.records import TensorId
+from ..graph.network import Network
+from ..graph.records import Graph, TensorId
 from ..graph.types import Value, numpy_dtype
 from .tensor_file import FILE_NAME, TensorFile, TensorLocation
 
@@ -71,6 +72,15 @@ class Store:
 
     def read(self, location: TensorLocation) -> Value:
         return self.file.read(location, numpy_dtype)
+
+    def reason(self, network: Network, tensor: TensorId) -> str:
+        """Why a tensor has no value."""
+        if tensor in self.reasons:
+            return self.reasons[tensor]
+        graph: Graph | None = network.graph_of(tensor)
+        while graph and graph.id not in self.skipped:
+            graph = network.parent(graph)
+        return self.skipped[graph.id] if graph else self.otherwise
 
     def drop_scratch(self) -> None:
         """Delete the copies of the model that the worker ran."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...errors import Advice
-from ...execution.backend import Backend, RunRequest
+from ...execution.backend import Backend, LoadTrials, NodeRefusal, Procedure, RunRequest
 from .options import Options
 
 if TYPE_CHECKING:
@@ -17,6 +17,14 @@ def _prepare(document: TFLiteDocument, request: RunRequest[Options]) -> Program:
     from ..tflite.prepare import prepare
 
     return prepare(document.network, request)
+
+
+def _refused_nodes(document: TFLiteDocument, trials: LoadTrials) -> list[NodeRefusal]:
+    if document.network.dangling:
+        return []
+    procedure: Procedure[TFLiteDocument, Options, Program, dict[int, str]]
+    procedure = Procedure(_prepare, f"{__package__}.probes:refused_operators")
+    return [NodeRefusal(node, message) for node, message in trials.ask(procedure).items()]
 
 
 LITERT = Backend(
@@ -34,5 +42,6 @@ LITERT = Backend(
     takes_overrides=True,
     runs_regions=True,
     try_loading=f"{__package__}.worker:try_loading",
+    refused_nodes=_refused_nodes,
     presets=(("XNNPACK", {"delegate": "xnnpack"}),),
 )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...execution.backend import Backend, Procedure, RunRequest
+from ...execution.backend import Backend, LoadTrials, NodeRefusal, Procedure, RunRequest
 from ...graph.network import Network
 from .options import Options
 
@@ -28,6 +29,12 @@ def _confirms_float16(network: Network, request: RunRequest[Options]) -> bool:
     return any(slot.dtype == "float16" for node in network.nodes if node.kind == "op" for slot in node.outputs.values())
 
 
+def _refused_nodes(document: OnnxDocument, trials: LoadTrials) -> Iterator[NodeRefusal]:
+    from ..onnx.probes import refused_nodes
+
+    return refused_nodes(document, trials)
+
+
 ONNXRUNTIME = Backend(
     name="onnxruntime",
     title="onnxruntime",
@@ -45,5 +52,6 @@ ONNXRUNTIME = Backend(
     profiler=Procedure(partial(_prepare, whole=True), f"{__package__}.profiling:run"),
     optimizer_passes=Procedure(partial(_prepare, whole=True), f"{__package__}.passes:list_passes"),
     try_loading=f"{__package__}.loading:try_loading",
+    refused_nodes=_refused_nodes,
     presets=(("optimised", {"optimize": "all"}), ("strict float16", {"strict": True})),
 )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...execution.backend import Backend, RunRequest
+from ...execution.backend import Backend, LoadTrials, NodeRefusal, RunRequest
 from .options import Options
 
 if TYPE_CHECKING:
@@ -27,6 +28,17 @@ def _prepare(
     return prepare_onnx(document, request, whole=True)
 
 
+def _refused_nodes(document: OpenVinoDocument | OnnxDocument, trials: LoadTrials) -> Iterator[NodeRefusal]:
+    from ...formats.openvino.document import OpenVinoDocument
+    from .probes import refused_layers
+
+    if isinstance(document, OpenVinoDocument):
+        return refused_layers(document, trials)
+    from ..onnx.probes import refused_nodes
+
+    return refused_nodes(document, trials)
+
+
 OPENVINO = Backend(
     name="openvino",
     title="OpenVINO",
@@ -39,4 +51,5 @@ OPENVINO = Backend(
     takes_overrides=True,
     runs_regions=True,
     try_loading=f"{__package__}.worker:try_loading",
+    refused_nodes=_refused_nodes,
 )

@@ -77,6 +77,11 @@ class IrLoader:
             fed = [value for place, value in enumerate(inputs) if place not in constants]
             return _infer(compiled, dict(enumerate(fed)), state)
 
+    def load(self, xml: bytes) -> None:
+        """Compile a model, only to see whether that works."""
+        with _plain_errors():
+            self._device.compile(self._device.core.read_model(model=xml, weights=self._weights))
+
     def _compile(self, xml: bytes, inputs: list[Value], constants: Collection[int], rounds: bool) -> ov.CompiledModel:
         model = self._device.core.read_model(model=xml, weights=self._weights)
         for place, (parameter, value) in enumerate(zip(model.get_parameters(), inputs)):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...execution.job import Job
 from ...execution.protocol import TensorId
 from ...graph.reach import reached
-from ..bisection import compute_what_runs
+from ..bisection import compute_what_runs, failures
 from ..onnx.values import Value
 from .loader import IrLoader
 from .program import Net, RegionProgram
@@ -26,6 +26,11 @@ def run_region(program: RegionProgram, loader: IrLoader, job: Job) -> None:
     for tensor, reason in program.unavailable.items():
         job.unavailable(tensor, reason)
     compute_what_runs(job, list(program.results), compute)
+
+
+def refused_outputs(program: RegionProgram, loader: IrLoader) -> dict[TensorId, str]:
+    """OpenVINO's message for each of the region's outputs whose layers it will not compile."""
+    return dict(failures(list(program.results), lambda outputs: loader.load(_net(program, outputs).xml)))
 
 
 def _net(program: RegionProgram, outputs: Sequence[TensorId]) -> Net:

@@ -15,7 +15,7 @@ from ..onnx.whole import run_whole
 from .loader import RUNTIME, IrLoader, OnnxLoader, model_loader
 from .options import Options
 from .program import IrProgram, RegionProgram
-from .region import run_region
+from .region import refused_outputs, run_region
 from .whole import FLOAT32_TOLERANCE, run_ir
 
 _TOLERANCES = {"f32": FLOAT32_TOLERANCE, "f16": 1e-2, "bf16": 5e-2}
@@ -36,6 +36,13 @@ def run(program: IrProgram | RegionProgram | Program, options: Options, job: Job
 
 def try_loading(candidates: list[Candidate], options: Options, job: Job) -> list[str | None]:
     return try_each(candidates, model_loader(options))
+
+
+def refused_layers(program: RegionProgram, options: Options, job: Job) -> dict[int, str]:
+    """OpenVINO's message by node."""
+    return {
+        node: message for (node, _), message in refused_outputs(program, IrLoader(program.weights, options)).items()
+    }
 
 
 def _run_onnx(program: Program, options: Options, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from onnx import ModelProto, helper
@@ -20,12 +21,18 @@ from .renaming import write_names
 class Drop(NamedTuple):
     """A patch that deletes an entry of a graph's list or, with no graph, of the model's.
 
-    Any other patch is a function that edits the bodies, before anything is renamed.
+    A patch that is not a ModelPatch either is a function that edits the bodies, before anything is renamed.
     """
 
     graph: int | None
     field: str
     entry: int
+
+
+class ModelPatch(NamedTuple):
+    """A patch of what lies outside the graphs, such as a version."""
+
+    edit: Callable[[ModelProto], None]
 
 
 def edited_proto(parsed: ParsedModel, defined: Definitions, plan: Plan) -> ModelProto:
@@ -35,7 +42,9 @@ def edited_proto(parsed: ParsedModel, defined: Definitions, plan: Plan) -> Model
         raise GraphLensError(f"{network.label}: has training graphs, whose names graphlens cannot keep in step.")
     target = bodies(proto)
     for patch in plan.patches:
-        if not isinstance(patch, Drop):
+        if isinstance(patch, ModelPatch):
+            patch.edit(proto)
+        elif not isinstance(patch, Drop):
             patch(target)
 
     def use_name(site: UseSite, _: TensorId | None = None) -> str:

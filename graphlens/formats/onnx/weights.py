@@ -64,6 +64,19 @@ class Weights:
         file = self._file(entries(tensor).get("location", ""))
         return file.path if isinstance(file, Content) else None
 
+    @property
+    def has_external_files(self) -> bool:
+        return bool(self._files)
+
+    def why_unreadable(self, location: str) -> str:
+        """For an external file that lacks some tensor's data."""
+        file = self._file(location)
+        if isinstance(file, str):
+            return file
+        return (
+            f"its external data file {location!r} has only {file.size:,} bytes, so it is cut short or another model's"
+        )
+
     def is_stored_in(self, tensor: TensorProto, path: Path) -> bool:
         """Whether `path` is the file that holds an external tensor's data, or a link to it."""
         return self.file_of(tensor) == resolved(path)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ....naming.check import Observed
 from ....naming.findings import Finding, Rule, rules_in
-from . import annotations, definitions, operators, references, scoping
+from . import annotations, definitions, loading, operators, references, scoping
 from .context import RuleContext
 
 _ABOUT_SIGNATURES = (definitions.dup_function, references.repeated_output, references.input_is_output)
@@ -27,5 +27,5 @@ def _unless_never_called(rule: Rule) -> Rule:
 
 RULES = [
     rule if rule in _ABOUT_SIGNATURES else _unless_never_called(rule)
-    for rule in rules_in(definitions, scoping, references, annotations, operators)
+    for rule in rules_in(definitions, scoping, references, annotations, operators, loading)
 ]

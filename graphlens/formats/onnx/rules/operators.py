@@ -15,9 +15,9 @@ from ....graph.records import Node
 from ....graph.text import counted, listed
 from ....naming.findings import Finding, Severity, rule
 from ..protos import domain_of, opsets, schema_of
+from ..versions import KNOWN
 from .context import ORT, RuleContext
 
-_NEWEST = {"": onnx.defs.onnx_opset_version(), "ai.onnx.ml": onnx.defs.onnx_ml_opset_version()}
 _RUNTIME_DOMAINS = ("com.microsoft", "com.microsoft.nchwc", "com.ms.internal.nhwc")
 _RUNTIME_OPERATORS = {
     "DisentangledAttention_TRT", "EfficientNMS_TRT", "LayerNormalization", "MeanVarianceNormalization",
@@ -43,14 +43,14 @@ def not_in_opset(model: RuleContext, _: object) -> Iterator[Finding]:
     another number of inputs or outputs there. A tool probably wrote it for another opset. It is a warning if no opset
     has the operator, since a plugin may. Other domains, and opsets newer than the installed onnx, are not checked."""
     network, parsed, versions = model.network, model.parsed, opsets(model.parsed.proto)
-    known = {domain for domain, newest in _NEWEST.items() if 0 < versions.get(domain, 0) <= newest}
+    known = {domain for domain, newest in KNOWN.opsets.items() if 0 < versions.get(domain, 0) <= newest}
     faults = defaultdict[tuple[str, str, str], list[Node]](list)
     for node in network.nodes:
         # onnxruntime turns a Constant into an initializer before it checks any node.
         is_checked = node.kind == "op" and node.op != "Constant" and node.id not in parsed.callees
         if is_checked and node.graph in parsed.used_graphs:
             proto = parsed.node_proto(node)
-            if (domain := domain_of(proto)) in known and (fault := _misfit(proto, versions)):
+            if (domain := domain_of(proto)) in known and (fault := misfit(proto, versions)):
                 faults[domain, node.op, fault].append(node)
     for (domain, op, fault), nodes in faults.items():
         opset = f"{domain} opset {versions[domain]}".strip()
@@ -65,13 +65,15 @@ def not_in_opset(model: RuleContext, _: object) -> Iterator[Finding]:
         yield Finding(op, nodes[0].graph, refs, message, fix, None, ORT if severity == "error" else (), severity)
 
 
-def _misfit(node: NodeProto, versions: dict[str, int]) -> str | None:
+def misfit(node: NodeProto, versions: dict[str, int]) -> str | None:
     """How a node departs from its operator's definition, as the end of a sentence, or None if it does not."""
     op, domain = node.op_type, domain_of(node)
     if (schema := schema_of(node, versions)) is None:
         if not domain and (op in _RUNTIME_OPERATORS or (op in _RUNTIME_OPERATORS_UP_TO_9 and versions[""] <= 9)):
             return None
-        first = next((v for v in range(versions[domain], _NEWEST[domain] + 1) if schema_of(node, {domain: v})), None)
+        first = next(
+            (v for v in range(versions[domain], KNOWN.opsets[domain] + 1) if schema_of(node, {domain: v})), None
+        )
         return f"does not exist yet: it came with opset {first}" if first else "does not exist"
     if schema.deprecated and op != "GroupNormalization":  # onnx withdrew that afterwards, and onnxruntime kept it.
         return f"is not allowed: it was withdrawn in opset {schema.since_version}"

@@ -1,0 +1,78 @@
+"""The findings of `check(runtime=...)`: what the runtime itself says when it is asked to load the model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..errors import Advice, GraphLensError
+from ..execution.backend import NodeRefusal
+from ..execution.capture import Engine
+from ..execution.loading import Trials
+from ..execution.pool import WorkerPool
+from ..formats.base import Document
+from ..graph.network import Network
+from ..graph.text import printable
+from ..naming.findings import SEVERITIES, Finding, rule
+
+_RUN_IT = Advice(
+    "Use run(), whose failures name the nodes.", shell="Use graphlens run, which names the nodes that fail."
+)
+
+
+class Refusal(NamedTuple):
+    """A runtime's answer to a model that it will not load."""
+
+    network: Network
+    runtime: str
+    """The runtime's name."""
+    title: str
+    """How messages speak of the runtime, with any options."""
+    message: str
+    nodes: Sequence[NodeRefusal]
+    known: Sequence[Finding]
+    """What the format's own rules found."""
+
+
+@rule("error", title="The runtime refuses a node")
+def refused_node(refusal: Refusal) -> Iterator[Finding]:
+    """The runtime will not load this node, even by itself. For an ONNX node that lacks a kernel, the finding has the
+    dtype, where that enters, and a dtype that the runtime takes."""
+    network = refusal.network
+    for each in refusal.nodes:
+        node = network.nodes[each.node]
+        message = f"{refusal.title} refuses {node.title}: {printable(each.reason).rstrip('.')}."
+        advice = each.advice or "Export the model without this operator, or use a runtime or a plugin that has it."
+        refs = network.first_refs([node.id, each.cause])
+        yield Finding(node.name or node.op, node.graph, refs, message, advice, refused_by=(refusal.runtime,))
+
+
+@rule("error", title="The runtime refuses the model")
+def refused_model(refusal: Refusal) -> Iterator[Finding]:
+    """The runtime will not load the model, and no other finding says why. The message is the runtime's own."""
+    if not refusal.nodes and not any(refusal.runtime in finding.refused_by for finding in refusal.known):
+        message = f"{refusal.title} refuses the model: {refusal.message}."
+        advice = "Mend what the message names, or try another version of the runtime."
+        yield Finding("", 0, [], message, advice, refused_by=(refusal.runtime,))
+
+
+RUNTIME_RULES = (refused_node, refused_model)
+
+
+def with_runtime_findings(
+    known: Sequence[Finding], document: Document, engine: Engine, message: str | None, pool: WorkerPool
+) -> list[Finding]:
+    """The `known` findings, and why the runtime refuses the model if it does so with this `message`."""
+    backend, network = engine.backend, document.network
+    if not backend.try_loading:
+        raise GraphLensError(
+            f"{network.label}: graphlens cannot ask {backend.title} whether it loads a model.", _RUN_IT
+        )
+    if message is None:
+        return list(known)
+    title = backend.title + f" ({engine.settings})" * bool(engine.settings)
+    nodes = list(backend.refused_nodes(document, Trials(document, engine, pool)))
+    found = (
+        each for rule in RUNTIME_RULES for each in rule(Refusal(network, backend.name, title, message, nodes, known))
+    )
+    return sorted([*known, *found], key=lambda finding: SEVERITIES.index(finding.severity))
