@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 from ...execution.job import Job
@@ -10,6 +11,9 @@ from ..tflite.program import Operator, Program, Subgraph
 from .options import Options
 from .rewriting import rewritten
 from .worker import try_loading
+
+_NUMBER = re.compile(r"Node number \d+ \(.*?\) failed to prepare\.?")
+"""It counts the operators of the probe, not the file's."""
 
 
 def refused_operators(program: Program, options: Options, job: Job) -> dict[int, str]:
@@ -21,7 +25,7 @@ def refused_operators(program: Program, options: Options, job: Job) -> dict[int,
         for operator in graph.operators:
             with suppress(ValueError):  # A graph that calls itself cannot be cut.
                 if message := try_loading([_alone(program, graph, operator, unpacking)], options, job)[0]:
-                    refused[operator.node] = message
+                    refused[operator.node] = _NUMBER.sub("", message).strip() or "it fails to prepare"
                 elif operator.is_constant:
                     unpacking.update(dict.fromkeys(operator.outputs, operator))
     for holder in (operator for graph in program.graphs for operator in graph.operators if operator.bodies):

@@ -44,11 +44,8 @@ def refused_nodes(document: OnnxDocument, trials: LoadTrials) -> Iterator[NodeRe
     probes = _Probes(document, types, _readable_versions(parsed.proto, trials))
     skipped = {mismatch.node.id for mismatch in types.mismatches}
     nodes = [node for node in network.all_in_order() if node.id not in skipped and probes.can_stand_alone(node)]
-    refused = {}
-    for node, message in zip(nodes, trials.load([probes.model(node, {}) for node in nodes]), strict=True):
-        is_exact = all(map(probes.is_typed, _sources(node).values()))
-        if message and (_UNKNOWN_OPERATOR.search(message) or (is_exact and not _DUE_TO_THE_CUT.search(message))):
-            refused[node] = message
+    answers = zip(nodes, trials.load([probes.model(node, {}) for node in nodes]), strict=True)
+    refused = {node: message for node, message in answers if message}
     swaps = [(node, ref, new) for node in refused for ref, new in probes.swaps(node)]
     messages = trials.load([probes.model(node, {probes.dtype(ref): new}) for node, ref, new in swaps])
     working = {
@@ -61,22 +58,21 @@ def refused_nodes(document: OnnxDocument, trials: LoadTrials) -> Iterator[NodeRe
             reason = f"it has no {node.op} for {probes.dtype(ref)}, which enters at {origin}. It has one for {new}"
             advice = f"Compute it in {new}: change {origin}, or put a Cast before and after the node."
             yield NodeRefusal(node.id, reason, advice, types.origin(ref).id)
-        else:
+        elif _UNKNOWN_OPERATOR.search(message) or (probes.is_exact(node) and not _DUE_TO_THE_CUT.search(message)):
             yield NodeRefusal(node.id, message)
 
 
 def _readable_versions(proto: ModelProto, trials: LoadTrials) -> _Versions:
     """The model's versions, or the newest below them that the runtime reads, so that those hide no other fault."""
+
+    def loads(ir: int, versions: dict[str, int]) -> bool:
+        return not trials.load([_identity(_Versions(ir, {"": 13} | versions))])[0]
+
     versions = opsets(proto)
-    ir_versions = range(max(min(proto.ir_version, KNOWN.ir_version), 4), 3, -1)
-    messages = trials.load([_identity(_Versions(ir, {"": 13})) for ir in ir_versions])
-    ir = next((ir for ir, message in zip(ir_versions, messages, strict=True) if not message), 4)
+    ir = next((ir for ir in range(min(proto.ir_version, KNOWN.ir_version), 4, -1) if loads(ir, {})), 4)
     for domain in versions.keys() & KNOWN.opsets.keys():
         lower = range(min(versions[domain], KNOWN.opsets[domain]), 0, -1)
-        messages = trials.load([_identity(_Versions(ir, {"": 13, domain: version})) for version in lower])
-        versions[domain] = next(
-            (v for v, message in zip(lower, messages, strict=True) if not message), versions[domain]
-        )
+        versions[domain] = next((version for version in lower if loads(ir, {domain: version})), versions[domain])
     return _Versions(ir, versions)
 
 
@@ -120,6 +116,10 @@ class _Probes:
 
     def is_typed(self, ref: TensorId) -> bool:
         return is_array_type(self.dtype(ref))
+
+    def is_exact(self, node: Node) -> bool:
+        """Whether the probe has the dtype and rank of each operand, so that a refusal is not due to a guess."""
+        return all(self.is_typed(ref) and self._network.slot(ref).shape is not None for ref in _sources(node).values())
 
     def swaps(self, node: Node) -> Iterator[tuple[TensorId, str]]:
         """For each dtype of the node's operands, a tensor that has it, and each dtype to try instead, best first."""

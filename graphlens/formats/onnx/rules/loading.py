@@ -62,7 +62,9 @@ def _opset_too_new(model: RuleContext, domain: str, version: int, newest: int, r
     refs, advice = [ref for node in changed for ref in node.refs], f"Lower it to {newest}."
     if changed:
         ops = listed(dict.fromkeys(node.op for node in changed))
-        advice = f"Lower it to {newest} if a run shows that its {ops} nodes give the same values there. If not: {instead}"
+        advice = (
+            f"Lower it to {newest} if a run shows that its {ops} nodes give the same values there. If not: {instead}"
+        )
     fix = partial(_lower_opset, domain, version, newest)
     return Finding(name, 0, refs, message, advice, fix, ORT, fix_may_change_values=bool(changed))
 
