@@ -184,6 +184,11 @@ def test_names_that_callers_use_are_told_from_made_up_ones(models, torch):
     assert model._inner.network.caller_names == {"input": ["Image", None, "mask"], "output": ["sum"]}
 
 
+def test_parameters_that_differ_only_in_case_stay_two_inputs(models, torch):
+    model = gl.load(models.Function(lambda X, x: X - x), inputs=[torch.ones(1), torch.zeros(1)])
+    assert model.inputs.name.is_unique and model.run()[model.outputs.key[0]] == 1
+
+
 def test_an_export_is_reused_until_anything_changes_what_the_module_does(torch):
     settings = {"scale": 2}
 

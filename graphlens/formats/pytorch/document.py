@@ -54,13 +54,17 @@ class PyTorchDocument:
     def _module_ports(self, interface: Interface) -> tuple[list[Path], list[Path]]:
         """The same for a module, whose inputs are named after their place in its own arguments."""
         network, examples = self.network, {path: leaf for path, leaf in interface.arguments if is_array(leaf)}
-        for path, port in zip(examples, network.main.inputs, strict=True):
-            assert port.source
-            port.name = network.slot(port.source).name = network.nodes[port.source[0]].name = input_name(path)
-        for _, use in network.uses():
-            if use.source and network.nodes[use.source[0]].kind == "input":
-                use.name = network.slot(use.source).name
-        arguments = [(input_name(path), Variable("") if is_array(leaf) else leaf) for path, leaf in interface.arguments]
+        names = {path: input_name(path) for path, _ in interface.arguments}
+        ports = dict(zip(examples, (use.source for use in network.main.inputs if use.source), strict=True))
+        if len(set(names.values())) < len(names):  # Such as `X` and `x`, which the program has told apart.
+            names |= {path: network.slot(ref).name for path, ref in ports.items()}
+        renamed = {ref: names[path] for path, ref in ports.items()}
+        for ref, name in renamed.items():
+            network.slot(ref).name = network.nodes[ref[0]].name = name
+        for use in (*network.main.inputs, *(use for _, use in network.uses())):
+            if use.source in renamed:
+                use.name = renamed[use.source]
+        arguments = [(names[path], Variable("") if is_array(leaf) else leaf) for path, leaf in interface.arguments]
         network.flatten_inputs = partial(flat_inputs, network.label, arguments, list(examples.values()))
         return list(examples), interface.results
 
