@@ -131,6 +131,21 @@ def test_a_decoder_takes_and_returns_its_cache_under_the_names_of_exports(torch)
     require_eager_outputs(model.run(inputs), module(**inputs))
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("longformer", {"attention_window": 4, "pad_token_id": 0}), ("mixtral", {"num_key_value_heads": 1})],
+)
+def test_models_with_a_branch_on_data_or_a_custom_operator_run(torch, kind, options):
+    transformers = needs.package("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(0)
+    module = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(kind, vocab_size=20, **sizes, **options)
+    )
+    ids = torch.arange(1, 9)[None]
+    require_eager_outputs(gl.load(module.eval(), inputs=[ids]).run([ids + 5]), module(ids + 5))
+
+
 def test_one_model_serves_samples_of_several_sizes_unless_their_paths_differ(models, torch):
     module = models.Function(lambda x: x.mean(0) if len(x) < 6 else x.amax(0))
     samples = [[torch.rand(rows, 2)] for rows in (3, 5, 1, 3, 7, 7)]

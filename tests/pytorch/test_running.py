@@ -145,3 +145,13 @@ def test_macs_are_torchs_own_or_missing(models, torch):
             module(*inputs)
         macs = gl.load(module, inputs=inputs).groups.macs
         assert macs.iloc[0] * 2 == counter.get_total_flops() if is_known else macs.isna().iloc[0]
+
+
+def test_a_weight_in_a_shared_storage_costs_its_own_size(torch):
+    module = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(3)))
+    torch.nn.utils.vector_to_parameters(torch.arange(216.0), module.parameters())
+    weight = owner = gl.load(module, inputs=[torch.ones(8)]).constant("1.weight")
+    same(weight, module[1].weight.detach().numpy())
+    while getattr(owner, "base", None) is not None:
+        owner = owner.base
+    assert memoryview(owner).nbytes == weight.nbytes

@@ -21,7 +21,8 @@ from ..signature import Interface
 from . import export, writing
 from .arguments import Arguments
 from .custom_operators import defining_module, is_local
-from .trace import Trace, are_close, is_replayable, trace
+from .trace import Trace, are_close, is_replayable
+from .tracer import trace
 
 _KEPT_PER_MODULE = 2  # Each holds a copy of the weights on disk.
 
