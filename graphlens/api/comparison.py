@@ -20,7 +20,7 @@ from ..errors import GraphLensError
 from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
-from .arguments import for_both, with_example
+from .arguments import example_for, for_both, with_example
 from .facade import Facade, unwrap
 from .model import as_model
 from .run import Run
@@ -63,7 +63,7 @@ def _sides(a: Any, b: Any, example: Inputs) -> tuple[ComparedModel, ComparedMode
     if _is_values(a):
         return _sides(b, a, example)[::-1]
     left = _side(a, example)
-    return left, left.with_run(left.model.read_run(b)) if _is_values(b) else _side(b, example)
+    return left, left.with_run(left.model.read_run(b)) if _is_values(b) else _side(b, example_for(b, example))
 
 
 def _side(given: Any, example: Inputs) -> ComparedModel:
@@ -111,14 +111,12 @@ class Comparison(Facade[ComparisonResult]):
     @property
     def agrees(self) -> bool | None:
         """Whether b gives a's values. None without runs, or if nothing diverges but the outputs were not compared."""
-        if self._inner.blame and self._inner.blame.first_divergence:
-            return False
-        return True if self._inner.blame and self._inner.blame.measures.is_conclusive else None
+        return self._inner.agrees
 
     @property
     def outputs_agree(self) -> bool | None:
         """Whether the outputs agree, whatever happens inside. None without runs, or if b lacks one of a's."""
-        return self._inner.blame.measures.outputs_agree if self._inner.blame else None
+        return self._inner.outputs_agree
 
     @property
     def first_divergence(self) -> Tensor | None:

@@ -12,14 +12,14 @@ from ..backends.registry import BACKENDS
 from ..backends.runtime import Runtime, RuntimeLike
 from ..diagnosis import summary
 from ..diagnosis.diagnose import DiagnoseArguments, diagnose_models
-from ..diagnosis.reproducer import FaultyPart
+from ..diagnosis.remedy.reproducer import FaultyPart
 from ..diagnosis.result import DiagnosisResult, MeasuredRemedy
 from ..diagnosis.samples import Metric
 from ..execution.inputs import Inputs
 from ..execution.progress import progress_bar
 from ..graph.tables import frame
 from ..graph.text import counted
-from .arguments import for_both, with_example
+from .arguments import example_for, for_both, with_example
 from .comparison import Comparison
 from .facade import Facade, unwrap, wrap
 from .model import Model, as_model
@@ -45,7 +45,10 @@ def diagnose(
         b = Runtime(b)
     example, samples = with_example(inputs, samples)
     arguments = DiagnoseArguments(inputs, samples, metric, dims, for_both(runtime))
-    left, right = unwrap(as_model(a, example)), b if isinstance(b, Runtime) else unwrap(as_model(b, example))
+    left, right = (
+        unwrap(as_model(a, example)),
+        b if isinstance(b, Runtime) else unwrap(as_model(b, example_for(b, example))),
+    )
     if not isinstance(right, Runtime) and not isinstance(b, Model):
         right.workers = left.workers  # Nobody else has this model, and one process can run both.
     with _progress_bar() as progress:
@@ -79,7 +82,7 @@ class Diagnosis(Facade[DiagnosisResult]):
 
     @property
     def is_estimate(self) -> bool:
-        """Whether no experiment was possible, so that the causes are ranked by where error is added."""
+        """Whether no experiment was possible, so that the causes are hints, with no `error_alone` or `share`."""
         return self._inner.is_estimate
 
     @property
@@ -112,7 +115,7 @@ class Remedy(Facade[MeasuredRemedy]):
 
     @property
     def exclude(self) -> list[str]:
-        """a's node names, for a quantiser's `nodes_to_exclude` or a converter's `node_block_list`."""
+        """Node names for the format's own tool, such as `nodes_to_exclude`, `IgnoredScope` or `denylisted_nodes`."""
         return list(self._inner.exclude)
 
     @property
@@ -132,7 +135,7 @@ class Remedy(Facade[MeasuredRemedy]):
 
     @property
     def code(self) -> str:
-        """Python that applies it with onnxruntime's own tools."""
+        """Python that applies it with the format's own quantiser or runtime."""
         return self._inner.code
 
     def __repr__(self) -> str:

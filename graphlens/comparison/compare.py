@@ -12,6 +12,7 @@ from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
 from .compared_model import ComparedModel
+from .coverage import changes_not_run, optimiser_fault, refusal
 from .divergence.blame import Blame
 from .divergence.measures import Measures
 from .feeds import feeds_like
@@ -43,21 +44,27 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     )
     settings = replace(arguments, inputs=None, samples=None, progress=None)
     if not (is_asked or a.run or b.run):
-        return ComparisonResult(match(a, b), None, [], settings)
+        return ComparisonResult(match(a, b), settings=settings)
     if not is_asked and not (a.run and b.run):
         raise GraphLensError(f"{b.network.label}: one side is a run and the other a model. Pass run=True to run it.")
     inputs = None if a.run and b.run else match_inputs(*((b, a) if b.run else (a, b)))
-    measures = None
+    is_default = (not a.run and arguments.runtimes[0] is None, not b.run and arguments.runtimes[1] is None)
+    measures, objection = None, None
     for sample in [arguments.inputs] if arguments.samples is None else arguments.samples:
         runs = _with_runs(a, b, sample, inputs, arguments)
         if measures:
-            measures.add(*runs)
+            measured = measures.add(*runs)
         else:
             measures = Measures(match(*runs), arguments.rtol, arguments.atol)
+            measured, objection = measures.worst, refusal(runs[1])
+        if not objection and measures.outputs_agree is not False:
+            objection = optimiser_fault(measured, is_default)
+        del measured
     if measures is None:
         raise GraphLensError(f"{b.network.label}: samples is empty. Give at least one set of inputs.")
     blame = Blame(measures)
-    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)), settings)
+    objections, untested = [objection] if objection else [], list(changes_not_run(measures))
+    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)), settings, objections, untested)
 
 
 def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:

@@ -5,19 +5,24 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from ..backends.registry import BACKENDS
+from ..backends.runtime import Runtime
 from ..errors import ValueUnavailable
-from ..graph.records import Kind, Node, Shape, TensorId, Type
+from ..execution.backend import Backend
+from ..graph.records import Kind, Node, Quantization, Shape, TensorId, Type
 from ..graph.types import Value, array_bytes, spread
 from ..model import LoadedModel
-from ..values.quantization import real_values
+from ..values.quantization import real_values, resolved
 from ..values.recorded import IN_MEMORY
 from ..values.run import RunValues
 from .flow import Flow
 
 _CONVERSIONS = ("quantize", "dequantize", "cast", "identity")
+_STEPS = ("int8", "uint8", "int4", "uint4")
 
 
 class ComparedModel:
@@ -42,6 +47,33 @@ class ComparedModel:
         """Whether the run is a dict of recorded values, which need not hold the inputs."""
         return bool(self.run and self.run.store.runtime == IN_MEMORY)
 
+    @property
+    def runtime(self) -> Runtime | None:
+        """What made the run, unless its values were only read."""
+        return self.run.store.made_by if self.run else None
+
+    @property
+    def backend(self) -> Backend[Any, Any, Any] | None:
+        return BACKENDS[self.runtime.name] if self.runtime else None
+
+    @property
+    def runs_regions(self) -> bool:
+        return bool(self.backend and self.backend.runs_regions)
+
+    @property
+    def runs_inner_regions(self) -> bool:
+        return bool(self.backend and self.backend.runs_inner_regions)
+
+    def in_order(self, nodes: Iterable[int]) -> list[Node]:
+        return [self.network.nodes[node] for node in sorted(nodes, key=self._places.__getitem__)]
+
+    def computes(self, node: Node) -> bool:
+        """Whether it is an operator that does more than pass numbers on, or work out a shape."""
+        info = self.network.op_info(node)
+        if node.kind != "op" or info.passes_through or info.reads_shape or node.id in self.network.writes:
+            return False
+        return info.meaning not in ("squeeze", "unsqueeze", "flatten") and node.id not in self.flow.shapes
+
     def node(self, ref: TensorId) -> Node:
         return self.network.nodes[ref[0]]
 
@@ -62,7 +94,21 @@ class ComparedModel:
         return ref[0] in self.flow.fixed
 
     def is_quantized(self, ref: TensorId) -> bool:
-        return ref in self.model.encodings or bool(self.network.slot(ref).quantization)
+        """Whether it holds integers for real numbers, or floats that were rounded to such or cast from them."""
+        if ref in self.model.encodings or self.network.slot(ref).quantization or self.meaning(ref) == "quantize":
+            return True
+        source = self.converted_from(ref) if self.meaning(ref) == "cast" else None
+        return bool(source and self.node(source).kind == "constant" and self.network.slot(source).dtype in _STEPS)
+
+    def quantization(self, ref: TensorId) -> Quantization | None:
+        """If the tensor holds integers for real numbers: how. There is no `scale` unless the file stores one."""
+        slot, encoding = self.network.slot(ref), self.model.encodings.get(ref)
+        try:
+            return (
+                resolved(encoding, len(self.shape(ref) or ()), self.model.constant) if encoding else slot.quantization
+            )
+        except ValueUnavailable:
+            return Quantization((), ())
 
     def converted_from(self, ref: TensorId) -> TensorId | None:
         """If the tensor is only another one quantised, dequantised, cast or copied, that one."""
@@ -87,6 +133,16 @@ class ComparedModel:
     def refs(self, kind: Kind) -> list[TensorId]:
         return [ref for node in self.nodes if node.kind == kind for ref in node.refs]
 
+    def has(self, ref: TensorId) -> bool:
+        return bool(self.run and self.run.has(ref))
+
+    def occurrences(self, ref: TensorId) -> list[Value]:
+        """The tensor's values as they are stored, if it has any. One of the main graph counts only as it was first."""
+        try:
+            return self._held(ref)[: None if self.node(ref).graph else 1]
+        except ValueUnavailable:
+            return []
+
     def stored(self, ref: TensorId) -> list[Value] | None:
         """All that the tensor held, as it is stored, with sequences spread out. None if it has no value."""
         try:
@@ -103,6 +159,10 @@ class ComparedModel:
 
     def defaults(self, node: Node) -> dict[str, Any]:
         return self.model.format.attribute_defaults(self.model.document, node)
+
+    def version(self, node: Node) -> tuple[int, str] | tuple[()]:
+        """The version of the operator's definition, and what selects that, such as "opset 13"."""
+        return self.model.format.operator_version(self.model.document, node) or ()
 
     def attributes(self, node: Node) -> dict[str, Any]:
         """Those that the file spells out, other than subgraphs, whose names say nothing."""

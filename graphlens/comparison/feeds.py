@@ -8,7 +8,7 @@ from ..errors import GraphLensError
 from ..graph.records import Quantization, Slot, TensorId
 from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
-from ..values.quantization import quantize, resolved
+from ..values.quantization import quantize
 from .compared_model import ComparedModel
 from .matching.matcher import match_inputs
 from .matching.matching import Matching
@@ -32,13 +32,8 @@ def feeds_like(side: ComparedModel, other: ComparedModel, inputs: Matching | Non
             has_scale = slot.quantization or other.network.slot(source).quantization
             is_alike = slot.dtype == other.type(source)[0] and not has_scale
             value = other.run.value(source) if is_alike else other.run.dequantized(source)
-            feeds[ref] = _converted(value, slot, None if is_alike else _quantization(side, ref))
+            feeds[ref] = _converted(value, slot, None if is_alike else side.quantization(ref))
     return feeds
-
-
-def _quantization(side: ComparedModel, ref: TensorId) -> Quantization | None:
-    slot, encoding = side.network.slot(ref), side.model.encodings.get(ref)
-    return resolved(encoding, len(slot.shape or ()), side.model.constant) if encoding else slot.quantization
 
 
 def _converted(value: Value, slot: Slot, quantization: Quantization | None) -> Value:

@@ -25,9 +25,15 @@ class Flow:
         """Each after all that it may read."""
         self.fixed: set[int] = set()
         """The nodes that no input reaches: weights, and what only reads, converts or combines them."""
+        self.shapes: set[int] = set()
+        """The nodes that the inputs reach only through their shapes, and that give a shape."""
         for each in self.nodes:
             if self._is_fixed(each):
                 self.fixed.add(each.id)
+            elif (info := network.op_info(each)).reads_shape or (
+                info.keeps_shapes and all(n in self.shapes or n in self.fixed for n, _ in network.needs(each))
+            ):
+                self.shapes.add(each.id)
 
     def sources(self, ref: TensorId) -> list[TensorId]:
         return [self.origin[ref]] if ref in self.origin else self._network.needs(self._network.nodes[ref[0]])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,17 +18,35 @@ if TYPE_CHECKING:
     from .compare import CompareArguments
 
 
+@dataclass(eq=False)
 class ComparisonResult:
     """Which tensor is which and, given runs, where they differ. It is the inner object of `gl.Comparison`."""
 
-    def __init__(
-        self, matching: Matching, blame: Blame | None, warnings: list[str], settings: CompareArguments | None = None
-    ) -> None:
-        self.matching, self.blame, self.warnings = matching, blame, warnings
-        self.settings = settings
-        """The tolerances and runtimes that were asked for, without the inputs."""
-        self.a, self.b = matching.a, matching.b
+    matching: Matching
+    blame: Blame | None = None
+    warnings: Sequence[str] = ()
+    settings: CompareArguments | None = None
+    """The tolerances and runtimes that were asked for, without the inputs."""
+    objections: Sequence[str] = ()
+    """Why b cannot take a's place whatever its values are, such as that its runtime refuses the file."""
+    untested: Sequence[str] = ()
+    """The differences that the samples did not reach."""
+
+    def __post_init__(self) -> None:
+        self.a, self.b = self.matching.a, self.matching.b
         """With the runs of the sample whose outputs differ most."""
+
+    @property
+    def agrees(self) -> bool | None:
+        if self.objections or (self.blame and self.blame.first_divergence):
+            return False
+        return True if self.blame and self.blame.measures.is_conclusive and not self.untested else None
+
+    @property
+    def outputs_agree(self) -> bool | None:
+        if self.objections:
+            return False
+        return self.blame.measures.outputs_agree if self.blame else None
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -42,7 +62,7 @@ class ComparisonResult:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return Verdict(self.matching, self.changes, self.blame, self.warnings)
+        return Verdict(self.matching, self.changes, self.blame, self.warnings, self.objections, self.untested)
 
     @cached_property
     def heat(self) -> Heat | None:

@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
-from ..backends.runtime import Runtime, RuntimeLike, engine_for
+from ..backends.registry import BACKENDS
+from ..backends.runtime import Runtime, RuntimeLike, engine_for, with_options
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
-from ..comparison.feeds import feeds_like
-from ..comparison.matching.by_origin import is_export
-from ..comparison.matching.matcher import match
+from ..comparison.regions.cuts import A, B
 from ..comparison.result import ComparisonResult
-from ..errors import GraphLensError, ValueUnavailable
-from ..execution.capture import RunArguments, RuntimeRefused
+from ..errors import GraphLensError
+from ..execution.capture import RuntimeRefused
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
 from ..model import LoadedModel
 from .estimate import Estimate
-from .ports import Ports
-from .replay import Replay
+from .measured import Measured
 from .result import DiagnosisResult
-from .samples import Feed, Metric, Samples, Steps, outputs_of
+from .samples import Metric, Samples, Steps
+from .subjects import Subjects
 
 
 @dataclass(frozen=True)
@@ -43,86 +40,62 @@ def diagnose_models(
 ) -> DiagnosisResult:
     """The work of `gl.diagnose`. `progress` is told how many experiments are done, and may raise to stop them."""
     _require_valid(arguments, a.network.label)
-    runtime_a, runtime_b = (Runtime(each) if isinstance(each, str) else each for each in arguments.runtimes)
-    model_b, runtime_b = (a, b) if isinstance(b, Runtime) else (b, runtime_b)
-    engine_for(model_b.format, model_b.network.label, runtime_b)  # It raises at once if that cannot run b.
+    models, asked = ((a, a), (arguments.runtimes[A], b)) if isinstance(b, Runtime) else ((a, b), arguments.runtimes)
+    runtimes, notes = (_runtime(models[A], asked[A]), _runtime(models[B], asked[B])), []
+    if asked[B] is None and "strict" in runtimes[B].options and _float16s(models[B]) > _float16s(models[A]):
+        asked = asked[A], with_options(runtimes[B], strict=True)
+        runtimes = runtimes[A], _runtime(models[B], asked[B])
+        notes.append(
+            "b was run with strict=True, which rounds to float16 after every node, as a GPU does. "
+            "onnxruntime's CPU provider alone would hide that."
+        )
     steps = Steps(progress)
     given = [arguments.inputs] if arguments.samples is None else arguments.samples
-    samples = Samples(a, given, arguments.dims, runtime_a, arguments.metric, steps)
+    samples = Samples(a, given, arguments.dims, runtimes[A], arguments.metric, steps)
 
-    def compare(runtime: Runtime | None = runtime_b) -> ComparisonResult:
-        asked = CompareArguments(samples=samples.feeds(), runtimes=(runtime_a, runtime))
-        return compare_models(ComparedModel(a, None), ComparedModel(model_b, None), asked)
+    def compare() -> ComparisonResult:
+        sides = ComparedModel(models[A], None), ComparedModel(models[B], None)
+        try:
+            return compare_models(*sides, CompareArguments(samples=samples.feeds(), runtimes=asked))
+        except RuntimeRefused:
+            return compare_models(*sides, CompareArguments())
 
-    if isinstance(b, Runtime):
-        result = _of_runtimes(a, (runtime_a, b), samples, compare, steps)
-    else:
-        aligned = _aligned(a, b, samples.feed(0), (runtime_a, runtime_b), steps)
-        result = _of_models(aligned, (runtime_a, runtime_b), samples, compare, steps)
+    subjects = Subjects(models, runtimes, samples, steps)
+    result = _diagnosed(subjects, compare, steps)
+    defaults = BACKENDS[runtimes[B].name].own_defaults
+    if not result.differs and (len(models[B].network.graphs) > 1 or (asked[B] is None and defaults)):
+        # Before the all-clear, what a plain run does not test.
+        comparison = result.comparison
+        if comparison.objections and asked[B] is None:
+            subjects.runtimes = runtimes[A], with_options(runtimes[B], **defaults)
+            result = _diagnosed(subjects, lambda: comparison, steps)
+            notes.append(
+                f"Unoptimised, b agrees. It was diagnosed as a default session runs it: {subjects.runtimes[B]!r}."
+            )
+        result.untested = list(comparison.untested)
     if samples.generated:
         keys = listed(repr(a.network.key(ref)) for ref in samples.generated)
-        result.notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")
+        notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")
+    result.notes = [*result.untested, *subjects.notes, *result.notes, *notes]
     return result
 
 
-def _aligned(
-    a: LoadedModel, b: LoadedModel, feed: Feed, runtimes: tuple[RuntimeLike, RuntimeLike], steps: Steps
-) -> ComparisonResult:
-    """Which tensor is which, by a run of each. Their errors are not measured, as experiments do not need them."""
-    left = ComparedModel(a, a.run(RunArguments(feed), runtimes[0], progress=steps.poll))
-    converted = feeds_like(ComparedModel(b, None), left)
-    right = ComparedModel(b, b.run(RunArguments(converted), runtimes[1], progress=steps.poll))
-    return ComparisonResult(match(left, right, weights=False), None, [])
+def _diagnosed(subjects: Subjects, compare: Callable[[], ComparisonResult], steps: Steps) -> DiagnosisResult:
+    measured = subjects.samples.measured(subjects.outputs_of_b(steps))
+    backends = (BACKENDS[runtime.name] for runtime in subjects.runtimes)
+    if unable := next((backend for backend in backends if not backend.runs_regions), None):
+        return Estimate(subjects, measured, compare, unable.title)
+    return Measured(subjects, measured, compare, steps)
 
 
-def _of_runtimes(
-    model: LoadedModel,
-    runtimes: tuple[RuntimeLike, Runtime],
-    samples: Samples,
-    compare: Callable[[], ComparisonResult],
-    steps: Steps,
-) -> DiagnosisResult:
-    if model.format.name != "onnx":
-        error = samples.error(lambda feed: outputs_of(model, feed, runtimes[1], steps))
-        return Estimate(compare, samples, error, f"parts cannot be cut out of {model.format.title} models")
-    from .two_runtimes import TwoRuntimes  # Imports onnx, which is slow.
-
-    def compare_or_align() -> ComparisonResult:
-        try:
-            return compare()
-        except RuntimeRefused:
-            return compare_models(ComparedModel(model, None), ComparedModel(model, None), CompareArguments())
-
-    return TwoRuntimes(model, runtimes, samples, compare_or_align, steps)
+def _runtime(model: LoadedModel, asked: RuntimeLike) -> Runtime:
+    """Raises at once if it cannot run the model."""
+    name = engine_for(model.format, model.network.label, asked).backend.name
+    return asked if isinstance(asked, Runtime) else Runtime(name)
 
 
-def _of_models(
-    aligned: ComparisonResult,
-    runtimes: tuple[Runtime | None, Runtime | None],
-    samples: Samples,
-    compare: Callable[..., ComparisonResult],
-    steps: Steps,
-) -> DiagnosisResult:
-    ports, formats = Ports(aligned), [side.model.format for side in (aligned.a, aligned.b)]
-    samples.measure_only([left for left, _ in ports.outputs])
-    reason = f"nodes of {listed(dict.fromkeys(format.title for format in formats))} models cannot be mixed"
-    if all(format.name == "onnx" for format in formats):
-        from .onnx.wiring import NoExperiment  # Imports onnx, which is slow.
-        from .two_models import TwoModels
-
-        try:
-            return TwoModels(aligned, ports, runtimes, samples, compare, steps)
-        except NoExperiment as refusal:
-            reason = str(refusal)
-    # The comparison sees through layouts, which a metric has to do for itself.
-    error = samples.error(ports.outputs_of(aligned.b.model, runtimes[1], steps)) if samples.has_own_metric else math.nan
-    result: Estimate | None = None
-    if is_export(aligned.a, aligned.b):
-        with suppress(RuntimeRefused, ValueUnavailable):
-            result = Replay(compare, samples, error, reason, ports, runtimes, steps)
-    result = result or Estimate(compare, samples, error, reason)
-    result.notes += ports.notes
-    return result
+def _float16s(model: LoadedModel) -> int:
+    return sum(slot.dtype == "float16" for node in model.network.nodes for slot in node.outputs.values())
 
 
 def _require_valid(arguments: DiagnoseArguments, label: str) -> None:

@@ -1,4 +1,4 @@
-"""Where no experiment is possible: causes ranked by the error that the comparison sees each node add."""
+"""Where a runtime cannot replay regions: hints at the causes, from the comparison alone."""
 
 from __future__ import annotations
 
@@ -7,41 +7,45 @@ from collections.abc import Callable
 
 from ..comparison.result import ComparisonResult
 from ..errors import GraphLensError
-from . import code
-from .reproducer import FaultyPart
-from .result import Cause, CauseKind, DiagnosisResult, MeasuredRemedy, node_names, shares
-from .samples import ROUNDING, Samples, Steps
+from ..values.distance import ROUNDING, Distance
+from .remedy import code
+from .remedy.reproducer import FaultyPart
+from .remedy.tools import names_for_tool
+from .result import Cause, CauseKind, DiagnosisResult, MeasuredRemedy
+from .samples import Steps
+from .subjects import Subjects
 
 
 class Estimate(DiagnosisResult):
-    is_estimate, can_restore = True, False
+    """The comparison's culprit, and then the nodes at which error grows most. No harm or share is measured."""
 
-    def __init__(self, compare: Callable[[], ComparisonResult], samples: Samples, error: float, reason: str) -> None:
-        """`error` is that of b's outputs, or NaN if only the comparison can tell it."""
-        comparison = compare()
-        super().__init__(comparison.a.model, comparison.b.model, samples, lambda: comparison)
-        self._reason = reason
-        blame, partners = comparison.blame, comparison.matching.partners[1]
-        assert blame
-        measured = blame.measures.differences
-        gaps = [measured[ref].rel_l2 for ref in self.b.network.output_positions if ref in measured]
-        gap = max((math.inf if math.isnan(each) else each for each in gaps), default=math.inf)
-        self.error = gap if math.isnan(error) else error
-        self.differs = gap > ROUNDING
-        if not self.differs:
+    is_estimate = True
+
+    def __init__(
+        self,
+        subjects: Subjects,
+        measured: tuple[float, list[Distance]],
+        compare: Callable[[], ComparisonResult],
+        runtime: str,
+    ) -> None:
+        super().__init__(subjects, measured, compare)
+        self._reason = f"{runtime} cannot run a part of a model"
+        if not (self.differs and (blame := self.comparison.blame)):
             return
-        self.notes.append(f"The ranking is an estimate, from where error is added, as {reason}.")
-        growths = {ref: blame.growth(ref) for ref in blame.measures.results if ref in partners}
-        adding = {ref for ref, growth in growths.items() if growth > ROUNDING and not blame.only_magnifies(ref)}
-        growths = {ref: growth for ref, growth in growths.items() if ref in adding or ref == blame.culprit}
-        if blame.culprit in growths:  # It was chosen on more evidence than growth.
-            growths[blame.culprit] = max((growth for growth in growths.values() if growth > 0), default=1.0)
-        ranked = sorted(growths, key=lambda ref: (ref != blame.culprit, -growths[ref]))
-        for ref, share in zip(ranked, shares([growths[ref] for ref in ranked]), strict=True):
-            is_quantized = self.b.network.slot(ref).quantization or ref in self.b.encodings
-            kind: CauseKind = "activation" if is_quantized else "operator"
-            text = self.explained(partners[ref], ref, f"An estimate: {blame.explain(ref)}")
-            self.causes.append(Cause(partners[ref], ref, kind, math.nan, share, text, frozenset([partners[ref][0]])))
+        self.notes.append(
+            f"These are hints from where the error grows, and no experiment confirms them: {self._reason}."
+        )
+        matching = self.comparison.matching
+        growths = {ref: blame.growth(ref) for ref in blame.measures.results if not blame.only_magnifies(ref)}
+        ranked = sorted((ref for ref in growths if growths[ref] > ROUNDING), key=lambda ref: -growths[ref])
+        last = subjects.alignment.outputs[0].refs
+        for ref in dict.fromkeys(filter(None, [blame.culprit, *ranked])) or [last[1]]:
+            left = (
+                blame.fault.refs[0] if blame.fault and ref == blame.culprit else matching.counterparts.get(ref, last[0])
+            )
+            kind: CauseKind = "activation" if matching.b.is_quantized(ref) else "operator"
+            text = blame.explain(ref) if ref == blame.culprit or ref in growths else "The outputs differ."
+            self.causes.append(Cause(left, ref, kind, math.nan, math.nan, f"A hint: {text}", frozenset([left[0]])))
 
     def _error_left(self, nodes: frozenset[int], steps: Steps) -> float:
         return math.nan
@@ -54,7 +58,7 @@ class Estimate(DiagnosisResult):
     def _remedy_for(self, nodes: list[int], steps: Steps) -> MeasuredRemedy:
         if not nodes:
             return MeasuredRemedy(self.error, self.error)
-        names, note = node_names(self.a, nodes), f"It is an estimate and was not measured, as {self._reason}."
+        names, note = names_for_tool(self.subjects, nodes), f"It is a hint and was not measured, as {self._reason}."
         return MeasuredRemedy(self.error, math.nan, nodes, names, code=code.node_list(names), notes=[note])
 
     def _reproducer(self, cause: Cause, steps: Steps) -> FaultyPart:

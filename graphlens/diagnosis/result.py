@@ -15,8 +15,10 @@ from ..errors import GraphLensError
 from ..execution.progress import Progress
 from ..graph.records import TensorId
 from ..model import LoadedModel
-from .reproducer import FaultyPart
-from .samples import Samples, Steps
+from ..values.distance import Distance
+from .remedy.reproducer import FaultyPart
+from .samples import Steps
+from .subjects import Subjects
 
 CauseKind = Literal["operator", "weight", "activation", "pass"]
 
@@ -34,7 +36,7 @@ class Cause:
     error_alone: float
     """NaN in an estimate."""
     share: float
-    """Its part of the sum of all squared errors, since independent errors add in quadrature."""
+    """Its part of the sum of all squared errors, since independent errors add in quadrature. NaN in an estimate."""
     explanation: str
     nodes: frozenset[int]
     """The nodes of a that have to be restored for it to go."""
@@ -69,21 +71,27 @@ class DiagnosisResult(ABC):
     """
 
     is_estimate = False
-    """Whether no experiment was possible, so that the causes come from the comparison alone."""
-    can_restore = True
-    """Whether the error can be measured with some nodes restored."""
+    """Whether no experiment was possible, so that the causes are hints from the comparison alone."""
 
-    def __init__(self, a: LoadedModel, b: LoadedModel, samples: Samples, compare: Callable[[], ComparisonResult]):
-        self.a, self.b, self.samples, self._compare = a, b, samples, compare
-        self.titles = a.network.label, b.network.label
-        self.error = 0.0
-        """Of b as it is."""
-        self.differs = False
+    def __init__(
+        self, subjects: Subjects, measured: tuple[float, list[Distance]], compare: Callable[[], ComparisonResult]
+    ) -> None:
+        """`measured` is b's error, and its distance from a on each sample."""
+        self.subjects, self.samples, self._compare = subjects, subjects.samples, compare
+        self.a, self.b = subjects.models
+        runtime = f"the same on {subjects.runtimes[1]!r}"
+        self.titles = self.a.network.label, runtime if subjects.is_one_model else self.b.network.label
+        self.error, distances = measured
+        self.differs = any(each.exceeds_rounding for each in distances)
         """Whether the outputs differ by more than float32's rounding, whatever the metric."""
+        self.worst = max(range(len(distances)), key=lambda at: (distances[at].exceeds_rounding, distances[at].rel_l2))
+        """The number of the sample whose outputs differ most."""
+        self.untested: list[str] = []
+        """If the outputs agree: the differences that no sample reached."""
         self.causes: list[Cause] = []
         """Worst first."""
         self.passes: list[str] = []
-        """Those of b's runtime whose removal cures it."""
+        """Those of b's runtime whose removal fixes it."""
         self.notes: list[str] = []
 
     @cached_property
@@ -128,13 +136,6 @@ class DiagnosisResult(ABC):
             raise GraphLensError(f"{self.b.network.label}: there is no cause {rank!r}; {len(self.causes)} were found.")
         return self._reproducer(self.causes[rank], Steps(progress))
 
-    def explained(self, tensor_a: TensorId, tensor_b: TensorId | None, text: str) -> str:
-        """An explanation, followed by the node's module and line of source if either model has them."""
-        places = ((self.a.network, tensor_a), (self.b.network, tensor_b))
-        origins = (network.origin(network.nodes[ref[0]]) for network, ref in places if ref)
-        # A module that was only read off the node's name would repeat that name.
-        return next((f"{text} From {each}." for each in origins if each and (each.module_class or each.source)), text)
-
     def _order(self) -> list[int]:
         return self.nodes_of(self.causes)
 
@@ -158,8 +159,3 @@ def squared(error: float) -> float:
 def shares(errors: Sequence[float]) -> list[float]:
     total = math.fsum(map(squared, errors))
     return [squared(error) / total if total else 1 / len(errors) for error in errors]
-
-
-def node_names(model: LoadedModel, nodes: Iterable[int]) -> list[str]:
-    """As the tools that take lists of nodes want them. A node without a name cannot be in such a list."""
-    return list(dict.fromkeys(filter(None, (model.network.nodes[node].name for node in nodes))))

@@ -11,23 +11,23 @@ import numpy as np
 
 from ..backends.onnxruntime.options import Options, SingleSession
 from ..backends.runtime import RuntimeLike, engine_for
+from ..comparison.regions.running import once_more
 from ..errors import GraphLensError, ValueUnavailable
-from ..execution.capture import RunArguments, RuntimeRefused, capture
+from ..execution.capture import RunArguments, RuntimeRefused, WorkerDied, capture
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..files.scratch import ScratchFolder
 from ..graph.records import TensorId
 from ..graph.types import Value, numpy_dtype
 from ..model import LoadedModel
+from ..values.distance import INFINITE, Distance, distance
 from ..values.run import RunValues
 from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
 
 Metric = Callable[[list[Any], list[Any]], float]
 Feed = dict[TensorId, Value]
-
-ROUNDING = 1e-5
-"""The relative error up to which float32's rounding explains a difference between outputs."""
-_CHUNK = 1 << 20
+Outputs = Callable[[int], list[Value]]
+"""Gives a model's outputs for the sample of that number, in a's order and layout. Raises RuntimeRefused."""
 
 
 class Steps:
@@ -49,15 +49,14 @@ class Steps:
             self._progress(self._done, max(self._done, self._total))
 
 
-def outputs_of(
-    model: LoadedModel, feed: Feed, runtime: RuntimeLike, steps: Steps, overrides: Feed | None = None
-) -> list[Value]:
+def outputs_of(model: LoadedModel, feed: Feed, runtime: RuntimeLike, steps: Steps) -> list[Value]:
     """A model's outputs, by position and dequantised. Raises RuntimeRefused if the runtime fails to compute one."""
     engine = engine_for(model.format, model.network.label, runtime)
     if isinstance(engine.options, Options):
         engine = engine._replace(options=SingleSession(**dataclasses.asdict(engine.options)))
-    arguments = RunArguments(feed, only=list(model.network.output_positions), overrides=overrides)
-    return _outputs(RunValues(model, capture(model.document, engine, model.workers, arguments, steps.poll)))
+    arguments = RunArguments(feed, only=list(model.network.output_positions))
+    store = once_more(lambda: capture(model.document, engine, model.workers, arguments, steps.poll))
+    return _outputs(RunValues(model, store))
 
 
 def _outputs(run: RunValues[LoadedModel]) -> list[Value]:
@@ -69,6 +68,11 @@ def _outputs(run: RunValues[LoadedModel]) -> list[Value]:
     except ValueUnavailable as error:
         raise RuntimeRefused(str(error), cause=next(iter(run.store.failures.values()), str(error))) from error
     return [np.array(value) if isinstance(value, np.ndarray) else value for value in values]  # The run's file goes.
+
+
+def worst_output(a: list[Value], b: list[Value]) -> Distance:
+    """The distance of the output that differs most."""
+    return max(map(distance, a, b), key=lambda each: (each.exceeds_rounding, each.rel_l2), default=Distance())
 
 
 class Samples:
@@ -83,25 +87,26 @@ class Samples:
         metric: Metric | None,
         steps: Steps,
     ) -> None:
-        self._metric, self.has_own_metric = metric or relative_error, metric is not None
+        self._metric = metric
         self._positions = list(range(len(a.network.main.outputs)))
         self.generated: list[TensorId] = []
+        self.failures: tuple[type[GraphLensError], ...] = (RuntimeRefused,)
+        """The errors that count as an experiment's result. Others end the diagnosis."""
         self._label, self._folder = a.network.label, ScratchFolder()
         self._file = TensorFile(self._folder.path / FILE_NAME)
         self._stored: list[tuple[dict[TensorId, TensorLocation], TensorLocation]] = []
         for inputs in given:
-            run = a.run(
-                RunArguments(inputs, dims=dims, only=list(a.network.output_positions)), runtime, progress=steps.poll
-            )
-            fed = (ref for ref in a.network.input_positions if ref in run.store.values)
-            feed = {ref: self._file.write(run.value(ref)) for ref in fed}
-            self._stored.append((feed, self._file.write(_outputs(run))))
-            self.generated = self.generated or run.store.generated
+            arguments = RunArguments(inputs, dims=dims, only=list(a.network.output_positions))
+            self._add(once_more(lambda: a.run(arguments, runtime, progress=steps.poll)))  # noqa: B023
         if not self._stored:
             raise GraphLensError(f"{self._label}: samples is empty. Give at least one.")
 
     def __len__(self) -> int:
         return len(self._stored)
+
+    @property
+    def vary_in_shape(self) -> bool:
+        return len({str([place.get("shape") for place in feed.values()]) for feed, _ in self._stored}) > 1
 
     def feed(self, number: int) -> Feed:
         return {ref: self._file.read(place, numpy_dtype) for ref, place in self._stored[number][0].items()}
@@ -117,60 +122,47 @@ class Samples:
         """Leave a's other outputs out of every error."""
         self._positions = positions
 
-    def gaps(self, outputs: Callable[[Feed], list[Value]]) -> list[float]:
-        """The relative error of each sample, whatever the metric. The list ends, with infinity, where a run fails."""
-        gaps = []
-        for number, feed in enumerate(self.feeds()):
+    def measured(self, outputs: Outputs) -> tuple[float, list[Distance]]:
+        """The error, and each sample's distance whatever the metric. The list ends, at infinity, where a run fails.
+
+        If these outputs kill a worker twice running, a worker's death counts as a failure from then on.
+        """
+        errors, distances = [], list[Distance]()
+        for number in range(len(self)):
             try:
-                gaps.append(relative_error(self.expected(number), outputs(feed)))
-            except RuntimeRefused:
-                return [*gaps, math.inf]
-        return gaps
+                right, got = self.expected(number), outputs(number)
+            except (RuntimeRefused, WorkerDied) as error:
+                self.failures = (RuntimeRefused, type(error))
+                return math.inf, [*distances, INFINITE]
+            errors.append(self._measure(right, got))
+            distances.append(worst_output(right, got))
+        return math.fsum(errors) / len(errors), distances
 
-    def error_and_gaps(self, outputs: Callable[[Feed], list[Value]]) -> tuple[float, list[float]]:
-        gaps = self.gaps(outputs)
-        return self.error(outputs) if self.has_own_metric else math.fsum(gaps) / len(gaps), gaps
+    def error(self, outputs: Outputs, right: Outputs | None = None, numbers: Iterable[int] | None = None) -> float:
+        """The metric's mean over all samples or some, against a's outputs or the `right` ones. Infinite on failure."""
+        right, numbers = right or self.expected, range(len(self)) if numbers is None else numbers
+        try:
+            errors = [self._measure(right(number), outputs(number)) for number in numbers]
+        except self.failures:
+            return math.inf
+        return math.fsum(errors) / len(errors)
 
-    def error(
-        self, outputs: Callable[[Feed], list[Value]], right: Callable[[Feed], list[Value]] | None = None
-    ) -> float:
-        """The metric's mean over the samples, against a's outputs or the `right` ones. Infinite if a run fails."""
-        total = 0.0
-        for number, feed in enumerate(self.feeds()):
-            try:
-                total += self.measure(right(feed) if right else self.expected(number), outputs(feed))
-            except RuntimeRefused:
-                return math.inf
-        return total / len(self)
-
-    def measure(self, right: list[Value], outputs: list[Value]) -> float:
-        error = self._metric(right, outputs)
+    def _measure(self, right: list[Value], outputs: list[Value]) -> float:
+        error = self._metric(right, outputs) if self._metric else worst_output(right, outputs).rel_l2
         try:
             error = float(error)
         except (TypeError, ValueError) as cause:
             raise GraphLensError(f"{self._label}: metric must give one number, not {type(error).__name__}.") from cause
         return math.inf if math.isnan(error) else error
 
-
-def relative_error(a: Any, b: Any) -> float:
-    """The worst relative L2 error of two lists of values. Infinite where they differ in shape, or in NaN or Inf."""
-    if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
-        return relative_error(np.array(list(a.values())), np.array([b[key] for key in a]))
-    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-        return max(map(relative_error, a, b), default=0.0)
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return 0.0 if a is b else math.inf
-    if a.shape != b.shape or a.dtype.hasobject or b.dtype.hasobject:
-        return 0.0 if np.array_equal(a, b) else math.inf
-    gap = size = 0.0
-    a, b, wide = a.reshape(-1), b.reshape(-1), complex if "c" in (a.dtype.kind, b.dtype.kind) else float
-    for start in range(0, a.size, _CHUNK):
-        x, y = a[start : start + _CHUNK].astype(wide), b[start : start + _CHUNK].astype(wide)
-        if not (finite := np.isfinite(x) & np.isfinite(y)).all():
-            if not np.array_equal(x[~finite], y[~finite], equal_nan=True):
-                return math.inf
-            x, y = x[finite], y[finite]
-        gap, size = math.hypot(gap, np.linalg.norm(x - y)), math.hypot(size, np.linalg.norm(x))
-    error = gap / size if size else float(gap > 0)
-    # Integers are not rounded, so any difference between them must stand out from rounding.
-    return max(error, 100 * ROUNDING) if a.dtype.kind in "iu" and not np.array_equal(a, b) else error
+    def _add(self, run: RunValues[LoadedModel]) -> None:
+        fed = (ref for ref in run.network.input_positions if ref in run.store.values)
+        try:
+            feed = {ref: self._file.write(run.value(ref)) for ref in fed}
+            self._stored.append((feed, self._file.write(_outputs(run))))
+        except OSError as error:
+            raise GraphLensError(
+                f"{self._label}: sample {len(self)} could not be stored ({error}). "
+                "If the disk is full, point TMPDIR at a larger one, or give fewer samples."
+            ) from error
+        self.generated = self.generated or run.store.generated

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from itertools import count
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -31,21 +32,19 @@ def fewest(items: Sequence[T], suffices: Callable[[list[T]], bool]) -> list[T]:
     return needed([], False, list(items))
 
 
-class Harms(NamedTuple):
-    """The error of each item that was tried alone, and of each harmful group that was not split."""
+def sensitivities(
+    items: Sequence[T], error_of: Callable[[Sequence[T]], float], negligible: float
+) -> tuple[dict[T, float], dict[tuple[T, ...], float]]:
+    """The error of each item that was tried alone, and of each harmful group that was not split.
 
-    alone: dict[int, float]
-    groups: dict[tuple[int, ...], float]
-
-
-def harms(items: Sequence[int], error_of: Callable[[Sequence[int]], float], negligible: float) -> Harms:
-    """Try each item alone or, if there are many, split the worst group of neighbours while that is worth it."""
+    If there are many items, the worst group of neighbours is split for as long as that is worth it.
+    """
     if len(items) <= ALL_ALONE_UP_TO:
-        return Harms({item: error_of([item]) for item in items}, {})
-    alone: dict[int, float] = {}
-    worst_first: list[tuple[float, int, tuple[int, ...]]] = []
+        return {item: error_of([item]) for item in items}, {}
+    alone: dict[T, float] = {}
+    worst_first, numbers = list[tuple[float, int, int, tuple[T, ...]]](), count()
 
-    def split(group: Sequence[int], ways: int) -> int:
+    def split(group: Sequence[T], ways: int) -> int:
         size = -(-len(group) // ways)
         parts = [tuple(group[start : start + size]) for start in range(0, len(group), size)]
         for part in parts:
@@ -53,12 +52,12 @@ def harms(items: Sequence[int], error_of: Callable[[Sequence[int]], float], negl
             if len(part) == 1:
                 alone[part[0]] = error
             elif error > negligible:
-                heapq.heappush(worst_first, (-error, len(part), part))
+                heapq.heappush(worst_first, (-error, len(part), next(numbers), part))
         return len(parts)
 
     spent = split(items, _GROUPS)
     while worst_first and spent < 2 * ALL_ALONE_UP_TO:
         if spent > ALL_ALONE_UP_TO / 2 and -worst_first[0][0] < max(alone.values(), default=0) / 10:
             break
-        spent += split(heapq.heappop(worst_first)[2], _SPLIT)
-    return Harms(alone, {group: -error for error, _, group in worst_first})
+        spent += split(heapq.heappop(worst_first)[-1], _SPLIT)
+    return alone, {group: -error for error, *_, group in worst_first}

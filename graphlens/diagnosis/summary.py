@@ -13,7 +13,10 @@ _KEY_WIDTH = 100
 
 
 def text(result: DiagnosisResult) -> str:
-    rows = [f"  {c.share:4.0%}  {_title(result, c)}. {c.explanation}" for c in result.causes[:_SHOWN]]
+    rows = [
+        f"  {'' if result.is_estimate else format(c.share, '4.0%')}  {_title(result, c)}. {c.explanation}"
+        for c in result.causes[:_SHOWN]
+    ]
     return "\n".join(map(printable, [*_opening(result), *rows, *_closing(result)]))
 
 
@@ -22,7 +25,7 @@ def html(result: DiagnosisResult) -> str:
         return f'<div style="margin: 2px 0">{escape(printable(words))}</div>'
 
     def row(cause: Cause) -> str:
-        bar = f'<meter value="{cause.share:.3f}"></meter> {cause.share:.0%}'
+        bar = "" if result.is_estimate else f'<meter value="{cause.share:.3f}"></meter> {cause.share:.0%}'
         about = f"<b>{escape(printable(_title(result, cause)))}</b>{line(cause.explanation)}"
         left = '<td style="text-align: left'
         return f'<tr>{left}; white-space: nowrap">{bar}</td>{left}">{about}</td></tr>'
@@ -49,14 +52,23 @@ def _opening(result: DiagnosisResult) -> tuple[str, str]:
     error = f"The outputs' error is {result.error:.3g} on {counted(len(result.samples), 'sample')}."
     if math.isinf(result.error):
         error = "b fails, or its outputs have another shape, or NaN or Inf that a's lack."
-    how = "estimated" if result.is_estimate else "found by experiment"
-    found = f"Causes {how}, with their shares:" if result.causes else "No cause was found." if result.differs else ""
-    return "a: {}, b: {}".format(*result.titles), f"{error} {found or 'They agree, to within rounding.'}"
+    if result.causes:
+        found = "Hints at the cause:" if result.is_estimate else "Causes found by experiment, with their shares:"
+    else:
+        found = (
+            ""
+            if result.differs
+            else "Not all of b was tested."
+            if result.untested
+            else "They agree, to within rounding."
+        )
+    return "a: {}, b: {}".format(*result.titles), f"{error} {found}".strip()
 
 
 def _closing(result: DiagnosisResult) -> list[str]:
     rest = result.causes[_SHOWN:]
-    return [f"And {len(rest):,} more, with {sum(cause.share for cause in rest):.0%}."] * bool(rest) + result.notes
+    share = "" if result.is_estimate else f", with {sum(cause.share for cause in rest):.0%}"
+    return [f"And {len(rest):,} more{share}."] * bool(rest) + result.notes
 
 
 def _title(result: DiagnosisResult, cause: Cause) -> str:

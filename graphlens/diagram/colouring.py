@@ -38,8 +38,7 @@ def colour_by_harm(harm: Harm, nodes: dict[Card, list[int]]) -> Legend:
         share = harm.of(members)
         card.tint = 0 if any(row.tint for row in card.rows) else share_step(share)  # Its parts say more.
         card.figures = [f"{'part of ' * harm.is_shared(members)}{percent(share)} of the harm"] * (share > 0)
-        card.figures += ["estimated"] * (share > 0 and harm.is_estimate)
-    return _share_legend("estimated harm" if harm.is_estimate else "harm done")
+    return _share_legend("harm done")
 
 
 def heat_legend(heat: Heat) -> Legend:

@@ -67,7 +67,6 @@ class Harm:
     """The shares of the error at the outputs, each by the node, or the nodes together, that it is put down to."""
 
     shares: Mapping[frozenset[int], float]
-    is_estimate: bool = False
 
     def of(self, nodes: Iterable[int]) -> float:
         """Return the sum of the shares in which these nodes have a part."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -106,6 +106,8 @@ class Backend(Generic[D, O, P]):
     """Whether such a region may lie in a subgraph or a function."""
     shares_workers: bool = False
     """Whether all models use the same workers. For a runtime that is slow to import and keeps no state."""
+    own_defaults: Mapping[str, object] = field(default_factory=dict)
+    """The options that a user's own program gets without asking, where a run's defaults are more cautious."""
     presets: tuple[tuple[str, dict[str, object]], ...] = ()
     """The settings that a menu offers beside the defaults, each with its label."""
     as_default: str = ""

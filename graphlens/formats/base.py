@@ -64,5 +64,7 @@ class Format:
     """A document's files that decide a run's values although no constant comes from them, by name."""
     encodings: Callable[[Network], Mapping[TensorId, Encoding]] = lambda _: {}
     """The quantised tensors whose scales are tensors of the graph. Others have theirs in `Slot.quantization`."""
+    operator_version: Callable[[Any, Node], tuple[int, str] | None] = lambda *_: None
+    """The version of the definition that a document's node follows, and what selects it, such as "opset 13"."""
     attribute_defaults: Callable[[Any, Node], dict[str, Any]] = lambda *_: {}
     """What each attribute of a document's node means if it is left out."""

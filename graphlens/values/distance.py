@@ -95,8 +95,8 @@ def distance(a: Any, b: Any) -> Distance:
 @np.errstate(all="ignore")
 def without_masks(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both as floats, with 0 where both hold the same NaN, Inf or mask. Those must not drown the errors beside them."""
-    a, b = as_float(a), as_float(b)
-    if all(array.min() > _MILD_MASK and array.max() < _LOWEST for array in (a, b)):
+    are_integers, a, b = {a.dtype.kind, b.dtype.kind} <= set("biu"), as_float(a), as_float(b)
+    if are_integers or all(array.min() > _MILD_MASK and array.max() < _LOWEST for array in (a, b)):
         return a, b
     low, high = np.minimum(a, b), np.maximum(a, b)
     close = np.isclose(a, b, _MASK_RTOL, 0, equal_nan=True)

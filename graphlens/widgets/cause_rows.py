@@ -66,7 +66,7 @@ def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
             left = left if left[0] == node else nodes_a[node].refs[0]
             right = right if right and right[0] == in_b[node] else diagnosis.b.network.nodes[in_b[node]].refs[0]
         rows.append(CauseRow(causes, worst.nodes, left, right))
-    return sorted(rows, key=lambda row: -row.share)
+    return rows if diagnosis.is_estimate else sorted(rows, key=lambda row: -row.share)
 
 
 def harm_done(diagnosis: DiagnosisResult, rows: Iterable[CauseRow]) -> Harm:
@@ -75,7 +75,7 @@ def harm_done(diagnosis: DiagnosisResult, rows: Iterable[CauseRow]) -> Harm:
     for row in rows:
         if row.tensor_b:
             shares[row.nodes if diagnosis.a is diagnosis.b else frozenset([row.tensor_b[0]])] += row.share
-    return Harm(shares, diagnosis.is_estimate)
+    return Harm(shares)
 
 
 def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:

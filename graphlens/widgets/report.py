@@ -248,16 +248,15 @@ class _Page:
         if (diagnosis := self._state.diagnosis) is None:
             return {}
         rows, curve, remedy = self._state.causes, None, self._remedy
-        if rows and diagnosis.can_restore:
+        if rows and not diagnosis.is_estimate:
             with progress_bar("Measuring", "experiments") as progress:
                 curve = diagnosis.curve(progress) if len(rows) > 1 and not diagnosis.passes else None
                 remedy = remedy or diagnosis.remedy(progress=progress)
         if remedy and (path := diagnosis.a.path):  # Whoever reads the page has the model in another folder.
             remedy = replace(remedy, code=remedy.code.replace(repr(str(path)), repr(path.name)))
-        hidden = [] if self._elements else self._state.changes
         html = render(
             "causes",
-            explain=lambda cause: without_weights(cause.explanation, hidden).partition(QUOTED_LINE)[0],
+            explain=lambda cause: self._shareable(cause.explanation).partition(QUOTED_LINE)[0],
             is_live=False,
             state=self._state,
             page=Page.of(rows, 0, MAX_CAUSES),
@@ -266,11 +265,14 @@ class _Page:
             has_curve=bool(curve),
             plot=curve and plot(curve),
             pressed=None,
-            remedy=remedy if diagnosis.can_restore else None,
+            remedy=remedy if not diagnosis.is_estimate else None,
             failures=[],
             is_measuring=False,
         )
         return {"causes": html}
+
+    def _shareable(self, text: str) -> str:
+        return text if self._elements else without_weights(text, self._state.changes)
 
     def _changes_tab(self) -> dict[str, str]:
         state = self._state

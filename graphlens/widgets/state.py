@@ -138,7 +138,11 @@ class ExplorerState:
     @property
     def differences(self) -> list[str]:
         """The colourings that tell b from a. The first is the one to start with."""
-        applies = {HARM: self.causes, ERROR: self.comparison, CHANGES: self.changes}
+        applies = {
+            HARM: self.diagnosis and not self.diagnosis.is_estimate and self.causes,
+            ERROR: self.comparison,
+            CHANGES: self.changes,
+        }
         return [name for name, subject in applies.items() if subject]
 
     @property

@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 import graphlens as gl
 from components import part
+from conversions import compared
 from needs import hub_model
 from samples import DATA, elements, floats, function, onnx_fixture, parse, words
 
@@ -188,7 +189,7 @@ def test_exploring_a_comparison_starts_at_the_culprit():
 
 @pytest.mark.parametrize(
     ("inserted", "blamed", "cause"),
-    [("r = Add(t, t)", "r", "not in a"), ("r = Reshape(t, five)", "r", "failed"), ("", "y", "nothing defines")],
+    [("r = Add(t, t)", "r", "Only b has the Add"), ("r = Reshape(t, five)", "r", "fail"), ("", "y", "nothing defines")],
 )
 def test_an_inserted_or_broken_node_is_named(inserted, blamed, cause):
     a = parse(PORTS + " { t = Exp(x) y = Neg(t) }")
@@ -242,7 +243,7 @@ def test_a_swapped_and_renamed_operator_is_blamed_and_not_its_reader():
 def test_a_step_that_b_lacks_is_named():
     a = parse(PORTS + " { t = Sin(x) r = Relu(t) y = Exp(r) }")
     culprit = gl.compare(a, parse(PORTS + " { t = Sin(x) y = Exp(t) }"), inputs=[X]).culprit
-    assert culprit.key == "y" and "passes through Relu" in culprit.explanation
+    assert culprit.key == "y" and "b lacks the Relu" in culprit.explanation
 
 
 @pytest.mark.parametrize("swap", [False, True])
@@ -251,13 +252,14 @@ def test_a_last_node_that_only_one_model_has_is_a_divergence(swap):
     cut = parse("g (float[8,8] x) => (float[8,8] logits) { logits = Neg(x) }")
     comparison = gl.compare(*((cut, whole) if swap else (whole, cut)), inputs=[X])
     assert comparison.first_divergence.key == comparison.culprit.key == ("scores" if swap else "logits")
-    assert "against a's output 0" in comparison.culprit.explanation
+    assert ("Only b has the Softmax" if swap else "b lacks the Softmax") in comparison.culprit.explanation
 
 
 def test_an_error_that_was_not_measured_is_not_stated():
     a = parse(PORTS + " { t = Exp(x) p = Mul(t, x) y = Neg(p) }")
     b = parse(PORTS + " { t = Exp(x) s = Sub(t, x) q = Max(s, t) y = Neg(q) }")
-    explanation = gl.compare(a, b, inputs=[X]).culprit.explanation
+    assert "b has Sub and Max where a has Mul" in gl.compare(a, b, inputs=[X]).culprit.explanation
+    explanation = compared(a, b, {"x": X}).culprit.explanation  # Recorded values, which cannot be replayed.
     assert "anywhere after 't'" in explanation and "in its inputs" not in explanation
 
 

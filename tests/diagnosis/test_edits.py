@@ -13,8 +13,8 @@ from diagnosed import bare, bare_error, normal, parsed
 from graphlens.api.facade import unwrap
 from graphlens.cli.main import app
 from graphlens.diagnosis.diagnose import DiagnoseArguments, diagnose_models
-from graphlens.diagnosis.ranking import restoring_order
-from graphlens.diagnosis.search import fewest, harms
+from graphlens.diagnosis.remedy.ranking import restoring_order
+from graphlens.diagnosis.search import fewest, sensitivities
 from needs import openvino
 
 BODY = "h = MatMul(x, w0) r = Relu(h) m = MatMul(r, w1) l = LeakyRelu<alpha=0.1>(m) s = Sub(l, x) y = Tanh(s)"
@@ -28,7 +28,7 @@ def edited(old="", new="", opset=18, **weights):
 
 EDITS = {
     "weight": (edited(w1=WEIGHTS["w1"] + 0.01), "m", "weight", "other values for its weight 'w1'"),
-    "attribute": (edited("0.1", "0.3"), "l", "operator", "alpha = 0.3"),
+    "attribute": (edited("0.1", "0.3"), "l", "operator", "'alpha' is 0.3, and 0.1 in a"),
     "operator": (edited("Relu(h)", "Sigmoid(h)"), "r", "operator", "Sigmoid where a has Relu"),
     "dropped node": (edited("r = Relu(h) m = MatMul(r,", "m = MatMul(h,"), "r", "operator", "Relu"),
     "dropped last node": (edited("s = Sub(l, x) y = Tanh(s)", "y = Sub(l, x)"), "y", "operator", "Tanh"),
@@ -137,13 +137,15 @@ def test_the_metric_decides_the_ranking():
     assert list(causes.key) == ["z"] and causes.error_alone[0] == pytest.approx(np.abs(FEED["x"]).max() / 10, rel=1e-4)
 
 
-def test_across_formats_the_ranking_is_an_estimate():
+def test_across_formats_causes_and_remedies_are_measured():
     text = "g (float[8,8] x) => (float[8,8] y) { h = MatMul(x, w) y = Tanh(h) }"
     a = openvino().Core().read_model(model=parsed(text, w=WEIGHTS["w0"]).SerializeToString())
     diagnosis = gl.diagnose(a, parsed(text.replace("Tanh", "Sigmoid"), w=WEIGHTS["w0"]), samples=iter([FEED]))
-    assert diagnosis.is_estimate and "estimate" in repr(diagnosis)
-    assert list(diagnosis.causes.op) == ["Tanh"] and math.isnan(diagnosis.causes.error_alone[0])
-    assert math.isnan(diagnosis.remedy().error) and diagnosis.remedy().model is None
+    h = FEED["x"] @ WEIGHTS["w0"]
+    expected = np.linalg.norm(np.tanh(h) - 1 / (1 + np.exp(-h))) / np.linalg.norm(np.tanh(h))
+    assert not diagnosis.is_estimate and list(diagnosis.causes.op) == ["Tanh"]
+    assert diagnosis.causes.error_alone[0] == pytest.approx(expected, rel=1e-4)
+    assert diagnosis.remedy().error < 1e-5 and diagnosis.remedy().model is None
 
 
 def test_names_are_data_in_html_and_code():
@@ -173,9 +175,11 @@ def test_bad_arguments_are_named(arguments, words):
 
 def test_the_searches():
     assert fewest(range(100), lambda items: {7, 60} <= set(items) or {80, 90} <= set(items)) == [7, 60]
-    found = harms(range(5000), lambda group: math.hypot(*(100 if n % 999 == 0 else 1 for n in group)), 0)
-    assert {n for n, error in found.alone.items() if error == 100} == set(range(0, 5000, 999))
-    assert len(found.alone) + sum(map(len, found.groups)) == 5000
+    alone, groups = sensitivities(
+        range(5000), lambda group: math.hypot(*(100 if n % 999 == 0 else 1 for n in group)), 0
+    )
+    assert {n for n, error in alone.items() if error == 100} == set(range(0, 5000, 999))
+    assert len(alone) + sum(map(len, groups)) == 5000
     losses = {frozenset([1]): 3.0, frozenset([2, 3]): 10.0, frozenset([3, 4]): 2.0}
     assert restoring_order(losses) == [2, 3, 1, 4] and restoring_order(losses, 1) == [1]
 

@@ -53,5 +53,6 @@ ONNXRUNTIME = Backend(
     optimizer_passes=Procedure(partial(_prepare, whole=True), f"{__package__}.passes:list_passes"),
     try_loading=f"{__package__}.loading:try_loading",
     refused_nodes=_refused_nodes,
+    own_defaults={"optimize": "all"},
     presets=(("optimised", {"optimize": "all"}), ("strict float16", {"strict": True})),
 )

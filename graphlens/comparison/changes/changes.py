@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, NamedTuple
@@ -68,11 +69,11 @@ def _value_text(value: object) -> str:
 
 
 def without_weights(text: str, changes: Iterable[Change]) -> str:
-    """The text, less the numbers that it quotes from these changes of weights."""
+    """The text, less the numbers that it quotes from these changes of weights, and from constants."""
     for change in changes:
         if change.what == "weight":
             text = text.replace(str(change), f"weight {change.name!r} has other values than in a")
-    return text
+    return re.sub(r" \(which is [^)]*\)", "", text)
 
 
 def unmatched(matching: Matching) -> Iterator[tuple[str, str, str]]:
@@ -95,7 +96,7 @@ def changes(matching: Matching) -> list[Change]:
     for node, counterpart in sorted(matching.node_pairs.items()):
         mine, theirs = a.network.nodes[counterpart], b.network.nodes[node]
         ends = mine.refs[0], theirs.refs[0]
-        edits = list(_operator_changes(matching, mine, theirs))
+        edits = list(operator_changes(matching, mine, theirs))
         read = list(_shared_weights(matching, theirs) if matching.across_formats else weight_pairs(a, b, mine, theirs))
         for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
             if pair not in weights:
@@ -124,7 +125,8 @@ def _is_folded(side: ComparedModel, weight: TensorId, partners: Mapping[TensorId
     return any(side.meaning(ref) == "batch norm" for ref in later)
 
 
-def _operator_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
+def operator_changes(matching: Matching, mine: Node, theirs: Node) -> Iterator[Change]:
+    """How two nodes that do the same work differ in their operator or attributes."""
     a, b, left, right = matching.a, matching.b, mine.refs[0], theirs.refs[0]
     if matching.across_formats and a.meaning(left) == b.meaning(right):
         for name, before, after in changed_settings(a, b, (left, right), matching.partners):

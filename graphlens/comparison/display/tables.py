@@ -86,4 +86,6 @@ def _at_fault(blame: Blame) -> dict[TensorId, TensorId]:
     for ref in measures.results:
         if measures.differences[ref].diverges or ref == blame.culprit:
             found[ref] = matching.counterparts[ref]
+    if blame.fault:
+        found.setdefault(blame.fault.refs[1], blame.fault.refs[0])
     return {ref: left for ref, left in found.items() if ref not in matching.partners[1]}

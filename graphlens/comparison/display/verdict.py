@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from ...errors import Advice, Audience
@@ -22,10 +22,20 @@ _RUN_THEM = Advice("For values, pass run=True or inputs.", "For values, pass --r
 
 
 class Verdict:
-    def __init__(self, matching: Matching, changes: list[Change], blame: Blame | None, warnings: list[str]) -> None:
+    def __init__(
+        self,
+        matching: Matching,
+        changes: list[Change],
+        blame: Blame | None,
+        warnings: Sequence[str],
+        objections: Sequence[str],
+        untested: Sequence[str],
+    ) -> None:
         self._matching, self._changes, self._blame = matching, changes, blame
+        self._is_objected, self._is_untested = bool(objections), bool(untested)
         self._headline = printable(f"a: {_described(matching.a)}, b: {_described(matching.b)}")
-        found = [*self.moved_outputs(), *(self._values(blame) if blame else self._structure()), *self._edits()]
+        found = [*objections, *self.moved_outputs(), *(self._values(blame) if blame else self._structure())]
+        found += [*untested, *self._edits(), *self._versions()]
         found += self._circumstances(blame) if blame else []
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
@@ -64,9 +74,15 @@ class Verdict:
         elif not (measures.results or measures.is_conclusive):
             yield "No operator output could be compared."
         else:
-            opening = "No" if measures.is_conclusive else "Inconclusive: no"
+            opening = (
+                "Otherwise, no"
+                if self._is_objected
+                else "No"
+                if measures.is_conclusive and not self._is_untested
+                else "Inconclusive: no"
+            )
             yield f"{opening} divergence in {counted(len(measures.results), 'operator output')}."
-        if measures.outputs:
+        if measures.outputs and not (self._is_objected and measures.outputs_agree is not False):
             errors = [output.measured.rel_l2 for output in measures.outputs]
             words = {True: "The outputs agree", False: "The outputs differ", None: "The compared outputs agree"}
             yield f"{words[measures.outputs_agree]}: relative error up to {element_text(max(errors), 2)}."
@@ -93,6 +109,17 @@ class Verdict:
             yield f"Changed: {len(edits) - _LISTED_CHANGES:,} more weights or attributes. See the table of changes."
         if rounded := {change.name for change in changed if change.is_rounding and change.difference}:
             yield f"Only cast or quantised: {counted(len(rounded), 'weight')}."
+
+    def _versions(self) -> Iterator[str]:
+        """An operator can mean something else in another opset, with no change to its node."""
+        a, b, found = self._matching.a, self._matching.b, dict[tuple[str, str], dict[str, None]]()
+        if a.network.dialect != b.network.dialect and not self._matching.across_formats:
+            for theirs, mine in self._matching.node_pairs.items():
+                left, right = a.network.nodes[mine], b.network.nodes[theirs]
+                if left.op == right.op and (old := a.version(left)) and (new := b.version(right)) and old[0] != new[0]:
+                    found.setdefault((old[1], new[1]), {})[left.op] = None
+        for (old_set, new_set), ops in found.items():
+            yield f"b has {new_set}, and a {old_set}. That gives it another version of {listed(ops)}."
 
     def _circumstances(self, blame: Blame) -> Iterator[str]:
         """What the verdict rests on."""

@@ -1,4 +1,4 @@
-"""Finding the node where error begins, and the node that adds most of it."""
+"""The node where error begins, and the node that adds most of it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ...graph.records import TensorId
 from ...graph.text import element_text
 from ...values.distance import ROUNDING
 from ..numerics.layouts import AGREEING, UNRELATED
+from ..regions.culprit import replayed_culprit
 from .input_error import input_errors
 from .measures import Measures
 from .reasons import causes, error_text, missing_step, title
@@ -22,11 +23,12 @@ _LISTED = 3
 
 
 class Blame:
-    """Names tensors of b from the measures alone. That is a hint: a diagnosis confirms a cause by experiment."""
+    """Names tensors of b. The culprit comes from replay or, where no runtime can do that, from how error grows."""
 
     def __init__(self, measures: Measures) -> None:
         self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
         self._input_errors = dict(input_errors(measures.matching, self._differences, lambda _: False))
+        self.fault = replayed_culprit(measures, self._leading) if self.first_divergence else None
 
     @cached_property
     def first_divergence(self) -> TensorId | None:
@@ -34,13 +36,20 @@ class Blame:
         return next(chain(filter(self._diverges, self.measures.results), outputs), None)
 
     @cached_property
+    def _leading(self) -> set[TensorId]:
+        """The tensors that diverge, and all that they are computed from."""
+        outputs = (output.ref for output in self.measures.outputs if output.measured.diverges)
+        return reached(chain(filter(self._diverges, self.measures.results), outputs), self._b.flow.sources)
+
+    @cached_property
     def culprit(self) -> TensorId | None:
         """Of the tensors that lead to a divergence, the one whose node adds most error of its own."""
-        results, flow = self.measures.results, self._b.flow
-        diverging = list(filter(self._diverges, results))
-        leading = reached(diverging, flow.sources)
-        suspects = [ref for ref in results if ref in leading and self._own_error(ref) > 0]
+        if self.fault:
+            return self.fault.refs[1]
+        results = self.measures.results
+        suspects = [ref for ref in results if ref in self._leading and self._own_error(ref) > 0]
         if not suspects:
+            diverging = filter(self._diverges, results)
             suspects = [ref for ref in diverging if not self.measures.edits.is_same(ref) and self.growth(ref) > 0]
             return max(suspects, key=self.growth, default=self.first_divergence)
         return max(suspects, key=self._own_error)
@@ -56,6 +65,10 @@ class Blame:
 
     def explain(self, ref: TensorId) -> str:
         measures, incoming = self.measures, self._input_errors[ref]
+        if self.fault and ref == self.culprit:
+            measured = self._differences.get(ref)
+            error = f"has {error_text(measured)}" if measured and measured.diverges else "is where b goes wrong"
+            return f"{self._b.node(ref).title} {error}. {self.fault.text}"
         subject = title(measures.matching, ref)
         output = next((each for each in measures.outputs if each.ref == ref and each.measured.diverges), None)
         if output and not self._diverges(ref):
@@ -77,7 +90,7 @@ class Blame:
         reasons = list(dict.fromkeys(causes(measures, ref)))
         text += "".join(f" {reason[:1].upper()}{reason[1:]}." for reason in reasons[:_LISTED])
         text += f" And {len(reasons) - _LISTED} more." * (len(reasons) > _LISTED)
-        if not self._diverges(ref):
+        if not self._diverges(ref) and self._differences[ref].rel_l2 <= measures.rtol(ref):
             return f"{text} That is within the tolerance, but it adds most to the error that diverges later."
         return f"{text} It only magnifies that." if incoming.error and measures.edits.is_same(ref) else text
 

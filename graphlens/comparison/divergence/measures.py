@@ -32,17 +32,22 @@ class Measures:
         """The sample whose outputs differ most. Screens show its values, so they must show its differences."""
         self._include(self.worst)
 
-    def add(self, a: ComparedModel, b: ComparedModel) -> None:
+    def add(self, a: ComparedModel, b: ComparedModel) -> Sample:
         """Measure another pair of runs."""
         sample = Sample(self.matching.on(a, b), self.edits, self._tolerance)
         if _harm(sample) > _harm(self.worst):
             self.worst, self.worst_number = sample, self.count
         self._include(sample)
+        return sample
 
     @property
     def matching(self) -> Matching:
         """With the runs of the worst sample."""
         return self.worst.matching
+
+    def rtol(self, ref: TensorId) -> float:
+        """The tolerance for one of b's measured tensors."""
+        return self._tolerance(self.matching.counterparts[ref], ref).rtol
 
     @property
     def outputs(self) -> list[Output]:

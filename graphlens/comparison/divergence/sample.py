@@ -43,7 +43,7 @@ class Sample:
 
     def __init__(self, matching: Matching, edits: Edits, tolerance: Callable[[TensorId, TensorId], Tolerance]) -> None:
         assert matching.b.run
-        self.matching, self._edits, self._tolerance = matching, edits, tolerance
+        self.matching, self._edits, self.tolerance = matching, edits, tolerance
         self._a, self._b, self._store = matching.a, matching.b, matching.b.run.store
         self._is_broken = bool(self._store.failures or self._b.network.unbound())
         self._doubts: dict[TensorId, tuple[Doubt, Difference]] = {}
@@ -70,7 +70,7 @@ class Sample:
             mine, theirs = (a.stored(left), b.stored(right)) if is_alike else (mine, theirs)
         if mine is not None and theirs is not None:
             allowed = allowed or self.matching.layout_changes(left, right)
-            return difference(mine, theirs, self._tolerance(left, right), allowed)
+            return difference(mine, theirs, self.tolerance(left, right), allowed)
         if mine is not None and self._is_broken and (reason := self._store.reasons.get(right, LEFT_OUT)) != LEFT_OUT:
             return Difference.total(f"no value: {reason}")
         return None
@@ -92,7 +92,7 @@ class Sample:
 
     def _judged(self, ref: TensorId, measured: Difference, incoming: InputError) -> Difference:
         left = self.matching.counterparts[ref]
-        tolerance = self._tolerance(left, ref)
+        tolerance = self.tolerance(left, ref)
         is_output = ref in self._b.network.output_positions
         if not is_output and (strict := self._strictly(left, ref, measured)) and strict.diverges:
             self._doubts[ref] = "layout", strict

@@ -24,6 +24,11 @@ class Tolerance(NamedTuple):
         """Whether it allows for a format narrower than float32, whose rounding comes close to the tolerance."""
         return self.rtol > _CONVERTED_RTOL
 
+    def for_other_kernels(self) -> Tolerance:
+        """As across formats, unless the user set it."""
+        is_float32 = self.rtol == _RTOL["float32"] and not self.is_elementwise
+        return self._replace(rtol=_CONVERTED_RTOL) if is_float32 else self
+
     @property
     def rounding(self) -> float:
         """The share of a large number that float32, or a finer format, may leave in a small one beside it."""

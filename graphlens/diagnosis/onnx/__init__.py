@@ -1,1 +1,1 @@
-"""The models that experiments run, made from the nodes of ONNX models. Importing this is slow, as onnx is."""
+"""Models written from the regions of two ONNX models."""

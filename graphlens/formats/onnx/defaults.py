@@ -1,4 +1,4 @@
-"""What an attribute means when a node leaves it out."""
+"""What a node takes from its opset: the version of its operator, and the attributes that it leaves out."""
 
 from __future__ import annotations
 
@@ -20,6 +20,13 @@ def attribute_defaults(parsed: ParsedModel, node: Node) -> dict[str, Any]:
     values = {name: helper.get_attribute_value(default) for name, default in defaults.items() if default.type}
     implied = {name: value for name, value in _implied(parsed, node).items() if name in defaults}
     return implied | {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
+
+
+def operator_version(parsed: ParsedModel, node: Node) -> tuple[int, str] | None:
+    """The opset in which the operator's definition last changed, and the model's own."""
+    versions = parsed.opsets[node.graph]
+    schema = node.kind == "op" and schema_of(parsed.node_proto(node), versions)
+    return (schema.since_version, f"opset {versions[schema.domain]}") if schema else None
 
 
 def _implied(parsed: ParsedModel, node: Node) -> dict[str, Any]:

@@ -68,6 +68,12 @@ def _attribute_defaults(document: Any, node: Node) -> dict[str, Any]:
     return attribute_defaults(document.parsed, node)
 
 
+def _operator_version(document: Any, node: Node) -> tuple[int, str] | None:
+    from .defaults import operator_version
+
+    return operator_version(document.parsed, node)
+
+
 _ONNXRUNTIME = Target(
     "onnxruntime",
     "ONNX Runtime: finds inputs and outputs by name, and refuses most repeated names.",
@@ -88,5 +94,6 @@ ONNX = Format(
     extract=_extract,
     weight_files=_weight_files,
     encodings=encodings,
+    operator_version=_operator_version,
     attribute_defaults=_attribute_defaults,
 )

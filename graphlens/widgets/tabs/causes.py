@@ -86,7 +86,7 @@ class CausesTab(Tab):
             return
         if diagnosis.passes:
             self._remedy = self._remedy or self._start(lambda progress: diagnosis.remedy(progress=progress))
-        elif diagnosis.can_restore and len(state.causes) > 1:
+        elif not diagnosis.is_estimate and len(state.causes) > 1:
             self._curve = self._curve or self._start(diagnosis.curve)
         self._pager.follow(selected, (at for at, row in enumerate(state.causes) if selected in row.refs))
         self.fill(

@@ -1,0 +1,1 @@
+"""The regions between the tensors that two models share, and what replaying them shows."""
