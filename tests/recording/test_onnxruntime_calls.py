@@ -155,12 +155,12 @@ def test_memory_stays_flat(session):
     with gl.record():
         session.run(None, feed)
         tracemalloc.start()
-        for _ in range(500):
+        for _ in range(1000):
             session.run(None, feed)
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
-    assert held < 500 * 100
+    assert held < 1000 * 300  # Python fills some caches. Holding each call would take over 1,000 bytes.
 
 
 def test_a_runtime_that_is_imported_inside_the_block(ort, session, tmp_path):
