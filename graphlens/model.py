@@ -11,7 +11,7 @@ from typing import Any
 from .backends.equivalence import keeps_values
 from .backends.load_check import with_runtime_findings
 from .backends.refusal import OriginalFile, refusal
-from .backends.runtime import Python, RuntimeLike, engine_for, profiling, runtime_of
+from .backends.runtime import Python, RuntimeLike, as_deployed, engine_for, profiling, runtime_of
 from .diagram import summary
 from .diagram.drawing import Drawing
 from .errors import Advice, GraphLensError, ValueUnavailable
@@ -174,9 +174,9 @@ class LoadedModel:
         self, target: str | None, run: RunValues[LoadedModel] | None, runtime: RuntimeLike = None
     ) -> list[Finding]:
         if runtime is not None:
-            engine = engine_for(self.format, self.network.label, runtime)
-            known = self.check(target, run)
-            return with_runtime_findings(known, self.document, engine, self.refusal(runtime), self.workers)
+            asked = runtime_of(engine_for(self.format, self.network.label, runtime))
+            messages = {each: self.refusal(each) for each in (asked, as_deployed(asked))}
+            return with_runtime_findings(self.check(target, run), self.format, self.document, messages, self.workers)
         if target is None and run is None:
             return self.findings
         return check(self.document, self.targets(target), run.shape if run else None)

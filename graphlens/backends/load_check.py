@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import Advice, GraphLensError
 from ..execution.backend import NodeRefusal
-from ..execution.capture import Engine
 from ..execution.loading import Trials
 from ..execution.pool import WorkerPool
-from ..formats.base import Document
+from ..formats.base import Document, Format
 from ..graph.network import Network
 from ..graph.text import printable
 from ..naming.findings import SEVERITIES, Finding, rule
+from .runtime import Runtime, engine_for
 
 _RUN_IT = Advice(
     "Use run(), whose failures name the nodes.", shell="Use graphlens run, which names the nodes that fail."
@@ -60,19 +60,30 @@ RUNTIME_RULES = (refused_node, refused_model)
 
 
 def with_runtime_findings(
-    known: Sequence[Finding], document: Document, engine: Engine, message: str | None, pool: WorkerPool
+    known: Sequence[Finding],
+    format: Format,
+    document: Document,
+    messages: Mapping[Runtime, str | None],
+    pool: WorkerPool,
 ) -> list[Finding]:
-    """The `known` findings, and why the runtime refuses the model if it does so with this `message`."""
-    backend, network = engine.backend, document.network
+    """The `known` findings, and why a runtime refuses the model.
+
+    `messages` has what it said, if anything, under each of its settings. The first refusal is explained.
+    """
+    network = document.network
+    runtime = max(messages, key=lambda each: messages[each] is not None)
+    engine = engine_for(format, network.label, runtime)
+    backend, message = engine.backend, messages[runtime]
     if not backend.try_loading:
         raise GraphLensError(
             f"{network.label}: graphlens cannot ask {backend.title} whether it loads a model.", _RUN_IT
         )
     if message is None:
         return list(known)
-    title = backend.title + f" ({engine.settings})" * bool(engine.settings)
+    title = backend.title
+    if not all(messages.values()):
+        title += f", only with {', '.join(f'{name}={runtime.options[name]!r}' for name in backend.own_defaults)},"
     nodes = list(backend.refused_nodes(document, Trials(document, engine, pool)))
-    found = (
-        each for rule in RUNTIME_RULES for each in rule(Refusal(network, backend.name, title, message, nodes, known))
-    )
-    return sorted([*known, *found], key=lambda finding: SEVERITIES.index(finding.severity))
+    refusal = Refusal(network, backend.name, title, message, nodes, known)
+    found = [*known, *(finding for rule in RUNTIME_RULES for finding in rule(refusal))]
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))

@@ -93,6 +93,15 @@ def is_described(runtime: Runtime, description: str) -> bool:
     return name.casefold().startswith(tuple(f"{each.casefold()} " for each in names)) and settings == _settings(runtime)
 
 
+def as_deployed(runtime: Runtime) -> Runtime:
+    """The runtime as a user's own program gets it: an option that was left alone takes the runtime's own default."""
+    defaults, own = Runtime(runtime.name).options, BACKENDS[runtime.name].own_defaults
+    try:
+        return with_options(runtime, **{name: own[name] for name in own if runtime.options[name] == defaults[name]})
+    except GraphLensError:  # Another option rules it out, as strict rounding does an optimiser.
+        return runtime
+
+
 def backends_for(format: Format) -> list[Backend]:
     """The preferred one first."""
     return [backend for backend in BACKENDS.values() if format.name in backend.formats]

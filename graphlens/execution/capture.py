@@ -107,9 +107,7 @@ def capture(
     document: HasNetwork, engine: Engine, pool: WorkerPool, arguments: RunArguments, progress: Progress | None = None
 ) -> Store:
     """Run a model once. `progress` is told how far the run is, and may raise to stop it."""
-    store, answer = capture_with(engine.backend.run, document, engine, pool, arguments, progress)
-    store.answer = answer
-    return store
+    return capture_with(engine.backend.run, document, engine, pool, arguments, progress)[0]
 
 
 def capture_with(

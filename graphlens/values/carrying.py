@@ -25,6 +25,6 @@ def carried_over(run: RunValues, successor: Callable[[TensorId], TensorId | None
     store.tensor_notes = {kept[ref]: note for ref, note in old.tensor_notes.items() if ref in kept}
     store.failures = {nodes[node]: message for node, message in old.failures.items() if node in nodes}
     store.reasons = {new: run.reason(ref) for ref, new in kept.items() if ref in old.reasons or not run.has(ref)}
-    store.skipped, store.answer = {}, None
+    store.skipped = {}
     store.otherwise = "the repair added or changed it, and the model has not been run since"
     return store

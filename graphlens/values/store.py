@@ -56,8 +56,6 @@ class Store:
         self.notes: list[str] = []
         """What to know before trusting the values, such as a node that fell back to the CPU."""
         self.tensor_notes: dict[TensorId, str] = {}
-        self.answer: Any = None
-        """What a live run's worker returned beside the values. It is not saved."""
 
     def add(self, tensor: TensorId, value: Value) -> TensorLocation:
         location = self.file.write(value)

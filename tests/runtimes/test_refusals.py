@@ -145,6 +145,15 @@ def test_a_refusal_that_no_other_rule_explains_has_the_runtimes_message():
     assert list(gl.load(proto).check(runtime="onnxruntime").rule) == ["refused_model"]
 
 
+def test_a_refusal_that_depends_on_the_optimiser_says_so():
+    """The optimiser drops the branch that is never taken, and with it the node that has no kernel."""
+    proto = parse("""g (double[2] x) => (double[2] y) <bool c = {1}> { y = If(c) <
+        then_branch = t () => (double[2] p) { p = Neg(x) }, else_branch = f () => (double[2] q) { q = Erf(x) }> }""")
+    assert loads(proto)
+    assert "only with optimize='none', refuses Erf" in gl.load(proto).check(runtime="onnxruntime").message.item()
+    assert gl.load(proto).check(runtime=gl.Runtime("onnxruntime", optimize="all")).empty
+
+
 def test_a_runtime_that_cannot_be_asked_is_an_error_and_no_finding():
     runtime = gl.Runtime("onnxruntime", providers="NoSuchExecutionProvider")
     with pytest.raises(gl.GraphLensError, match="no NoSuchExecutionProvider"):

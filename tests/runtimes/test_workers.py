@@ -16,7 +16,7 @@ import pytest
 import graphlens as gl
 from graphlens.api.facade import unwrap
 from graphlens.execution import pool
-from graphlens.execution.capture import RunArguments
+from graphlens.execution.capture import RunArguments, WorkerDied
 from graphlens.execution.process import WorkerProcess
 from samples import chain, floats, parse, same
 
@@ -101,7 +101,7 @@ def test_an_interrupt_or_a_crash_leaves_nothing_behind_and_the_next_run_works(sc
                 worker.kill()
 
     model = gl.load(parse(LOOP))
-    with pytest.raises(gl.GraphLensError, match="stopped early") if crash else pytest.raises(KeyboardInterrupt):
+    with pytest.raises(WorkerDied, match="stopped early") if crash else pytest.raises(KeyboardInterrupt):
         unwrap(model).run(RunArguments(LONG), progress=progress)
     assert not workers() and not list(scratch.iterdir())
     same(model.run([3, floats(1)])["y"], floats(-1))
@@ -157,3 +157,13 @@ def test_a_run_stops_at_its_disk_limit(scratch):
     with pytest.raises(gl.GraphLensError, match=r"more than 10,000 bytes.*only="):
         gl.load(chain(9, width=1000)).run(disk=10_000)
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="only Linux and BSD can limit another process's files")
+def test_a_disk_that_fills_up_under_the_worker_is_no_refusal_and_no_death(workers):
+    model = gl.load(chain(9, width=1000))
+    model.run()
+    workers().pop().rlimit(psutil.RLIMIT_FSIZE, (10_000, 10_000))
+    with pytest.raises(gl.GraphLensError, match="disk is full") as raised:
+        model.run()
+    assert type(raised.value) is gl.GraphLensError

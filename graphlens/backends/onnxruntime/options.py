@@ -44,8 +44,3 @@ class SingleSession(Options):
     @property
     def rewrites_graph(self) -> bool:
         return not self.strict
-
-
-@dataclass(frozen=True)
-class PassesOnly(SingleSession):
-    """Nothing is run. The worker's answer is that of `traced_passes`."""

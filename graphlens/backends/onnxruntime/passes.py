@@ -26,15 +26,12 @@ _ONE_CONSTANT = encode(7, encode(5, encode(2, 1) + encode(8, "y") + encode(9, by
 
 
 def list_passes(program: Program, options: Options, job: Job) -> dict[str, bool]:
-    return traced_passes(program, options, OrtLoader(program, options, program.weights_folder))
-
-
-def traced_passes(program: Program, options: Options, loader: OrtLoader) -> dict[str, bool]:
     """Every pass of this optimisation level, and whether it may have changed the model.
 
     Those with a narrow purpose come first, as they are the better ones to do without.
     """
     assert program.whole
+    loader = OrtLoader(program, options, program.weights_folder)
     # A pass that fails ends the log, so a model without nodes gives the whole list.
     every, logged = (_log(model, options, loader) for model in (program.main.header + _ONE_CONSTANT, program.whole))
     acted = {name for name, modified in logged if modified}

@@ -23,24 +23,16 @@ from .float16 import run_unoptimized
 from .kept_names import unconfirmed
 from .loader import OrtLoader
 from .optimized import optimized_program, report_lost
-from .options import CPU, Options, PassesOnly
-from .passes import traced_passes
+from .options import CPU, Options
 
 _SAME_KERNELS, _OTHER_KERNELS = 1e-5, 1e-3
 """How far the outputs of a second execution may be from the first's."""
 _ANOTHER_VALUE = "the optimiser kept its name, but the file's nodes do not confirm the value, so it may be another's"
 
 
-def run(program: Program, options: Options, job: Job) -> dict[str, bool] | None:
+def run(program: Program, options: Options, job: Job) -> None:
     job.identify(f"onnxruntime {ort.__version__}")
     loader = job.kept("loader", lambda: OrtLoader(program, options, program.weights_folder))
-    if isinstance(options, PassesOnly):
-        return traced_passes(program, options, loader)
-    _run(program, options, loader, job)
-    return None
-
-
-def _run(program: Program, options: Options, loader: OrtLoader, job: Job) -> None:
     interpret = partial(Interpreter, program, loader, sessions=job.kept("sessions", dict), node_by_node=options.strict)
     if program.is_region and options.rewrites_graph:
         optimizing = job.kept(

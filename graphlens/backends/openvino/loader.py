@@ -154,7 +154,7 @@ class _Device:
 
 def _infer_by_name(compiled: ov.CompiledModel, feeds: dict[str, Value]) -> list[Value]:
     names = {name for port in compiled.inputs for name in port.get_names()}
-    if unread := [wire for wire in feeds if wire not in names]:
+    if unread := [name for name in feeds if name not in names]:
         raise RuntimeError(f"it takes no value for {unread[0]!r}, as it makes a constant of an input with a default")
     with _plain_errors():
         return _infer(compiled, feeds)
