@@ -24,6 +24,7 @@ from .execution.protocol import Profile
 from .formats import registry
 from .formats.base import Document, Format
 from .formats.recordings import read_values
+from .formats.runtime_errors import without_folders
 from .formats.source import Source
 from .graph.records import TensorId, Type
 from .graph.region import Region
@@ -137,7 +138,9 @@ class LoadedModel:
             return run.count(ref) if run and run.has(ref) else None
 
         if profile:
-            basis = f"from {profile.runtime}" + ", on generated inputs" * profile.is_on_generated_inputs
+            basis = (
+                f"from {without_folders(profile.runtime)}" + ", on generated inputs" * profile.is_on_generated_inputs
+            )
         else:  # Where the file fixes every size, the inputs cannot matter.
             is_made_up = run and run.store.generated and self.drawing.costs.need_a_run
             basis = "on generated inputs, which real ones may change" if is_made_up else ""

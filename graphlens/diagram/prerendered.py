@@ -18,7 +18,7 @@ from .overlay import Overlay
 from .view import View
 
 _MAX_EXTRA, _RADIUS = 20, 2
-_MAX_BOXES_FOR_CLOSING = 1200
+_MAX_BOXES_FOR_CLOSING = 600
 """How many boxes the pictures with closed groups may have together. A picture with n open groups could need 2**n."""
 
 _Closed = tuple[int, frozenset[Group]]
@@ -84,18 +84,27 @@ def prerender(drawing: Drawing, overlay: Overlay, limit: int, featured: Iterable
 
 
 def _closings(views: Mapping[int, View]) -> Iterator[_Closed]:
-    """Yield each view as it is, and then with groups closed, fewest first, for as long as the budget lasts."""
-    pending = deque[_Closed]((number, frozenset()) for number in views)
-    seen, budget = set(pending), _MAX_BOXES_FOR_CLOSING
-    while pending:
-        first, closed = state = pending.popleft()
-        view = _view_of(views, state)
-        if (budget := budget - view.size * bool(closed)) < 0:
-            return
-        yield state
-        later = dict.fromkeys((first, _with(closed, group)) for group in view.opened)
-        pending += [each for each in later if each not in seen]
-        seen.update(later)
+    """Yield each view as it is, then with one group closed, then with two, for as long as the budget lasts.
+
+    Among those, small pictures come first, which are the ones with an outer group closed.
+    """
+    states: list[_Closed] = [(number, frozenset()) for number in views]
+    budget = _MAX_BOXES_FOR_CLOSING
+    seen = set(states)
+    yield from states
+    while states:
+        later = (
+            (first, _with(closed, group))
+            for first, closed in states
+            for group in _view_of(views, (first, closed)).opened
+        )
+        sizes = {state: _view_of(views, state).size for state in later if state not in seen}
+        states = sorted(sizes, key=sizes.__getitem__)
+        seen.update(states)
+        for state in states:
+            if (budget := budget - sizes[state]) < 0:
+                return
+            yield state
 
 
 def _with(closed: frozenset[Group], group: Group) -> frozenset[Group]:

@@ -21,6 +21,12 @@ SETTINGS = {
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
 }
+# A page that connects late can miss the kernel's last status, so it asks for another.
+IS_IDLE = """() => {
+    const kernel = window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel;
+    if (kernel?.connectionStatus === "connected" && kernel.status !== "idle") kernel.requestKernelInfo();
+    return kernel?.status === "idle";
+}"""
 
 
 def free_port():
@@ -98,9 +104,7 @@ class Notebook:
         self.page, name = page, secrets.token_hex(4)
         write_notebook(server.folder / f"{name}.ipynb", *cells)
         page.goto(f"{server.url}/{route.format(name=name)}?token={server.token}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'", timeout=90_000
-        )
+        page.wait_for_function(IS_IDLE, timeout=90_000, polling=250)
         self.session = next(session for session in server.api("sessions") if session["path"] == f"{name}.ipynb")
         self.kernel = BlockingKernelClient()
         self.kernel.load_connection_file(str(server.folder / "rt" / f"kernel-{self.session['kernel']['id']}.json"))
