@@ -10,7 +10,7 @@ import pytest
 import graphlens as gl
 from graphlens.execution.backend import Backend
 from needs import environment, hub_model, openvino_outputs
-from samples import floats, parse, run_directly, same
+from samples import floats, function, parse, run_directly, same
 
 FAST = gl.Runtime("onnxruntime", optimize="all")
 DIV_MUL = "g (int64[4] n, int64[4] k) => (int64[4] y) <int64 one = {1}> { inverse = Div(one, n) [mul] product = Mul(inverse, k) y = Neg(product) }"
@@ -205,6 +205,13 @@ def test_a_name_that_the_optimiser_gave_to_another_value_is_withheld(proto, inpu
     assert "first" in shown
     for name, expected in zip(shown, run_directly(proto, inputs, expose=shown)[-len(shown) :], strict=True):
         np.testing.assert_allclose(run[name], expected, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+def test_tensors_after_a_loop_and_a_call_are_confirmed_in_an_optimised_run():
+    text = """g (int64 n, float[1] x) => (float[1] y) { a = local.f(x)
+        b = Loop(n, , a) <body = b (int64 i, bool go, float[1] s) => (bool go, float[1] t) { t = Neg(s) }> y = Abs(b) }"""
+    model = gl.load(parse(text + function("f (v) => (w) { w = Add(v, v) }")))
+    same(model.run([100_001, floats(1)], runtime=FAST)["b"], floats(-2))
 
 
 @pytest.mark.parametrize("middle", ["Neg(n)", "Transpose(n)", "Concat<axis = 0>(n, n)"])

@@ -19,7 +19,7 @@ from ...execution.job import Job
 from ...values.distance import distance
 from ..onnx.interpreter import Context, Interpreter, Scope
 from ..onnx.parts import Loader, Session
-from ..onnx.program import Block, Program
+from ..onnx.program import Block, Instruction, Program
 from ..onnx.values import Held, Value
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
@@ -93,6 +93,9 @@ class _Check(Interpreter):
     def agreements(self) -> dict[str, Agreement]:
         self.run()
         return self._agreements
+
+    def steps_through(self, node: Instruction, block: Block) -> bool:
+        return False  # Only tensors of the main graph are checked.
 
     def define(self, name: str, held: Held, block: Block, scope: Scope, context: Context) -> None:
         if (optimized := self._optimized.get(name)) is not None:
