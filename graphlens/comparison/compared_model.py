@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -129,6 +130,11 @@ class ComparedModel:
 
     def shape(self, ref: TensorId) -> Shape | None:
         return self.type(ref)[1]
+
+    def size(self, ref: TensorId) -> int:
+        """Its number of elements, or 0 if that is not known."""
+        shape = self.shape(ref)
+        return 0 if shape is None else math.prod(dim if isinstance(dim, int) else 0 for dim in shape)
 
     def refs(self, kind: Kind) -> list[TensorId]:
         return [ref for node in self.nodes if node.kind == kind for ref in node.refs]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..comparison.regions.alignment import Alignment
 from ..comparison.regions.cuts import A
+from ..graph.grouping import grouped
 from ..values.distance import ROUNDING
 from .differences import ChangedRegion
 from .hybrid import Experiment
@@ -61,11 +62,16 @@ class Trials:
         least = self.floor + min(ROUNDING / 10, (self.error - self.floor) / 100)
         alone, groups = sensitivities(differences, lambda group: self.error_alone(group, steps), least)
         found: dict[Group, float] = {(each,): error for each, error in alone.items() if error > least}
-        tried = {each for group in (*found, *groups) for each in group}
+        if self._fall_short(found | groups):
+            found = self._by_node(differences, found, steps)
+        # What was found may also be a part of something far worse.
+        is_short = bool(found) and self._fall_short(found | groups)
+        tried = set() if is_short else {each for group in (*found, *groups) for each in group}
         order = {cut: place for place, cut in enumerate(alignment.pairs)}
         rest = sorted((each for each in (*differences, *others) if each not in tried), key=lambda d: order[d.cuts[0]])
-        sets = [Harmful(group, self.error_alone(group, steps), True) for group in self._sets(rest, alignment, steps)]
-        singles = [Harmful(*each) for each in self._joined(found, steps).items()]
+        searched = self._sets(rest, 0.5 if is_short else 0.1, alignment, steps)
+        sets = [Harmful(group, self.error_alone(group, steps), True) for group in searched if group not in found]
+        singles = [Harmful(*each, len(each[0]) > 1 and each[0] in found) for each in self._joined(found, steps).items()]
         return [each for each in (*singles, *sets) if each.error > least], [Harmful(*each) for each in groups.items()]
 
     def _measured(self, group: frozenset[ChangedRegion], is_applied: bool, steps: Steps) -> float:
@@ -74,6 +80,20 @@ class Trials:
             self._errors[group, is_applied] = self._samples.error(outputs)
             steps.advance()
         return self._errors[group, is_applied]
+
+    def _fall_short(self, errors: dict[Group, float]) -> bool:
+        """Whether they cannot explain b's error, even if all of them pull the same way."""
+        return math.fsum(error - self.floor for error in errors.values()) < 0.75 * (self.error - self.floor)
+
+    def _by_node(self, differences: list[ChangedRegion], found: dict[Group, float], steps: Steps) -> dict[Group, float]:
+        """A runtime takes its integer kernel only for a node with all its quantisers, and that may be the fault."""
+        at_nodes = ((node, each) for each in differences for node in each.nodes)
+        for group in (tuple(each for _, each in pairs) for pairs in grouped(at_nodes, lambda pair: pair[0]).values()):
+            apart = math.fsum(found.get((each,), self.floor) - self.floor for each in group)
+            if len(group) > 1 and (error := self.error_alone(group, steps)) - self.floor > 2 * apart:
+                found = {other: each for other, each in found.items() if other[1:] or other[0] not in group}
+                found[group[::-1]] = error
+        return found
 
     def _joined(self, found: dict[Group, float], steps: Steps) -> dict[Group, float]:
         """Differences that undo each other are one, as when a scale moves from one weight to the next."""
@@ -89,8 +109,8 @@ class Trials:
                     break
         return joined
 
-    def _sets(self, rest: list[ChangedRegion], alignment: Alignment, steps: Steps) -> Iterator[Group]:
-        """Sets that do a tenth of b's harm on its worst sample, and of which none can be spared, as a wrong fusion."""
+    def _sets(self, rest: list[ChangedRegion], share: float, alignment: Alignment, steps: Steps) -> Iterator[Group]:
+        """Sets that do a `share` of b's harm on its worst sample, and of which none can be spared, as a wrong fusion."""
         samples, worst, known = self._samples, [self.worst], dict[frozenset[ChangedRegion], float]()
         excess = self.error - self.floor if math.isfinite(self.error) else 1.0
         floor = samples.error(samples.expected, numbers=worst)
@@ -104,7 +124,7 @@ class Trials:
             return known[key]
 
         def is_enough(group: Iterable[ChangedRegion]) -> bool:
-            return harm(group) > excess / 10
+            return harm(group) > excess * share
 
         def completed(group: list[ChangedRegion]) -> list[ChangedRegion]:
             """Part of a pattern can be fused wrongly too, but in another way than it is among its neighbours."""

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from ..comparison.compared_model import ComparedModel
 from ..comparison.matching.by_name import Pair
 from ..comparison.numerics.layouts import Layout
-from ..comparison.regions.cuts import A, Cut
-from ..comparison.regions.faults import Fault, FaultKind, fault_of, origins, rounds_activations
+from ..comparison.regions.cuts import A, B, Cut
+from ..comparison.regions.faults import Fault, FaultKind, fault_of
 from ..comparison.regions.replay import Replay
+from ..comparison.regions.rounding import rounded_activations
+from ..comparison.regions.wording import origins
 from ..graph.grouping import grouped
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId
@@ -45,7 +47,7 @@ def new_faults(replay: Replay, known: Mapping[Cut, Fault]) -> Iterator[tuple[Cut
     useful = alignment.before(alignment.outputs)
     for cut, pair in alignment.pairs.items():
         if cut in useful and cut not in known and (measured := replay.errors.get(cut)):
-            is_coarse = cut.rounds or (not alignment.inside(pair) and rounds_activations(replay, pair))
+            is_coarse = cut.rounds or (not alignment.inside(pair) and rounded_activations(replay, pair))
             if measured.distance.exceeds_rounding or is_coarse:
                 yield cut, fault_of(replay, pair)
 
@@ -53,9 +55,15 @@ def new_faults(replay: Replay, known: Mapping[Cut, Fault]) -> Iterator[tuple[Cut
 def changed_regions(a: ComparedModel, faults: list[Fault]) -> list[ChangedRegion]:
     """In the faults' order. Regions that were narrowed to the same nodes are one difference."""
     found: list[ChangedRegion] = []
-    for group in grouped(faults, lambda f: f if f.weights or not f.nodes else (f.kind, *f.nodes)).values():
+
+    def place(fault: Fault) -> object:
+        if fault.weights or not fault.nodes:
+            return fault
+        return fault.refs[B] if fault.is_added else (fault.kind, *fault.nodes)
+
+    for group in grouped(faults, place).values():
         first, cuts = group[0], tuple(fault.pair.cut for fault in group)
-        nodes = frozenset(node.id for node in first.nodes)
+        nodes = frozenset(node.id for fault in group for node in fault.nodes)
         whole = ChangedRegion(cuts, first.kind, first.refs, nodes, first.text, is_rounding=first.is_rounding)
         if first.weights:
             text = f"{first.about_weights} {origins(a, first.nodes)}".strip()

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ..comparison.regions.cuts import A, B, Cut
-from ..comparison.regions.faults import Fault, origins
+from ..comparison.regions.faults import Fault
 from ..comparison.regions.replay import Replay
+from ..comparison.regions.wording import origins
 from ..comparison.result import ComparisonResult
 from ..execution.capture import RuntimeRefused
 from ..graph.messages import names_in
@@ -167,7 +168,7 @@ class Measured(DiagnosisResult):
         if self.passes:
             sentences = [*sentences, f"Disabling {listed(self.passes)} fixes the model."]
         text, origin = " ".join(filter(None, sentences)), self.a.network.origin(self.a.network.nodes[at.refs[A][0]])
-        if origin and origin.source and origin.source.code:
+        if origin and origin.source and origin.source.code and at.refs[A][0] in nodes:
             text += f"{QUOTED_LINE}{shortened(origin.source.code, 120)}"
         return Cause(*at.refs, "pass" if self.passes else at.kind, error, share, text, nodes)
 

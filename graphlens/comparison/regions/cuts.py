@@ -109,7 +109,7 @@ class _Finder:
         """Add the pair's cut and, if a quantiser of b follows, one for what that makes of it."""
         a, b = self._a, self._b
         right = self._unconverted(left, right)
-        if left in self._ends[A] or right in self._ends[B]:
+        if left in self._ends[A] or right in self._ends[B] or a.node(left).kind != b.node(right).kind:
             return
         rounded = self._rounded(right)
         if rounded and a.meaning(left) in _FOLDED and a.meaning(left) != b.meaning(right):
@@ -160,7 +160,7 @@ class _Finder:
             scales = None, None
         are_integers = not any(scales) and all("int" in str(dtype) for dtype in dtypes)
         are_alike = dtypes[A] == dtypes[B] or are_integers or all(_is_real(*end) for end in ends)
-        if not (are_alike and all(map(is_array_type, dtypes))) or a.node(left).kind != b.node(right).kind:
+        if not (are_alike and all(map(is_array_type, dtypes))):
             return None
         if all(side.has(ref) for side, ref in ends):
             layout = _layout(self._matching, left, right)

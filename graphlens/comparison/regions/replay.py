@@ -108,7 +108,8 @@ class Replay:
     def _is_plausible(self, cut: Cut) -> bool:
         matching, (a, b) = self.alignment.matching, self.sides
         is_namesake = matching.how.get(cut.refs) == "name" and a.node(cut.refs[A]).op == b.node(cut.refs[B]).op
-        if is_namesake or cut.converts or cut.rounds or cut not in self.errors or cut in self.alignment.outputs:
+        is_output = any(use.source == cut.refs[A] for use in a.network.graph_of(cut.refs[A]).outputs)
+        if is_namesake or is_output or cut.converts or cut.rounds or cut not in self.errors:
             return True
         return difference(self.recorded(cut, A), self.recorded(cut, B), None, "port").rel_l2 < AGREEING
 

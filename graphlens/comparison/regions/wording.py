@@ -1,0 +1,68 @@
+"""The phrases of which explanations are made. They speak only of nodes and numbers that a model has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...graph.records import Node, TensorId
+from ...graph.text import element_text, listed, setting_text, shortened
+from ...values.distance import distance
+from ..compared_model import ComparedModel
+from ..numerics.layouts import aligned
+
+_NAME_WIDTH = 80
+_LISTED = 8
+
+
+def ops(nodes: list[Node]) -> str:
+    return listed(node.op for node in nodes)
+
+
+def described(model: ComparedModel, nodes: list[Node]) -> str:
+    """A few operators with their attributes and small constants, or else just their names."""
+
+    def settings(node: Node) -> Iterator[str]:
+        attributes = model.attributes(node).items()
+        yield from (f"{key}={setting_text(value, 40)}" for key, value in attributes if key != "opset")
+        yield from (name(model, ref) for ref in model.network.needs(node) if _quoted(model, ref))
+
+    if len(nodes) > 3:
+        return ops(nodes)
+    return listed(f"{node.op} [{text}]" if (text := ", ".join(settings(node))) else node.op for node in nodes)
+
+
+def name(model: ComparedModel, ref: TensorId) -> str:
+    """A tensor's key and, if it is a small constant, its value."""
+    return repr(shortened(model.network.key(ref), _NAME_WIDTH)) + _quoted(model, ref)
+
+
+def origins(model: ComparedModel, nodes: list[Node]) -> str:
+    """A sentence with the modules and lines that made some nodes, or nothing if the model does not record them."""
+    found = (model.network.origin(node) for node in nodes)
+    # A module that was only read off the node's name would repeat that name.
+    places = list(dict.fromkeys(str(each) for each in found if each and (each.module_class or each.source)))
+    return f"From {'; '.join(places[:_LISTED])}{'; and more' * (len(places) > _LISTED)}." if places else ""
+
+
+def relation(a: np.ndarray, b: np.ndarray) -> str:
+    """How b's weight follows from a's if it does in a simple way, or else how far off it is."""
+    for axis in range(a.ndim) if a.size > 1 else ():
+        if (flipped := aligned(np.flip(a, axis), b, "permuted")) and not distance(flipped.array, b).exceeds_rounding:
+            return f": its axis {axis} is reversed"
+    if a.size > 1 and have_same_numbers(a, b):
+        return ": the same numbers in another order"
+    view = aligned(a, b, "permuted") if a.size > 1 else None
+    return f", {element_text(distance(view.array, b).rel_l2, 2)} off" if view else ""
+
+
+def have_same_numbers(a: np.ndarray, b: np.ndarray) -> bool:
+    return not distance(np.sort(a, None), np.sort(b, None)).exceeds_rounding
+
+
+def _quoted(model: ComparedModel, ref: TensorId) -> str:
+    """One number, or a few integers such as a shape, in the words that `without_weights` takes out."""
+    is_small = model.is_fixed(ref) and 0 < model.size(ref) <= (_LISTED if "int" in (model.type(ref)[0] or "") else 1)
+    values = model.values(ref) if is_small else None
+    return f" (which is {setting_text(values[0].tolist(), 60)})" if values and isinstance(values[0], np.ndarray) else ""

@@ -1,0 +1,68 @@
+"""Real faults of the tracing exporter. The first cause must be the thing to change, and not a sound node after it."""
+
+import copy
+
+import pytest
+
+import graphlens as gl
+
+
+def first_cause(models, module, x, exported=None, traced=None, **options):
+    export = models.to_onnx(exported or module, x if traced is None else traced, dynamo=False, **options)
+    diagnosis = gl.diagnose(module, export, inputs=[x])
+    return diagnosis, diagnosis.causes.iloc[0]
+
+
+def test_a_resize_of_an_old_opset_is_named_and_not_the_convolution_after_it(models, torch):
+    layers = torch.nn.Conv2d(3, 4, 3), torch.nn.Upsample(size=8, mode="bilinear"), torch.nn.Conv2d(4, 2, 1)
+    diagnosis, cause = first_cause(
+        models, torch.nn.Sequential(*layers).eval(), torch.randn(1, 3, 6, 6), opset_version=10
+    )
+    assert "upsample" in cause.op and cause.share == 1 and diagnosis.remedy().error < 1e-5
+
+
+def test_a_dropped_write_through_a_view_is_named(models, torch):
+    def silence(x):
+        hidden = x.sin()
+        hidden.view(2, 2, 3).masked_fill_(torch.tensor([True, False, False]), 0.0)
+        return hidden.tanh()
+
+    assert "masked_fill_" in first_cause(models, models.Function(silence), torch.randn(2, 6))[1].op
+
+
+def test_a_folded_batch_norm_is_named_with_its_convolution(models, torch):
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.ReLU()).eval()
+    other = copy.deepcopy(module)
+    other[1].running_mean += 1
+    diagnosis, cause = first_cause(models, module, torch.randn(1, 3, 6, 6), other)
+    assert "Conv2d 0" in cause.explanation and "BatchNorm2d 1" in cause.explanation
+    assert diagnosis.remedy().exclude == ["conv2d", "batch_norm"]
+
+
+def test_a_folded_constant_is_put_down_to_what_computes_it(models, torch):
+    def scaled(offset):
+        return models.Function(lambda x: x.sin() * (torch.linspace(0, 1, 6) + offset).cos())
+
+    proto = models.to_onnx(scaled(0), x := torch.randn(2, 6)).model_proto
+    cause = gl.diagnose(scaled(4), proto, inputs=[x]).causes.iloc[0]
+    assert "cos" in cause.op and "b has the constant" in cause.explanation
+
+
+@pytest.mark.parametrize(
+    ("function", "words"), [(lambda x: x.sum(0) / int(x.shape[0]), "is 5, and 9 in a"), (lambda x: x.sin().view(int(x.shape[0]), 2, 3).exp(), "Reshape")]
+)  # fmt: skip
+def test_a_baked_size_is_named(models, torch, function, words):
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "length"}}}
+    _, cause = first_cause(models, models.Function(function), torch.randn(9, 6), traced=torch.randn(5, 6), **axes)
+    assert words in cause.explanation
+
+
+def test_a_module_agrees_with_its_bfloat16_copy(torch):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.ReLU(), torch.nn.Linear(16, 8)).eval()
+    coarse, x = copy.deepcopy(module).bfloat16(), torch.randn(4, 16)
+    error = ((module(x) - coarse(x.bfloat16())).norm() / module(x).norm()).item()
+    diagnosis = gl.diagnose(module, coarse, inputs=[x])
+    assert (
+        diagnosis.comparison.agrees and not diagnosis.is_estimate and diagnosis.error == pytest.approx(error, rel=0.01)
+    )
