@@ -20,9 +20,10 @@ from ..errors import GraphLensError
 from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
+from ..ports.repair import repair_ports
 from .arguments import example_for, for_both, with_example
 from .facade import Facade, unwrap
-from .model import as_model
+from .model import Repair, as_model
 from .run import Run
 
 
@@ -95,12 +96,12 @@ class Comparison(Facade[ComparisonResult]):
 
     @property
     def inputs(self) -> pd.DataFrame:
-        """Which input position became which. One that has no counterpart has a gap."""
+        """Which input is which, by what it does. `status` is same, moved, renamed, swapped, dropped or added."""
         return ports_table(self._inner, "input")
 
     @property
     def outputs(self) -> pd.DataFrame:
-        """Which output position became which. One that has no counterpart has a gap."""
+        """The same for outputs."""
         return ports_table(self._inner, "output")
 
     @property
@@ -110,7 +111,10 @@ class Comparison(Facade[ComparisonResult]):
 
     @property
     def agrees(self) -> bool | None:
-        """Whether b gives a's values. None without runs, or if nothing diverges but the outputs were not compared."""
+        """Whether b gives a's values under a's names.
+
+        None if nothing speaks against that, but the models were not run or their outputs were not compared.
+        """
         return self._inner.agrees
 
     @property
@@ -128,11 +132,19 @@ class Comparison(Facade[ComparisonResult]):
         """The operator output of b at which most error is added. See its `explanation`."""
         return self._blamed(self._inner.blame.culprit if self._inner.blame else None)
 
+    def fix(self) -> Repair:
+        """Give b's inputs and outputs a's names and order. What b's format cannot hold is in `unresolved`."""
+        return Repair(repair_ports(self._inner.ports))
+
     def draw(self, focus: TensorLike | None = None, *, radius: int = 2, expand: Any = None) -> Diagram:
         """Model b, coloured by relative error or, without values, with its changes marked. See `Model.draw`."""
         inner, drawing = self._inner, self._inner.b.model.drawing
         overlay = Overlay(inner.b.type, heat=inner.heat, marks={} if inner.blame else inner.marks)
         return drawing.picture(drawing.view(focus, radius, expand, None), overlay).diagram
+
+    def __bool__(self) -> bool:
+        """Whether `agrees` is True, so that `assert gl.compare(...)` is a test."""
+        return self.agrees is True
 
     def __repr__(self) -> str:
         return self._inner.verdict.text()

@@ -78,7 +78,7 @@ class Diagnosis(Facade[DiagnosisResult]):
     @property
     def error(self) -> float:
         """Of b as it is. Infinite if b fails, or gives other shapes, NaN or Inf."""
-        return self._inner.error
+        return self._inner.error if self._inner.error_by_name is None else self._inner.error_by_name
 
     @property
     def is_estimate(self) -> bool:

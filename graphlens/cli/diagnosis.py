@@ -73,4 +73,4 @@ def diagnose(
         remedy.model.save(path, overwrite=overwrite)
     if reproducer and unwrap(result).causes:
         result.reproducer().save(reproducer, overwrite=overwrite)
-    raise typer.Exit(int(unwrap(result).differs))
+    raise typer.Exit(int(unwrap(result).differs or unwrap(result).error_by_name is not None))

@@ -14,6 +14,7 @@ import graphlens as gl
 
 from ..api.facade import unwrap
 from ..errors import GraphLensError
+from ..ports import wording
 from . import checking, options
 from .diagnosis import diagnose
 from .notebook import notebook_for, open_lab
@@ -157,9 +158,20 @@ def fix(
     also: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Mend this rule's notes too.")] = None,
     overwrite: Overwrite = False,
     params: Params = None,
+    like: Annotated[Path | None, typer.Option(help="Give it this model's input and output names, and order.")] = None,
+    inputs: InputFile = None,
+    dim: Dims = None,
+    python: Pythons = None,
 ) -> None:
     """Repair naming problems. Without --output it only shows the changes. Exits with 1 if any is unresolved."""
-    repair = gl.load(model, params=params).fix(target, choices=options.assignments(choose, "--choose"), also=also or ())
+    if (target or choose or also) if like else (inputs or dim or python):
+        raise GraphLensError("--inputs, --dim and --python go with --like, and --target, --choose and --also do not.")
+    loaded = gl.load(model, params=params)
+    if like:
+        options.require_writable(output, overwrite)
+        repair = _compared(gl.load(like), loaded, inputs, dim, python).fix()
+    else:
+        repair = loaded.fix(target, choices=options.assignments(choose, "--choose"), also=also or ())
     say("\n".join(map(str, unwrap(repair).changes)) or "No changes.")
     for question in unwrap(repair).unresolved:
         say(f"unresolved {question.severity} {question.line('shell')}")
@@ -168,6 +180,23 @@ def fix(
     elif output:
         repair.save(output, overwrite=overwrite)
     raise typer.Exit(int(not repair.unresolved.empty))
+
+
+def _compared(
+    a: gl.Model, b: gl.Model, inputs: list[str] | None, dim: list[str] | None, python: list[str] | None
+) -> gl.Comparison:
+    """By running both or, if that fails and no option asked for it, from the files alone."""
+    try:
+        given, sizes = options.arrays(inputs), options.sizes(dim)
+        comparison = gl.compare(a, b, inputs=given, run=True, dims=sizes, python=options.for_both(python))
+    except GraphLensError as error:
+        if inputs or dim or python:
+            raise
+        say(f"Judged from the files alone. {error.worded('shell')}", error=True)
+        comparison = gl.compare(a, b)
+    for line in (*wording.swaps(unwrap(comparison).ports), *wording.doubts(unwrap(comparison).ports)):
+        say(line)
+    return comparison
 
 
 @app.command()

@@ -11,13 +11,14 @@ from ..execution.capture import RunArguments
 from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
+from ..model import LoadedModel
+from ..values.run import RunValues
 from .compared_model import ComparedModel
 from .coverage import changes_not_run, optimiser_fault, refusal
 from .divergence.blame import Blame
 from .divergence.measures import Measures
-from .feeds import feeds_like
-from .matching.matcher import match, match_inputs
-from .matching.matching import Matching
+from .matching.matcher import match
+from .paired_runs import first_runs, has_inputs, runs_on, unrun_ports
 from .result import ComparisonResult
 
 
@@ -44,19 +45,26 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     )
     settings = replace(arguments, inputs=None, samples=None, progress=None)
     if not (is_asked or a.run or b.run):
-        return ComparisonResult(match(a, b), settings=settings)
+        return ComparisonResult(match(a, b, unrun_ports(a, b)), settings=settings)
     if not is_asked and not (a.run and b.run):
         raise GraphLensError(f"{b.network.label}: one side is a run and the other a model. Pass run=True to run it.")
-    inputs = None if a.run and b.run else match_inputs(*((b, a) if b.run else (a, b)))
+
+    def run(which: int, given: RunArguments) -> RunValues[LoadedModel]:
+        return (a, b)[which].model.run(given, arguments.runtimes[which], arguments.pythons[which], arguments.progress)
+
     is_default = (not a.run and arguments.runtimes[0] is None, not b.run and arguments.runtimes[1] is None)
     measures, objection = None, None
     for sample in [arguments.inputs] if arguments.samples is None else arguments.samples:
-        runs = _with_runs(a, b, sample, inputs, arguments)
+        given = RunArguments(sample, dims=arguments.dims)
         if measures:
-            measured = measures.add(*runs)
+            measured = measures.add(*runs_on(measures.matching.ports, a, b, given, run))
         else:
-            measures = Measures(match(*runs), arguments.rtol, arguments.atol)
+            ports, runs, failure = first_runs(a, b, given, run)
+            if failure:
+                raise failure
+            measures = Measures(match(*runs, ports), arguments.rtol, arguments.atol)
             measured, objection = measures.worst, refusal(runs[1])
+            del runs
         if not objection and measures.outputs_agree is not False:
             objection = optimiser_fault(measured, is_default)
         del measured
@@ -64,7 +72,7 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
         raise GraphLensError(f"{b.network.label}: samples is empty. Give at least one set of inputs.")
     blame = Blame(measures)
     objections, untested = [objection] if objection else [], list(changes_not_run(measures))
-    return ComparisonResult(measures.matching, blame, list(_doubts(blame, inputs)), settings, objections, untested)
+    return ComparisonResult(measures.matching, blame, list(_doubts(blame)), settings, objections, untested)
 
 
 def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:
@@ -73,7 +81,7 @@ def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
         raise GraphLensError(f"{label}: rtol and atol cannot be negative.")
     if samples is not None and (a.run or b.run or arguments.inputs is not None):
         raise GraphLensError(f"{label}: samples= gives the inputs of two models. It goes with no run and no inputs=.")
-    if arguments.inputs is not None and ((a.run and b.run) or _has_inputs(a) or _has_inputs(b)):
+    if arguments.inputs is not None and ((a.run and b.run) or has_inputs(a) or has_inputs(b)):
         raise GraphLensError(f"{label}: a run has its inputs already. Leave inputs= out, or pass models.")
     for side, other in ((a, b), (b, a)):
         lacking = [side.network.key(ref) for ref in side.inputs if side.run and not side.run.has(ref)]
@@ -84,36 +92,15 @@ def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
             )
 
 
-def _has_inputs(side: ComparedModel) -> bool:
-    return bool(side.run and any(map(side.run.has, side.inputs)))
-
-
-def _with_runs(
-    a: ComparedModel, b: ComparedModel, sample: Inputs, inputs: Matching | None, arguments: CompareArguments
-) -> tuple[ComparedModel, ComparedModel]:
-    """Each side that has no run gets the other's inputs, or else the sample."""
-
-    def ran(which: int, side: ComparedModel, other: ComparedModel) -> ComparedModel:
-        if side.run:
-            return side
-        is_fed = other.run and (sample is None or _has_inputs(other))
-        given = RunArguments(feeds_like(side, other, inputs)) if is_fed else RunArguments(sample, dims=arguments.dims)
-        runtime, python = arguments.runtimes[which], arguments.pythons[which]
-        return side.with_run(side.model.run(given, runtime, python, arguments.progress))
-
-    a = ran(0, a, b)
-    return a, ran(1, b, a)
-
-
-def _doubts(blame: Blame, inputs: Matching | None) -> Iterator[str]:
-    """Reasons why a difference may not be the model's fault. `inputs` told how to feed one side, if it was fed."""
+def _doubts(blame: Blame) -> Iterator[str]:
+    """Reasons why a difference may not be the model's fault."""
     differences, matching = blame.measures.differences, blame.measures.matching
     sides = a, b = matching.a, matching.b
     may_lack = a.is_dict or b.is_dict
     unlike = [ref for ref in b.inputs if (differences[ref].diverges if ref in differences else not may_lack)]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
-    if inputs and inputs.inputs_by_position and blame.first_divergence:
+    if blame.first_divergence and any(each.is_guess for each in matching.ports.partners["input"].values()):
         yield "Only their positions told which input is which. If b has them in another order, run it yourself."
     if random := dict.fromkeys(node.op for side in sides for node in side.nodes if side.network.op_info(node).random):
         yield f"There are random operators ({listed(random)}), so what follows them may differ from run to run."

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..diagram.overlay import Heat, Mark
-from .changes.changes import Change, changes
+from ..ports import wording
+from .changes.changes import Change, changes, paired_ports
 from .changes.node_changes import marks, node_changes
 from .display.verdict import Verdict
 from .divergence.blame import Blame
@@ -35,16 +36,17 @@ class ComparisonResult:
     def __post_init__(self) -> None:
         self.a, self.b = self.matching.a, self.matching.b
         """With the runs of the sample whose outputs differ most."""
+        self.ports = paired_ports(self.matching)
 
     @property
     def agrees(self) -> bool | None:
-        if self.objections or (self.blame and self.blame.first_divergence):
+        if self.ports.swapped or self.objections or (self.blame and self.blame.first_divergence):
             return False
         return True if self.blame and self.blame.measures.is_conclusive and not self.untested else None
 
     @property
     def outputs_agree(self) -> bool | None:
-        if self.objections:
+        if self.ports.swapped or self.objections:
             return False
         return self.blame.measures.outputs_agree if self.blame else None
 
@@ -62,7 +64,8 @@ class ComparisonResult:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return Verdict(self.matching, self.changes, self.blame, self.warnings, self.objections, self.untested)
+        objections = [*wording.swaps(self.ports), *self.objections]
+        return Verdict(self.matching, self.ports, self.changes, self.blame, self.warnings, objections, self.untested)
 
     @cached_property
     def heat(self) -> Heat | None:

@@ -19,6 +19,7 @@ from ..graph.text import listed
 from ..model import LoadedModel
 from .estimate import Estimate
 from .measured import Measured
+from .names import add_name_causes
 from .result import DiagnosisResult
 from .samples import Metric, Samples, Steps
 from .subjects import Subjects
@@ -77,6 +78,7 @@ def diagnose_models(
         keys = listed(repr(a.network.key(ref)) for ref in samples.generated)
         notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")
     result.notes = [*result.untested, *subjects.notes, *result.notes, *notes]
+    add_name_causes(result, steps)
     return result
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Literal, NamedTuple
@@ -15,12 +15,14 @@ from ..errors import GraphLensError
 from ..execution.progress import Progress
 from ..graph.records import TensorId
 from ..model import LoadedModel
+from ..ports.matcher import PortMatcher
+from ..ports.repair import repair_ports
 from ..values.distance import Distance
 from .remedy.reproducer import FaultyPart
 from .samples import Steps
 from .subjects import Subjects
 
-CauseKind = Literal["operator", "weight", "activation", "pass"]
+CauseKind = Literal["operator", "weight", "activation", "pass", "name"]
 
 _HUGE = 1e100
 """Stands for an infinite error where errors are added."""
@@ -54,6 +56,7 @@ class MeasuredRemedy:
     model: LoadedModel | None = None
     code: str = ""
     notes: Sequence[str] = ()
+    fixes_names: bool = False
 
 
 class CurvePoint(NamedTuple):
@@ -82,6 +85,8 @@ class DiagnosisResult(ABC):
         runtime = f"the same on {subjects.runtimes[1]!r}"
         self.titles = self.a.network.label, runtime if subjects.is_one_model else self.b.network.label
         self.error, distances = measured
+        self.error_by_name: float | None = None
+        """If names are swapped: the error that a's callers get. `error` is then what is left with the names fixed."""
         self.differs = any(each.exceeds_rounding for each in distances)
         """Whether the outputs differ by more than float32's rounding, whatever the metric."""
         self.worst = max(range(len(distances)), key=lambda at: (distances[at].exceeds_rounding, distances[at].rel_l2))
@@ -90,6 +95,7 @@ class DiagnosisResult(ABC):
         """If the outputs agree: the differences that no sample reached."""
         self.causes: list[Cause] = []
         """Worst first."""
+        self._unscaled: dict[Cause, Cause] = {}
         self.passes: list[str] = []
         """Those of b's runtime whose removal fixes it."""
         self.notes: list[str] = []
@@ -124,17 +130,35 @@ class DiagnosisResult(ABC):
             raise GraphLensError(f"{self.b.network.label}: nodes is a whole number from 0 up, not {nodes!r}.")
         if error is not None and not (isinstance(error, Real) and error >= 0):
             raise GraphLensError(f"{self.b.network.label}: error is a number from 0 up, not {error!r}.")
-        return self._remedy(nodes, error, Steps(progress))
+        return self._with_names_fixed(self._remedy(nodes, error, Steps(progress)))
 
     def remedy_for(self, nodes: Sequence[int], progress: Progress | None = None) -> MeasuredRemedy:
         """The remedy that restores just these nodes."""
-        return self._remedy_for(list(nodes), Steps(progress))
+        return self._with_names_fixed(self._remedy_for(list(nodes), Steps(progress)))
 
     def reproducer(self, rank: int = 0, progress: Progress | None = None) -> FaultyPart:
         """For the cause at this place in `causes`."""
         if not isinstance(rank, Integral) or not 0 <= rank < len(self.causes):
             raise GraphLensError(f"{self.b.network.label}: there is no cause {rank!r}; {len(self.causes)} were found.")
-        return self._reproducer(self.causes[rank], Steps(progress))
+        if self.causes[rank].kind == "name":
+            raise GraphLensError(f"{self.b.network.label}: cause {rank} is a swapped name, which no part of it shows.")
+        return self._reproducer(self._unscaled.get(self.causes[rank], self.causes[rank]), Steps(progress))
+
+    def put_first(self, causes: list[Cause], rest: float) -> None:
+        """List these causes before those found so far, which keep the share `rest` between them."""
+        self._unscaled = {replace(cause, share=cause.share * rest): cause for cause in self.causes}
+        self.causes = [*causes, *self._unscaled]
+
+    def _with_names_fixed(self, remedy: MeasuredRemedy) -> MeasuredRemedy:
+        """Every error is measured with the ports uncrossed, so a remedy's model must have them so."""
+        if self.error_by_name is None:
+            return remedy
+        ports, model = self.subjects.ports, remedy.model or (None if remedy.nodes or remedy.disable else self.b)
+        if model and model.is_editable:
+            model = repair_ports(PortMatcher(self.a, model).like(ports)).model
+        code = f"{remedy.code}\n# Then fix the names: gl.compare(a, b, inputs=inputs).fix().save(path)".strip()
+        model = model if model and model.is_editable else None
+        return replace(remedy, error_before=self.error_by_name, model=model, code=code, fixes_names=True)
 
     def _order(self) -> list[int]:
         return self.nodes_of(self.causes)

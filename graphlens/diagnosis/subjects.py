@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 
 from ..backends.registry import BACKENDS
 from ..backends.runtime import Runtime
-from ..comparison.changes.changes import output_map
+from ..comparison.changes.changes import output_map, paired_ports
 from ..comparison.compared_model import ComparedModel
-from ..comparison.feeds import feeds_like
-from ..comparison.matching.matcher import match, match_inputs
+from ..comparison.matching.matcher import match
+from ..comparison.paired_runs import first_runs
 from ..comparison.regions.alignment import Alignment
 from ..comparison.regions.cuts import A, B, cuts_of
 from ..comparison.regions.running import once_more, run_from
 from ..errors import GraphLensError
 from ..execution.capture import RunArguments, RuntimeRefused, WorkerDied
-from ..graph.records import TensorId
+from ..graph.records import Side, TensorId
 from ..graph.text import listed
 from ..graph.types import Value
 from ..model import LoadedModel
+from ..ports.feeds import feed_for_b
 from ..values.run import RunValues
-from ..values.store import Store
 from ..values.tensor_file import size_of
 from .samples import Feed, Outputs, Samples, Steps, outputs_of
 
@@ -37,18 +38,20 @@ class Subjects:
         self.models, self.runtimes, self.samples = models, runtimes, samples
         self.notes: list[str] = []
         self._plain = ComparedModel(models[A], None), ComparedModel(models[B], None)
-        self._inputs = None if self.is_one_model else match_inputs(*self._plain)
         self._recorded: dict[int, ComparedModel] = {}
-        self._runs = 0, self._run_both(0, steps)
-        a, b = self._runs[1]
-        self.matching = match(a, a if self.is_one_model else b, weights=False)
+        ports, (a, b), failure = first_runs(*self._plain, RunArguments(samples.feed(0)), partial(self._run, steps))
+        if failure and not isinstance(failure, RuntimeRefused | WorkerDied):
+            raise failure
+        self._runs = 0, (a, b)
+        self.matching = match(a, a if self.is_one_model else b, ports, weights=False)
+        self.ports = paired_ports(self.matching)
         self._positions = self._paired_outputs()
         samples.measure_only([left for left, _ in self._positions])
         cuts = cuts_of(
             self.matching, needs_values=bool(self.matching.across_formats and b.run), any_size=samples.vary_in_shape
         )
-        ports = [model.network.main.outputs for model in models]
-        refs = [(ports[A][left].source, ports[B][right].source) for left, right in self._positions]
+        uses = [model.network.main.outputs for model in models]
+        refs = [(uses[A][left].source, uses[B][right].source) for left, right in self._positions]
         is_inner = all(BACKENDS[runtime.name].runs_inner_regions for runtime in runtimes)
         pairs = [(left, right) for left, right in refs if left and right]
         self.outputs = [left for left, _ in pairs], [right for _, right in pairs]
@@ -74,12 +77,7 @@ class Subjects:
     def feed(self, side: int, number: int) -> Feed:
         """A sample's inputs, as one model takes them."""
         feed = self.samples.feed(number)
-        if side == A or self.is_one_model:
-            return feed
-        store = Store()
-        for ref, value in feed.items():
-            store.add(ref, value)
-        return feeds_like(self._plain[B], self._plain[A].with_run(RunValues(self.models[A], store)), self._inputs)
+        return feed if side == A or self.is_one_model else feed_for_b(self.matching.ports, feed)
 
     def runs(self, number: int, steps: Steps) -> tuple[ComparedModel, ComparedModel]:
         """Both models with all their values for a sample. b has no run if its runtime refuses it."""
@@ -117,16 +115,27 @@ class Subjects:
 
         return outputs
 
+    def outputs_by_name(self, sides: Iterable[Side], steps: Steps) -> Outputs:
+        """What a caller gets from b who uses a's names on these sides, where they are swapped."""
+        called = self.ports.as_called(sides)
+        positions = [called.positions("output").get(left, right) for left, right in self._positions]
+
+        def outputs(number: int) -> list[Value]:
+            values = outputs_of(self.models[B], feed_for_b(called, self.samples.feed(number)), self.runtimes[B], steps)
+            return [cut.in_layout_of_a(values[at]) for cut, at in zip(self.alignment.outputs, positions, strict=True)]
+
+        return outputs
+
     @cached_property
     def _tensors_at_cuts(self) -> list[TensorId]:
         return [cut.refs[A] for cut in self.alignment.before(self.alignment.outputs)]
 
+    def _run(self, steps: Steps, side: int, arguments: RunArguments) -> RunValues[LoadedModel]:
+        return once_more(lambda: self.models[side].run(arguments, self.runtimes[side], progress=steps.poll))
+
     def _run_both(self, number: int, steps: Steps) -> tuple[ComparedModel, ComparedModel]:
         def ran(side: int) -> ComparedModel:
-            model, arguments = self.models[side], RunArguments(self.feed(side, number))
-            return self._plain[side].with_run(
-                once_more(lambda: model.run(arguments, self.runtimes[side], progress=steps.poll))
-            )
+            return self._plain[side].with_run(self._run(steps, side, RunArguments(self.feed(side, number))))
 
         a = ran(A)
         try:

@@ -43,7 +43,8 @@ def remedy_text(remedy: MeasuredRemedy) -> str:
         names = listed(repr(shortened(name, _KEY_WIDTH)) for name in remedy.exclude)
         action = f"restore {counted(len(remedy.nodes), 'node')}" + (f", {names}" if names else "")
     else:
-        action = "change nothing"
+        action = ""
+    action = " and ".join(filter(None, ["give b a's names" * remedy.fixes_names, action])) or "change nothing"
     lines = [f"Remedy: {action}.", f"Error: {remedy.error_before:.3g} before, {remedy.error:.3g} with it."]
     return "\n".join(map(printable, [*lines[: 1 if math.isnan(remedy.error) else 2], *remedy.notes]))
 
@@ -52,6 +53,9 @@ def _opening(result: DiagnosisResult) -> tuple[str, str]:
     error = f"The outputs' error is {result.error:.3g} on {counted(len(result.samples), 'sample')}."
     if math.isinf(result.error):
         error = "b fails, or its outputs have another shape, or NaN or Inf that a's lack."
+    if result.error_by_name is not None:
+        fixed = f"With the names fixed, {error[0].lower()}{error[1:]}"
+        error = f"Called by a's names, b has an error of {result.error_by_name:.3g}. {fixed}"
     if result.causes:
         found = "Hints at the cause:" if result.is_estimate else "Causes found by experiment, with their shares:"
     else:

@@ -82,7 +82,7 @@ class Bench:
         """Pair the outputs of some runs of a and of b by their values."""
         table = output_errors(expected, actual)
         found = closest(table, self._named, self.presumed)
-        outputs = overruled(self.presumed, found if self._runners else self._beyond_chance(found, table), len(table.T))
+        outputs = overruled(self.presumed, self._beyond_chance(found, table), table.shape[1])
         errors = [row[outputs[at].position] if at in outputs else row.min() for at, row in enumerate(table)]
         return Trial(pairing.having("output", outputs), np.array(errors))
 
@@ -147,12 +147,16 @@ class Bench:
         return False
 
     def _beyond_chance(self, found: Partners, table: np.ndarray) -> Partners:
-        """Without probes, a few numbers that are only close prove nothing."""
-        few = {at for at, value in enumerate(self._expected[0]) if is_numeric(value) and value.size < _ENOUGH / 4}
-        doubtful = {
-            at for at in few & found.keys() if found[at].evidence == "value" and table[at, found[at][0]] > EQUAL
-        }
-        return {at: partner for at, partner in found.items() if at not in doubtful}
+        """The pairs, without those that are only somewhat close where nothing else bears them out."""
+
+        def limit(at: int) -> float:
+            value = self._expected[0][at]
+            if self._runners is None and is_numeric(value) and value.size < _ENOUGH / 4:
+                return EQUAL  # No probe can add to these few numbers.
+            # A name is overruled only by a complete exchange, which is evidence in itself.
+            return RELATED if at in self.presumed or self._is_quantised else QUANTISED
+
+        return {at: to for at, to in found.items() if to.evidence != "value" or table[at, to.position] <= limit(at)}
 
     def _run_b(self, pairing: Pairing, feed: Feed) -> Outputs:
         assert self._runners

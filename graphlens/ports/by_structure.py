@@ -51,16 +51,16 @@ class Structure:
         if all(free := self._free(pairing)):
             pairing = pairing.completed("input", self._by_connections(pairing, *free).items())
             pairing = pairing.completed("input", self._by_type(*self._free(pairing)).items())
-        return pairing.having("input", pairing.partners["input"] | self.by_position(*self._free(pairing)))
+        return pairing.having("input", pairing.partners["input"] | self._by_position(*self._free(pairing)))
 
-    def by_position(self, lefts: list[Port], rights: list[Port]) -> Partners:
+    def _by_position(self, lefts: list[Port], rights: list[Port]) -> Partners:
         """Pair each input of a with the first free one of b that its type can stand for."""
-        found, rights = {}, list(rights)
+        found, rights, is_sole = {}, list(rights), len(lefts) == len(rights) == 1
         for left in lefts:
             fitting = (right for right in rights if can_stand_for(self._a.type(left), self._b.type(right)))
-            if right := next(fitting, rights[0] if len(lefts) == len(rights) == 1 else None):
+            if right := next(fitting, rights[0] if is_sole else None):
                 rights.remove(right)
-                found[left.position] = Partner(right.position, "position")
+                found[left.position] = Partner(right.position, "structure" if is_sole else "position")
         return found
 
     def _ports(self, side: Side) -> tuple[list[Port], list[Port]]:

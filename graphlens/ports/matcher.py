@@ -46,16 +46,27 @@ class PortMatcher:
             return self.assumed
         bench = Bench(self.assumed, (run_a, run_b), runners)
         first = bench.trial(self.assumed)
-        if first.worst <= EQUAL and bench.is_telling and not is_unexpected(first.pairing, self._named):
-            return first.pairing
-        bench.presumed = self.structural.partners["output"]
+        is_plain = first.worst <= EQUAL and bench.is_telling and not is_unexpected(first.pairing, self._named)
+        structural = self.assumed if is_plain else self.structural
+        bench.presumed = structural.partners["output"]
         if runners is None:
             assert run_b
-            return from_two_runs(bench, self.assumed, self.structural, (run_a, run_b))
+            return from_two_runs(bench, self.assumed, structural, (run_a, run_b))
+        if is_plain:
+            return first.pairing
         best = best_trial(bench, self.assumed, self.structural)
         if any(is_unexpected(each, self._named) for each in (best.pairing, self.structural)) and bench.add_probes():
             best = best_trial(bench, self.assumed, self.structural)
         return with_guesses_tested(bench, best)
+
+    def like(self, other: Pairing) -> Pairing:
+        """Another pairing of a, carried over to this b, which is a variant of that one's with the same port names."""
+        partners = {}
+        for side in SIDES:
+            places = {port.label: port.position for port in self._b.ports[side]}
+            labels = {at: (other.b.ports[side][to].label, how) for at, (to, how) in other.partners[side].items()}
+            partners[side] = {at: Partner(places[name], how) for at, (name, how) in labels.items() if name in places}
+        return other if other.b.model is self._b.model else Pairing(self._a, self._b, partners)
 
     @cached_property
     def _named(self) -> Pairing:

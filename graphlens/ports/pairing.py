@@ -82,6 +82,38 @@ class Pairing:
     def swapped(self) -> list[PortPair]:
         return [row for side in SIDES for row in self.rows[side] if row.status == "swapped"]
 
+    @property
+    def reorders_outputs(self) -> bool:
+        """Whether any output is at another position in b, or under another's name."""
+        rows = self.rows["output"]
+        return any(row.status == "swapped" or (row.a and row.b and row.a.position != row.b.position) for row in rows)
+
+    def as_called(self, sides: Iterable[Side]) -> Pairing:
+        """What a caller reaches who uses a's names on these sides, and is right on the other."""
+        pairing = self
+        for side in sides:
+            rows = (row for row in self.swapped if row.side == side)
+            misled = {row.a.position: Partner(row.misleading[0][1].position, "name") for row in rows if row.a}
+            pairing = pairing.having(side, self.partners[side] | misled)
+        return pairing
+
+    @property
+    def needs_repair(self) -> bool:
+        """Whether b has a port under another name or at another position than a's callers expect."""
+        return any(
+            row.status == "swapped" or row.a.position != row.b.position or (row.status == "renamed" and row.a.names)
+            for side in SIDES
+            for row in self.rows[side]
+            if row.a and row.b and not self.is_weight(row)
+        )
+
+    def is_weight(self, row: PortPair) -> bool:
+        """Whether a row is of a weight that one model, or both, list among the inputs."""
+        if any(port.has_default for port in (row.a, row.b) if port):
+            return True
+        is_given = (row.b and row.b.ref in self.weights) or (row.a and row.a.ref in self.weights.values())
+        return row.side == "input" and bool(is_given)
+
     def _rows(self, side: Side) -> list[PortPair]:
         taken = set(self.positions(side).values())
         added = (PortPair(side, None, port, "added", None) for port in self.b.ports[side] if port.position not in taken)

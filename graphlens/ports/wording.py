@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..graph.records import SIDES, Side
-from ..graph.text import listed
+from ..graph.text import counted, listed
 from .interface import Port
 from .pairing import Pairing, PortPair
 
@@ -26,7 +26,7 @@ def swaps(pairing: Pairing) -> Iterator[str]:
 
 def explanation(pairing: Pairing, rows: list[PortPair]) -> str:
     """Where the names of some swapped ports of one side lead in b, and what shows that."""
-    leads = listed((_lead(pairing, row) for row in rows), _LISTED)
+    leads = "; ".join([_lead(pairing, row) for row in rows[:_LISTED]] + ["and so on"] * (len(rows) > _LISTED))
     shown = (_EVIDENCE[row.side].get(row.evidence or "", "") for row in rows)
     return " ".join([f"In b, {leads}.", *filter(None, dict.fromkeys(shown))])
 
@@ -44,28 +44,27 @@ def _lead(pairing: Pairing, row: PortPair) -> str:
 def remarks(pairing: Pairing) -> Iterator[str]:
     """What else a caller of b must know: new positions and names, and what could not be told."""
     for side in SIDES:
-        rows = [row for row in pairing.rows[side] if not any(port.has_default for port in (row.a, row.b) if port)]
-        rows = [row for row in rows if not _is_weight(pairing, row)]
+        rows = [row for row in pairing.rows[side] if not pairing.is_weight(row)]
         places = [[None if port is None else port.position for port in (row.a, row.b)] for row in rows]
         if moves := listed(" -> ".join("none" if at is None else str(at) for at in p) for p in places if p[0] != p[1]):
             yield f"{side.capitalize()} positions differ, from a to b: {moves}."
         renamed = [(row.a, row.b) for row in rows if row.status == "renamed" and row.a and row.b and row.a.names]
-        if names := listed((f"{a.names[0]!r} -> {(*b.names, b.label)[0]!r}" for a, b in renamed if a and b), _LISTED):
+        if names := listed((f"{a.names[0]!r} -> {(*b.names, b.label)[0]!r}" for a, b in renamed), _LISTED):
             yield f"{side.capitalize()}s renamed, from a to b: {names}."
+    if pairing.weights:
+        yield f"One model takes {counted(len(pairing.weights), 'weight')} of the other as inputs."
+    yield from doubts(pairing)
+
+
+def doubts(pairing: Pairing) -> Iterator[str]:
+    """The ports that the evidence cannot tell apart."""
+    for side, rows in pairing.rows.items():
         alike = {row.a.ref: row.a for row in rows if row.a and row.evidence == "interchangeable"}
         if len(alike) > 1:
             ports = listed(_spoken(port, side) for port in alike.values())
             yield f"Cannot tell a's {side}s {ports} apart in b: they are interchangeable on all that was tried."
         if guessed := [_spoken(row.a, side) for row in rows if row.a and row.evidence == "position"]:
             yield f"Cannot tell which {side} of b is a's {listed(guessed)}. Only their positions pair them."
-    if pairing.weights:
-        yield f"Inputs of one model that are weights of the other: {len(pairing.weights):,}."
-
-
-def _is_weight(pairing: Pairing, row: PortPair) -> bool:
-    return row.side == "input" and bool(
-        (row.b and row.b.ref in pairing.weights) or (row.a and row.a.ref in pairing.weights.values())
-    )
 
 
 def _spoken(port: Port, side: Side) -> str:

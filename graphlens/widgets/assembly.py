@@ -16,6 +16,7 @@ from .running.runtime_menu import RuntimeMenu
 from .tabs import TABS
 from .tabs.inspector import Inspector
 from .tabs.listing import TableTab
+from .tabs.names import NamesTab
 from .tabs.problems import ProblemsTab
 
 
@@ -29,6 +30,7 @@ def assemble(controller: Controller, runtimes: RuntimeMenu, calls: CallSeries | 
     problems = next(tab for tab in tabs if isinstance(tab, ProblemsTab))
     table = next(tab for tab in tabs if isinstance(tab, TableTab))
     picker, repairs = Picker(controller, problems, table), RepairPanel(controller)
+    next(tab for tab in tabs if isinstance(tab, NamesTab)).on_repaired = repairs.adopt
     inputs, value_view = controller.inputs, controller.value_view
     inputs.actions["run"] = value_view.actions["run"] = lambda _: runner.start()
     value_view.actions["inputs"] = lambda _: inputs.toggle()

@@ -45,6 +45,7 @@ from .state import ExplorerState
 from .tabs.base import Heading
 from .tabs.inspector import model_summary, tensor_details
 from .tabs.listing import output_rows
+from .tabs.names import has_names_tab, names_content, names_heading
 from .tensor.offline import OfflineValues
 
 MAX_PICTURES = 300
@@ -185,11 +186,12 @@ class _Page:
             "dataName": state.data and state.data.name,
             "former": self._former_names(),
             "tabs": self._tabs(),
-            "tab": "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model",
+            "tab": self._first_tab(),
             "start": start and ref_text(start.ref),
         }
         counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
-        first = [Heading("Causes", len(state.causes))] * bool(state.diagnosis)
+        first = [names_heading(state)] * has_names_tab(state)
+        first += [Heading("Causes", len(state.causes))] * bool(state.diagnosis)
         first += [Heading("Changes", len(state.changes))] * ("changes" in data["tabs"])
         tabs = render("tabs", tabs=[*first, Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="")
         fields = {
@@ -204,6 +206,12 @@ class _Page:
             "tabs": Markup(tabs),
         }
         return fields, data
+
+    def _first_tab(self) -> str:
+        state = self._state
+        if has_names_tab(state) and names_heading(state).number:
+            return "names"
+        return "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model"
 
     def _start(self) -> _Start | None:
         """Return the tensor that the page opens at: the worst cause, a culprit, a failed node or the first NaN."""
@@ -234,6 +242,7 @@ class _Page:
         network, findings, rows = self._network, self._findings, output_rows(self._network)
         page = Page.of(rows, 0, len(rows) or 1)
         return {
+            **self._names_tab(),
             **self._causes_tab(),
             **self._changes_tab(),
             "tensor": render("no_selection", selected=None),
@@ -243,6 +252,12 @@ class _Page:
                 "report_findings", network=network, findings=findings[:MAX_FINDINGS], total=len(findings)
             ),
         }
+
+    def _names_tab(self) -> dict[str, str]:
+        state = self._state
+        if not has_names_tab(state):
+            return {}
+        return {"names": render("names", **names_content(state), is_live=False, state=state, selected=None)}
 
     def _causes_tab(self) -> dict[str, str]:
         if (diagnosis := self._state.diagnosis) is None:

@@ -64,7 +64,7 @@ class ExplorerState:
 
     model: Model
     run: Run | None = None
-    comparison: Comparison | None = None
+    comparison: ComparisonResult | None = None
     """Only one that measured this very run, so that no error is shown beside another run's values."""
     profile: Profile | None = None
     """The times of the nodes, once the user has asked for them."""
@@ -83,7 +83,7 @@ class ExplorerState:
         model = wrap(Model, alignment.b.model) if alignment else as_model(source)
         measured = alignment.b.run if alignment else None
         values = values_for(unwrap(model), run) or measured
-        comparison = source if measured and values is measured else None
+        comparison = alignment if measured and values is measured else None
         if diagnosis and not measured:  # b's runtime refuses the model, so there is no other side to run.
             alignment = None
         return cls(model, wrap(Run, values) if values else None, comparison, None, alignment, diagnosis)
@@ -175,7 +175,7 @@ class ExplorerState:
 
     def counterpart(self, ref: TensorId) -> Counterpart | None:
         """Return what the comparison knows of a tensor, or None if no values were compared."""
-        if self.comparison is None or (blame := unwrap(self.comparison).blame) is None:
+        if self.comparison is None or (blame := self.comparison.blame) is None:
             return None
         measures = blame.measures
         left = measures.matching.counterparts.get(ref)
@@ -188,7 +188,7 @@ class ExplorerState:
         """
         heat, measure = None, next((measure for measure in MEASURES if measure == colouring), None)
         if colouring == ERROR:
-            heat = unwrap(self.comparison).heat if self.comparison else None
+            heat = self.comparison.heat if self.comparison else None
         elif colouring in STATISTICS and self.run:
             heat = Heat(colouring, unwrap(self.run).statistic(colouring))
         flagged = {ref for finding in findings for ref in finding.refs}
@@ -202,9 +202,9 @@ class ExplorerState:
         if self.causes:
             return Fault(self.causes[0].tensor_b, "")
         if self.comparison:
-            culprit = self.comparison.culprit
             return Fault(
-                self.network.ref(culprit) if culprit else None, "\n".join(unwrap(self.comparison).verdict.findings)
+                self.comparison.blame.culprit if self.comparison.blame else None,
+                "\n".join(self.comparison.verdict.findings),
             )
         if self.run is None:
             return Fault(None, "There are no values to check. Press Run.")

@@ -281,7 +281,7 @@ def test_a_mask_does_not_hide_an_error():
 def test_inputs_paired_by_position_alone_are_doubted():
     a, b = (
         parse("g (float[2] p, float[2] q) => (y) { y = Sub(p, q) }"),
-        parse("g (float[2] v, float[2] u) => (z) { z = Sub(u, v) }"),
+        parse("g (float[2] v, float[2] u) => (z) { z = Div(u, v) }"),
     )
     with pytest.warns(UserWarning, match="positions"):
         gl.compare(a, b, run=True)

@@ -26,9 +26,10 @@ PAIRS = pytest.mark.parametrize(
 
 
 @PAIRS
-def test_a_sound_module_agrees(compare, a, stage):
+def test_a_sound_module_agrees_but_for_the_importers_names(compare, a, stage):
     result = compare(a, f"sound{stage}")
-    assert result.first_divergence is None and result.agrees and result.outputs_agree
+    assert result.first_divergence is None and result.agrees is result.outputs_agree is (a != "source")
+    assert list(result.inputs.status[:2]) == (["renamed", "swapped"] if a == "source" else ["same", "same"])
 
 
 @PAIRS
@@ -57,4 +58,4 @@ def test_a_changed_weight_is_named_without_a_run(load_module):
 
 def test_a_module_without_its_weights_gets_the_source_s(compare):
     result = compare("source", "detached")
-    assert result.agrees and list(result.inputs.name_b[:2]) == ["x_1", "x_1_1"]
+    assert "no divergence in 8" in repr(result) and list(result.inputs.name_b[:2]) == ["x_1", "x_1_1"]

@@ -14,6 +14,7 @@ import numpy as np
 from ...graph.grouping import grouped
 from ...graph.records import Node, Side, TensorId
 from ...graph.text import element_text, shortened, type_text
+from ...ports.pairing import Pairing
 from ...values.statistics import is_real
 from ..compared_model import ComparedModel
 from ..matching.by_name import Pair
@@ -218,14 +219,18 @@ def _rewirings(matching: Matching, mine: Node, theirs: Node, weights: set[Pair])
             yield Change("rewired", *ends, "input", str(slot), *keys, (left, right), None, is_rounding)
 
 
-def input_map(matching: Matching) -> list[tuple[int | None, int | None]]:
-    """Each input position of a with b's, and then those that only b has."""
-    return _port_map(matching, "input")
-
-
 def output_map(matching: Matching) -> list[tuple[int | None, int | None]]:
-    """The same for outputs."""
+    """Each output position of a with b's, and then those that only b has."""
     return _port_map(matching, "output")
+
+
+def paired_ports(matching: Matching) -> Pairing:
+    """The ports that the models were matched from, with those that only the match of the whole graphs has placed."""
+    ports, outputs = matching.ports, output_map(matching)
+    if not ports.reorders_outputs:  # An output that is merely close to another may be a tensor from inside.
+        found = ports.partners["output"].items()
+        ports = ports.having("output", {at: to for at, to in found if to.evidence == "name" or (at, to[0]) in outputs})
+    return ports.completed("input", _port_map(matching, "input")).completed("output", outputs)
 
 
 def _port_map(matching: Matching, side: Side) -> list[tuple[int | None, int | None]]:

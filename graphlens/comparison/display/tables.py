@@ -9,8 +9,6 @@ import pandas as pd
 
 from ...graph.records import Side, TensorId
 from ...graph.tables import frame
-from ..changes.changes import input_map, output_map
-from ..compared_model import ComparedModel
 from ..divergence.blame import Blame
 from ..numerics.difference import Difference
 from ..result import ComparisonResult
@@ -47,16 +45,11 @@ def tensors_table(result: ComparisonResult) -> pd.DataFrame:
 
 
 def ports_table(result: ComparisonResult, side: Side) -> pd.DataFrame:
-    def name(model: ComparedModel, position: int | None) -> str | None:
-        if position is None:
-            return None
-        use = model.network.main.ports(side)[position]
-        # A PyTorch program's tensors are numbered, and its keys are what forward() calls them.
-        return (model.model.format.name == "pytorch" and use.signature_key) or use.name
-
-    positions = (input_map if side == "input" else output_map)(result.matching)
-    rows = ((at, to, name(result.a, at), name(result.b, to)) for at, to in positions)
-    return frame(rows, position_a="Int64", position_b="Int64", name_a=object, name_b=object)
+    rows = (
+        (row.a and row.a.position, row.b and row.b.position, row.a and row.a.label, row.b and row.b.label, row.status)
+        for row in result.ports.rows[side]
+    )
+    return frame(rows, position_a="Int64", position_b="Int64", name_a=object, name_b=object, status=object)
 
 
 def changes_table(result: ComparisonResult) -> pd.DataFrame:

@@ -8,7 +8,9 @@ from html import escape
 
 from ...errors import Advice, Audience
 from ...graph.text import counted, element_text, listed, printable, shortened
-from ..changes.changes import Change, output_map, unmatched, without_weights
+from ...ports import wording
+from ...ports.pairing import Pairing
+from ..changes.changes import Change, unmatched, without_weights
 from ..compared_model import ComparedModel
 from ..divergence.blame import Blame
 from ..divergence.input_error import is_converted_weight
@@ -25,6 +27,7 @@ class Verdict:
     def __init__(
         self,
         matching: Matching,
+        ports: Pairing,
         changes: list[Change],
         blame: Blame | None,
         warnings: Sequence[str],
@@ -32,16 +35,17 @@ class Verdict:
         untested: Sequence[str],
     ) -> None:
         self._matching, self._changes, self._blame = matching, changes, blame
-        self._is_objected, self._is_untested = bool(objections), bool(untested)
+        self._objections, self._is_untested = len(objections), bool(untested)
         self._headline = printable(f"a: {_described(matching.a)}, b: {_described(matching.b)}")
-        found = [*objections, *self.moved_outputs(), *(self._values(blame) if blame else self._structure())]
+        found = [*objections, *wording.remarks(ports), *(self._values(blame) if blame else self._structure())]
         found += [*untested, *self._edits(), *self._versions()]
         found += self._circumstances(blame) if blame else []
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
     def text(self, audience: Audience = "python") -> str:
         advice = [] if self._blame else [_RUN_THEM.worded(audience)]
-        return "\n".join([self._headline, self._tally(), *self.findings, *advice])
+        first, rest = self.findings[: self._objections], self.findings[self._objections :]
+        return "\n".join([self._headline, *first, self._tally(), *rest, *advice])
 
     def html(self, *, with_weights: bool = True) -> str:
         text = self.text() if with_weights else without_weights(self.text(), self._changes)
@@ -53,11 +57,6 @@ class Verdict:
         how, lone = Counter(self._matching.how.values()), Counter(side for side, *_ in unmatched(self._matching))
         ways = listed(f"{count:,} by {way}" for way, count in how.most_common()) or "none"
         return f"Matched {counted(how.total(), 'tensor')} ({ways}); unmatched: {lone['a']:,} in a, {lone['b']:,} in b."
-
-    def moved_outputs(self) -> Iterator[str]:
-        pairs = (pair for pair in output_map(self._matching) if pair[0] != pair[1])
-        if moves := listed(" -> ".join("none" if at is None else str(at) for at in pair) for pair in pairs):
-            yield f"Output positions differ, from a to b: {moves}."
 
     def _structure(self) -> Iterator[str]:
         counts = Counter(change.kind for change in self._changes)
@@ -76,13 +75,13 @@ class Verdict:
         else:
             opening = (
                 "Otherwise, no"
-                if self._is_objected
+                if self._objections
                 else "No"
                 if measures.is_conclusive and not self._is_untested
                 else "Inconclusive: no"
             )
             yield f"{opening} divergence in {counted(len(measures.results), 'operator output')}."
-        if measures.outputs and not (self._is_objected and measures.outputs_agree is not False):
+        if measures.outputs and not (self._objections and measures.outputs_agree is not False):
             errors = [output.measured.rel_l2 for output in measures.outputs]
             words = {True: "The outputs agree", False: "The outputs differ", None: "The compared outputs agree"}
             yield f"{words[measures.outputs_agree]}: relative error up to {element_text(max(errors), 2)}."

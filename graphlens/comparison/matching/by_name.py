@@ -1,4 +1,4 @@
-"""Pairing tensors by their names, and the models' inputs by whatever tells them apart."""
+"""Pairing tensors by their names, or by whatever else tells them apart."""
 
 from __future__ import annotations
 
@@ -41,9 +41,6 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
 
     keyed = any(use.signature_key for side in (a, b) for use in side.network.main.outputs)
     pairs = [*(unique_pairs(signatures(a), signatures(b)) if keyed else ()), *unique_pairs(names(a), names(b))]
-    if imported := _imported_inputs(a, b):
-        lefts, rights = map(set, zip(*imported, strict=True))
-        pairs = [pair for pair in pairs if pair[0] not in lefts and pair[1] not in rights]
     # Numbering such as t0, t1, ... can coincide between unrelated tensors. Then their operators mostly differ.
     unfolded = [_unfolded(a, b, pair) for pair in pairs]
     # A quantiser replaces operators, so after one it is the shapes that must mostly fit.
@@ -54,26 +51,8 @@ def name_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
         if a.node(left).kind == "op"
     ]
     if a.vocabulary == b.vocabulary and len(ops) > _FEW and sum(ops) < 0.6 * len(ops):
-        return imported
-    return [*imported, *(pair for each in unfolded for pair in each)]
-
-
-def _imported_inputs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
-    """An importer may give one input the name of another, but keeps their order. Weights may follow them as inputs."""
-
-    def pairs(source: ComparedModel, result: ComparedModel) -> list[Pair]:
-        if not result.network.imported_names:
-            return []
-        count = len(source.inputs)
-        given = [*source.inputs, *(source.refs("constant") if len(result.inputs) > count else ())]
-        old = list(result.network.imported_names(source.network.slot(ref).name for ref in given))
-        new = [result.network.slot(ref).name for ref in result.inputs]
-        if old[:count] != new[:count]:
-            return []
-        found = unique_pairs(zip(old, given, strict=True), zip(new, result.inputs, strict=True))
-        return [*found[:count], *(pair for pair in found[count:] if source.shape(pair[0]) == result.shape(pair[1]))]
-
-    return pairs(a, b) or [(left, right) for right, left in pairs(b, a)]
+        return []
+    return [pair for each in unfolded for pair in each]
 
 
 def _unfolded(a: ComparedModel, b: ComparedModel, pair: Pair) -> list[Pair]:

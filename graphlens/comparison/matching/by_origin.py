@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from ...formats.pytorch.meanings import base_name
 from ...graph.origin import Origin
-from ...graph.records import Node, Side, TensorId
+from ...graph.records import Node, TensorId
 from ...graph.types import shapes_fit
 from ..compared_model import ComparedModel
 from .by_name import Pair
@@ -35,19 +35,17 @@ def origin_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
         return []
     if a.model.format.name != "pytorch":
         return [(left, right) for right, left in origin_pairs(b, a)]
-    outputs = ((left, right) for left, right in port_pairs(a, b, "output") if not a.is_given(left))
+    outputs = ((left, right) for left, right in _output_pairs(a, b) if not a.is_given(left))
     pairs = [*outputs, *_pairs_at(a, b, _operator), *_pairs_at(a, b, _module)]
     return [(left, right) for left, right in pairs if shapes_fit(a.shape(left), b.shape(right))]
 
 
-def port_pairs(a: ComparedModel, b: ComparedModel, side: Side) -> list[Pair]:
-    """The inputs or outputs by position, which torch's exporters keep. None unless all of them fit."""
+def _output_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
+    """The outputs by position, which torch's exporters keep. None unless all of them fit."""
     producers = (each.model.document.facts.get("producer", "") for each in (a, b))
     if not (is_export(a, b) and any(producer.startswith("pytorch") for producer in producers)):
         return []
-    left, right = (
-        each.inputs if side == "input" else [use.source for use in each.network.main.outputs] for each in (a, b)
-    )
+    left, right = ([use.source for use in each.network.main.outputs] for each in (a, b))
     pairs = [(x, y) for x, y in zip(left, right, strict=False) if x and y and shapes_fit(a.shape(x), b.shape(y))]
     fit = len(pairs) == len(left) == len(right) and not any(origins_differ(a, b, pair) for pair in pairs)
     return pairs if fit else []

@@ -9,12 +9,13 @@ from itertools import count
 
 from ...graph.bulk import in_bulk
 from ...graph.reach import reached
-from ...graph.records import Node, TensorId
+from ...graph.records import SIDES, Node, TensorId
+from ...ports.pairing import Pairing
 from ..compared_model import ComparedModel
 from ..numerics.difference import least_error
 from ..numerics.layouts import AGREEING
 from .by_name import Pair, extent, leftover_pairs, name_pairs
-from .by_origin import is_export, origin_pairs, origins_differ, port_pairs
+from .by_origin import is_export, origin_pairs, origins_differ
 from .by_value import value_pairs
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, differ_in_readers
@@ -27,31 +28,24 @@ _SLIGHT, _ANY = range(2)
 """The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
 
 
-def match(a: ComparedModel, b: ComparedModel, *, weights: bool = True) -> Matching:
-    """Align two models, using their runs' values where names and structure do not tell.
+def match(a: ComparedModel, b: ComparedModel, ports: Pairing, *, weights: bool = True) -> Matching:
+    """Align two models from their paired `ports` on, using their runs' values where names and structure do not tell.
 
     Without `weights`, the constants that are left over are not paired by value, which takes long for large ones.
     """
-    matcher = _Matcher(a, b)
+    matcher = _Matcher(a, b, ports)
     matcher.match()
     if weights:
         matcher.match_weights()
     return matcher.matching
 
 
-def match_inputs(a: ComparedModel, b: ComparedModel) -> Matching:
-    """Which input is which, from the files alone."""
-    matcher = _Matcher(a.with_run(None), b.with_run(None))
-    matcher.match_inputs()
-    return matcher.matching
-
-
 class _Matcher:
     """Fills in a `Matching`. Tensors that count as the same share a class, and nodes are matched by their inputs'."""
 
-    def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
+    def __init__(self, a: ComparedModel, b: ComparedModel, ports: Pairing) -> None:
         self.a, self.b = self._sides = a, b
-        self.matching = found = Matching(a, b)
+        self.matching = found = Matching(a, b, ports)
         self.across_formats, self.how, self.partners, self.classes = (
             found.across_formats,
             found.how,
@@ -69,24 +63,41 @@ class _Matcher:
         self._doubted: set[Pair] = set()
         self._skips: dict[tuple[int, TensorId], int] = {}
 
-    def match_inputs(self) -> None:
+    def _match_ports(self) -> None:
+        """Outputs that kept their places are matched later, since a converter may have added nodes before them."""
+        ports = self.matching.ports
+        for side in SIDES if ports.reorders_outputs else SIDES[:1]:
+            for row in ports.rows[side]:
+                if row.a and row.b and row.a.ref and row.b.ref and not (row.a.has_default and row.b.has_default):
+                    how = row.evidence if row.evidence in ("name", "value") else "structure"
+                    self._accept_ports((row.a.ref, row.b.ref), str(how))
+        self._accept(((left, right) for right, left in ports.weights.items()), "name")
+
+    def _accept_ports(self, pair: Pair, how: str) -> None:
+        """If only one of two outputs comes through a conversion, such as a dequantiser, the partner is before that."""
+        inner = self.a.unconverted(pair[0]), self.b.unconverted(pair[1])
+        is_free = all(
+            self._sides[at].node(ref).kind == "op" and ref not in self.partners[at] for at, ref in enumerate(inner)
+        )
+        if is_free and (inner[0] == pair[0]) != (inner[1] == pair[1]):
+            self._pair(*inner, how, number := next(self._numbers))
+            for which, ref in enumerate(pair):
+                self._classify(which, ref, number)
+        else:
+            self._accept([pair], how)
+
+    def _match_names(self) -> None:
         a, b = self._sides
         # An exporter's numbering drifts from the program's, so there a shared name can be chance.
         named = [pair for pair in name_pairs(a, b) if not origins_differ(a, b, pair)]
         self._doubted = set(filter(self._is_doubtful, named))
         self._accept((pair for pair in named if pair not in self._doubted), "name")
-        self._accept(port_pairs(a, b, "input"), "structure")
-        self._accept(leftover_pairs(a, b, *self._free(a.inputs, b.inputs), extent), "structure")
-        self._by_value(self._free(a.inputs, b.inputs), _EQUAL)
-        left, right = self._free(a.inputs, b.inputs)
-        if len(left) == len(right) and not self.across_formats:  # Converters reorder inputs, but editors do not.
-            self.matching.inputs_by_position = len(left) > 1
-            self._accept(zip(left, right, strict=True), "structure")
 
     @in_bulk()
     def match(self) -> None:
+        self._match_ports()
         self._accept(origin_pairs(self.a, self.b), "origin")  # Not checked by value, which a fault upstream spoils.
-        self.match_inputs()
+        self._match_names()
         steps: list[Callable[[], bool]] = [
             partial(self._forward, SAME),
             _once(self._outputs_by_value),

@@ -10,6 +10,7 @@ import numpy as np
 from ...graph.origin import Origin
 from ...graph.records import Node, TensorId
 from ...graph.types import Value
+from ...ports.pairing import Pairing
 from ..compared_model import ComparedModel
 from ..numerics.layouts import LayoutChanges, aligned
 from .by_name import Pair
@@ -20,11 +21,10 @@ from .counterparts import Counterparts
 class Matching:
     """The alignment of two models, as `matcher.match` finds it. Each pair of tables has a's first, then b's."""
 
-    def __init__(self, a: ComparedModel, b: ComparedModel) -> None:
-        self.a, self.b = a, b
+    def __init__(self, a: ComparedModel, b: ComparedModel, ports: Pairing) -> None:
+        self.a, self.b, self.ports = a, b, ports
         self.across_formats = a.vocabulary != b.vocabulary
         """Whether they spell their operators in different ways, as two formats do."""
-        self.inputs_by_position = False
         self.how: dict[Pair, str] = {}
         """The evidence for each pair."""
         self.partners: tuple[dict[TensorId, TensorId], dict[TensorId, TensorId]] = ({}, {})

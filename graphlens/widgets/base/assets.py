@@ -41,7 +41,7 @@ def script() -> str:
 @cache
 def stylesheet() -> str:
     """Return the CSS of all widgets, with the dark theme's colours for the diagram."""
-    sheets = static("style.css", "layout.css", "tensor.css", "causes.css", "calls.css")
+    sheets = static("style.css", "layout.css", "tensor.css", "causes.css", "calls.css", "names.css")
     return f"{sheets}\n{dark_rules('.gl-dark .graphlens-diagram')}"
 
 

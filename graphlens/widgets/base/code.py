@@ -14,6 +14,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from ...api.comparison import Comparison
 from ...api.model import Model
 from ...api.run import Run
 from ...errors import GraphLensError
@@ -22,7 +23,7 @@ RESULT = "repair"
 """The variable that shown code assigns, and therefore cannot rely on."""
 
 _IMPORT = "import graphlens"
-_SHOWN: weakref.WeakValueDictionary[str, Model | Run] = weakref.WeakValueDictionary()
+_SHOWN: weakref.WeakValueDictionary[str, Model | Run | Comparison] = weakref.WeakValueDictionary()
 
 
 def shown(id: str) -> Any:
@@ -47,7 +48,7 @@ class Code:
     def __init__(self) -> None:
         self._needs_import = False
 
-    def expression(self, target: Model | Run) -> str:
+    def expression(self, target: Model | Run | Comparison) -> str:
         """Return Python that evaluates to `target` in the user's notebook."""
         variables = _variables()
         if name := variables.get(id(target)):
@@ -83,12 +84,12 @@ def _variables() -> dict[int, str]:
     return {
         id(value): name
         for name, value in reversed(list(shell.user_ns.items()) if shell else [])
-        if issubclass(type(value), Model | Run) or value is sys.modules["graphlens"]
+        if issubclass(type(value), Model | Run | Comparison) or value is sys.modules["graphlens"]
         if name != RESULT and not name.startswith("_")  # IPython rebinds _, __ and ___ with each output.
     }
 
 
-def _id_of(target: Model | Run) -> str:
+def _id_of(target: Model | Run | Comparison) -> str:
     known = next((id for id, other in _SHOWN.items() if other is target), None)
     # Random, so that code from before a kernel restart fails and does not reach another object.
     id = known or f"{type(target).__name__.lower()}-{secrets.token_hex(4)}"

@@ -91,6 +91,16 @@ class RepairPanel(ExplorerPanel):
         self._draft.naming = ref = self.controller.selected
         self._texts["name"] = self.controller.state.network.slot(ref).name if ref else ""
 
+    def adopt(self, step: RepairStep, state: ExplorerState) -> None:
+        """Show the state after a repair that was made elsewhere, and offer to undo or save that."""
+        controller = self.controller
+        self._applied.append(_Applied(step, before := controller.state))
+        self._switch(state, step.successor(controller.selected))
+        findings = state.alignment.verdict.findings if state.alignment else []
+        controller.notice.say(
+            "\n".join([*findings, *[f"{_loss(before)} Undo brings it back."] * bool(before.diagnosis)])
+        )
+
     def load(self) -> None:
         """Bring the open preview, if any, up to date with the run and the target."""
         keep_choices, self._target = self._target == self.controller.target, self.controller.target

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from ...api.comparison import Comparison
 from ...api.facade import unwrap
 from ...api.model import Model, Repair
 from ...api.run import Run
@@ -28,6 +29,8 @@ class RepairStep(NamedTuple):
     arguments: list[str]
     run: Run | None = None
     """The run to pass as well, if the repair would differ without it."""
+    comparison: Comparison | None = None
+    """The comparison whose method it is, if it is not the model's."""
 
     @classmethod
     def fixing(cls, state: ExplorerState, target: str | None, choices: dict[str, str], also: list[str]) -> RepairStep:
@@ -72,7 +75,11 @@ class RepairStep(NamedTuple):
 
     def undone(self, before: ExplorerState, now: ExplorerState) -> tuple[ExplorerState, str]:
         """Return the state from `before` this repair, with any run that was made since, and what to tell the user."""
-        if now.values is None or (before.values and before.values.store.folder == now.values.store.folder):
+        if (
+            self.comparison is not None
+            or now.values is None
+            or (before.values and before.values.store.folder == now.values.store.folder)
+        ):
             return before, ""
         successor = partial(unwrap(self.repair).lineage.successor, same_value=True)
         origins = {new: ref for ref in before.network.refs() if (new := successor(ref))}
@@ -88,8 +95,11 @@ def script(original: Model, steps: Sequence[RepairStep], saving: str = "") -> st
     """Return the Python that makes these repairs in turn. `saving` has the arguments of a final `save`, if any."""
     code, lines = Code(), list[str]()
     for step in steps:
-        model = f"{RESULT}.model" if lines else code.expression(original)
-        lines.append(f"{RESULT} = {model}.{step.call(code)}")
+        if step.comparison is not None:
+            subject = code.expression(step.comparison)
+        else:
+            subject = f"{RESULT}.model" if lines else code.expression(original)
+        lines.append(f"{RESULT} = {subject}.{step.call(code)}")
     return code.text(*lines, *[f"{RESULT}.save({saving})"] * bool(saving))
 
 

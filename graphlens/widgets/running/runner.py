@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from ...api.comparison import Comparison
 from ...api.run import Run
 from ...backends.runtime import RuntimeLike
 from ...comparison.compare import CompareArguments, compare_models
@@ -139,7 +138,7 @@ class Runner(Listener):
             return
         if controller.colouring in ("", CHANGES) and not controller.state.comparison:
             controller.colouring = ERROR
-        changed = {"run": Run(values), "comparison": Comparison(result), "alignment": result, "profile": None}
+        changed = {"run": Run(values), "comparison": result, "alignment": result, "profile": None}
         self._switch(replace(controller.state, **changed))  # type: ignore[arg-type]
         if controller.state.failure():
             return

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ...api.facade import unwrap
 from ...comparison.numerics.difference import Element
 from ...graph.records import Quantization, TensorId
 from ...graph.types import Value
@@ -33,7 +32,7 @@ def aligned_a(state: ExplorerState, ref: TensorId, number: int, like: np.ndarray
     counterpart = state.counterpart(ref)
     if not (state.comparison and counterpart and counterpart.measured):
         return None
-    return unwrap(state.comparison).matching.value_in_a(ref, number, like=like)
+    return state.comparison.matching.value_in_a(ref, number, like=like)
 
 
 def nonfinite_item(value: Value) -> int:
