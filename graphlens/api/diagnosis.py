@@ -12,13 +12,15 @@ from ..backends.registry import BACKENDS
 from ..backends.runtime import Runtime, RuntimeLike
 from ..diagnosis import summary
 from ..diagnosis.diagnose import DiagnoseArguments, diagnose_models
+from ..diagnosis.metrics import ErrorFunction
 from ..diagnosis.remedy.reproducer import FaultyPart
-from ..diagnosis.result import DiagnosisResult, MeasuredRemedy
-from ..diagnosis.samples import Metric
+from ..diagnosis.result import DiagnosisResult
 from ..execution.inputs import Inputs
 from ..execution.progress import progress_bar
 from ..graph.tables import frame
 from ..graph.text import counted
+from ..remedies import summary as remedy_summary
+from ..remedies.remedy import MeasuredRemedy, best_remedy
 from .arguments import example_for, for_both, with_example
 from .comparison import Comparison
 from .facade import Facade, unwrap, wrap
@@ -31,15 +33,16 @@ def diagnose(
     *,
     inputs: Inputs = None,
     samples: Iterable[Inputs] | None = None,
-    metric: Metric | None = None,
+    metric: str | ErrorFunction | None = None,
     dims: Mapping[str, int] | None = None,
     runtime: RuntimeLike | tuple[RuntimeLike, RuntimeLike] = None,
 ) -> Diagnosis:
     """Find by experiment what makes b's outputs differ from a's. b is another model, or a `Runtime` for the same one.
 
-    `samples` is an iterable of what `inputs` takes, and is read once. `metric(outputs_a, outputs_b)` takes two lists
-    and gives an error, by default the worst output's relative L2; errors are its mean over the samples. `runtime` is
-    one for both models, or a pair.
+    `samples` is an iterable of what `inputs` takes, and is read once. `metric` is "l2", "cosine", "kl", "top1", or a
+    function that takes two lists of outputs and gives an error; errors are its mean over the samples. By default it is
+    KL divergence where the outputs are plainly logits, and else the worst output's relative L2. `runtime` is one for
+    both models, or a pair.
     """
     if isinstance(b, str) and b in BACKENDS and not os.path.lexists(b):
         b = Runtime(b)
@@ -90,13 +93,15 @@ class Diagnosis(Facade[DiagnosisResult]):
         """The comparison of a and b on the same samples. It has no values if b's runtime refuses the model."""
         return wrap(Comparison, self._inner.comparison)
 
-    def remedy(self, *, nodes: int | None = None, error: float | None = None) -> Remedy:
-        """The best remedy found that restores at most so many `nodes`, or the smallest that reaches an `error`.
+    def remedy(self, *, nodes: int | None = None, error: float | None = None, size: float | None = None) -> Remedy:
+        """The least error found within a `size` in bytes, or the smallest model found that reaches an `error`.
 
-        With neither, it undoes every cause or, in a quantised or float16 model, nine tenths of the error.
+        Those may use any setting of b's quantiser. With `nodes`, it only restores nodes, and at most so many. With no
+        argument it undoes every cause or, in a quantised or float16 model, nine tenths of the error within a's size.
+        Raises GraphLensError if no model is as small as `size`.
         """
         with _progress_bar() as progress:
-            return Remedy(self._inner.remedy(nodes, error, progress))
+            return Remedy(best_remedy(self._inner, nodes, error, size, progress))
 
     def reproducer(self, cause: int = 0) -> Reproducer:
         """The smallest model found that shows the cause in this row of `causes`, with its inputs."""
@@ -126,11 +131,26 @@ class Remedy(Facade[MeasuredRemedy]):
     @property
     def error(self) -> float:
         """Measured on the samples with the remedy applied. NaN where the diagnosis is an estimate."""
-        return self._inner.error
+        return self._inner.after.error
+
+    @property
+    def size(self) -> int | None:
+        """The bytes of `model` when it is saved. With no model it is an estimate, or None if b cannot be saved."""
+        return self._inner.after.size
+
+    @property
+    def seconds(self) -> float:
+        """The measured time of one inference in an optimised onnxruntime session. NaN if there is none to time."""
+        return self._inner.after.seconds
+
+    @property
+    def actions(self) -> pd.DataFrame:
+        """In the order applied, with the names of their `nodes`. `bytes` and `error` are the model's after each."""
+        return frame(self._inner.actions, action=object, nodes=object, bytes="Int64", error=float)
 
     @property
     def model(self) -> Model | None:
-        """b with those nodes as they are in a. None unless a and b are two ONNX models."""
+        """The model that was measured. None unless a and b are two ONNX models."""
         return wrap(Model, self._inner.model) if self._inner.model else None
 
     @property
@@ -139,7 +159,7 @@ class Remedy(Facade[MeasuredRemedy]):
         return self._inner.code
 
     def __repr__(self) -> str:
-        return summary.remedy_text(self._inner)
+        return remedy_summary.text(self._inner)
 
 
 class Reproducer(Facade[FaultyPart]):

@@ -27,6 +27,10 @@ def diagnose(
     dim: Dims = None,
     nodes: Annotated[int | None, typer.Option(min=0, help="The most nodes that the remedy may restore.")] = None,
     error: Annotated[float | None, typer.Option(min=0, help="The error that the remedy should reach.")] = None,
+    size: Annotated[int | None, typer.Option(min=1, help="The most bytes that the mended model may have.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(help="l2, cosine, kl or top1. By default kl for logits, else l2.")
+    ] = None,
     style: Annotated[Style | None, typer.Option("--format", "-f", help="Print the table of causes instead.")] = None,
     outputs: Annotated[
         list[Path] | None,
@@ -54,13 +58,14 @@ def diagnose(
         gl.load(b, params=params_b) if b else runtime_b,
         inputs=options.arrays(inputs),
         samples=(options.arrays([path]) for path in sample) if sample else None,
+        metric=metric,
         dims=options.sizes(dim),
         runtime=(runtime_a if b or len(runtime or ()) > 1 else None, runtime_b),
     )
     say(repr(result), error=style is not None)
     if style:
         show_table(result.causes, style)
-    remedy = result.remedy(nodes=nodes, error=error) if unwrap(result).causes or models else None
+    remedy = result.remedy(nodes=nodes, error=error, size=size) if unwrap(result).causes or models else None
     if remedy:
         say(f"{remedy!r}\n\n{remedy.code}", error=style is not None)
     for path in pages:

@@ -19,9 +19,10 @@ from ..graph.text import listed
 from ..model import LoadedModel
 from .estimate import Estimate
 from .measured import Measured
+from .metrics import MetricLike, require_valid
 from .names import add_name_causes
 from .result import DiagnosisResult
-from .samples import Metric, Samples, Steps
+from .samples import Samples, Steps
 from .subjects import Subjects
 
 
@@ -31,7 +32,7 @@ class DiagnoseArguments:
 
     inputs: Inputs = None
     samples: Iterable[Inputs] | None = None
-    metric: Metric | None = None
+    metric: MetricLike = None
     dims: Mapping[str, int] | None = None
     runtimes: tuple[RuntimeLike, RuntimeLike] = (None, None)
 
@@ -87,7 +88,11 @@ def _diagnosed(subjects: Subjects, compare: Callable[[], ComparisonResult], step
     backends = (BACKENDS[runtime.name] for runtime in subjects.runtimes)
     if unable := next((backend for backend in backends if not backend.runs_regions), None):
         return Estimate(subjects, measured, compare, unable.title)
-    return Measured(subjects, measured, compare, steps)
+    result = Measured(subjects, measured, compare, steps)
+    if subjects.samples.metric.is_guess and result.misses_a_fault:
+        subjects.samples.judge_by("l2")
+        return _diagnosed(subjects, compare, steps)
+    return result
 
 
 def _runtime(model: LoadedModel, asked: RuntimeLike) -> Runtime:
@@ -103,5 +108,4 @@ def _float16s(model: LoadedModel) -> int:
 def _require_valid(arguments: DiagnoseArguments, label: str) -> None:
     if arguments.inputs is not None and arguments.samples is not None:
         raise GraphLensError(f"{label}: give inputs or samples, not both.")
-    if arguments.metric is not None and not callable(arguments.metric):
-        raise GraphLensError(f"{label}: metric is a function of two lists of outputs, not {arguments.metric!r}.")
+    require_valid(arguments.metric, label)

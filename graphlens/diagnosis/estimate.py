@@ -8,10 +8,8 @@ from collections.abc import Callable
 from ..comparison.result import ComparisonResult
 from ..errors import GraphLensError
 from ..values.distance import ROUNDING, Distance
-from .remedy import code
 from .remedy.reproducer import FaultyPart
-from .remedy.tools import names_for_tool
-from .result import Cause, CauseKind, DiagnosisResult, MeasuredRemedy
+from .result import Cause, CauseKind, DiagnosisResult
 from .samples import Steps
 from .subjects import Subjects
 
@@ -50,16 +48,10 @@ class Estimate(DiagnosisResult):
     def _error_left(self, nodes: frozenset[int], steps: Steps) -> float:
         return math.nan
 
-    def _remedy(self, nodes: int | None, error: float | None, steps: Steps) -> MeasuredRemedy:
+    def nodes_to_restore(self, nodes: int | None, error: float | None, steps: Steps) -> list[int]:
         if nodes is None and error is not None and self.error > error:
             raise self._refusal("no remedy can be measured", "Ask for a number of nodes instead.")
-        return self._remedy_for(self._order()[: int(error is None) if nodes is None else nodes], steps)
-
-    def _remedy_for(self, nodes: list[int], steps: Steps) -> MeasuredRemedy:
-        if not nodes:
-            return MeasuredRemedy(self.error, self.error)
-        names, note = names_for_tool(self.subjects, nodes), f"It is a hint and was not measured, as {self._reason}."
-        return MeasuredRemedy(self.error, math.nan, nodes, names, code=code.node_list(names), notes=[note])
+        return self._order()[: int(error is None) if nodes is None else nodes]
 
     def _reproducer(self, cause: Cause, steps: Steps) -> FaultyPart:
         raise self._refusal("no part can be shown to be at fault")

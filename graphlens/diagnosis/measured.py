@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from ..comparison.regions.cuts import A, B, Cut
 from ..comparison.regions.faults import Fault
@@ -16,19 +17,23 @@ from ..graph.messages import names_in
 from ..graph.origin import QUOTED_LINE
 from ..graph.records import TensorId
 from ..graph.text import element_text, listed, shortened
+from ..model import LoadedModel
 from ..values.distance import ROUNDING, Distance
 from .causes import Group, Harmful, Trials
 from .differences import ChangedRegion, changed_regions, new_faults
 from .hybrid import Experiment, Hybrid
 from .overflow import Overflows
+from .ranges import range_use
 from .remedy.passes import passes_to_disable
 from .remedy.reproducer import FaultyPart, faulty_part
 from .remedy.restore import Restorer
-from .result import Cause, DiagnosisResult, MeasuredRemedy, shares, squared
+from .result import Cause, DiagnosisResult, shares
 from .samples import Steps
 from .subjects import Subjects
 
 _MESSAGE_WIDTH = 400
+_EXAMINED_SHARE = 0.01
+"""A lesser cause is not worth reading its values for."""
 
 
 class Measured(DiagnosisResult):
@@ -48,14 +53,14 @@ class Measured(DiagnosisResult):
         differences = self._differences(measured[1], steps) if self.differs else []
         switched = self._switched(differences, steps)
         self._trials = Trials(switched or self._hybrid, self.samples, self.error, self.worst)
-        self._losses: dict[frozenset[int], float] = defaultdict(float)
+        self.differences, self.losses, self.floor = differences, defaultdict(float), self._trials.floor
         if self.differs:
             self.passes = passes_to_disable(subjects, max(each.rel_l2 for each in measured[1]), steps)
             others = [] if switched else list(self._agreeing(differences))
             found, unsplit = self._trials.harmful(differences, others, subjects.alignment, steps)
             differences += [each for harmful in found for each in harmful.group if not each.text]
             self._rank(found, unsplit, steps)
-        self._restorer = Restorer(subjects, self._trials, differences, self._losses)
+        self._restorer = Restorer(subjects, self._trials, differences, self.losses)
 
     def _differences(self, distances: list[Distance], steps: Steps) -> list[ChangedRegion]:
         """Those of all samples whose outputs differ. The worst sample settles the cuts."""
@@ -90,15 +95,16 @@ class Measured(DiagnosisResult):
                 yield ChangedRegion((cut,), "operator", cut.refs, nodes)
 
     def _rank(self, found: list[Harmful], unsplit: list[Harmful], steps: Steps) -> None:
-        floor = self._trials.floor
-        for harmful, share in zip(found, shares([each.error - floor for each in (*found, *unsplit)]), strict=False):
+        floor, metric = self.floor, self.samples.metric
+        parts = shares([each.error - floor for each in (*found, *unsplit)], metric)
+        for harmful, share in zip(found, parts, strict=False):
             is_runtime = any(not each.text for each in harmful.group)
             causes = self._of_runtime(harmful, share, steps) if is_runtime else [self._of_differences(harmful, share)]
             self._members |= dict.fromkeys(causes, harmful.group)
-            self._losses[causes[0].nodes] += squared(harmful.error - floor)
+            self.losses[causes[0].nodes] += metric.loss(harmful.error - floor)
         for group, error, _ in unsplit:
             for each in group:
-                self._losses[each.nodes] += squared(error - floor) / len(group)
+                self.losses[each.nodes] += metric.loss(error - floor) / len(group)
         self.causes = sorted(self._members, key=lambda cause: -cause.share * (self._row_count(cause)))
         if unsplit:
             count, worst = sum(len(each.group) for each in unsplit), max(each.error for each in unsplit)
@@ -116,7 +122,8 @@ class Measured(DiagnosisResult):
 
     def _of_differences(self, harmful: Harmful, share: float) -> Cause:
         first, *others = harmful.group
-        sentences = [first.text]
+        values = range_use(self.subjects, first) if share >= _EXAMINED_SHARE else None
+        sentences = [first.text, values.reason if values else ""]
         if others:
             keys = listed(repr(self.a.network.key(each.refs[A])) for each in others)
             sentences += [
@@ -126,7 +133,7 @@ class Measured(DiagnosisResult):
         if first.kind != "weight":
             sentences.append(self._overflows.about(self.subjects.alignment.pairs[first.cuts[0]]))
         nodes = frozenset().union(*(each.nodes for each in harmful.group))
-        return self._cause(first, harmful.error, share, sentences, nodes)
+        return replace(self._cause(first, harmful.error, share, sentences, nodes), values=values)
 
     def _of_runtime(self, harmful: Harmful, share: float, steps: Steps) -> list[Cause]:
         """One for each region of a set that b's runtime gets wrong, starting with the one whose result is wrong."""
@@ -181,13 +188,13 @@ class Measured(DiagnosisResult):
     def _error_left(self, nodes: frozenset[int], steps: Steps) -> float:
         return self._restorer.error_left(nodes, steps)
 
-    def _remedy(self, nodes: int | None, error: float | None, steps: Steps) -> MeasuredRemedy:
-        if self.passes and not (error is not None and self.error <= error):
-            return self._restorer.disabling(self.passes, steps)
+    def nodes_to_restore(self, nodes: int | None, error: float | None, steps: Steps) -> list[int]:
+        if nodes is None and error is None and any(each.is_rounding for each in self.differences):
+            error = self.acceptable_error
         return self._restorer.best(nodes, error, steps)
 
-    def _remedy_for(self, nodes: list[int], steps: Steps) -> MeasuredRemedy:
-        return self._restorer.restoring(nodes, steps)
+    def restored(self, nodes: Collection[int]) -> LoadedModel | None:
+        return self._restorer.model(nodes)
 
     def _reproducer(self, cause: Cause, steps: Steps) -> FaultyPart:
         group = self._members.get(cause, ())

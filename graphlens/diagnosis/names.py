@@ -25,7 +25,7 @@ def add_name_causes(result: DiagnosisResult, steps: Steps) -> None:
 
     errors = [error(side) for side in sides]
     result.error_by_name = error(*sides) if len(sides) > 1 else errors[0]
-    *parts, rest = shares([*errors, result.error if result.causes else 0])
+    *parts, rest = shares([*errors, result.error if result.causes else 0], result.samples.metric)
     causes = []
     for side, alone, share in zip(sides, errors, parts, strict=True):
         rows = [row for row in ports.swapped if row.side == side and row.a and row.a.ref]

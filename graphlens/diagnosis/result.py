@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Literal, NamedTuple
 
 from ..comparison.result import ComparisonResult
@@ -15,17 +15,18 @@ from ..errors import GraphLensError
 from ..execution.progress import Progress
 from ..graph.records import TensorId
 from ..model import LoadedModel
-from ..ports.matcher import PortMatcher
-from ..ports.repair import repair_ports
 from ..values.distance import Distance
+from .differences import ChangedRegion
+from .metrics import Metric
+from .ranges import RangeUse
 from .remedy.reproducer import FaultyPart
 from .samples import Steps
 from .subjects import Subjects
 
 CauseKind = Literal["operator", "weight", "activation", "pass", "name"]
 
-_HUGE = 1e100
-"""Stands for an infinite error where errors are added."""
+_UNSEEN = 1e-9
+"""A KL divergence that rounding alone can give."""
 
 
 @dataclass(frozen=True)
@@ -38,25 +39,12 @@ class Cause:
     error_alone: float
     """NaN in an estimate."""
     share: float
-    """Its part of the sum of all squared errors, since independent errors add in quadrature. NaN in an estimate."""
+    """Its part of the sum of all losses: see `Metric.loss`. NaN in an estimate."""
     explanation: str
     nodes: frozenset[int]
     """The nodes of a that have to be restored for it to go."""
-
-
-@dataclass(frozen=True)
-class MeasuredRemedy:
-    """A way to bring b's outputs closer to a's. It is the inner object of `gl.Remedy`."""
-
-    error_before: float
-    error: float
-    nodes: Sequence[int] = ()
-    exclude: Sequence[str] = ()
-    disable: Sequence[str] = ()
-    model: LoadedModel | None = None
-    code: str = ""
-    notes: Sequence[str] = ()
-    fixes_names: bool = False
+    values: RangeUse | None = None
+    """For a rounding: how the values lie in b's range."""
 
 
 class CurvePoint(NamedTuple):
@@ -96,6 +84,12 @@ class DiagnosisResult(ABC):
         self.causes: list[Cause] = []
         """Worst first."""
         self._unscaled: dict[Cause, Cause] = {}
+        self.differences: list[ChangedRegion] = []
+        """All that were found, harmful or not."""
+        self.losses: dict[frozenset[int], float] = {}
+        """The loss that is predicted to go when all of some nodes are restored."""
+        self.floor = 0.0
+        """What the metric gives for a's own outputs."""
         self.passes: list[str] = []
         """Those of b's runtime whose removal fixes it."""
         self.notes: list[str] = []
@@ -104,6 +98,18 @@ class DiagnosisResult(ABC):
     def comparison(self) -> ComparisonResult:
         """Over all samples. It is made when it is first asked for."""
         return self._compare()
+
+    @property
+    def acceptable_error(self) -> float:
+        """What a remedy for rounding aims at unless told otherwise: a tenth of b's error."""
+        return self.floor + min(self.error - self.floor, 1.0) / 10
+
+    @property
+    def misses_a_fault(self) -> bool:
+        """Whether the metric is blind to a difference that shows in the outputs, as KL is to a shift of all logits."""
+        seen = [nodes for nodes, loss in self.losses.items() if loss > _UNSEEN]
+        edits = (each.nodes for each in self.differences if not each.is_rounding)
+        return self.differs and (self.error <= _UNSEEN or any(not any(e <= nodes for nodes in seen) for e in edits))
 
     def nodes_of(self, causes: Iterable[Cause]) -> list[int]:
         """What to restore for these causes to go."""
@@ -122,19 +128,13 @@ class DiagnosisResult(ABC):
         measured = (CurvePoint(tuple(order[:n]), self._error_left(frozenset(order[:n]), steps)) for n in counts)
         return [CurvePoint((), self.error), *measured]
 
-    def remedy(
-        self, nodes: int | None = None, error: float | None = None, progress: Progress | None = None
-    ) -> MeasuredRemedy:
-        """The best remedy found with at most so many `nodes`, or the smallest that reaches an `error`."""
-        if nodes is not None and (isinstance(nodes, bool) or not isinstance(nodes, Integral) or nodes < 0):
-            raise GraphLensError(f"{self.b.network.label}: nodes is a whole number from 0 up, not {nodes!r}.")
-        if error is not None and not (isinstance(error, Real) and error >= 0):
-            raise GraphLensError(f"{self.b.network.label}: error is a number from 0 up, not {error!r}.")
-        return self._with_names_fixed(self._remedy(nodes, error, Steps(progress)))
+    @abstractmethod
+    def nodes_to_restore(self, nodes: int | None, error: float | None, steps: Steps) -> list[int]:
+        """At most so many `nodes`, or the fewest found that reach an `error`, or those that remove most of it."""
 
-    def remedy_for(self, nodes: Sequence[int], progress: Progress | None = None) -> MeasuredRemedy:
-        """The remedy that restores just these nodes."""
-        return self._with_names_fixed(self._remedy_for(list(nodes), Steps(progress)))
+    def restored(self, nodes: Collection[int]) -> LoadedModel | None:
+        """b with these nodes as they are in a, or None if the two cannot be joined."""
+        return None
 
     def reproducer(self, rank: int = 0, progress: Progress | None = None) -> FaultyPart:
         """For the cause at this place in `causes`."""
@@ -149,17 +149,6 @@ class DiagnosisResult(ABC):
         self._unscaled = {replace(cause, share=cause.share * rest): cause for cause in self.causes}
         self.causes = [*causes, *self._unscaled]
 
-    def _with_names_fixed(self, remedy: MeasuredRemedy) -> MeasuredRemedy:
-        """Every error is measured with the ports uncrossed, so a remedy's model must have them so."""
-        if self.error_by_name is None:
-            return remedy
-        ports, model = self.subjects.ports, remedy.model or (None if remedy.nodes or remedy.disable else self.b)
-        if model and model.is_editable:
-            model = repair_ports(PortMatcher(self.a, model).like(ports)).model
-        code = f"{remedy.code}\n# Then fix the names: gl.compare(a, b, inputs=inputs).fix().save(path)".strip()
-        model = model if model and model.is_editable else None
-        return replace(remedy, error_before=self.error_by_name, model=model, code=code, fixes_names=True)
-
     def _order(self) -> list[int]:
         return self.nodes_of(self.causes)
 
@@ -167,19 +156,9 @@ class DiagnosisResult(ABC):
     def _error_left(self, nodes: frozenset[int], steps: Steps) -> float: ...
 
     @abstractmethod
-    def _remedy(self, nodes: int | None, error: float | None, steps: Steps) -> MeasuredRemedy: ...
-
-    @abstractmethod
-    def _remedy_for(self, nodes: list[int], steps: Steps) -> MeasuredRemedy: ...
-
-    @abstractmethod
     def _reproducer(self, cause: Cause, steps: Steps) -> FaultyPart: ...
 
 
-def squared(error: float) -> float:
-    return min(max(error, 0.0), _HUGE) ** 2
-
-
-def shares(errors: Sequence[float]) -> list[float]:
-    total = math.fsum(map(squared, errors))
-    return [squared(error) / total if total else 1 / len(errors) for error in errors]
+def shares(errors: Sequence[float], metric: Metric) -> list[float]:
+    total = math.fsum(map(metric.loss, errors))
+    return [metric.loss(error) / total if total else 1 / len(errors) for error in errors]

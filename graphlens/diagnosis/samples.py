@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -20,11 +19,11 @@ from ..files.scratch import ScratchFolder
 from ..graph.records import TensorId
 from ..graph.types import Value, numpy_dtype
 from ..model import LoadedModel
-from ..values.distance import INFINITE, Distance, distance
+from ..values.distance import INFINITE, Distance
 from ..values.run import RunValues
 from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
+from .metrics import MetricLike, metric_for, worst_output
 
-Metric = Callable[[list[Any], list[Any]], float]
 Feed = dict[TensorId, Value]
 Outputs = Callable[[int], list[Value]]
 """Gives a model's outputs for the sample of that number, in a's order and layout. Raises RuntimeRefused."""
@@ -70,11 +69,6 @@ def _outputs(run: RunValues[LoadedModel]) -> list[Value]:
     return [np.array(value) if isinstance(value, np.ndarray) else value for value in values]  # The run's file goes.
 
 
-def worst_output(a: list[Value], b: list[Value]) -> Distance:
-    """The distance of the output that differs most."""
-    return max(map(distance, a, b), key=lambda each: (each.exceeds_rounding, each.rel_l2), default=Distance())
-
-
 class Samples:
     """a's inputs and outputs for each sample. They are read once and kept on disk, as every experiment needs them."""
 
@@ -84,10 +78,10 @@ class Samples:
         given: Iterable[Inputs],
         dims: Mapping[str, int] | None,
         runtime: RuntimeLike,
-        metric: Metric | None,
+        metric: MetricLike,
         steps: Steps,
     ) -> None:
-        self._metric = metric
+        self._names = [use.name for use in a.network.main.outputs]
         self._positions = list(range(len(a.network.main.outputs)))
         self.generated: list[TensorId] = []
         self.failures: tuple[type[GraphLensError], ...] = (RuntimeRefused,)
@@ -100,6 +94,7 @@ class Samples:
             self._add(once_more(lambda: a.run(arguments, runtime, progress=steps.poll)))  # noqa: B023
         if not self._stored:
             raise GraphLensError(f"{self._label}: samples is empty. Give at least one.")
+        self.judge_by(metric)
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -121,6 +116,12 @@ class Samples:
     def measure_only(self, positions: list[int]) -> None:
         """Leave a's other outputs out of every error."""
         self._positions = positions
+        self.judge_by(self._asked)
+
+    def judge_by(self, metric: MetricLike) -> None:
+        """Set `metric`. For None it is the one that suits a's outputs."""
+        names = [self._names[position] for position in self._positions]
+        self._asked, self.metric = metric, metric_for(metric, names, self.expected(0), self._label)
 
     def measured(self, outputs: Outputs) -> tuple[float, list[Distance]]:
         """The error, and each sample's distance whatever the metric. The list ends, at infinity, where a run fails.
@@ -148,7 +149,7 @@ class Samples:
         return math.fsum(errors) / len(errors)
 
     def _measure(self, right: list[Value], outputs: list[Value]) -> float:
-        error = self._metric(right, outputs) if self._metric else worst_output(right, outputs).rel_l2
+        error = self.metric.function(right, outputs)
         try:
             error = float(error)
         except (TypeError, ValueError) as cause:

@@ -1,12 +1,13 @@
-"""A diagnosis and a remedy in a few lines."""
+"""A diagnosis in a few lines."""
 
 from __future__ import annotations
 
 import math
 from html import escape
 
-from ..graph.text import counted, listed, printable, shortened
-from .result import Cause, DiagnosisResult, MeasuredRemedy
+from ..graph.text import counted, percent, printable, shortened
+from .result import Cause, DiagnosisResult
+from .roles import roles
 
 _SHOWN = 6
 _KEY_WIDTH = 100
@@ -36,21 +37,9 @@ def html(result: DiagnosisResult) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def remedy_text(remedy: MeasuredRemedy) -> str:
-    if remedy.disable:
-        action = f"disable {listed(remedy.disable)}"
-    elif remedy.nodes:
-        names = listed(repr(shortened(name, _KEY_WIDTH)) for name in remedy.exclude)
-        action = f"restore {counted(len(remedy.nodes), 'node')}" + (f", {names}" if names else "")
-    else:
-        action = ""
-    action = " and ".join(filter(None, ["give b a's names" * remedy.fixes_names, action])) or "change nothing"
-    lines = [f"Remedy: {action}.", f"Error: {remedy.error_before:.3g} before, {remedy.error:.3g} with it."]
-    return "\n".join(map(printable, [*lines[: 1 if math.isnan(remedy.error) else 2], *remedy.notes]))
-
-
 def _opening(result: DiagnosisResult) -> tuple[str, str]:
-    error = f"The outputs' error is {result.error:.3g} on {counted(len(result.samples), 'sample')}."
+    metric = result.samples.metric.title
+    error = f"The outputs' error is {result.error:.3g} on {counted(len(result.samples), 'sample')}, by {metric}."
     if math.isinf(result.error):
         error = "b fails, or its outputs have another shape, or NaN or Inf that a's lack."
     if result.error_by_name is not None:
@@ -72,7 +61,10 @@ def _opening(result: DiagnosisResult) -> tuple[str, str]:
 def _closing(result: DiagnosisResult) -> list[str]:
     rest = result.causes[_SHOWN:]
     share = "" if result.is_estimate else f", with {sum(cause.share for cause in rest):.0%}"
-    return [f"And {len(rest):,} more{share}."] * bool(rest) + result.notes
+    by_role = "; ".join(
+        f"{shortened(name, 60)}, in {count} layers: {percent(part)}" for name, count, part in roles(result)
+    )
+    return [f"And {len(rest):,} more{share}."] * bool(rest) + [f"By role: {by_role}."] * bool(by_role) + result.notes
 
 
 def _title(result: DiagnosisResult, cause: Cause) -> str:

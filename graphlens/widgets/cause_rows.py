@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..diagnosis.result import Cause, CurvePoint, DiagnosisResult
+from ..diagnosis.ranges import RangeUse
+from ..diagnosis.result import Cause, DiagnosisResult
 from ..diagram.overlay import Harm
 from ..graph.grouping import grouped
 from ..graph.records import TensorId
+from ..graph.text import counted
+from ..remedies.curve import Curve, CurvePoint
+from ..remedies.recipes.base import RESTORE
+from ..remedies.remedy import MeasuredRemedy
+from ..remedies.summary import size_text
 
-_LABEL_GAP = 5
+_COUNT_GAP, _SIZE_GAP = 5, 19
 """The least distance between two labels of the curve's axis, in percent of its width."""
 
 
@@ -39,18 +45,31 @@ class CauseRow(NamedTuple):
 class PlottedPoint(NamedTuple):
     """A point of the curve. `x` and `y` are percentages, from the left and from the bottom."""
 
-    restored: int
+    title: str
     error: float
     x: float
     y: float
-    is_labelled: bool
+    tick: str
+    """Its label on the axis. Empty if there is no room."""
+    end: str
+    """Which model it is, if it is a or b."""
 
 
 class Plot(NamedTuple):
-    """The curve's points, and the user's own choice if it is none of them."""
+    """The curve's points in its own order, the `line` through the best, and the user's own choice if it is none."""
 
     points: list[PlottedPoint]
+    line: list[PlottedPoint]
     choice: PlottedPoint | None
+    is_by_size: bool
+
+
+class Histogram(NamedTuple):
+    """A tensor's values against b's range. Places are percentages of the width, and heights of the tallest bar."""
+
+    bars: list[tuple[float, float, float, bool]]
+    """Each with its left edge, its width, its height, and whether the range clips it."""
+    limits: tuple[float, float] | None
 
 
 def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
@@ -78,21 +97,56 @@ def harm_done(diagnosis: DiagnosisResult, rows: Iterable[CauseRow]) -> Harm:
     return Harm(shares)
 
 
-def plot(curve: Sequence[CurvePoint], choice: CurvePoint | None = None) -> Plot:
-    """Place the points. The first few nodes matter most, so their number is on a square-root scale."""
-    every = [*curve, *filter(None, [choice])]
-    most = max(len(point.nodes) for point in every) or 1
-    top = max((point.error for point in every if math.isfinite(point.error)), default=0) or 1.0
-    bottom = min([0.0, *(point.error for point in every if math.isfinite(point.error))])  # A metric may be negative.
-    if not all(math.isfinite(point.error) for point in every):
-        top *= 1.3  # Leaves room above the finite errors.
-    labelled = -math.inf
+def plot(curve: Curve, choice: MeasuredRemedy | None = None) -> Plot:
+    """Place the points. The first few nodes or bytes matter most, so the cost is on a square-root scale."""
+    every = list(curve.points)
+    if choice and (cost := choice.after.size if curve.is_by_size else len(choice.nodes)) is not None:
+        every.append(CurvePoint((), choice.after.error, cost))
+    least, most = min(point.cost for point in every), max(point.cost for point in every)
+    finite = [point.error for point in every if math.isfinite(point.error)]
+    top, bottom = max(finite, default=0) or 1.0, min([0.0, *finite])  # A metric may be negative.
+    top *= 1.3 if len(finite) < len(every) else 1  # Leaves room above the finite errors.
+    xs = [round(100 * math.sqrt((point.cost - least) / (most - least or 1)), 2) for point in every]
+    labelled: dict[float, int] = {}
+    for at in range(len(curve.points)):  # The ends come first, and so keep their labels.
+        if all(abs(xs[at] - x) >= (_SIZE_GAP if curve.is_by_size else _COUNT_GAP) for x in labelled):
+            labelled[xs[at]] = at
 
-    def placed(point: CurvePoint) -> PlottedPoint:
-        nonlocal labelled
-        x = 100 * math.sqrt(len(point.nodes) / most)
-        labelled = x if x - labelled >= _LABEL_GAP else labelled
-        y = 100 * (min(max(point.error, bottom), top) - bottom) / (top - bottom or 1)
-        return PlottedPoint(len(point.nodes), point.error, round(x, 2), round(y, 2), labelled == x)
+    def placed(at: int) -> PlottedPoint:
+        plan, error, cost = every[at]
+        y = round(100 * (min(max(error, bottom), top) - bottom) / (top - bottom or 1), 2)
+        tick = (size_text(cost) if curve.is_by_size else str(cost)) * (at in labelled.values())
+        if not curve.is_by_size:
+            return PlottedPoint(f"{counted(cost, 'node')} restored", error, xs[at], y, tick, "")
+        end = "ba"[at] if at < 2 else ""
+        steps = (f"restore {counted(len(nodes), 'node')}" if text == RESTORE else text for text, nodes, _ in plan)
+        return PlottedPoint(f"{end or '; '.join(steps)}, {size_text(cost)}", error, xs[at], y, tick, end)
 
-    return Plot(list(map(placed, curve)), choice and placed(choice))
+    points, line = list(map(placed, range(len(curve.points)))), list[PlottedPoint]()
+    for point in sorted(points, key=lambda point: (point.x, -point.y)):
+        if not (curve.is_by_size and line and point.y > line[-1].y):
+            line.append(point)
+    return Plot(points, line, placed(len(points)) if len(every) > len(points) else None, curve.is_by_size)
+
+
+def histogram(values: RangeUse) -> Histogram:
+    """Heights are logarithmic, since a few outliers are often the whole story."""
+    least, most = values.limits or (values.low, values.high)
+    left, right = min(least, values.low), max(most, values.high)
+    step, tallest = (values.high - values.low) / len(values.counts), math.log1p(max(values.counts))
+
+    def place(value: float) -> float:
+        return round(100 * (value - left) / (right - left or 1), 2)
+
+    bars = [
+        (
+            place(start),
+            max(place(left + step), 0.6),
+            round(100 * math.log1p(count) / tallest, 1),
+            not least <= middle <= most,
+        )
+        for at, count in enumerate(values.counts)
+        for start, middle in [(values.low + at * step, values.low + (at + 0.5) * step)]
+        if count
+    ]
+    return Histogram(bars, values.limits and (place(least), place(most)))

@@ -20,7 +20,7 @@ from ..api.facade import unwrap
 from ..api.run import Run
 from ..comparison.changes.changes import without_weights
 from ..comparison.flow import Flow
-from ..diagnosis.result import MeasuredRemedy
+from ..diagnosis.roles import roles
 from ..diagram.drawing import Drawing
 from ..diagram.overlay import Direction, checked_direction
 from ..diagram.prerendered import prerender
@@ -35,6 +35,8 @@ from ..graph.redaction import Redaction
 from ..graph.search import Search
 from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
+from ..remedies.curve import curve
+from ..remedies.remedy import MeasuredRemedy, best_remedy
 from .base.assets import redacting, render, script, static, stylesheet
 from .base.paging import Page
 from .calls.offline import offline_identities, offline_strip, reported_calls
@@ -262,11 +264,11 @@ class _Page:
     def _causes_tab(self) -> dict[str, str]:
         if (diagnosis := self._state.diagnosis) is None:
             return {}
-        rows, curve, remedy = self._state.causes, None, self._remedy
+        rows, points, remedy = self._state.causes, None, self._remedy
         if rows and not diagnosis.is_estimate:
             with progress_bar("Measuring", "experiments") as progress:
-                curve = diagnosis.curve(progress) if len(rows) > 1 and not diagnosis.passes else None
-                remedy = remedy or diagnosis.remedy(progress=progress)
+                points = curve(diagnosis, progress) if len(rows) > 1 and not diagnosis.passes else None
+                remedy = remedy or best_remedy(diagnosis, progress=progress)
         if remedy and (path := diagnosis.a.path):  # Whoever reads the page has the model in another folder.
             remedy = replace(remedy, code=remedy.code.replace(repr(str(path)), repr(path.name)))
         html = render(
@@ -277,8 +279,12 @@ class _Page:
             page=Page.of(rows, 0, MAX_CAUSES),
             selected=None,
             chosen=set(),
-            has_curve=bool(curve),
-            plot=curve and plot(curve),
+            is_point=False,
+            roles=roles(diagnosis),
+            histogram=None,
+            has_curve=bool(points),
+            is_plotting=False,
+            plot=points and plot(points),
             pressed=None,
             remedy=remedy if not diagnosis.is_estimate else None,
             failures=[],

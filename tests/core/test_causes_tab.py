@@ -68,14 +68,44 @@ def test_a_ticked_node_is_measured_and_the_saved_model_and_the_code_give_that_er
     explorer.close()
 
 
-def test_the_curve_runs_from_the_models_error_to_none_and_a_point_ticks_its_nodes(quantised):
+def test_the_curve_runs_from_b_to_a_and_a_point_gives_its_actions_its_code_and_its_model(
+    quantised, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     diagnosis, model, feeds = quantised
     tab = part(gl.explore(diagnosis), "causes")
+    until(lambda: "error left, by size" in tab.html and "trying more" not in tab.html, 60)
+    points = re.findall(r'title="([^"]*), \S+ kB: error (\S+)"', tab.html)
+    assert [title for title, _ in points[:2]] == ["b", "a"]
+    assert float(points[0][1]) == pytest.approx(
+        bare_error(model, diagnosis.remedy(nodes=0).model.path, feeds), rel=0.01
+    )
+    assert float(points[1][1]) < 1e-6
+    place = next(at for at, (title, _) in enumerate(points) if "16-bit" in title and "restore" in title)
+    click(tab, f"point {place}")
+    shown = says(tab, f"actions, the error is {points[place][1]}")
+    assert "16-bit activations" in shown and "One inference takes" in shown
+    click(tab, "save model")
+    says(tab, "Saved as")
+    exec(code_of(tab), {"reader": Reader(feeds)})
+    for path in ("b.mended.onnx", "mended.onnx"):
+        assert bare_error(model, path, feeds) == pytest.approx(float(points[place][1]), rel=0.01)
+
+
+def test_the_selected_cause_shows_its_values_against_the_range(quantised):
+    shown = text(part(gl.explore(quantised[0]), "causes").html)
+    assert "The weight has an outlier channel on axis 0: channel 0 reaches 30" in shown
+    assert "to 30; b's range, between the lines, -30.2 to 30." in shown
+
+
+def test_the_curve_of_edits_is_by_nodes_and_a_point_ticks_them():
+    x = normal(0, 2, 4)
+    after = BEFORE.replace("alpha=0.1>(x) r = Relu(l)", "alpha=0.3>(x) r = Neg(l)").replace("Exp", "Sin")
+    tab = part(gl.explore(gl.diagnose(parsed(BEFORE), parsed(after), inputs=[x])), "causes")
     says(tab, "error left, by nodes restored")
     errors = [float(each) for each in re.findall(r'title="\d nodes? restored: error (\S+)"', tab.html)]
-    assert errors[0] == pytest.approx(bare_error(model, diagnosis.remedy(nodes=0).model.path, feeds), rel=0.01)
-    assert len(errors) == 5 and errors[-1] < 1e-6
-    click(tab, "restore 2")
+    assert errors[0] == pytest.approx(bare_error(parsed(BEFORE), parsed(after), [{"x": x}]), rel=0.01)
+    click(tab, "point 2")
     assert f"the error is {errors[2]:.3g}" in says(tab, "With 2 nodes")
     assert tab.html.count('aria-checked="true"') == 2
 

@@ -8,7 +8,7 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import graphlens as gl
-from diagnosed import Reader, bare, bare_error, convolutions, normal, parsed, perceptron, strict
+from diagnosed import Reader, bare, bare_error, convolutions, normal, parsed, perceptron, strict, warm
 from graphlens.api.facade import unwrap
 
 
@@ -57,7 +57,7 @@ def test_the_harmful_weight_is_found_and_the_remedy_holds_with_the_real_quantise
     model, feeds = build()
     onnx.save(model, "a.onnx")
     convert(feeds)
-    diagnosis = gl.diagnose("a.onnx", "b.onnx", samples=iter(feeds))
+    diagnosis = gl.diagnose(warm("a.onnx"), "b.onnx", samples=iter(feeds))
     causes = diagnosis.causes
     assert not diagnosis.is_estimate
     assert diagnosis.error == pytest.approx(bare_error("a.onnx", "b.onnx", feeds), rel=1e-3)
@@ -73,7 +73,7 @@ def test_the_harmful_weight_is_found_and_the_remedy_holds_with_the_real_quantise
     onnx.checker.check_model("restored.onnx", full_check=True)
     assert bare_error("a.onnx", "restored.onnx", feeds) == pytest.approx(remedy.error, rel=1e-3)
     exec(remedy.code, {"reader": Reader(feeds)})
-    assert bare_error("a.onnx", "mended.onnx", feeds) == pytest.approx(remedy.error, rel=0.2)
+    assert bare_error("a.onnx", "mended.onnx", feeds) == pytest.approx(remedy.error, rel=0.01)
 
 
 @pytest.mark.parametrize("convert", [quantize_static, quantize_dynamic])
@@ -82,7 +82,7 @@ def test_the_code_keeps_out_what_the_first_conversion_left_out(convert):
     onnx.save(model, "a.onnx")
     reader = [Reader(feeds)] * (convert is quantize_static)
     convert("a.onnx", "b.onnx", *reader, op_types_to_quantize=["MatMul"], nodes_to_exclude=["h2_node"])
-    remedy = gl.diagnose("a.onnx", "b.onnx", samples=feeds).remedy(nodes=1)
+    remedy = gl.diagnose(warm("a.onnx"), "b.onnx", samples=feeds).remedy(nodes=1)
     exec(remedy.code, {"reader": Reader(feeds)})
     assert bare_error("a.onnx", "mended.onnx", feeds) == pytest.approx(remedy.error, rel=0.05)
 
@@ -94,9 +94,10 @@ def test_an_outlier_in_an_activation_is_put_down_to_the_tensor_and_cured_at_its_
     onnx.save(parsed(text, w0=normal(0, 32, 32, scale=0.2), w1=second, gain=gain), "a.onnx")
     feeds = [{"x": normal(2, 8, 32)}]
     static(op_types_to_quantize=["MatMul"])(feeds)
-    diagnosis = gl.diagnose("a.onnx", "b.onnx", samples=feeds)
+    diagnosis = gl.diagnose(warm("a.onnx"), "b.onnx", samples=feeds)
     assert (diagnosis.causes.key[0], diagnosis.causes.kind[0]) == ("loud", "activation")
-    assert diagnosis.remedy(error=0.05).exclude == ["y_node"]
+    assert "It has an outlier channel on axis 1: channel 0" in diagnosis.causes.explanation[0]
+    assert diagnosis.remedy(nodes=2, error=0.05).exclude == ["y_node"]
 
     curve = unwrap(diagnosis).curve()
     assert [len(point.nodes) for point in curve] == [0, 1, 2]
@@ -113,7 +114,7 @@ def test_a_float16_overflow_is_forecast_found_and_cured(keep_io_types):
     onnx.save(parsed(text, w0=first, w1=normal(1, 16, 16)), "a.onnx")
     feed = {"x": normal(2, 4, 16, scale=2).astype(np.float16).astype(np.float32)}
     onnx.save(convert_float_to_float16(onnx.load("a.onnx"), keep_io_types=keep_io_types), "b.onnx")
-    diagnosis = gl.diagnose("a.onnx", "b.onnx", inputs=feed)
+    diagnosis = gl.diagnose(warm("a.onnx"), "b.onnx", inputs=feed)
     assert set(diagnosis.causes.key[:2]) == {"square", "power"}
     assert all("overflows" in text for text in diagnosis.causes.explanation[:2])
     assert "1 tensor would overflow float16: 'square'" in repr(diagnosis)

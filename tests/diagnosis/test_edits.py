@@ -126,7 +126,7 @@ def test_many_differences_are_searched_by_groups_and_can_be_interrupted():
 
     with pytest.raises(KeyboardInterrupt):
         result.curve(interrupt)
-    assert result.remedy().error < 1e-5
+    assert result.error_left(result.nodes_of(result.causes)) < 1e-5
 
 
 def test_the_metric_decides_the_ranking():
@@ -164,7 +164,7 @@ def test_names_are_data_in_html_and_code():
         ({"inputs": FEED, "samples": [FEED]}, "not both"),
         ({"samples": []}, "samples is empty"),
         ({"samples": FEED}, "Pass one set as inputs"),
-        ({"metric": "l2"}, "metric is a function"),
+        ({"metric": "mse"}, "metric is .* or a function"),
         ({"metric": lambda a, b: "far"}, "must give one number"),
     ],
 )

@@ -7,6 +7,8 @@ import onnxruntime as ort
 from onnxruntime import quantization
 
 import graphlens as gl
+from graphlens.api.facade import unwrap
+from graphlens.execution.pool import SHARED_POOL
 
 
 def parsed(text, opset=18, **weights):
@@ -58,8 +60,15 @@ def bare(model, feed, level="ORT_DISABLE_ALL", disabled=()):
     return ort.InferenceSession(source, options, disabled_optimizers=set(disabled)).run(None, feed)
 
 
+def warm(source):
+    """The model, with workers that other tests have started already."""
+    model = gl.load(source)
+    unwrap(model).workers = SHARED_POOL
+    return model
+
+
 def strict(model, feed):
-    loaded = gl.load(model)
+    loaded = warm(model)
     run = loaded.run(feed, runtime=gl.Runtime("onnxruntime", strict=True))
     return [run[key] for key in loaded.outputs.key]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...execution.backend import Backend, LoadTrials, NodeRefusal, Procedure, RunRequest
 from ...graph.network import Network
-from .options import Options
+from .options import Options, Script
 
 if TYPE_CHECKING:
     from ...formats.onnx.document import OnnxDocument
@@ -34,6 +34,16 @@ def _refused_nodes(document: OnnxDocument, trials: LoadTrials) -> Iterator[NodeR
 
     return refused_nodes(document, trials)
 
+
+def script_runner(script: Script) -> Procedure[OnnxDocument, Options, Script, None]:
+    """Runs code that calls onnxruntime's quantisers. Importing those would load the runtime into the kernel."""
+    return Procedure(lambda *_: script, f"{__package__}.scripts:run")
+
+
+TIMER: Procedure[OnnxDocument, Options, Program, float] = Procedure(
+    partial(_prepare, whole=True), f"{__package__}.timing:run"
+)
+"""Gives the seconds that one inference takes."""
 
 ONNXRUNTIME = Backend(
     name="onnxruntime",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 CPU = "CPUExecutionProvider"
 
@@ -44,3 +44,11 @@ class SingleSession(Options):
     @property
     def rewrites_graph(self) -> bool:
         return not self.strict
+
+
+class Script(NamedTuple):
+    """The code of a remedy, the folder to run it in, and for each calibration sample its inputs' files by name."""
+
+    code: str
+    folder: str
+    samples: list[dict[str, str]]

@@ -12,7 +12,8 @@ from ...execution.capture import RuntimeRefused
 from ...graph.types import Value
 from ..differences import ChangedRegion
 from ..hybrid import Experiment
-from ..samples import Outputs, Steps, outputs_of, worst_output
+from ..metrics import worst_output
+from ..samples import Outputs, Steps, outputs_of
 from ..subjects import Subjects
 from .graph import CannotJoin
 from .models import switched_model

@@ -1,1 +1,1 @@
-"""What to do about the causes: nodes to restore, passes to disable, their code, and a model for a bug report."""
+"""What to do about the causes: nodes to restore, passes to disable, and a model for a bug report."""

@@ -17,7 +17,8 @@ from ...files.atomic import destination, write_files
 from ...formats.base import Savable
 from ...graph.types import Value
 from ...model import LoadedModel
-from ..samples import Steps, outputs_of, worst_output
+from ..metrics import worst_output
+from ..samples import Steps, outputs_of
 from ..subjects import Subjects
 from . import code
 

@@ -21,6 +21,7 @@ from ...diagram.overlay import MARK_SIGNS
 from ...diagram.palette import dark_rules
 from ...diagram.user_data import value_text
 from ...graph import text
+from ...remedies.summary import size_text, time_text
 
 _PACKAGE = "graphlens.widgets"
 _STATIC = files(_PACKAGE) / "static"
@@ -99,6 +100,8 @@ _TEMPLATES.filters |= {
         _REDACT.get()(value) if isinstance(value, str) else value, *width
     ),
     "listed": text.listed,
+    "size": size_text,
+    "time": time_text,
     "datum": value_text,
     "ref": text.ref_text,
 }

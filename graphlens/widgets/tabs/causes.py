@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ...diagnosis.result import CurvePoint, DiagnosisResult, MeasuredRemedy
+from ...diagnosis.result import DiagnosisResult
+from ...diagnosis.roles import roles
 from ...errors import GraphLensError
 from ...execution.progress import Progress
 from ...files.atomic import PathTaken
 from ...files.paths import expanded
 from ...formats.saving import save
+from ...remedies.curve import Curve, curve
+from ...remedies.planners import Plan, restoring_plan
+from ...remedies.recipes.base import Restored
+from ...remedies.remedy import MeasuredRemedy, best_remedy, remedy_by
 from ..base.paging import Pager
 from ..base.panel import error_text
 from ..base.task import Task
-from ..cause_rows import CauseRow, plot
+from ..cause_rows import CauseRow, histogram, plot
 from .base import Heading, Tab
 
 T = TypeVar("T")
@@ -40,13 +45,14 @@ class CausesTab(Tab):
 
     label = "Causes"
     _diagnosis: DiagnosisResult | None = None
-    _curve: Task[list[CurvePoint]] | None = None
+    _plotting: Task[Curve] | None = None
     _remedy: Task[MeasuredRemedy] | None = None
 
     def own_actions(self) -> dict[str, Callable[[str], object]]:
         return {
             "tick": lambda place: self._tick(self.controller.state.causes[int(place)]),
-            "restore": self._restore_first,
+            "point": self._choose_point,
+            "clear": lambda _: self._choose(()),
             "page": lambda number: self._pager.turn(number),
             "type": self._note_path,
             "save": self._save,
@@ -68,12 +74,13 @@ class CausesTab(Tab):
     def load(self) -> None:
         if (diagnosis := self.controller.state.diagnosis) is self._diagnosis:
             return
-        for task in (self._curve, self._remedy):
+        for task in (self._plotting, self._remedy):
             if task:
                 task.cancel()
-        self._diagnosis, self._curve, self._remedy = diagnosis, None, None
+        self._diagnosis, self._plotting, self._remedy = diagnosis, None, None
+        self._curve: Curve | None = None
         self._turn = threading.Lock()
-        self._chosen: list[int] = []
+        self._plan: Plan = ()
         self._saving: _Saving | None = None
         self._pager = Pager()
         stem = diagnosis.b.path.stem if diagnosis and diagnosis.b.path else "model"
@@ -85,9 +92,9 @@ class CausesTab(Tab):
             self.html = ""
             return
         if diagnosis.passes:
-            self._remedy = self._remedy or self._start(lambda progress: diagnosis.remedy(progress=progress))
-        elif not diagnosis.is_estimate and len(state.causes) > 1:
-            self._curve = self._curve or self._start(diagnosis.curve)
+            self._remedy = self._remedy or self._start(lambda progress: best_remedy(diagnosis, progress=progress))
+        elif not diagnosis.is_estimate and len(state.causes) > 1 and not self._plotting:
+            self._extend_curve()
         self._pager.follow(selected, (at for at, row in enumerate(state.causes) if selected in row.refs))
         self.fill(
             "causes",
@@ -97,9 +104,13 @@ class CausesTab(Tab):
             page=self._pager.page(state.causes),
             selected=selected,
             chosen=set(self._chosen),
-            has_curve=self._curve is not None,
+            is_point=bool(self._plan and not self._chosen),
+            roles=roles(diagnosis),
+            histogram=histogram,
+            has_curve=self._plotting is not None,
+            is_plotting=bool(self._plotting and not self._plotting.is_done),
             remedy=self._remedy and self._remedy.result,
-            failures=[error_text(task.error) for task in (self._curve, self._remedy) if task and task.error],
+            failures=[error_text(task.error) for task in (self._plotting, self._remedy) if task and task.error],
             is_measuring=bool(self._remedy and not self._remedy.is_done),
             paths=self._paths,
             saving=self._saving,
@@ -107,35 +118,44 @@ class CausesTab(Tab):
             **self._plotted(),
         )
 
+    @property
+    def _chosen(self) -> tuple[int, ...]:
+        """The nodes that are ticked. A plan that changes the quantiser's settings ticks none."""
+        how = self._plan[-1].result if self._plan else None
+        return how.nodes if isinstance(how, Restored) else ()
+
+    def _extend_curve(self, done: Task[Curve] | None = None) -> None:
+        """Measure one more point. Each takes a turn of its own, so that a choice need not wait for them all."""
+        assert self._diagnosis
+        self._curve = done.result or self._curve if done else None
+        if not done or (done.result and not done.result.is_complete):
+            work = partial(curve, self._diagnosis, most=len(self._curve.points) + 1 if self._curve else 2)
+            self._plotting = Task(work, self.controller.changing, then=self._extend_curve, turn=self._turn)
+
     def _plotted(self) -> dict[str, Any]:
         """Return the plot, and which of its points is the present choice."""
-        if not (self._curve and (curve := self._curve.result)):
+        if not self._curve:
             return {"plot": None, "pressed": None}
-        pressed = next((len(point.nodes) for point in curve if set(point.nodes) == set(self._chosen)), None)
-        remedy = self._remedy.result if self._remedy and pressed is None else None
-        choice = CurvePoint(tuple(remedy.nodes), remedy.error) if remedy else None
-        return {"plot": plot(curve, choice), "pressed": pressed}
+        pressed = next((at for at, point in enumerate(self._curve.points) if point.plan == self._plan), None)
+        choice = self._remedy.result if self._remedy and pressed is None else None
+        return {"plot": plot(self._curve, choice), "pressed": pressed}
 
     def _start(self, work: Callable[[Progress], T]) -> Task[T]:
         return Task(work, self.controller.changing, turn=self._turn)
 
     def _tick(self, row: CauseRow) -> None:
-        if row.nodes.issubset(self._chosen):
-            self._choose(node for node in self._chosen if node not in row.nodes)
-        else:
-            self._choose([*self._chosen, *sorted(row.nodes)])
+        chosen = set(self._chosen)
+        self._choose(restoring_plan(sorted(chosen - row.nodes if row.nodes <= chosen else chosen | row.nodes)))
 
-    def _restore_first(self, count: str) -> None:
-        """Choose the nodes of one of the curve's points, or none."""
-        curve = (self._curve and self._curve.result) or []
-        self._choose(next((point.nodes for point in curve if len(point.nodes) == int(count)), ()))
+    def _choose_point(self, place: str) -> None:
+        self._choose(self._curve.points[int(place)].plan if self._curve else ())
 
-    def _choose(self, nodes: Iterable[int]) -> None:
+    def _choose(self, plan: Plan) -> None:
         assert self._diagnosis
-        self._chosen, self._saving = list(dict.fromkeys(nodes)), None
+        self._plan, self._saving = plan, None
         if self._remedy:
             self._remedy.cancel()
-        self._remedy = self._start(partial(self._diagnosis.remedy_for, self._chosen)) if self._chosen else None
+        self._remedy = self._start(partial(remedy_by, self._diagnosis, plan)) if plan else None
 
     def _note_path(self, setting: str) -> None:
         box, _, text = setting.partition("=")
