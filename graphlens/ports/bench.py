@@ -16,7 +16,7 @@ from ..graph.types import Value, array_bytes
 from ..model import LoadedModel
 from ..values.run import RunValues
 from .feeds import Feed, feed_for_b, feed_of
-from .pairing import Pairing, Partners, overruled
+from .pairing import Pairing, Partners, borne_out, overruled
 from .probes import varied
 from .similarity import EQUAL, MARGIN, RELATED, closest, is_numeric, output_errors
 
@@ -81,7 +81,7 @@ class Bench:
     def measured(self, pairing: Pairing, expected: list[Outputs], actual: list[Outputs]) -> Trial:
         """Pair the outputs of some runs of a and of b by their values."""
         table = output_errors(expected, actual)
-        found = closest(table, self._named, self.presumed)
+        found = closest(table, self._named, borne_out(self.presumed))
         outputs = overruled(self.presumed, self._beyond_chance(found, table), table.shape[1])
         errors = [row[outputs[at].position] if at in outputs else row.min() for at, row in enumerate(table)]
         return Trial(pairing.having("output", outputs), np.array(errors))

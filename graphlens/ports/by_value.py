@@ -11,7 +11,7 @@ from ..graph.records import SIDES
 from .bench import QUANTISED, Bench, Run, Trial, real_value
 from .by_response import by_response
 from .interface import Port, can_stand_for
-from .pairing import Pairing, Partner, overruled
+from .pairing import Pairing, Partner, borne_out, overruled
 from .similarity import RELATED, closest, is_numeric, output_errors
 
 
@@ -22,7 +22,9 @@ def best_trial(bench: Bench, assumed: Pairing, structural: Pairing) -> Trial:
         other = bench.trial(structural)
         # Where a fault spoils both, or the exchanged inputs are equal, the structure is the only evidence.
         is_spoilt = best.worst >= RELATED and other.worst < np.inf and not best.improves(other, RELATED)
-        if other.beats(best, RELATED) or is_spoilt or bench.feeds_alike(assumed, structural):
+        if other.beats(best, RELATED):
+            best = other._replace(pairing=other.pairing.having("input", borne_out(structural.partners["input"])))
+        elif is_spoilt or bench.feeds_alike(assumed, structural):
             best = other
     for pairing in _candidates(bench, best) if best.worst > bench.tolerance else ():
         if (other := bench.trial(pairing)).beats(best, bench.explained):

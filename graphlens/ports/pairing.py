@@ -151,6 +151,11 @@ class Pairing:
         return any(partner.position == position for partner in self.partners[side].values())
 
 
+def borne_out(partners: Partners) -> Partners:
+    """The same pairs, where values confirm what the structure suggested."""
+    return {at: Partner(to, "value" if how == "structure" else how) for at, (to, how) in partners.items()}
+
+
 def overruled(partners: Partners, findings: Partners, count: int) -> Partners:
     """`partners`, changed as far as `findings` give a complete explanation. b has `count` ports.
 
