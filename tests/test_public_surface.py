@@ -14,8 +14,8 @@ from graphlens.cli.main import app
 
 SAVE = "save(path, *, overwrite=False)"
 FUNCTIONS = [
-    "compare(a, b, *, inputs=None, samples=None, run=False, rtol=None, atol=None, dims=None, python=None, runtime=None)",
-    "diagnose(a, b, *, inputs=None, samples=None, metric=None, dims=None, runtime=None)",
+    "compare(a, b, *, inputs=None, samples=None, run=False, rtol=None, atol=None, dims=None, python=None, runtime=None, resize=False)",
+    "diagnose(a, b, *, inputs=None, samples=None, metric=None, dims=None, runtime=None, resize=False)",
     "example(name=None)",
     "explore(source, run=None, *, python=None, runtime=None, color=None, direction='TB')",
     "load(source, *, params=None, format=None, signature=None, inputs=None)",
@@ -37,7 +37,7 @@ MEMBERS = {
     "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "groups", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Recording": ["calls", "notes", "model(call=0)", "run(call=0)", "inputs(call=0)", "outputs(call=0)"],
     "Repair": ["model", "changes", "unresolved", SAVE],
-    "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "agrees", "outputs_agree", "first_divergence", "culprit", "fix()", "draw(focus=None, *, radius=2, expand=None)"],
+    "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "samples", "agrees", "outputs_agree", "first_divergence", "culprit", "fix()", "draw(focus=None, *, radius=2, expand=None)"],
     "Diagnosis": ["causes", "error", "is_estimate", "comparison", "remedy(*, nodes=None, error=None, size=None)", "reproducer(cause=0)"],
     "Remedy": ["exclude", "disable", "error", "size", "seconds", "actions", "model", "code"],
     "Reproducer": ["model", "inputs", "expected", "error", SAVE],
@@ -64,6 +64,7 @@ COLUMNS = {
     "run.nonfinite": "key: role explanation",
     "run.failures": "node: op name message",
     "comparison.tensors": "None: key_a key_b matched_by op max_abs rel_l2 cosine diverges note growth scope worst_sample",
+    "comparison.samples": "sample: agrees error shapes inputs_agree",
     "comparison.unmatched": "None: side key op",
     "comparison.inputs": "None: position_a position_b name_a name_b",
     "comparison.outputs": "None: position_a position_b name_a name_b",
@@ -83,8 +84,8 @@ COMMANDS = {
     "lookup": "model name --target/-t --side --json --params --signature",
     "fix": "model --output/-o --target/-t --choose --also --overwrite --params",
     "run": "model --inputs --output/-o --only --dim --seed --python --format/-f --overwrite --params --signature --runtime --overrides --disk",
-    "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b --runtime --sample --outputs-only",
-    "diagnose": "a b --inputs --sample --runtime --dim --nodes --error --size --metric --format/-f --output/-o --reproducer --overwrite --params-a --params-b",
+    "compare": "a b --inputs --run --rtol --atol --dim --python --format/-f --output/-o --overwrite --params-a --params-b --signature-a --signature-b --runtime --sample --outputs-only --resize",
+    "diagnose": "a b --inputs --sample --runtime --dim --resize --nodes --error --size --metric --format/-f --output/-o --reproducer --overwrite --params-a --params-b",
     "report": "model --output/-o --run --values --against --inputs --elements --dim --python --overwrite --params --signature --runtime",
     "lab": "model --params --signature",
 }

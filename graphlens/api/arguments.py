@@ -3,39 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from ..errors import GraphLensError
-from ..execution.inputs import Inputs
-from ..formats.pytorch.nesting import mapped
 from ..formats.source import is_module
+from ..graph.text import listed
+from ..programs.sources import ModelSource
+from ..recording.recorded import RecordedCalls
+from .facade import unwrap
+from .model import as_model
+from .recording import Recording
 
 
-def with_example(inputs: Inputs, samples: Iterable[Inputs] | None) -> tuple[Inputs, Iterable[Inputs] | None]:
-    """One set of inputs with which to export a PyTorch module, and the samples, none of them used up."""
-    if samples is None:
-        return inputs, None
-    if isinstance(samples, Mapping | str | np.ndarray) or not isinstance(samples, Iterable):
+def model_source(given: Any) -> ModelSource:
+    """The loaded model or, since its graph depends on its inputs, a PyTorch module as it is."""
+    return given if is_module(given) else unwrap(as_model(given))
+
+
+def checked_samples(samples: Any) -> Any:
+    """An iterable of inputs, a recording's calls, or None."""
+    if isinstance(samples, Recording):
+        return unwrap(samples)
+    if isinstance(samples, Mapping | str | np.ndarray) or not isinstance(samples, Iterable | None):
         raise GraphLensError("samples is an iterable of inputs, such as a list of dicts. Pass one set as inputs=.")
-    first = list(islice(rest := iter(samples), 1))
-    return next(iter(first), None), chain(first, rest)
+    return samples
 
 
-def example_for(source: Any, example: Inputs) -> Inputs:
-    """a's example as b takes it: for a PyTorch module, with its floats in the dtype of that module's first weight."""
-    weights = (each for each in source.parameters() if each.is_floating_point()) if is_module(source) else iter(())
-    if (weight := next(weights, None)) is None:
-        return example
-
-    def converted(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return weight.new_tensor(value) if value.dtype.kind == "f" else value
-        return value.to(weight.dtype) if value.is_floating_point() else value
-
-    return mapped(converted, example)
+def recordings(a: Any, b: Any, **options: Any) -> tuple[RecordedCalls, RecordedCalls] | None:
+    """The calls of both sides, if they are recordings. Those have their inputs and runtimes, so no `options` apply."""
+    if isinstance(a, Recording) != isinstance(b, Recording):
+        raise GraphLensError(
+            "Only one side is a recording. Record the other program too, or pass two models and samples=recording."
+        )
+    if not isinstance(a, Recording):
+        return None
+    if given := [name for name, value in options.items() if value is not None and value is not False]:
+        raise GraphLensError(
+            f"Recordings have their own inputs and runtimes. Leave {listed(given)} out, or pass two models and "
+            "samples=recording."
+        )
+    return unwrap(a), unwrap(b)
 
 
 def for_both(given: Any) -> tuple[Any, Any]:

@@ -12,7 +12,7 @@ from ..backends.runtime import Python, RuntimeLike
 from ..comparison.changes.changes import unmatched
 from ..comparison.compare import CompareArguments, compare_models
 from ..comparison.compared_model import ComparedModel
-from ..comparison.display.tables import changes_table, ports_table, tensors_table
+from ..comparison.display.tables import changes_table, ports_table, samples_table, tensors_table
 from ..comparison.result import ComparisonResult
 from ..diagram.diagram import Diagram
 from ..diagram.overlay import Overlay
@@ -21,9 +21,13 @@ from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
 from ..ports.repair import repair_ports
-from .arguments import example_for, for_both, with_example
+from ..programs.calls.comparison import Programs
+from ..programs.samples import compare_samples, with_sizes
+from ..programs.sources import example_for
+from .arguments import checked_samples, for_both, model_source, recordings
 from .facade import Facade, unwrap
 from .model import Repair, as_model
+from .recording import Recording
 from .run import Run
 
 
@@ -32,27 +36,36 @@ def compare(
     b: Any,
     *,
     inputs: Inputs = None,
-    samples: Iterable[Inputs] | None = None,
+    samples: Iterable[Inputs] | Recording | None = None,
     run: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
     dims: Mapping[str, int] | None = None,
     python: Python | tuple[Python, Python] = None,
     runtime: RuntimeLike | tuple[RuntimeLike, RuntimeLike] = None,
+    resize: bool = False,
 ) -> Comparison:
-    """Match the tensors of two runs or two models, and find where b parts from a.
+    """Match the tensors of two runs, models or recordings, and find where b parts from a.
 
-    Models are run only given `inputs` (named as in a), `samples` (an iterable of those, read once), a `runtime` or
-    `run=True`; b then gets a's inputs. One side may be a dict of values that were recorded from the other's model.
+    Models are run only given `inputs` (named as in a), `samples` (an iterable of those, read once, or a
+    recording), a `runtime` or `run=True`; b then gets a's inputs. `resize` also runs them at other sizes of each
+    symbolic axis. One side may be a dict of values that were recorded from the other's model.
     By default each tensor is judged at its own scale and precision. Given `rtol` or `atol`, all elements must keep
     |a - b| <= atol + rtol * |a|. `python` and `runtime` are each one for both sides, or a pair.
     """
-    example, samples = with_example(inputs, samples)
-    left, right = _sides(a, b, example)
-    runs = run or _is_values(a) or _is_values(b)
-    result = compare_models(
-        left, right, CompareArguments(inputs, samples, runs, rtol, atol, dims, for_both(python), for_both(runtime))
-    )
+    runs, samples = run or _is_values(a) or _is_values(b), checked_samples(samples)
+    arguments = CompareArguments(inputs, samples, runs, rtol, atol, dims, for_both(python), for_both(runtime))
+    result: ComparisonResult
+    if calls := recordings(
+        a, b, inputs=inputs, samples=samples, dims=dims, python=python, runtime=runtime, resize=resize
+    ):
+        result = Programs(*calls, arguments).compared()
+    elif samples is None and not resize:
+        result = with_sizes(compare_models(*_sides(a, b, inputs), arguments))
+    elif any(isinstance(side, Run) or _is_values(side) for side in (a, b)):
+        raise GraphLensError("samples= and resize= give the inputs of two models. They go with no run.")
+    else:
+        result = compare_samples(model_source(a), model_source(b), arguments, resize)
     for doubt in result.warnings:
         warnings.warn(doubt, stacklevel=2)
     return Comparison(result)
@@ -108,6 +121,11 @@ class Comparison(Facade[ComparisonResult]):
     def changes(self) -> pd.DataFrame:
         """What differs in the graph and the weights, with `old` and `new`. It needs no run."""
         return changes_table(self._inner)
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """One row per sample or pair of calls: its verdict, its worst output's error, and the shapes of a's inputs."""
+        return samples_table(self._inner)
 
     @property
     def agrees(self) -> bool | None:

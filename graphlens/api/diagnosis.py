@@ -11,7 +11,7 @@ import pandas as pd
 from ..backends.registry import BACKENDS
 from ..backends.runtime import Runtime, RuntimeLike
 from ..diagnosis import summary
-from ..diagnosis.diagnose import DiagnoseArguments, diagnose_models
+from ..diagnosis.diagnose import DiagnoseArguments
 from ..diagnosis.metrics import ErrorFunction
 from ..diagnosis.remedy.reproducer import FaultyPart
 from ..diagnosis.result import DiagnosisResult
@@ -19,12 +19,16 @@ from ..execution.inputs import Inputs
 from ..execution.progress import progress_bar
 from ..graph.tables import frame
 from ..graph.text import counted
+from ..model import LoadedModel
+from ..programs.calls.diagnosis import diagnose_calls
+from ..programs.samples import diagnose_samples
 from ..remedies import summary as remedy_summary
 from ..remedies.remedy import MeasuredRemedy, best_remedy
-from .arguments import example_for, for_both, with_example
+from .arguments import checked_samples, for_both, model_source, recordings
 from .comparison import Comparison
-from .facade import Facade, unwrap, wrap
-from .model import Model, as_model
+from .facade import Facade, wrap
+from .model import Model
+from .recording import Recording
 
 
 def diagnose(
@@ -32,10 +36,11 @@ def diagnose(
     b: Any,
     *,
     inputs: Inputs = None,
-    samples: Iterable[Inputs] | None = None,
+    samples: Iterable[Inputs] | Recording | None = None,
     metric: str | ErrorFunction | None = None,
     dims: Mapping[str, int] | None = None,
     runtime: RuntimeLike | tuple[RuntimeLike, RuntimeLike] = None,
+    resize: bool = False,
 ) -> Diagnosis:
     """Find by experiment what makes b's outputs differ from a's. b is another model, or a `Runtime` for the same one.
 
@@ -43,19 +48,21 @@ def diagnose(
     function that takes two lists of outputs and gives an error; errors are its mean over the samples. By default it is
     KL divergence where the outputs are plainly logits, and else the worst output's relative L2. `runtime` is one for
     both models, or a pair.
+
+    `samples` may be a recording, and so may a and b: then the first call that differs is diagnosed. `resize` also
+    tries other sizes of each symbolic axis.
     """
     if isinstance(b, str) and b in BACKENDS and not os.path.lexists(b):
         b = Runtime(b)
-    example, samples = with_example(inputs, samples)
-    arguments = DiagnoseArguments(inputs, samples, metric, dims, for_both(runtime))
-    left, right = (
-        unwrap(as_model(a, example)),
-        b if isinstance(b, Runtime) else unwrap(as_model(b, example_for(b, example))),
-    )
-    if not isinstance(right, Runtime) and not isinstance(b, Model):
+    arguments = DiagnoseArguments(inputs, checked_samples(samples), metric, dims, for_both(runtime))
+    if calls := recordings(a, b, inputs=inputs, samples=samples, dims=dims, runtime=runtime, resize=resize):
+        with _progress_bar() as progress:
+            return Diagnosis(diagnose_calls(*calls, arguments, progress))
+    left, right = model_source(a), b if isinstance(b, Runtime) else model_source(b)
+    if isinstance(left, LoadedModel) and isinstance(right, LoadedModel) and not isinstance(b, Model):
         right.workers = left.workers  # Nobody else has this model, and one process can run both.
     with _progress_bar() as progress:
-        return Diagnosis(diagnose_models(left, right, arguments, progress))
+        return Diagnosis(diagnose_samples(left, right, arguments, resize, progress))
 
 
 def _progress_bar() -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,23 +47,6 @@ def load(
 def as_model(source: Any, inputs: Any = None) -> Model:
     """The source, loaded unless it is a Model. `inputs` serve only to export a PyTorch module."""
     return source if isinstance(source, Model) else load(source, inputs=inputs if is_module(source) else None)
-
-
-def as_models(source: Any, samples: Sequence[Any]) -> Iterator[Model]:
-    """A model for each sample, and the same one wherever it serves. Only a PyTorch module may need several.
-
-    Its axes are dynamic where the samples differ. Sizes or a path that its program has baked in take another model.
-    """
-    if not is_module(source):
-        yield from [as_model(source)] * len(samples)
-        return
-    from ..formats.pytorch.live.loading import module_documents
-
-    models: dict[Any, Model] = {}
-    for document in module_documents(source, samples, Source(source).label):
-        if document not in models:
-            models[document] = Model(LoadedModel(registry.FORMATS["pytorch"], document))
-        yield models[document]
 
 
 def targets() -> pd.DataFrame:

@@ -16,6 +16,7 @@ from ..files.paths import expanded
 from ..formats.source import is_module
 from ..graph.tables import frame
 from ..graph.text import counted, printable
+from ..programs.recorded_samples import NO_CALLS
 from ..recording import hooks
 from ..recording.recorded import RecordedCalls
 from ..recording.recorder import Recorder
@@ -136,10 +137,7 @@ class Recording(Facade[RecordedCalls]):
 def call_number(calls: RecordedCalls, call: int) -> int:
     """A user's choice of a call, counted from 0. Negative numbers count from the end."""
     if not len(calls):
-        raise GraphLensError(
-            "The recording has no calls. It sees onnxruntime, OpenVINO and LiteRT, and a PyTorch module only if it is "
-            "passed to record() and called as module(...)."
-        )
+        raise GraphLensError(f"The recording {NO_CALLS}")
     if not isinstance(call, Integral) or not -len(calls) <= call < len(calls):
         raise GraphLensError(f"There is no call {call!r}. The recording has calls 0 to {len(calls) - 1}.")
     return int(call) % len(calls)

@@ -25,6 +25,7 @@ def diagnose(
     ] = None,
     runtime: RuntimeSpecs = None,
     dim: Dims = None,
+    resize: options.Resize = False,
     nodes: Annotated[int | None, typer.Option(min=0, help="The most nodes that the remedy may restore.")] = None,
     error: Annotated[float | None, typer.Option(min=0, help="The error that the remedy should reach.")] = None,
     size: Annotated[int | None, typer.Option(min=1, help="The most bytes that the mended model may have.")] = None,
@@ -60,6 +61,7 @@ def diagnose(
         samples=(options.arrays([path]) for path in sample) if sample else None,
         metric=metric,
         dims=options.sizes(dim),
+        resize=resize,
         runtime=(runtime_a if b or len(runtime or ()) > 1 else None, runtime_b),
     )
     say(repr(result), error=style is not None)

@@ -258,11 +258,12 @@ def compare(
     runtime: RuntimeSpecs = None,
     sample: Annotated[list[str] | None, typer.Option(metavar="FILE", help="One sample's inputs. Repeat it.")] = None,
     outputs_only: Annotated[bool, typer.Option("--outputs-only", help="Judge by the models' outputs alone.")] = False,
+    resize: options.Resize = False,
 ) -> None:
     """Say where b parts from a. Exits with 1 if values diverge, or if the outputs could not be compared."""
     options.require_writable(output, overwrite)
     reference, is_recorded = gl.load(a, params=params_a, signature=signature_a), b.suffix in (".npz", ".glrun")
-    runs = bool(with_run or inputs or runtime or sample or outputs_only or is_recorded)
+    runs = bool(with_run or inputs or runtime or sample or resize or outputs_only or is_recorded)
     result = gl.compare(
         reference,
         reference.read_run(b) if is_recorded else gl.load(b, params=params_b, signature=signature_b),
@@ -274,6 +275,7 @@ def compare(
         dims=options.sizes(dim),
         python=options.for_both(python),
         runtime=options.runtimes(runtime),
+        resize=resize,
     )
     say(unwrap(result).verdict.text("shell"), error=style is not None)
     if style:

@@ -25,6 +25,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _INPUTS = "An .npz by name, an .npy, an ONNX .pb or a folder of input_N.pb. Repeatable. Other inputs are generated."
 InputFile = Annotated[list[str] | None, typer.Option("--inputs", metavar="[NAME=]FILE", help=_INPUTS)]
 Dims = Annotated[list[str] | None, typer.Option("--dim", metavar="SYMBOL=SIZE", help="The size of a symbolic axis.")]
+Resize = Annotated[bool, typer.Option("--resize", help="Also try each symbolic axis at other sizes.")]
 Python = Annotated[str | None, typer.Option(help="The interpreter of the environment that has the runtime.")]
 Pythons = Annotated[list[str] | None, typer.Option(help="The runtime's interpreter. Give it twice for a and b.")]
 _RUNTIME = "A runtime, with any options after a colon: onnxruntime:optimize=all,disable=A+B."

@@ -12,6 +12,7 @@ from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
 from ..model import LoadedModel
+from ..ports.pairing import Pairing
 from ..values.run import RunValues
 from .compared_model import ComparedModel
 from .coverage import changes_not_run, optimiser_fault, refusal
@@ -19,7 +20,7 @@ from .divergence.blame import Blame
 from .divergence.measures import Measures
 from .matching.matcher import match
 from .paired_runs import first_runs, has_inputs, runs_on, unrun_ports
-from .result import ComparisonResult
+from .result import ComparisonResult, SampleResult
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class CompareArguments:
     pythons: tuple[Python, Python] = (None, None)
     runtimes: tuple[RuntimeLike, RuntimeLike] = (None, None)
     progress: Progress | None = None
+    ports: Pairing | None = None
+    """Which port is which, if that is known."""
 
 
 def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> ComparisonResult:
@@ -43,7 +46,7 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     is_asked = arguments.run or any(
         each is not None for each in (arguments.inputs, arguments.samples, *arguments.runtimes)
     )
-    settings = replace(arguments, inputs=None, samples=None, progress=None)
+    settings = replace(arguments, inputs=None, samples=None, progress=None, ports=None)
     if not (is_asked or a.run or b.run):
         return ComparisonResult(match(a, b, unrun_ports(a, b)), settings=settings)
     if not is_asked and not (a.run and b.run):
@@ -53,26 +56,29 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
         return (a, b)[which].model.run(given, arguments.runtimes[which], arguments.pythons[which], arguments.progress)
 
     is_default = (not a.run and arguments.runtimes[0] is None, not b.run and arguments.runtimes[1] is None)
-    measures, objection = None, None
+    measures, refused, objection, rows = None, None, None, list[SampleResult]()
     for sample in [arguments.inputs] if arguments.samples is None else arguments.samples:
         given = RunArguments(sample, dims=arguments.dims)
         if measures:
             measured = measures.add(*runs_on(measures.matching.ports, a, b, given, run))
         else:
-            ports, runs, failure = first_runs(a, b, given, run)
+            ports, runs, failure = first_runs(a, b, given, run, arguments.ports)
             if failure:
                 raise failure
             measures = Measures(match(*runs, ports), arguments.rtol, arguments.atol)
-            measured, objection = measures.worst, refusal(runs[1])
+            measured, refused = measures.worst, refusal(runs[1])
             del runs
-        if not objection and measures.outputs_agree is not False:
-            objection = optimiser_fault(measured, is_default)
+        fault = refused or (None if measures.outputs_agree is False else optimiser_fault(measured, is_default))
+        objection = objection or fault
+        rows.append(SampleResult.of(len(rows), measured, is_objected=bool(fault)))
         del measured
     if measures is None:
         raise GraphLensError(f"{b.network.label}: samples is empty. Give at least one set of inputs.")
     blame = Blame(measures)
     objections, untested = [objection] if objection else [], list(changes_not_run(measures))
-    return ComparisonResult(measures.matching, blame, list(_doubts(blame)), settings, objections, untested)
+    if not measures.is_conclusive:
+        rows = [row._replace(agrees=row.agrees and None) for row in rows]
+    return ComparisonResult(measures.matching, blame, list(_doubts(blame)), settings, objections, untested, rows)
 
 
 def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:
@@ -97,7 +103,8 @@ def _doubts(blame: Blame) -> Iterator[str]:
     differences, matching = blame.measures.differences, blame.measures.matching
     sides = a, b = matching.a, matching.b
     may_lack = a.is_dict or b.is_dict
-    unlike = [ref for ref in b.inputs if (differences[ref].diverges if ref in differences else not may_lack)]
+    shared = (ref for ref in b.inputs if ref not in matching.ports.given)
+    unlike = [ref for ref in shared if (differences[ref].diverges if ref in differences else not may_lack)]
     if unlike:
         yield f"The runs had different inputs, or one lacks them: {listed(repr(b.network.key(ref)) for ref in unlike)}."
     if blame.first_divergence and any(each.is_guess for each in matching.ports.partners["input"].values()):

@@ -34,11 +34,13 @@ def unrun_ports(a: ComparedModel, b: ComparedModel) -> Pairing:
     return _trusted(PortMatcher(a.model, b.model).structural, a, b)
 
 
-def first_runs(a: ComparedModel, b: ComparedModel, sample: RunArguments, run: Run) -> PairedRuns:
-    """Run each side that has no run yet, and test the names of the ports on that sample."""
+def first_runs(
+    a: ComparedModel, b: ComparedModel, sample: RunArguments, run: Run, known: Pairing | None = None
+) -> PairedRuns:
+    """Run each side that has no run yet, and test the names of the ports on that sample, unless they are `known`."""
     matcher = PortMatcher(a.model, b.model)
     if a.run and b.run:
-        return PairedRuns(_trusted(matcher.tested(a.run, b.run), a, b), (a, b))
+        return PairedRuns(known or _trusted(matcher.tested(a.run, b.run), a, b), (a, b))
     given = (a, b) if a.run or b.run else (a.with_run(run(0, sample)), b)
 
     def attempt(ports: Pairing) -> PairedRuns:
@@ -50,6 +52,8 @@ def first_runs(a: ComparedModel, b: ComparedModel, sample: RunArguments, run: Ru
     def outputs(which: int, feed: Feed) -> RunValues[LoadedModel]:
         return run(which, RunArguments(feed, only=list(given[which].network.output_positions)))
 
+    if known:
+        return attempt(known)
     first = attempt(matcher.assumed)
     run_a, run_b = (side.run for side in first.sides)
     if run_a is None or (first.failure and len(matcher.assumed.a.used) < 2):

@@ -17,6 +17,7 @@ from ..execution.inputs import Inputs
 from ..execution.progress import Progress
 from ..graph.text import listed
 from ..model import LoadedModel
+from ..ports.pairing import Pairing
 from .estimate import Estimate
 from .measured import Measured
 from .metrics import MetricLike, require_valid
@@ -35,6 +36,8 @@ class DiagnoseArguments:
     metric: MetricLike = None
     dims: Mapping[str, int] | None = None
     runtimes: tuple[RuntimeLike, RuntimeLike] = (None, None)
+    ports: Pairing | None = None
+    """Which port is which, if that is known."""
 
 
 def diagnose_models(
@@ -58,11 +61,13 @@ def diagnose_models(
     def compare() -> ComparisonResult:
         sides = ComparedModel(models[A], None), ComparedModel(models[B], None)
         try:
-            return compare_models(*sides, CompareArguments(samples=samples.feeds(), runtimes=asked))
+            return compare_models(
+                *sides, CompareArguments(samples=samples.feeds(), runtimes=asked, ports=arguments.ports)
+            )
         except RuntimeRefused:
             return compare_models(*sides, CompareArguments())
 
-    subjects = Subjects(models, runtimes, samples, steps)
+    subjects = Subjects(models, runtimes, samples, steps, arguments.ports)
     result = _diagnosed(subjects, compare, steps)
     defaults = BACKENDS[runtimes[B].name].own_defaults
     if not result.differs and (len(models[B].network.graphs) > 1 or (asked[B] is None and defaults)):

@@ -23,7 +23,7 @@ from .remedy.reproducer import FaultyPart
 from .samples import Steps
 from .subjects import Subjects
 
-CauseKind = Literal["operator", "weight", "activation", "pass", "name"]
+CauseKind = Literal["operator", "weight", "activation", "pass", "name", "input"]
 
 _UNSEEN = 1e-9
 """A KL divergence that rounding alone can give."""
@@ -92,6 +92,10 @@ class DiagnosisResult(ABC):
         """What the metric gives for a's own outputs."""
         self.passes: list[str] = []
         """Those of b's runtime whose removal fixes it."""
+        self.opening: list[str] = []
+        """What to say before the causes, such as which call or which size they are about."""
+        self.picture = ""
+        """HTML to show after the opening. It shows inputs, so it stays out of a report."""
         self.notes: list[str] = []
 
     @cached_property
@@ -140,8 +144,8 @@ class DiagnosisResult(ABC):
         """For the cause at this place in `causes`."""
         if not isinstance(rank, Integral) or not 0 <= rank < len(self.causes):
             raise GraphLensError(f"{self.b.network.label}: there is no cause {rank!r}; {len(self.causes)} were found.")
-        if self.causes[rank].kind == "name":
-            raise GraphLensError(f"{self.b.network.label}: cause {rank} is a swapped name, which no part of it shows.")
+        if what := {"name": "a swapped name", "input": "a wrong input"}.get(self.causes[rank].kind):
+            raise GraphLensError(f"{self.b.network.label}: cause {rank} is {what}, which no part of it shows.")
         return self._reproducer(self._unscaled.get(self.causes[rank], self.causes[rank]), Steps(progress))
 
     def put_first(self, causes: list[Cause], rest: float) -> None:

@@ -21,6 +21,7 @@ from ..graph.text import listed
 from ..graph.types import Value
 from ..model import LoadedModel
 from ..ports.feeds import feed_for_b
+from ..ports.pairing import Pairing
 from ..values.run import RunValues
 from ..values.tensor_file import size_of
 from .samples import Feed, Outputs, Samples, Steps, outputs_of
@@ -33,13 +34,20 @@ class Subjects:
     """a and b, which may be one model. Outputs that only one has are left out of the `samples`' errors."""
 
     def __init__(
-        self, models: tuple[LoadedModel, LoadedModel], runtimes: tuple[Runtime, Runtime], samples: Samples, steps: Steps
+        self,
+        models: tuple[LoadedModel, LoadedModel],
+        runtimes: tuple[Runtime, Runtime],
+        samples: Samples,
+        steps: Steps,
+        known: Pairing | None = None,
     ) -> None:
         self.models, self.runtimes, self.samples = models, runtimes, samples
         self.notes: list[str] = []
         self._plain = ComparedModel(models[A], None), ComparedModel(models[B], None)
         self._recorded: dict[int, ComparedModel] = {}
-        ports, (a, b), failure = first_runs(*self._plain, RunArguments(samples.feed(0)), partial(self._run, steps))
+        ports, (a, b), failure = first_runs(
+            *self._plain, RunArguments(samples.feed(0)), partial(self._run, steps), known
+        )
         if failure and not isinstance(failure, RuntimeRefused | WorkerDied):
             raise failure
         self._runs = 0, (a, b)

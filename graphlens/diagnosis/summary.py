@@ -18,7 +18,8 @@ def text(result: DiagnosisResult) -> str:
         f"  {'' if result.is_estimate else format(c.share, '4.0%')}  {_title(result, c)}. {c.explanation}"
         for c in result.causes[:_SHOWN]
     ]
-    return "\n".join(map(printable, [*_opening(result), *rows, *_closing(result)]))
+    headline, finding = _opening(result)
+    return "\n".join(map(printable, [headline, *result.opening, finding, *rows, *_closing(result)]))
 
 
 def html(result: DiagnosisResult) -> str:
@@ -33,7 +34,8 @@ def html(result: DiagnosisResult) -> str:
 
     headline, finding = _opening(result)
     table = f"<table>{''.join(map(row, result.causes[:_SHOWN]))}</table>" if result.causes else ""
-    body = f"<b>{escape(printable(headline))}</b>{line(finding)}{table}{''.join(map(line, _closing(result)))}"
+    opening = f"<b>{escape(printable(headline))}</b>{''.join(map(line, result.opening))}{result.picture}"
+    body = f"{opening}{line(finding)}{table}{''.join(map(line, _closing(result)))}"
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 

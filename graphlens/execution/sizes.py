@@ -33,11 +33,11 @@ def input_symbols(network: Network) -> dict[str, int]:
         shape = network.slot(tensor).shape or ()
         for axis, dim in enumerate(shape):
             if isinstance(dim, str):
-                symbols.setdefault(dim, _within_bounds(dim, default_size(axis, len(shape))))
+                symbols.setdefault(dim, within_bounds(dim, default_size(axis, len(shape))))
     return symbols
 
 
-def _within_bounds(symbol: str, size: int) -> int:
+def within_bounds(symbol: str, size: int) -> int:
     """A symbol such as `1..8` or `32..` spells the sizes that its axis may have."""
     if bounds := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", symbol):
         return max(int(bounds[1] or 0), min(size, int(bounds[2] or size)))
@@ -47,8 +47,7 @@ def _within_bounds(symbol: str, size: int) -> int:
 def resolved_sizes(network: Network, known: Mapping[str, int]) -> dict[str, int]:
     """A size for every symbol of the inputs. Those that are `known` stay as they are."""
     defaults, sizes = input_symbols(network), dict(known)
-    sums = {each.total: each for each in (*_spelled_sums(defaults), *_joined_sums(network, defaults))}
-    for total, terms in sums.values():
+    for total, terms in sums(network):
         unknown = [term for term in terms if isinstance(term, str) and term not in sizes]
         if total in sizes and unknown:  # Its terms share what the known ones leave of it.
             left = max(sizes[total] - sum(t if isinstance(t, int) else sizes.get(t, 0) for t in terms), 0)
@@ -56,6 +55,12 @@ def resolved_sizes(network: Network, known: Mapping[str, int]) -> dict[str, int]
             sizes[unknown[-1]] += left % len(unknown)
         sizes.setdefault(total, sum(t if isinstance(t, int) else sizes.setdefault(t, defaults[t]) for t in terms))
     return defaults | sizes
+
+
+def sums(network: Network) -> list[Sum]:
+    """The symbols of the inputs that stand for a sum of others."""
+    symbols = input_symbols(network)
+    return list({each.total: each for each in (*_spelled_sums(symbols), *_joined_sums(network, symbols))}.values())
 
 
 def _spelled_sums(symbols: Mapping[str, int]) -> Iterator[Sum]:

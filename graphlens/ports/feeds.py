@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..errors import GraphLensError
+from ..execution.generation import generated_inputs
 from ..graph.records import Shape, TensorId
 from ..graph.text import listed
 from ..graph.types import Value, is_array_type, numpy_dtype, shapes_fit
@@ -26,12 +27,13 @@ def feed_of(run: RunValues[LoadedModel]) -> Feed:
 
 def feed_for_b(pairing: Pairing, feed: Mapping[TensorId, Value]) -> Feed:
     """Turn a feed of a into one of b. Raises GraphLensError if b reads an input that has no counterpart."""
-    return _translated(feed, pairing.a, pairing.b, pairing.tensors("input"))
+    return _translated(feed, pairing.a, pairing.b, pairing.tensors("input"), pairing.given)
 
 
 def feed_for_a(pairing: Pairing, feed: Mapping[TensorId, Value]) -> Feed:
     """The same, the other way round."""
-    return _translated(feed, pairing.b, pairing.a, {left: right for right, left in pairing.tensors("input").items()})
+    origins = {left: right for right, left in pairing.tensors("input").items()}
+    return _translated(feed, pairing.b, pairing.a, origins, {})
 
 
 def in_layout(array: np.ndarray, shape: Shape | None) -> np.ndarray:
@@ -43,24 +45,36 @@ def in_layout(array: np.ndarray, shape: Shape | None) -> np.ndarray:
 
 
 def _translated(
-    feed: Mapping[TensorId, Value], source: Interface, target: Interface, origins: Mapping[TensorId, TensorId]
+    feed: Mapping[TensorId, Value],
+    source: Interface,
+    target: Interface,
+    origins: Mapping[TensorId, TensorId],
+    given: Mapping[TensorId, Value],
 ) -> Feed:
     network = target.network
-    if lone := [network.key(port.ref) for port in target.used if port.ref and port.ref not in origins]:
+    lacking = [port.ref for port in target.used if port.ref and port.ref not in origins and port.ref not in given]
+    # A module's first call has no cache, and its export takes an empty one.
+    caches = [ref for ref in lacking if network.slot(ref).name.startswith("past_key_values.")]
+    caches = [ref for ref in caches if isinstance((None, None, *(network.slot(ref).shape or ()))[-2], str)]
+    if lone := [network.key(ref) for ref in lacking if ref not in caches]:
         raise GraphLensError(
             f"{network.label}: cannot tell which input of {source.network.label} is {listed(map(repr, lone))}. "
             "Run each model yourself, and compare the runs."
         )
-    translated, required = {}, set(network.required_inputs)
+    translated, required = dict(given), set(network.required_inputs)
     for ref in network.input_positions:
         if (origin := origins.get(ref)) and origin in feed:
-            translated[ref] = _converted(feed[origin], source.model, origin, target.model, ref)
+            translated[ref] = converted(feed[origin], source.model, origin, target.model, ref)
         elif origin and ref in required and source.network.nodes[origin[0]].kind == "constant":
-            translated[ref] = _converted(source.model.constant(origin), source.model, origin, target.model, ref)
+            translated[ref] = converted(source.model.constant(origin), source.model, origin, target.model, ref)
+    if caches:
+        empty = {str((network.slot(ref).shape or ())[-2]): 0 for ref in caches}
+        translated |= {ref: x for ref, x in generated_inputs(network, translated, 0, empty).items() if ref in caches}
     return translated
 
 
-def _converted(value: Value, source: LoadedModel, origin: TensorId, target: LoadedModel, ref: TensorId) -> Value:
+def converted(value: Value, source: LoadedModel, origin: TensorId, target: LoadedModel, ref: TensorId) -> Value:
+    """The value of the input `origin` of one model, as the input `ref` of another takes it."""
     slot = target.network.slot(ref)
     if not isinstance(value, np.ndarray) or not slot.dtype or not is_array_type(slot.dtype):
         return value

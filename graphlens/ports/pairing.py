@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..graph.records import SIDES, Side, TensorId
+from ..graph.types import Value
 from .interface import Answer, Interface, Port
 
 Status = Literal["same", "moved", "renamed", "swapped", "dropped", "added"]
@@ -51,6 +52,8 @@ class Pairing:
     partners: Mapping[Side, Partners]
     weights: Mapping[TensorId, TensorId] = field(default_factory=dict)
     """For tensors of b, those of a, where one is a weight and the other has become an input."""
+    given: Mapping[TensorId, Value] = field(default_factory=dict)
+    """The values of inputs that only b has, if they are known."""
 
     def having(self, side: Side, partners: Partners) -> Pairing:
         return replace(self, partners={**self.partners, side: partners})

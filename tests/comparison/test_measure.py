@@ -246,7 +246,7 @@ def test_samples_are_read_once_and_only_the_worst_is_kept(tmp_path, monkeypatch)
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"samples": []}, "empty"), ({"samples": X}, "iterable of inputs"), ({"samples": [X], "inputs": X}, "no inputs=")],
+    [({"samples": []}, "empty"), ({"samples": X}, "iterable of inputs"), ({"samples": [X], "inputs": X}, "not both")],
 )
 def test_samples_that_make_no_sense(arguments, message):
     with pytest.raises(gl.GraphLensError, match=message):

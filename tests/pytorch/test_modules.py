@@ -11,8 +11,9 @@ import pytest
 
 import graphlens as gl
 import needs
-from graphlens.api.model import as_models
+from graphlens.api.facade import wrap
 from graphlens.formats.pytorch.nesting import named_outputs
+from graphlens.programs.sources import as_models
 from samples import same
 
 
@@ -149,7 +150,7 @@ def test_models_with_a_branch_on_data_or_a_custom_operator_run(torch, kind, opti
 def test_one_model_serves_samples_of_several_sizes_unless_their_paths_differ(models, torch):
     module = models.Function(lambda x: x.mean(0) if len(x) < 6 else x.amax(0))
     samples = [[torch.rand(rows, 2)] for rows in (3, 5, 1, 3, 7, 7)]
-    loaded = list(as_models(module, samples))
+    loaded = [wrap(gl.Model, each) for each in as_models(module, samples)]
     assert [loaded.index(model) for model in loaded] == [0, 0, 0, 0, 4, 4]
     for model, sample in zip(loaded, samples, strict=True):
         require_eager_outputs(model.run(sample), module(*sample))
@@ -163,7 +164,7 @@ def test_each_path_that_samples_take_is_traced_once(torch):
             return super().forward(x) if x.sum() > 0 else x @ self.weight
 
     module, samples = Net(2, 2), [[torch.full((2,), value)] for value in (1.0, -1.0, 2.0, -3.0)]
-    loaded = list(as_models(module, samples))
+    loaded = [wrap(gl.Model, each) for each in as_models(module, samples)]
     assert [loaded.index(model) for model in loaded] == [0, 1, 0, 1]
     for model, sample in zip(loaded, samples, strict=True):
         require_eager_outputs(model.run(sample), module(*sample))

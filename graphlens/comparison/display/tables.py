@@ -52,6 +52,12 @@ def ports_table(result: ComparisonResult, side: Side) -> pd.DataFrame:
     return frame(rows, position_a="Int64", position_b="Int64", name_a=object, name_b=object, status=object)
 
 
+def samples_table(result: ComparisonResult) -> pd.DataFrame:
+    rows = ((row.number, row.agrees, row.error, row.shapes[0], row.inputs_agree) for row in result.samples)
+    agrees = bool if all(row.agrees is not None for row in result.samples) else "boolean"
+    return frame(rows, "sample", sample="int64", agrees=agrees, error=float, shapes=object, inputs_agree=bool)
+
+
 def changes_table(result: ComparisonResult) -> pd.DataFrame:
     a, b = result.a.network, result.b.network
     rows = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
+from typing import NamedTuple
 
 from ...errors import Advice, Audience
 from ...graph.text import counted, element_text, listed, printable, shortened
@@ -23,6 +24,19 @@ _LISTED_CHANGES = 3
 _RUN_THEM = Advice("For values, pass run=True or inputs.", "For values, pass --run or --inputs.")
 
 
+class Context(NamedTuple):
+    """What the layers above add to a verdict, about the samples or the calls that it is one of."""
+
+    opening: Sequence[str] = ()
+    closing: Sequence[str] = ()
+    private: Sequence[str] = ()
+    """Those of the opening lines that quote an input. Like the picture, they stay out of a report."""
+    picture: str = ""
+    """HTML to show after the opening."""
+    is_judged: bool = True
+    """False if the tensors say nothing about the models, as when their inputs differ."""
+
+
 class Verdict:
     def __init__(
         self,
@@ -33,6 +47,7 @@ class Verdict:
         warnings: Sequence[str],
         objections: Sequence[str],
         untested: Sequence[str],
+        context: Context,
     ) -> None:
         self._matching, self._changes, self._blame = matching, changes, blame
         self._objections, self._is_untested = len(objections), bool(untested)
@@ -40,18 +55,23 @@ class Verdict:
         found = [*objections, *wording.remarks(ports), *(self._values(blame) if blame else self._structure())]
         found += [*untested, *self._edits(), *self._versions()]
         found += self._circumstances(blame) if blame else []
+        self._context = context
+        found = [*context.opening, *(found if context.is_judged else self._notes()), *context.closing]
         self.findings = [printable(line) for line in (*found, *(f"Warning: {warning}" for warning in warnings))]
 
     def text(self, audience: Audience = "python") -> str:
         advice = [] if self._blame else [_RUN_THEM.worded(audience)]
-        first, rest = self.findings[: self._objections], self.findings[self._objections :]
-        return "\n".join([self._headline, *first, self._tally(), *rest, *advice])
+        at, tally = len(self._context.opening) + self._objections, [self._tally()] * self._context.is_judged
+        return "\n".join([self._headline, *self.findings[:at], *tally, *self.findings[at:], *advice])
 
     def html(self, *, with_weights: bool = True) -> str:
         text = self.text() if with_weights else without_weights(self.text(), self._changes)
-        lines = "".join(f'<div style="margin: 2px 0">{escape(line)}</div>' for line in text.split("\n")[1:])
-        plot = self._plot(self._blame) if self._blame and self._blame.measures.results else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self._headline)}</b>{lines}{plot}</div>'
+        context, hidden = self._context, () if with_weights else set(map(printable, self._context.private))
+        lines = [f'<div style="margin: 2px 0">{escape(x)}</div>' * (x not in hidden) for x in text.split("\n")[1:]]
+        lines.insert(len(context.opening), context.picture * with_weights)
+        if self._blame and self._blame.measures.results and context.is_judged:
+            lines.append(self._plot(self._blame))
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self._headline)}</b>{"".join(lines)}</div>'
 
     def _tally(self) -> str:
         how, lone = Counter(self._matching.how.values()), Counter(side for side, *_ in unmatched(self._matching))
@@ -129,7 +149,10 @@ class Verdict:
         generated = {side.network.key(ref): None for side in (a, b) if side.run for ref in side.run.store.generated}
         if generated:
             yield f"Generated inputs: {listed(map(repr, generated))}. Real ones may show more."
-        for name, side in zip("ab", (a, b), strict=True):
+        yield from self._notes()
+
+    def _notes(self) -> Iterator[str]:
+        for name, side in zip("ab", (self._matching.a, self._matching.b), strict=True):
             if side.run and side.is_dict and not all(map(side.run.has, side.inputs)):
                 yield f"The values of {name} do not include its inputs, which are taken to be the same."
             yield from (f"Note on {name}: {note}" for note in (side.run.store.notes if side.run else ()))

@@ -42,7 +42,11 @@ def own_rtol(side: ComparedModel, ref: TensorId, across_formats: bool = False) -
         return _QUANTIZED_RTOL
     if across_formats and element == "float32":
         return _CONVERTED_RTOL
-    return _RTOL.get(element, _QUANTIZED_RTOL if "float" in element else 0)
+    return dtype_rtol(element)
+
+
+def dtype_rtol(dtype: str) -> float:
+    return _RTOL.get(dtype, _QUANTIZED_RTOL if "float" in dtype else 0)
 
 
 def default_rtols(side: ComparedModel, across_formats: bool) -> dict[TensorId, float]:

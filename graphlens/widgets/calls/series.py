@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...api.comparison import Comparison
 from ...api.facade import unwrap, wrap
 from ...api.model import Model
 from ...api.recording import Recording, call_number
@@ -13,6 +14,7 @@ from ...api.run import Run
 from ...errors import GraphLensError
 from ...execution.progress import Progress
 from ...graph.text import listed, shape_text
+from ...programs.calls.comparison import ComparedCalls
 from ...recording.recorded import RecordedCalls
 from ..state import ExplorerState
 
@@ -26,6 +28,7 @@ class Mark(NamedTuple):
 
 
 AGREES, DIFFERS, FAILED = Mark("=", "agrees"), Mark("≠", "differs", True), Mark("!", "failed", True)
+OTHER_INPUTS, UNKNOWN = Mark("≠", "has other inputs", True), Mark("?", "was not compared")
 
 
 class Cell(NamedTuple):
@@ -50,6 +53,8 @@ class CallSeries:
     @classmethod
     def of(cls, source: Any, run: Run | None) -> CallSeries | None:
         """Return the series for what `explore` or `report` was given, or None if that has no calls."""
+        if isinstance(source, Comparison) and isinstance(compared := unwrap(source), ComparedCalls) and run is None:
+            return cls._compared(compared)
         if not isinstance(source, Recording):
             return None
         if run is not None:
@@ -62,6 +67,18 @@ class CallSeries:
 
         marks = {number: FAILED for number, call in enumerate(calls) if call.error}
         return cls(calls, replayed, marks, call_number(calls, min(marks, default=0)))
+
+    @classmethod
+    def _compared(cls, compared: ComparedCalls) -> CallSeries:
+        def state_of(number: int, progress: Progress | None) -> ExplorerState:
+            result = compared if number == compared.number else compared.programs.at(number, progress)
+            return ExplorerState.of(wrap(Comparison, result), None)
+
+        marks = {
+            row.number: {True: AGREES, None: UNKNOWN, False: DIFFERS if row.inputs_agree else OTHER_INPUTS}[row.agrees]
+            for row in compared.samples
+        }
+        return cls(compared.programs.b.subset(range(len(marks))), state_of, marks, compared.number)
 
     @property
     def alerts(self) -> list[int]:

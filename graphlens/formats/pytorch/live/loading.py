@@ -72,6 +72,11 @@ def module_documents(module: Any, samples: Sequence[Any], label: str) -> Iterato
             yield document
 
 
+def try_calling(module: Any, sample: Any, label: str) -> None:
+    """Raises GraphLensError if the module fails on the sample. Neither of them is changed."""
+    _Loader(module, label).trace(Arguments.of(module, sample, label))
+
+
 class _Loader:
     def __init__(self, module: Any, label: str) -> None:
         self._module, self._label = module, label

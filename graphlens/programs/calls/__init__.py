@@ -1,0 +1,1 @@
+"""Two recordings, call by call."""

@@ -1,0 +1,139 @@
+"""Comparing and diagnosing two recordings, and a recording as the samples."""
+
+import base64
+import contextlib
+import io
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import graphlens as gl
+import needs
+from components import part
+from samples import floats, parse
+
+IMAGE = np.random.default_rng(0).random((1, 3, 8, 8), np.float32)
+COLOURS = """colours (float[1,3,8,8] image) => (float[1,3,8,8] y) <float[3,1,1] gain = {1, 2, 4}> {
+    scaled = Mul(image, gain) y = %s(scaled) }"""
+# Each step's token is the largest score, which depends on the position.
+DECODER = """decoder (int64[1] token, float[past] cache) => (float[3] scores, float[all] present)
+    <float[3] pitch = {1, 2, 3}> {
+    real = Cast<to=1>(token) present = Concat<axis=0>(cache, real) length = Shape(%s)
+    position = Cast<to=1>(length) phase = Mul(position, pitch) scores = Sin(phase) }"""
+
+
+def session(text):
+    return onnxruntime.InferenceSession(parse(text).SerializeToString())
+
+
+def classified(*images, op="Sqrt"):
+    model = session(COLOURS % op)
+    with gl.record() as recording:
+        for image in images:
+            with contextlib.suppress(Exception):
+                model.run(None, {"image": np.ascontiguousarray(image)})
+    return recording
+
+
+def decoded(counted="present", steps=4, choose=np.argmax):
+    model, token, cache = session(DECODER % counted), 0, floats()
+    with gl.record() as recording:
+        for _ in range(steps):
+            scores, cache = model.run(None, {"token": np.array([token]), "cache": cache})
+            token = choose(scores)
+    return recording
+
+
+@pytest.fixture(scope="module")
+def restarted():
+    """b takes the position from the new token alone, which is right in the first call."""
+    return decoded(), decoded("real")
+
+
+def test_equal_programs_agree():
+    comparison = gl.compare(decoded(), decoded())
+    assert comparison.agrees and comparison.samples.agrees.all() and "All 4 calls agree" in repr(comparison)
+    assert comparison.samples.shapes[2] == {"token": (1,), "cache": (2,)}
+
+
+def test_the_first_call_that_differs_names_the_node_and_later_ones_blame_none(restarted):
+    comparison = gl.compare(*restarted)
+    assert comparison.samples.agrees.tolist() == [True, False, False, False]
+    assert comparison.samples.inputs_agree.tolist() == [True, True, False, False]
+    assert comparison.agrees is False and comparison.culprit.key == "length"
+    assert "Call 1 is the first" in repr(comparison) and "At call 2 the programs pass different" in repr(comparison)
+    assert gl.diagnose(*restarted).causes.key.tolist() == ["length"]
+
+
+def test_the_strip_marks_the_calls_and_opens_at_the_first_that_differs(restarted, tmp_path):
+    explorer = gl.explore(comparison := gl.compare(*restarted))
+    assert explorer.call == 1 and explorer.selection.key == "length"
+    marks = re.findall(r'aria-label="Call \d, ([^"]*)"', part(explorer, "calls").html)
+    assert marks == ["agrees", "differs", "has other inputs", "has other inputs"]
+    explorer.call = 3
+    assert np.array_equal(explorer.run["scores"], restarted[1].outputs(3)["scores"])
+    explorer.close()
+    gl.report(comparison, tmp_path / "calls.html")
+
+
+def test_another_choice_of_token_is_not_the_fault_of_a_model():
+    comparison = gl.compare(decoded(), decoded(choose=np.argmin))
+    assert comparison.agrees is False and comparison.culprit is None and comparison.first_divergence is None
+    assert "It is [2] in b, and [1] in a" in repr(comparison) and "the program, not the model" in repr(comparison)
+
+
+def test_programs_of_other_lengths_are_inconclusive():
+    comparison = gl.compare(decoded(), decoded(steps=2))
+    assert comparison.agrees is None and "a made 4 calls and b 2" in repr(comparison)
+
+
+def test_reversed_channels_are_named_first_and_shown(tmp_path):
+    a, b = classified(IMAGE, IMAGE), classified(IMAGE, IMAGE[:, ::-1])
+    comparison = gl.compare(a, b)
+    assert "channels reversed" in repr(comparison).splitlines()[1] and comparison.culprit is None
+    pictures = re.findall(r'base64,([^"]+)"', comparison._repr_html_())
+    left, right = (np.array(needs.package("PIL.Image").open(io.BytesIO(base64.b64decode(x)))) for x in pictures)
+    assert np.array_equal(left[..., ::-1], right) and np.abs(left - IMAGE[0].transpose(1, 2, 0) * 255).max() < 3
+    gl.report(comparison, tmp_path / "page.html")
+    assert pictures[0] not in (tmp_path / "page.html").read_text("utf-8")
+    diagnosis = gl.diagnose(a, b)
+    got, expected = b.outputs(1)["y"], a.outputs(1)["y"]
+    assert diagnosis.causes[["key", "kind"]].values.tolist() == [["image", "input"]]
+    assert diagnosis.error == pytest.approx(np.linalg.norm(got - expected) / np.linalg.norm(expected), rel=1e-4)
+
+
+def test_a_wrong_input_does_not_hide_a_wrong_model():
+    a, b = classified(IMAGE), classified(IMAGE * 255, op="Exp")
+    assert "255 times larger" in repr(comparison := gl.compare(a, b)) and comparison.culprit.key == "y"
+    assert gl.diagnose(a, b).causes.kind.tolist() == ["input", "operator"]
+
+
+def test_a_call_that_fails_for_its_layout_is_explained():
+    comparison = gl.compare(classified(IMAGE), classified(IMAGE.transpose(0, 2, 3, 1)))
+    assert comparison.agrees is False and "channels last" in repr(comparison) and "In b it failed" in repr(comparison)
+    assert "the program, not the model" in repr(comparison)
+
+
+def test_a_recording_gives_the_samples_of_the_model_that_fits():
+    with gl.record() as recording:
+        session(COLOURS % "Sqrt").run(None, {"image": IMAGE})
+        for length in (0, 2):
+            session(DECODER % "present").run(None, {"token": np.array([1]), "cache": floats(*[1] * length)})
+    a, b = parse(DECODER % "present"), parse(DECODER % "real")
+    assert gl.compare(a, b, samples=recording).samples.agrees.to_dict() == {1: True, 2: False}
+    assert gl.diagnose(a, b, samples=recording).causes.key.tolist() == ["length"]
+
+
+def test_what_does_not_go_with_recordings_is_refused(restarted):
+    with gl.record() as empty:
+        pass
+    for arguments, options, words in [
+        ((restarted[0], parse(DECODER % "real")), {}, "samples=recording"),
+        (restarted, {"resize": True}, "resize"),
+        ((restarted[0], empty), {}, "Recording b has no calls"),
+    ]:
+        for function in (gl.compare, gl.diagnose):
+            with pytest.raises(gl.GraphLensError, match=words):
+                function(*arguments, **options)
