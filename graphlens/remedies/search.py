@@ -69,10 +69,16 @@ class Search:
             reached = (point for point in points if point.error <= error and point.size <= size)
             return min(reached, key=lambda point: (point.size, len(point.plan), point.error), default=None)
 
-        points = list(self._points([()], steps))
-        if found := best():
-            return found
-        points += self._points([*self._settings(size, steps), *self._fewest_nodes(error, steps)], steps)
+        def first_plans() -> Iterator[Plan]:
+            yield ()
+            yield from self._settings(size, steps)
+            yield from self._fewest_nodes(error, steps)
+
+        points: list[Point] = []
+        for point in self._points(first_plans(), steps):
+            points.append(point)
+            if best():
+                break
         low, tolerance = points[0].size, _RESOLUTION * points[0].size
         high = found.size if (found := best()) else min(size, self.trials.sizes[A] or size)
         while high - low > max(tolerance, 1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from collections import deque
 from functools import cached_property
@@ -54,6 +55,7 @@ class Trials:
         self._models = weakref.WeakValueDictionary[Recipe | Restored, LoadedModel]()
         self._recent = deque[LoadedModel](maxlen=_KEPT_MODELS)
         self._folder = ScratchFolder()
+        self._lock = threading.RLock()  # An explorer draws its curve while the notebook asks for remedies.
 
     @cached_property
     def sizes(self) -> tuple[int | None, int | None]:
@@ -73,7 +75,8 @@ class Trials:
 
     def outcome(self, how: Recipe | Restored, steps: Steps) -> Outcome:
         if how not in self._outcomes:
-            self._outcomes[how] = self._measured(how, steps)
+            with self._lock:
+                self._outcomes[how] = self._outcomes.get(how) or self._measured(how, steps)
             steps.advance()
         return self._outcomes[how]
 
@@ -84,12 +87,12 @@ class Trials:
 
     def model(self, how: Recipe | Restored, steps: Steps) -> LoadedModel | None:
         """None if a and b cannot be joined. Raises RuntimeRefused or WorkerDied if the tool fails."""
-        model = self._models.get(how)
-        if model is None:
-            model = self._diagnosis.restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
-        if model:
-            self._models[how] = model
-            self._recent.append(model)
+        with self._lock:
+            if (model := self._models.get(how)) is None:
+                model = self._diagnosis.restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
+            if model:
+                self._models[how] = model
+                self._recent.append(model)
         return model
 
     def seconds(self, model: LoadedModel, runtime: Runtime, steps: Steps) -> float:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 
 from ...execution.job import Job, Refusal
@@ -16,7 +15,7 @@ _RUNS, _SECONDS = 15, 0.5
 
 
 def run(program: Program, options: Options, job: Job) -> float:
-    """The median time of one inference, in seconds."""
+    """The seconds of the fastest inference, which other work on the machine disturbed least."""
     assert program.whole
     loader = OrtLoader(program, options, program.weights_folder)
     feeds = {tensor: each.in_memory(job.file) for tensor, each in fed_values(program, job).items()}
@@ -30,4 +29,4 @@ def run(program: Program, options: Options, job: Job) -> float:
             times.append(time.perf_counter() - start)
     except Exception as error:
         raise Refusal(str(error).strip()) from error
-    return statistics.median(times)
+    return min(times)
