@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 
 from ...formats.pytorch.meanings import base_name
-from ...graph.origin import Origin
+from ...graph.origin import Module, Origin
 from ...graph.records import Node, TensorId
 from ...graph.types import shapes_fit
 from ..compared_model import ComparedModel
@@ -36,7 +37,8 @@ def origin_pairs(a: ComparedModel, b: ComparedModel) -> list[Pair]:
     if a.model.format.name != "pytorch":
         return [(left, right) for right, left in origin_pairs(b, a)]
     outputs = ((left, right) for left, right in _output_pairs(a, b) if not a.is_given(left))
-    pairs = [*outputs, *_pairs_at(a, b, _operator), *_pairs_at(a, b, _module)]
+    wrapper = _wrapper(a, b)
+    pairs = [*outputs, *_pairs_at(a, b, _operator, wrapper), *_pairs_at(a, b, _module, wrapper)]
     return [(left, right) for left, right in pairs if shapes_fit(a.shape(left), b.shape(right))]
 
 
@@ -63,6 +65,16 @@ def _op(origin: Origin) -> str | None:
     return origin.fx_op and base_name(origin.fx_op).strip("_")
 
 
+def _wrapper(program: ComparedModel, export: ComparedModel) -> str:
+    """What the export's module names start with, such as "model.", if the module was wrapped to be exported."""
+    mine, theirs = (
+        {origin.module for node in side.nodes if (origin := side.network.origin(node)) and origin.module}
+        for side in (program, export)
+    )
+    prefixes = ["", *sorted({f"{name.partition('.')[0]}." for name in theirs})]
+    return max(prefixes, key=lambda prefix: len(theirs & {prefix + name for name in mine}))
+
+
 def _operator(origin: Origin) -> Hashable:
     return origin.source and origin.fx_op and (origin.module, str(origin.source), _op(origin))
 
@@ -71,9 +83,13 @@ def _module(origin: Origin) -> Hashable:
     return origin.module or None
 
 
-def _pairs_at(program: ComparedModel, export: ComparedModel, place: Place) -> Iterator[Pair]:
+def _pairs_at(program: ComparedModel, export: ComparedModel, place: Place, wrapper: str) -> Iterator[Pair]:
     """The results of each place in order, if both models have as many there."""
-    mine, theirs = _results(program, place), _results(export, place)
+
+    def unwrapped(origin: Origin) -> Hashable:
+        return place(replace(origin, modules=(Module(f"{origin.module or ''}.".removeprefix(wrapper)[:-1]),)))
+
+    mine, theirs = _results(program, place), _results(export, unwrapped if wrapper else place)
     for where, results in mine.items():
         if len(results) == len(theirs.get(where, ())):
             for left, right in zip(results, theirs[where], strict=True):
