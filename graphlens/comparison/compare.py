@@ -66,9 +66,11 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
             if failure:
                 raise failure
             measures = Measures(match(*runs, ports), arguments.rtol, arguments.atol)
-            measured, refused = measures.worst, refusal(runs[1])
+            measured = measures.worst
             del runs
-        fault = refused or (None if measures.outputs_agree is False else optimiser_fault(measured, is_default))
+        fault = None  # Each check costs another session, so they are made only before an all-clear.
+        if measures.outputs_agree is not False:
+            fault = refusal(measured.matching.b) or optimiser_fault(measured, is_default)
         objection = objection or fault
         rows.append(SampleResult.of(len(rows), measured, is_objected=bool(fault)))
         del measured

@@ -13,7 +13,7 @@ from ..values.distance import ROUNDING
 from .differences import ChangedRegion
 from .hybrid import Experiment
 from .samples import Samples, Steps
-from .search import ALL_ALONE_UP_TO, fewest, sensitivities
+from .search import MOST_EXPERIMENTS, fewest, sensitivities
 
 Group = tuple[ChangedRegion, ...]
 
@@ -58,7 +58,7 @@ class Trials:
         self, differences: list[ChangedRegion], others: list[ChangedRegion], alignment: Alignment, steps: Steps
     ) -> tuple[list[Harmful], list[Harmful]]:
         """What does harm, and the groups that were not split. `others` are the regions that agree on their own."""
-        steps.expect(min(len(differences), 2 * ALL_ALONE_UP_TO) + 1)
+        steps.expect(min(len(differences), MOST_EXPERIMENTS) + 1)
         least = self.floor + min(ROUNDING / 10, (self.error - self.floor) / 100)
         alone, groups = sensitivities(differences, lambda group: self.error_alone(group, steps), least)
         found: dict[Group, float] = {(each,): error for each, error in alone.items() if error > least}
@@ -110,14 +110,14 @@ class Trials:
         return joined
 
     def _sets(self, rest: list[ChangedRegion], share: float, alignment: Alignment, steps: Steps) -> Iterator[Group]:
-        """Sets that do a `share` of b's harm on its worst sample, and of which none can be spared, as a wrong fusion."""
+        """Sets that do a `share` of b's harm on its worst sample, of which none can be spared, as a wrong fusion."""
         samples, worst, known = self._samples, [self.worst], dict[frozenset[ChangedRegion], float]()
         excess = self.error - self.floor if math.isfinite(self.error) else 1.0
         floor = samples.error(samples.expected, numbers=worst)
 
         def harm(group: Iterable[ChangedRegion]) -> float:
             if (key := frozenset(group)) not in known:
-                if len(known) > ALL_ALONE_UP_TO:
+                if len(known) > MOST_EXPERIMENTS / 2:
                     raise _Diffuse
                 steps.advance()
                 known[key] = samples.error(self.experiment.with_only(key, steps), numbers=worst) - floor if key else 0

@@ -22,6 +22,7 @@ from .estimate import Estimate
 from .measured import Measured
 from .metrics import MetricLike, require_valid
 from .names import add_name_causes
+from .refusal import add_refusal
 from .result import DiagnosisResult
 from .samples import Samples, Steps
 from .subjects import Subjects
@@ -69,17 +70,18 @@ def diagnose_models(
 
     subjects = Subjects(models, runtimes, samples, steps, arguments.ports)
     result = _diagnosed(subjects, compare, steps)
-    defaults = BACKENDS[runtimes[B].name].own_defaults
-    if not result.differs and (len(models[B].network.graphs) > 1 or (asked[B] is None and defaults)):
-        # Before the all-clear, what a plain run does not test.
-        comparison = result.comparison
-        if comparison.objections and asked[B] is None:
-            subjects.runtimes = runtimes[A], with_options(runtimes[B], **defaults)
+    # Before the all-clear, what a plain run does not test.
+    if not result.differs and (refusal := models[B].refusal(runtimes[B])):
+        add_refusal(result, refusal)
+    if not result.differs and asked[B] is None and (defaults := BACKENDS[runtimes[B].name].own_defaults):
+        served = with_options(runtimes[B], **defaults)
+        distances = samples.measured(subjects.outputs_of_b(steps, runtime=served))[1]
+        if any(each.exceeds_rounding for each in distances) and (comparison := result.comparison).objections:
+            subjects.runtimes = runtimes[A], served
             result = _diagnosed(subjects, lambda: comparison, steps)
-            notes.append(
-                f"Unoptimised, b agrees. It was diagnosed as a default session runs it: {subjects.runtimes[B]!r}."
-            )
-        result.untested = list(comparison.untested)
+            notes.append(f"Unoptimised, b agrees. It was diagnosed as a default session runs it: {served!r}.")
+    if not result.differs and len(models[B].network.graphs) > 1:
+        result.untested = list(result.comparison.untested)
     if samples.generated:
         keys = listed(repr(a.network.key(ref)) for ref in samples.generated)
         notes.append(f"Generated inputs: {keys}. Real ones may show other causes.")

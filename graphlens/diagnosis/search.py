@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TypeVar
 
 T = TypeVar("T")
 
-ALL_ALONE_UP_TO = 160
-"""With more differences than this they are searched by groups, in about twice as many experiments."""
+MOST_EXPERIMENTS = 320
+"""For one search. With more than half as many differences, they are searched by groups."""
 _GROUPS, _SPLIT = 16, 4
 
 
@@ -37,9 +38,9 @@ def sensitivities(
 ) -> tuple[dict[T, float], dict[tuple[T, ...], float]]:
     """The error of each item that was tried alone, and of each harmful group that was not split.
 
-    If there are many items, the worst group of neighbours is split for as long as that is worth it.
+    If there are many items, the worst group of neighbours is split until none has a share of over 1%.
     """
-    if len(items) <= ALL_ALONE_UP_TO:
+    if len(items) <= MOST_EXPERIMENTS / 2:
         return {item: error_of([item]) for item in items}, {}
     alone: dict[T, float] = {}
     worst_first, numbers = list[tuple[float, int, int, tuple[T, ...]]](), count()
@@ -56,8 +57,7 @@ def sensitivities(
         return len(parts)
 
     spent = split(items, _GROUPS)
-    while worst_first and spent < 2 * ALL_ALONE_UP_TO:
-        if spent > ALL_ALONE_UP_TO / 2 and -worst_first[0][0] < max(alone.values(), default=0) / 10:
-            break
+    total = math.hypot(*(error for error, *_ in worst_first if math.isfinite(error)))
+    while worst_first and spent < MOST_EXPERIMENTS and -worst_first[0][0] > total / 10:
         spent += split(heapq.heappop(worst_first)[-1], _SPLIT)
     return alone, {group: -error for error, *_, group in worst_first}

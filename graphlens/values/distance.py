@@ -14,6 +14,7 @@ ROUNDING = 1e-5
 _LOWEST = 1e30  # Masks use the lowest float in place of -inf,
 _WIDE_MASK, _MILD_MASK = -1e8, -9e3  # or -1e9, or -1e4.
 _MASK_RTOL = 0.01  # bfloat16 rounds a mask by up to 0.4%.
+_PIECE = 1 << 15
 
 
 class Distance(NamedTuple):
@@ -126,15 +127,20 @@ def as_float(array: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def _between_numbers(a: np.ndarray, b: np.ndarray) -> Distance:
-    error = a - b
-    if not math.isfinite(max_abs := float(max(error.max(), -error.min()))):
-        return INFINITE
-    squares = _dot(a, a)
-    if not max_abs:
-        return Distance(0.0, 0.0, squares, squares, squares, a.size)
-    return Distance(max_abs, _dot(error, error), squares, _dot(b, b), _dot(a, b), a.size)
+    """In pieces that stay in the processor's cache, which is several times faster for a large weight."""
+    found, a, b = Distance(), a.reshape(-1), b.reshape(-1)
+    for start in range(0, a.size, _PIECE):
+        x, y = a[start : start + _PIECE], b[start : start + _PIECE]
+        error = x - y
+        if not math.isfinite(max_abs := float(np.abs(error).max())):
+            return INFINITE
+        squares = _dot(x, x)
+        sums = (_dot(error, error), squares, _dot(y, y), _dot(x, y)) if max_abs else (0.0, squares, squares, squares)
+        found = found.joined(Distance(max_abs, *sums, x.size))
+    return found
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    """Not with BLAS, whose threads cost more than they give here."""
-    return float(np.einsum("i,i", a.ravel(), b.ravel(), dtype=np.float64))
+    """Not with BLAS, whose threads cost more than they give here. float64 is needed only beyond float32's range."""
+    product = float(np.einsum("i,i", a, b))
+    return product if 1e-25 < abs(product) < math.inf else float(np.einsum("i,i", a, b, dtype=np.float64))

@@ -124,12 +124,14 @@ def _decode_packed(
 
     def unpacked(array: np.ndarray) -> np.ndarray:
         shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        return ((array.reshape(columns, -1, 1) >> shifts) & (2**bits - 1)).reshape(columns, -1)
+        numbers = ((np.arange(256)[:, None] >> shifts) & (2**bits - 1)).astype(np.float32)  # Those in each byte.
+        return numbers.take(array, axis=0).reshape(columns, -1)
 
-    steps = unpacked(value).reshape(columns, -1, block).astype(np.float32)
+    steps = unpacked(value).reshape(columns, -1, block)
     if zero_point is None:
         steps -= 2 ** (bits - 1)
     else:
         zeros = unpacked(zero_point) if zero_point.dtype == np.uint8 else zero_point.reshape(columns, -1)
         steps -= zeros[:, : steps.shape[1], None]
-    return (steps * scale.reshape(columns, -1, 1)).reshape(columns, -1)[:, :rows].T
+    steps *= scale.reshape(columns, -1, 1)
+    return steps.reshape(columns, -1)[:, :rows].T

@@ -15,6 +15,7 @@ from ...graph.grouping import grouped
 from ...graph.records import Node, Side, TensorId
 from ...graph.text import element_text, shortened, type_text
 from ...ports.pairing import Pairing
+from ...values.distance import ROUNDING
 from ...values.statistics import is_real
 from ..compared_model import ComparedModel
 from ..matching.by_name import Pair
@@ -85,7 +86,9 @@ def unmatched(matching: Matching) -> Iterator[tuple[str, str, str]]:
                 yield name, side.network.key(ref), side.node(ref).op
 
 
-def changes(matching: Matching) -> list[Change]:
+def changes(matching: Matching, known: dict[Pair, Difference] | None = None) -> list[Change]:
+    """`known` receives the differences of the weights that are equal or only rounded, which take long to measure."""
+    known = {} if known is None else known
     matching = matching.on(matching.a.with_run(None), matching.b.with_run(None))
     a, b, partners = matching.a, matching.b, matching.partners
     found = [Change("removed", ref, None, "tensor") for ref in a.network.refs() if ref not in partners[0]]
@@ -101,11 +104,14 @@ def changes(matching: Matching) -> list[Change]:
         read = list(_shared_weights(matching, theirs) if matching.across_formats else weight_pairs(a, b, mine, theirs))
         for pair in ((a.unconverted(left), b.unconverted(right)) for left, right in read):
             if pair not in weights:
-                weights[pair] = _weight_change(matching, *pair)
+                weights[pair] = _weight_change(matching, *pair, known)
             found += [change._replace(a=ends[0], b=ends[1])] if (change := weights[pair]) else []
         found += _without_moves(matching, edits, list(_rewirings(matching, mine, theirs, set(read))))
     constants = (pair for pair in matching.how if _are_constants(matching, *pair))
-    return [*found, *filter(None, (_weight_change(matching, *pair) for pair in constants if pair not in weights))]
+    return [
+        *found,
+        *filter(None, (_weight_change(matching, *pair, known) for pair in constants if pair not in weights)),
+    ]
 
 
 def _shared_weights(matching: Matching, theirs: Node) -> Iterator[Pair]:
@@ -162,7 +168,7 @@ def _without_moves(matching: Matching, edits: list[Change], rewirings: list[Chan
     return found
 
 
-def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Change | None:
+def _weight_change(matching: Matching, left: TensorId, right: TensorId, known: dict[Pair, Difference]) -> Change | None:
     a, b = matching.a, matching.b
     mine, theirs = a.values(left), b.values(right)
     if (mine is None or theirs is None) and a.is_quantized(left) and b.is_quantized(right):
@@ -175,6 +181,8 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
     measured = difference(
         mine, theirs, Tolerance(rtol, is_elementwise=not is_converted), matching.layout_changes(left, right)
     )
+    if not measured.max_abs or (is_converted and not measured.diverges):
+        known[left, right] = measured._replace(channel=None)
     if not measured.max_abs:
         return None
     old: Any
@@ -186,7 +194,9 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId) -> Chang
     else:
         old, new = (type_text(each[0].dtype.name, each[0].shape) for each in (mine, theirs))
     is_rounding = is_converted and (not measured.diverges or measured.max_abs <= _SMALLEST_HALF)
-    if math.isclose(measured.distance.squares_a, measured.distance.squares_b) and _is_rearranged(mine[0], theirs[0]):
+    if math.isclose(measured.distance.squares_a, measured.distance.squares_b, rel_tol=ROUNDING) and _is_rearranged(
+        mine[0], theirs[0]
+    ):
         measured = measured._replace(note=_REARRANGED)
     return Change(
         "changed", left, right, "weight", b.network.key(right), old, new, (left, right), measured, is_rounding

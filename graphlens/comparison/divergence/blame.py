@@ -68,7 +68,8 @@ class Blame:
         if self.fault and ref == self.culprit:
             measured = self._differences.get(ref)
             error = f"has {error_text(measured)}" if measured and measured.diverges else "is where b goes wrong"
-            return f"{self._b.node(ref).title} {error}. {self.fault.text}"
+            elements = (each for each in measures.edits.of(ref) if each.position and not each.is_rounding)
+            return f"{self._b.node(ref).title} {error}. {self.fault.text}" + "".join(f" Its {e}." for e in elements)
         subject = title(measures.matching, ref)
         output = next((each for each in measures.outputs if each.ref == ref and each.measured.diverges), None)
         if output and not self._diverges(ref):

@@ -9,6 +9,7 @@ from ...graph.records import TensorId
 from ..changes.changes import changes
 from ..changes.edits import Edits
 from ..compared_model import ComparedModel
+from ..matching.by_name import Pair
 from ..matching.matching import Matching
 from ..numerics.difference import Difference
 from ..numerics.tolerance import Tolerance, default_rtols
@@ -21,20 +22,21 @@ class Measures:
 
     def __init__(self, matching: Matching, rtol: float | None, atol: float | None) -> None:
         """Starts with the runs that `matching` has."""
-        self.changes = changes(matching)
+        self._weights: dict[Pair, Difference] = {}
+        self.changes = changes(matching, self._weights if rtol is None and atol is None else None)
         self.edits, self._tolerance = Edits(matching, self.changes), _tolerances(matching, rtol, atol)
         self.differences: dict[TensorId, Difference] = {}
         self.worst_samples: dict[TensorId, tuple[bool, float, int]] = {}
         """For each tensor, whether its worst sample diverges, that sample's relative error, and its number."""
         self.count = 0
         self._outputs: dict[tuple[int, int], Output] = {}
-        self.worst, self.worst_number = Sample(matching, self.edits, self._tolerance), 0
+        self.worst, self.worst_number = Sample(matching, self.edits, self._tolerance, self._weights), 0
         """The sample whose outputs differ most. Screens show its values, so they must show its differences."""
         self._include(self.worst)
 
     def add(self, a: ComparedModel, b: ComparedModel) -> Sample:
         """Measure another pair of runs."""
-        sample = Sample(self.matching.on(a, b), self.edits, self._tolerance)
+        sample = Sample(self.matching.on(a, b), self.edits, self._tolerance, self._weights)
         if _harm(sample) > _harm(self.worst):
             self.worst, self.worst_number = sample, self.count
         self._include(sample)

@@ -7,7 +7,7 @@ it carries on to a divergence.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...values.statistics import is_real
 from ...values.store import LEFT_OUT
 from ..changes.changes import output_map
 from ..changes.edits import Edits
+from ..matching.by_name import Pair
 from ..matching.matching import Matching
 from ..numerics.difference import Difference, difference
 from ..numerics.layouts import LayoutChanges
@@ -41,7 +42,14 @@ class Output(NamedTuple):
 class Sample:
     """`differences` has each of b's tensors that could be measured, and `outputs` each pair of the models' outputs."""
 
-    def __init__(self, matching: Matching, edits: Edits, tolerance: Callable[[TensorId, TensorId], Tolerance]) -> None:
+    def __init__(
+        self,
+        matching: Matching,
+        edits: Edits,
+        tolerance: Callable[[TensorId, TensorId], Tolerance],
+        weights: Mapping[Pair, Difference],
+    ) -> None:
+        """`weights` holds differences that are known already."""
         assert matching.b.run
         self.matching, self._edits, self.tolerance = matching, edits, tolerance
         self._a, self._b, self._store = matching.a, matching.b, matching.b.run.store
@@ -50,10 +58,13 @@ class Sample:
         """With the difference to report if it is confirmed."""
         self._confirms: dict[TensorId, Doubt] = {}
         """The doubt about its inputs that a tensor's divergence settles, besides that about their layout."""
+        known = {
+            pair: each for pair, each in weights.items() if pair[1] not in self._store.values
+        }  # Unless it was fed.
         self.differences = {
             right: found
             for right, left in matching.counterparts.items()
-            if self._is_worth_measuring(right) and (found := self.between(left, right))
+            if self._is_worth_measuring(right) and (found := known.get((left, right)) or self.between(left, right))
         }
         for ref, incoming in input_errors(matching, self.differences, self._has_doubtful_layout):
             if ref in self.differences and self._b.node(ref).kind == "op":

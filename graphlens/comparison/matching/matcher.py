@@ -17,6 +17,7 @@ from ..numerics.layouts import AGREEING
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_origin import is_export, origin_pairs, origins_differ
 from .by_value import value_pairs
+from .counterparts import weight_pairs
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, differ_in_readers
 from .matching import Matching
@@ -120,6 +121,10 @@ class _Matcher:
         results = [pair for pair in self.how if self.across_formats and self.b.node(pair[1]).kind == "op"]
         for pair in results:
             self._accept(part_weight_pairs(self.a, self.b, pair, self.partners), "structure")
+        for left, right in [] if self.across_formats else list(self.how):
+            if self.b.node(right).op != self.a.node(left).op and self.b.node(right).kind == "op":
+                weights = weight_pairs(self.a, self.b, self.a.node(left), self.b.node(right))
+                self._accept((pair for pair in weights if pair[1] in self.b.model.encodings), "structure")
         self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
 
     def _accept(self, pairs: Iterable[Pair], how: str) -> None:

@@ -110,6 +110,8 @@ def _measure_all(pairs: list[tuple[int, np.ndarray, np.ndarray]], tolerance: Tol
 
 @np.errstate(all="ignore")
 def _measure(left: np.ndarray, right: np.ndarray, tolerance: Tolerance | None) -> Difference:
+    if tolerance and "f" in (left.dtype.kind, right.dtype.kind) and left.ndim:  # Each is read several times.
+        left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
     measured = distance(left, right)
     if tolerance is None or not left.size:
         return Difference(measured, note="NaN or Inf on one side only" * (measured == INFINITE))

@@ -82,6 +82,8 @@ class _Finder:
         near = [node for node in core.nodes[A] if module and (each := a.network.origin(node)) and each.module == module]
         mine = self._matching.node_in_a(failed.refs[0]) or next(iter(_steps(a, near or core.nodes[A])), None)
         text = f"b's {failed.title} fails: {shortened(b.run.store.failures[failed.id], 400).rstrip('.')}."
+        findings = (each for each in b.model.findings if each.severity == "error" and failed.refs[0] in each.refs)
+        text += "".join(f" {each.message}" for each in findings)
         return self._at(Core(core.ends, ([mine] if mine else [], [failed])), "operator", text)
 
     def _coarse(self, core: Core, coarse: str) -> Fault:

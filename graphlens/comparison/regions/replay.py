@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ...graph.reach import reached
 from ...graph.records import Node, TensorId
 from ...graph.types import Value, spread
+from ...values.distance import Distance
 from ..compared_model import ComparedModel
 from ..numerics.difference import Difference, difference
 from ..numerics.layouts import AGREEING
@@ -31,16 +32,18 @@ class Replay:
     @cached_property
     def errors(self) -> dict[Cut, Difference]:
         """In the alignment's order, for the pairs whose inputs have values. Raises RuntimeRefused."""
-        other = self.sides[1 - self.side]
+        side, other = self.side, self.sides[1 - self.side].run
         pairs = [pair for pair in self.alignment.pairs.values() if self._has_inputs(pair)]
-        run, found = self.run(pairs, (pair.cut.refs[self.side] for pair in pairs if pair.regions[self.side].nodes)), {}
+        found = {pair.cut: Difference(Distance()) if self._is_same(pair) else None for pair in pairs}
+        pairs = [pair for pair in pairs if found[pair.cut] is None]
+        run = self.run(pairs, (pair.cut.refs[side] for pair in pairs if pair.regions[side].nodes))
         for pair in pairs:
-            failures = other.run.store.failures if other.run else {}
-            if failed := min(pair.regions[1 - self.side].nodes.intersection(failures), default=None):
-                found[pair.cut] = Difference.total(failures[failed])
-            elif measured := self.error(pair, run):
-                found[pair.cut] = measured
-        return found
+            failed = pair.regions[1 - side].nodes.intersection(other.store.failures if other else ())
+            if other and failed and (run.has(pair.cut.refs[side]) or not pair.regions[side].nodes):
+                found[pair.cut] = Difference.total(other.store.failures[min(failed)])
+            else:
+                found[pair.cut] = self.error(pair, run)
+        return {cut: measured for cut, measured in found.items() if measured}
 
     def run(
         self, pairs: list[RegionPair], wanted: Iterable[TensorId], changed: Occurrences | None = None
@@ -112,6 +115,41 @@ class Replay:
         if is_namesake or is_output or cut.converts or cut.rounds or cut not in self.errors:
             return True
         return difference(self.recorded(cut, A), self.recorded(cut, B), None, "port").rel_l2 < AGREEING
+
+    def _is_same(self, pair: RegionPair) -> bool:
+        """Whether one runtime does the very same in both regions, which then need no replay."""
+
+        def steps(side: int) -> Iterator[object]:
+            model, nodes = self.sides[side], self.nodes(pair, side)
+            places, sources = {node.id: place for place, node in enumerate(nodes)}, pair.sources[side]
+            yield [
+                (node.op, node.bodies and side, model.network.slot(ref).dtype) for node in nodes for ref in node.refs
+            ]
+            for node in nodes:
+                read = {slot: use.source for slot, use in node.inputs.items()}
+                yield {
+                    slot: ref and (sources.get(ref) or (places.get(ref[0], side - 2), ref[1]))
+                    for slot, ref in read.items()
+                }
+                yield (
+                    model.digest(node.refs[0])
+                    if node.kind == "constant"
+                    else (model.op_signature(node), model.version(node)[:1])
+                )
+
+        a, b = self.sides
+        is_one_runtime = a.runtime == b.runtime and not any(
+            side.run and side.run.store.overridden for side in self.sides
+        )
+        if pair.cut.refs[A][1] != pair.cut.refs[B][1] or any(
+            cut.converts for cut in (pair.cut, *pair.sources[B].values())
+        ):
+            return False
+        return (
+            is_one_runtime
+            and not self.alignment.matching.across_formats
+            and all(x == y for x, y in zip(steps(A), steps(B), strict=False))
+        )
 
     def _is_input(self, cut: Cut) -> bool:
         """Whether it is one of the models' own."""
