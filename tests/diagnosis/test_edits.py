@@ -102,7 +102,7 @@ def test_edits_in_a_branch_and_in_a_function_are_found():
         <domain: "local", opset_import: ["": 18]> F (u) => (v) {{ v = {}(u) }}"""
     a, feed = parsed(text.format("Exp", "Sin")), FEED | {"c": np.array(True)}
     diagnosis = gl.diagnose(a, parsed(text.format("Abs", "Cos")), inputs=feed)
-    alone = {"i": text.format("Abs", "Sin"), "y": text.format("Exp", "Cos")}
+    alone = {"p": text.format("Abs", "Sin"), "v": text.format("Exp", "Cos")}
     expected = {key: pytest.approx(bare_error(a, parsed(b), [feed]), rel=1e-4) for key, b in alone.items()}
     assert diagnosis.causes.set_index("key").error_alone.to_dict() == expected
     assert diagnosis.remedy().error == 0
