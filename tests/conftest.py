@@ -1,4 +1,9 @@
+import dataclasses
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from graphlens.backends.registry import BACKENDS
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -6,6 +11,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 PASSED = "graphlens/passed"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def warm_workers(request):
+    """Starting a worker for each tiny model would take most of the suite's time, so models share them.
+
+    A module whose tests look at processes imports psutil, and gets the real arrangement.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        for name, backend in () if hasattr(request.module, "psutil") else BACKENDS.items():
+            patch.setitem(BACKENDS, name, dataclasses.replace(backend, shares_workers=True))
+        yield
 
 
 def pytest_addoption(parser):

@@ -56,7 +56,7 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
         return (a, b)[which].model.run(given, arguments.runtimes[which], arguments.pythons[which], arguments.progress)
 
     is_default = (not a.run and arguments.runtimes[0] is None, not b.run and arguments.runtimes[1] is None)
-    measures, refused, objection, rows = None, None, None, list[SampleResult]()
+    measures, objection, rows = None, None, list[SampleResult]()
     for sample in [arguments.inputs] if arguments.samples is None else arguments.samples:
         given = RunArguments(sample, dims=arguments.dims)
         if measures:
