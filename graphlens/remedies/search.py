@@ -59,7 +59,10 @@ class Search:
         """The least error found in at most `size` bytes. Raises GraphLensError if no model is as small."""
         points = self._around(size, steps)
         if not (fitting := [point for point in points if point.size <= size]):
-            raise too_small(self._diagnosis, size, min(point.size for point in (*points, *self._around(0, steps))))
+            least = min(point.size for point in (*points, *self._around(0, steps)))
+            while (smaller := min(point.size for point in self._around(least - 1, steps))) < least:
+                least = smaller
+            raise too_small(self._diagnosis, size, least)
         return min(fitting, key=lambda point: (point.error, point.size, len(point.plan)))
 
     def reaching(self, error: float, size: int, steps: Steps) -> Point:

@@ -133,6 +133,7 @@ class Trials:
         runner = script_runner(Script(recipe.code(self._source), str(folder.path), samples))
         ask(b.document, engine_for(b.format, b.network.label, self.subjects.runtimes[B]), b.workers, runner, steps.poll)
         document = LoadedModel.read(Source(folder.path / "mended.onnx")).document
+        document.network.label = f"mended {b.network.label}"
         # Weights are read from the file on demand, also by any model that is made from this one.
         weakref.finalize(document.parsed.weights, lambda: folder.close())  # type: ignore[attr-defined]
         return LoadedModel(b.format, document, workers=b.workers)

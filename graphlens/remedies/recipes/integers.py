@@ -182,7 +182,8 @@ class Static(_Integers):
 
         def is_rounded(node: Node) -> bool:
             readers = (conversion.a.network.nodes[each] for each in conversion.a.network.consumers(node.refs[0]))
-            return any(each.outputs[0].name in rounded for each in (node, *(r for r in readers if r in folded)))
+            givers = (node, *(each for each in readers if each in folded))
+            return any(slot.name in rounded for each in givers for slot in each.outputs.values())
 
         unrounded = sorted(
             {node.op for node in changed if node.op in _LAYERS and not node.graph and not is_rounded(node)}
