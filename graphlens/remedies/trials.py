@@ -89,7 +89,9 @@ class Trials:
         """None if a and b cannot be joined. Raises RuntimeRefused or WorkerDied if the tool fails."""
         with self._lock:
             if (model := self._models.get(how)) is None:
-                model = self._diagnosis.restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
+                model = (
+                    self._diagnosis.restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
+                )
             if model:
                 self._models[how] = model
                 self._recent.append(model)

@@ -20,6 +20,7 @@ from ..api.facade import unwrap
 from ..api.run import Run
 from ..comparison.changes.changes import without_weights
 from ..comparison.flow import Flow
+from ..diagnosis.result import Cause
 from ..diagnosis.roles import roles
 from ..diagram.drawing import Drawing
 from ..diagram.overlay import Direction, checked_direction
@@ -273,7 +274,7 @@ class _Page:
             remedy = replace(remedy, code=remedy.code.replace(repr(str(path)), repr(path.name)))
         html = render(
             "causes",
-            explain=lambda cause: self._shareable(cause.explanation).partition(QUOTED_LINE)[0],
+            explain=partial(self._explanation, diagnosis.a.network),
             is_live=False,
             state=self._state,
             page=Page.of(rows, 0, MAX_CAUSES),
@@ -291,6 +292,13 @@ class _Page:
             is_measuring=False,
         )
         return {"causes": html}
+
+    def _explanation(self, a: Network, cause: Cause) -> str:
+        """Without the user's line of code and, unless elements were asked for, the extremes of a weight or an input."""
+        text, values = cause.explanation.partition(QUOTED_LINE)[0], cause.values
+        if values and not self._elements and a.nodes[values.tensor[0]].kind != "op":
+            text = text.replace(values.reason, "")
+        return self._shareable(text)
 
     def _shareable(self, text: str) -> str:
         return text if self._elements else without_weights(text, self._state.changes)

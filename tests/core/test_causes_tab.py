@@ -1,6 +1,8 @@
 """A diagnosis and a comparison in the explorer, without a browser. Errors are checked with the bare runtime."""
 
+import base64
 import copy
+import gzip
 import html
 import re
 import subprocess
@@ -96,6 +98,13 @@ def test_the_selected_cause_shows_its_values_against_the_range(quantised):
     shown = text(part(gl.explore(quantised[0]), "causes").html)
     assert "The weight has an outlier channel on axis 0: channel 0 reaches 30" in shown
     assert "to 30; b's range, between the lines, -30.2 to 30." in shown
+
+
+def test_a_report_plots_the_curve_and_quotes_no_weight(quantised, tmp_path):
+    gl.report(quantised[0], tmp_path / "page.html")
+    packed = (tmp_path / "page.html").read_text().split('application/gzip">')[1].split("<")[0]
+    page = gzip.decompress(base64.b64decode(packed)).decode()
+    assert "error left, by size" in page and "b stores its weight" in page and "reaches 30" not in page
 
 
 def test_the_curve_of_edits_is_by_nodes_and_a_point_ticks_them():
