@@ -19,6 +19,10 @@ from .pairing import Pairing, Partner, Partners
 from .probes import narrowest, varied
 from .similarity import RELATED, closest, in_shape, is_numeric, sketch, vector_errors
 
+_MARGIN, _LIMIT = 1.5, 1.0
+"""A response is a difference of two noisy outputs, so it need only be nearer than no response at all. The pairing that
+it suggests is then tried on the real inputs."""
+
 
 def by_response(bench: Bench, trial: Trial, only: Collection[int] | None = None) -> Partners:
     """The inputs of b that respond as a's do, in the trial's pairing or another.
@@ -53,7 +57,7 @@ def by_response(bench: Bench, trial: Trial, only: Collection[int] | None = None)
         errors = vector_errors(*map(np.array, zip(*(responses(*each) for each in runs), strict=True)))
         places = list(group)
         firm = {row: Partner(row, current[at].evidence) for row, at in enumerate(places) if not current[at].is_guess}
-        for row, (column, evidence) in closest(errors, firm).items():
+        for row, (column, evidence) in closest(errors, firm, margin=_MARGIN, limit=_LIMIT).items():
             found[places[row]] = Partner(current[places[column]].position, evidence)
     return found
 

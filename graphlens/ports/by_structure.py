@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -18,6 +19,9 @@ from .pairing import Pairing, Partner, Partners, overruled
 
 _LARGEST_WEIGHT = 1 << 20
 """In elements. Reading larger weights takes long, and small ones such as biases tell as much."""
+
+_USUAL = {"weight", "operator", "port"}
+"""Kinds of features. The sizes of matrices are another, which says less but outlives quantisation."""
 
 Features = dict[tuple[Hashable, ...], int]
 """For each feature, such as a weight, the ports that are connected to it, as a bit for each position."""
@@ -85,9 +89,9 @@ class Structure:
         }
 
     def _by_connections(self, pairing: Pairing, lefts: list[Port], rights: list[Port]) -> dict[int, int]:
-        """Inputs by all their features, then by their weights alone, then by the outputs that they reach."""
+        """Inputs by their usual features, and then by each kind alone."""
         outputs, found = pairing.positions("output") | self._connected["output"], dict[int, int]()
-        for kinds in (None, {"weight"}, {"port"}):
+        for kinds in (_USUAL, {"weight"}, {"size"}, {"port"}):
             taken = set(found.values())
             free = [port for port in lefts if port.position not in found], [p for p in rights if p[0] not in taken]
             found |= self._alike("input", *free, outputs, kinds)
@@ -98,11 +102,14 @@ class Structure:
         """The pairs that connections give with no help from names. Each side's pairs are features of the other's."""
         found: dict[Side, dict[int, int]] = {side: {} for side in SIDES}
         for side, other in (SIDES[::-1], SIDES, SIDES[::-1]):
-            found[side] = self._alike(side, *self._ports(side), found[other])
+            ports = self._ports(side)
+            by_sizes, alike = self._alike(side, *ports, {}, {"size"}), self._alike(side, *ports, found[other], _USUAL)
+            taken = set(alike.values())
+            found[side] = {at: to for at, to in by_sizes.items() if to not in taken} | alike
         return found
 
     def _alike(
-        self, side: Side, lefts: list[Port], rights: list[Port], opposite: dict[int, int], kinds: set[str] | None = None
+        self, side: Side, lefts: list[Port], rights: list[Port], opposite: dict[int, int], kinds: set[str]
     ) -> dict[int, int]:
         """The ports that alone have the same features, and fitting types. `opposite` pairs the other side's ports.
 
@@ -110,14 +117,19 @@ class Structure:
         """
         mine = self._graphs[0].features(side, {at: at for at in opposite})
         theirs = self._graphs[1].features(side, {to: at for at, to in opposite.items()})
-        shared = [key for key in mine if mine[key] and theirs.get(key) and (not kinds or key[0] in kinds)]
+        shared = [key for key in mine if mine[key] and theirs.get(key) and key[0] in kinds]
         masks = list({(mine[key], theirs[key]) for key in shared})
-        labelled = (
-            [(bytes(pair[which] >> port.position & 1 for pair in masks), port) for port in ports]
-            for which, ports in enumerate((lefts, rights))
-        )
+        labelled = (_labels([pair[which] for pair in masks], ports) for which, ports in enumerate((lefts, rights)))
         pairs = unique_pairs(*labelled) if masks and len(lefts) + len(rights) > 2 else []
         return {x.position: y.position for x, y in pairs if can_stand_for(self._a.type(x), self._b.type(y))}
+
+
+def _labels(masks: list[int], ports: list[Port]) -> list[tuple[bytes, Port]]:
+    """Each port with its bit of every mask."""
+    width = max([0, *(mask.bit_length() for mask in masks), *(port.position for port in ports)]) // 8 + 1
+    packed = np.frombuffer(b"".join(mask.to_bytes(width, "little") for mask in masks), np.uint8).reshape(-1, width)
+    bits = np.unpackbits(packed, axis=1, bitorder="little")
+    return [(bits[:, port.position].tobytes(), port) for port in ports]
 
 
 def _one_to_one(findings: Partners) -> Partners:
@@ -149,19 +161,19 @@ class _Connections:
     def _features_of(self, node: Node) -> Iterator[tuple[TensorId, tuple[Hashable, ...]]]:
         info = self._network.op_info(node)
         for ref in node.refs:
-            if node.kind == "constant" and (digest := self._digest(ref)):
-                yield ref, ("weight", digest)
+            if node.kind == "constant":
+                sizes = sorted(dim for dim in self._network.slot(ref).shape or () if isinstance(dim, int) and dim > 1)
+                if len(sizes) > 1:
+                    yield ref, ("size", *sizes)
+                if math.prod(sizes) <= _LARGEST_WEIGHT and (digest := self._digest(ref)):
+                    yield ref, ("weight", digest)
             # Converters add and drop changes of layout, but a split keeps the order of its parts.
             elif node.kind == "op" and not info.passes_through and (info.family != "layout" or len(node.outputs) > 1):
                 yield ref, ("operator", info.meaning, ref[1])
 
     def _digest(self, ref: TensorId) -> Hashable:
         """Equal for weights that have the same numbers in float16, in any layout. None if it is no such weight."""
-        dtype, shape = self._network.slot(ref).type
-        if (
-            "float" in (dtype or "")
-            and np.prod([dim for dim in shape or () if isinstance(dim, int)]) <= _LARGEST_WEIGHT
-        ):
+        if "float" in (self._network.slot(ref).dtype or ""):
             with suppress(ValueUnavailable), np.errstate(all="ignore"):
                 bits = np.asarray(self._interface.model.constant(ref)).astype(np.float16).ravel().view(np.uint16)
                 return bits.size, int(bits.sum(dtype=np.uint64)), int(np.square(bits, dtype=np.uint64).sum())

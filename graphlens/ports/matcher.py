@@ -14,6 +14,9 @@ from .interface import Interface
 from .pairing import Pairing, Partner
 from .similarity import EQUAL
 
+_MOST_PORTS = 2000
+"""Every port is set against every other in memory. With more on one side, names are taken on trust."""
+
 
 class PortMatcher:
     """Pairs the inputs and outputs of two models by what they do. Names break ties.
@@ -25,6 +28,8 @@ class PortMatcher:
         self._a, self._b = Interface(a), Interface(b)
         self._structure = Structure(self._a, self._b)
         self._is_one_model = a.document is b.document
+        counts = [count for each in (self._a, self._b) for count in (len(each.required), len(each.ports["output"]))]
+        self._is_testable = not self._is_one_model and 1 < max(counts) <= _MOST_PORTS
 
     @cached_property
     def assumed(self) -> Pairing:
@@ -34,7 +39,7 @@ class PortMatcher:
     @cached_property
     def structural(self) -> Pairing:
         """The best pairing that the files alone give."""
-        return self._named if self._is_one_model else self._structure.completed(self._structure.corrected(self._named))
+        return self._structure.completed(self._structure.corrected(self._named)) if self._is_testable else self.assumed
 
     def tested(self, run_a: Run, run_b: Run | None, runners: tuple[Runner, Runner] | None = None) -> Pairing:
         """The pairing that the values bear out.
@@ -42,7 +47,7 @@ class PortMatcher:
         The runs had the same inputs, paired as `assumed`. b's is None if it failed. `runners` run a and b for further
         experiments, whose number grows linearly with the inputs. None is made if the names and the outputs agree.
         """
-        if self._is_one_model or not all(each.ports["output"] for each in (self._a, self._b)):
+        if not self._is_testable or not all(each.ports["output"] for each in (self._a, self._b)):
             return self.assumed
         bench = Bench(self.assumed, (run_a, run_b), runners)
         first = bench.trial(self.assumed)

@@ -93,14 +93,14 @@ def _relative(squares: np.ndarray, norms: np.ndarray) -> np.ndarray:
     return np.where(squares == 0, 0, np.where(np.isfinite(errors), errors, np.inf))
 
 
-def closest(errors: np.ndarray, *preferences: Partners) -> Partners:
-    """For the rows of a table of errors, the columns that the values single out.
+def closest(errors: np.ndarray, *preferences: Partners, margin: float = MARGIN, limit: float = RELATED) -> Partners:
+    """For the rows of a table of errors, the columns that are within `limit`, and `margin` times closer than others.
 
     Among columns that the values cannot tell apart, a row takes its partner in the first of `preferences` that has one
     there. Failing that, they are paired in order if they are all equal, and otherwise left open.
     """
     errors = np.maximum(errors, EQUAL)
-    is_close = (errors < RELATED) & (errors < MARGIN * errors.min(1, keepdims=True, initial=np.inf))
+    is_close = (errors < limit) & (errors < margin * errors.min(1, keepdims=True, initial=np.inf))
     found: Partners = {}
     for preferred in preferences:
         for row, partner in preferred.items():
@@ -108,7 +108,7 @@ def closest(errors: np.ndarray, *preferences: Partners) -> Partners:
                 found[row] = partner
                 is_close[row], is_close[:, partner.position] = False, False
     # A column that fits another row far better is that row's.
-    is_close &= errors < MARGIN * np.where(is_close, errors, np.inf).min(0, keepdims=True, initial=np.inf)
+    is_close &= errors < margin * np.where(is_close, errors, np.inf).min(0, keepdims=True, initial=np.inf)
     rivals = is_close.sum(0)
     for columns, rows in grouped(range(len(errors)), lambda row: tuple(np.flatnonzero(is_close[row]))).items():
         if not columns or (rivals[list(columns)] > len(rows)).any():

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import onnx
 import pytest
 
 import graphlens as gl
@@ -11,6 +12,7 @@ from graphlens.execution.pool import WorkerPool
 from graphlens.ports import wording
 from graphlens.ports.feeds import feed_for_b, feed_of
 from graphlens.ports.matcher import PortMatcher
+from needs import hub_model
 from port_models import decoder, exchanged, inputs_for, quantised, renamed, spoilt, towers, with_weights
 from samples import parse
 
@@ -166,6 +168,15 @@ def test_a_decoders_caches_take_runs_in_proportion(convert, change):
     ]
     assert pairing.positions("output") == {at: at for at in range(13)}
     assert runs <= (5 * 13 if convert is quantised else 10)
+
+
+@pytest.mark.parametrize("pair", [("attention_mask", "token_type_ids"), ("input_ids", "token_type_ids")])
+def test_the_published_int8_minilm(pair):
+    """It is 0.15 off with honest names, and the mask and the segments are constant."""
+    ids = np.array([[101, 1996, 4248, 2829, 4419, 1012, 102]])
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    b = exchanged(onnx.load(hub_model("minilm_q")), pair)
+    assert swapped(paired(hub_model("minilm"), b, inputs)[0]) == list(pair)
 
 
 def test_a_fault_in_a_decoder_costs_two_runs():
