@@ -37,7 +37,7 @@ MEMBERS = {
     "Run": ["occurrences(ref)", "dequantized(ref)", "generated", "overridden", "runtime", "notes", "failures", "tensors", "groups", "stats", "nonfinite", "first_nonfinite()", SAVE],
     "Recording": ["calls", "notes", "model(call=0)", "run(call=0)", "inputs(call=0)", "outputs(call=0)"],
     "Repair": ["model", "changes", "unresolved", SAVE],
-    "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "samples", "agrees", "outputs_agree", "first_divergence", "culprit", "fix()", "draw(focus=None, *, radius=2, expand=None)"],
+    "Comparison": ["tensors", "unmatched", "inputs", "outputs", "changes", "samples", "agrees", "outputs_agree", "first_divergence", "culprit", "fix()", "draw(focus=None, *, radius=2, expand=None, color=None, direction='TB')"],
     "Diagnosis": ["causes", "error", "is_estimate", "comparison", "remedy(*, nodes=None, error=None, size=None)", "reproducer(cause=0)"],
     "Remedy": ["exclude", "disable", "error", "size", "seconds", "actions", "model", "code"],
     "Reproducer": ["model", "inputs", "expected", "error", SAVE],

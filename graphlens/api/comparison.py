@@ -15,18 +15,21 @@ from ..comparison.compared_model import ComparedModel
 from ..comparison.display.tables import changes_table, ports_table, samples_table, tensors_table
 from ..comparison.result import ComparisonResult
 from ..diagram.diagram import Diagram
-from ..diagram.overlay import Overlay
+from ..diagram.overlay import Overlay, checked_direction
 from ..errors import GraphLensError
 from ..execution.inputs import Inputs
 from ..graph.records import Tensor, TensorId, TensorLike
 from ..graph.tables import frame
+from ..graph.text import listed
+from ..hierarchy.costs import MEASURES
 from ..ports.repair import repair_ports
 from ..programs.calls.comparison import Programs
 from ..programs.samples import compare_samples, with_sizes
 from ..programs.sources import example_for
+from ..values.statistics import STATISTICS
 from .arguments import checked_samples, for_both, model_source, recordings
-from .facade import Facade, unwrap
-from .model import Repair, as_model
+from .facade import Facade, unwrap, wrap
+from .model import Model, Repair, as_model
 from .recording import Recording
 from .run import Run
 
@@ -154,11 +157,33 @@ class Comparison(Facade[ComparisonResult]):
         """Give b's inputs and outputs a's names and order. What b's format cannot hold is in `unresolved`."""
         return Repair(repair_ports(self._inner.ports))
 
-    def draw(self, focus: TensorLike | None = None, *, radius: int = 2, expand: Any = None) -> Diagram:
-        """Model b, coloured by relative error or, without values, with its changes marked. See `Model.draw`."""
-        inner, drawing = self._inner, self._inner.b.model.drawing
-        overlay = Overlay(inner.b.type, heat=inner.heat, marks={} if inner.blame else inner.marks)
-        return drawing.picture(drawing.view(focus, radius, expand, None), overlay).diagram
+    def draw(
+        self,
+        focus: TensorLike | None = None,
+        *,
+        radius: int = 2,
+        expand: Any = None,
+        color: str | pd.Series | None = None,
+        direction: str = "TB",
+    ) -> Diagram:
+        """Model b, coloured by relative error or, without values, with its changes marked. See `Model.draw`.
+
+        `color` is "error", "changes", or anything that `Model.draw` takes. Statistics are those of b's values.
+        """
+        inner, b = self._inner, self._inner.b
+        color = ("error" if inner.blame else "changes") if color is None else color
+        name = color if isinstance(color, str) else None
+        if name and name not in (names := ["error", "changes", *MEASURES, *STATISTICS]):
+            raise GraphLensError(f"{b.network.label}: cannot colour by {name!r}. Choose from {listed(names, 20)}.")
+        if name in ("error", *STATISTICS) and not inner.blame:
+            raise GraphLensError(f"{b.network.label}: colouring by {name!r} needs values. Compare with run=True.")
+        if name not in ("error", "changes"):
+            run = wrap(Run, b.run) if b.run else None
+            model = wrap(Model, b.model)
+            return model.draw(focus, radius=radius, expand=expand, run=run, color=color, direction=direction)
+        heat, marks = (inner.heat, {}) if name == "error" else (None, inner.marks)
+        overlay = Overlay(b.type, heat=heat, marks=marks, direction=checked_direction(direction))
+        return b.model.drawing.picture(b.model.drawing.view(focus, radius, expand, None), overlay).diagram
 
     def __bool__(self) -> bool:
         """Whether `agrees` is True, so that `assert gl.compare(...)` is a test."""

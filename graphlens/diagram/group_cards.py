@@ -12,7 +12,7 @@ from ..hierarchy.tree import GroupTree
 from . import labels
 from .cards import Card, Row
 from .colouring import share_step
-from .overlay import MARK_SIGNS, Overlay
+from .overlay import MARK_SIGNS, Overlay, counted_marks
 from .view import View
 
 _MAX_PARTS = 8
@@ -90,7 +90,7 @@ def _telling_rows(tree: GroupTree, group: Group, overlay: Overlay) -> list[Row]:
             return share * (share >= _LEAST_HARM), Row(
                 "part", title, percent(share), group=part, tint=share_step(share)
             )
-        counts = Counter(mark for node in nodes for mark in overlay.marks.get(node, ()))
+        counts = counted_marks(mark for node in nodes for mark in overlay.marks.get(node, ()))
         detail = ", ".join(f"{counts[mark]:,} {mark}" for mark in MARK_SIGNS if counts[mark])
         return counts.total(), Row("part", title, detail, group=part)
 

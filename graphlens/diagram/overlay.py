@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,13 +16,18 @@ from .user_data import UserData
 
 Types = Callable[[TensorId], Type]
 
-Mark = Literal["added", "removed", "rewired", "changed"]
+Mark = Literal["added", "removed", "removed after", "rewired", "changed"]
 MARK_SIGNS: dict[Mark, str] = {"added": "+", "removed": "\u2212", "rewired": "\u2194", "changed": "~"}
 
 HEAT_STEPS = 5
 
 Direction = Literal["TB", "LR"]
 """Whether data flows from top to bottom, or from left to right."""
+
+
+def counted_marks(marks: Iterable[Mark]) -> Counter[Mark]:
+    """Return how many there are of each of `MARK_SIGNS`."""
+    return Counter("removed" if mark == "removed after" else mark for mark in marks)
 
 
 def checked_direction(direction: object) -> Direction:
@@ -92,7 +98,7 @@ class Overlay:
     measure: Measure | None = None
     """The cost whose share colours each box."""
     marks: Mapping[int, Sequence[Mark]] = field(default_factory=dict)
-    """How nodes differ from another model's. "removed" is on the node after. A folded group counts those inside."""
+    """How nodes differ from another model's. "removed" is on the next node, and "removed after" on the last."""
     harm: Harm | None = None
     data: UserData | None = None
     direction: Direction = "TB"

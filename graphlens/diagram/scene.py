@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
@@ -18,7 +17,7 @@ from .cards import Card, Cell, Legend, Link, LinkStyle, Row, Scene
 from .colouring import colour_by, colour_by_harm, heat_legend
 from .data_colouring import colour_by_data
 from .group_cards import fit_groups, group_card
-from .overlay import MARK_SIGNS, Mark, Overlay
+from .overlay import MARK_SIGNS, Mark, Overlay, counted_marks
 from .stubs import layout_rows, split_long_links
 from .tensor_labels import tensor_labels
 from .view import View
@@ -166,9 +165,11 @@ class SceneBuilder:
             shown = reached(
                 nodes, lambda node: (ref[0] for ref in network.needs(network.nodes[node]) if ref[0] in inlined)
             )
-            counts = Counter(mark for node in shown for mark in marks.get(node, ()))
-            where = "" if card.group else " before it" if len(nodes) == 1 else " in or before it"
+            found = [mark for node in shown for mark in marks.get(node, ())]
+            counts = counted_marks(found)
             for mark in filter(counts.__getitem__, MARK_SIGNS):
+                sides = {"in": len(nodes) > 1, "before": mark in found, "after": f"{mark} after" in found}
+                where = "" if card.group else f" {' or '.join(side for side in sides if sides[side])} it"
                 card.marks[mark] = mark if mark in own and mark != "removed" else f"{counts[mark]:,} {mark}{where}"
 
     def _nodes(self, box: Box) -> list[int]:

@@ -11,6 +11,7 @@ from .calls.series import CallSeries
 from .calls.strip import CallStrip
 from .controller import Controller
 from .repair.panel import RepairPanel
+from .running.comparing import Comparer
 from .running.runner import Runner
 from .running.runtime_menu import RuntimeMenu
 from .tabs import TABS
@@ -20,7 +21,9 @@ from .tabs.names import NamesTab
 from .tabs.problems import ProblemsTab
 
 
-def assemble(controller: Controller, runtimes: RuntimeMenu, calls: CallSeries | None) -> dict[str, list[Component]]:
+def assemble(
+    controller: Controller, comparer: Comparer, runtimes: RuntimeMenu, calls: CallSeries | None
+) -> dict[str, list[Component]]:
     """Make the components for a controller, start it, and return them by the region of the frame that shows them.
 
     To add a bar, subclass `ExplorerPanel` and list it in a region. To add a tab, see `tabs/__init__.py`.
@@ -45,5 +48,5 @@ def assemble(controller: Controller, runtimes: RuntimeMenu, calls: CallSeries | 
     for component in (*regions["header"], *regions["main"]):  # They have no room for an error.
         component.messenger = controller.notice
     components = [component for region in regions.values() for component in region]
-    controller.start(components, tabs, [runner, Background(controller, picker)])
+    controller.start(components, tabs, [runner, comparer, Background(controller, picker)])
     return regions

@@ -74,7 +74,7 @@ class Histogram(NamedTuple):
 
 def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
     """Return the rows, worst first."""
-    matching, nodes_a = diagnosis.comparison.matching, diagnosis.a.network.nodes
+    matching, nodes_a = diagnosis.subjects.matching, diagnosis.a.network.nodes
     in_b = {left: right for right, left in reversed(matching.node_pairs.items())}
     rows = []
     for causes in grouped(diagnosis.causes, lambda cause: cause.nodes or cause).values():

@@ -25,6 +25,7 @@ from .base.host import Host
 from .calls.series import CallSeries
 from .calls.strip import CallStrip
 from .controller import Controller
+from .running.comparing import Comparer
 from .running.runtime_menu import RuntimeMenu
 from .state import ExplorerState
 
@@ -64,15 +65,17 @@ class Explorer(Host):
     ) -> None:
         source = model if comparison is None else comparison
         calls = CallSeries.of(source, run)
-        state, colouring = (calls.state_of(calls.first, None) if calls else ExplorerState.of(source, run)).coloured(
-            color
-        )
+        state = calls.state_of(calls.first, None) if calls else ExplorerState.at_once(source, run, color)
+        state, colouring = state.coloured(color)
+        if state.diagnosis and state.is_comparing and runtime is None:
+            runtime = state.diagnosis.subjects.runtimes[1]
         if state.alignment and (settings := state.alignment.settings) and runtime is None and run is None:
             runtime, python = settings.runtimes[1], python or settings.pythons[1]
         runtimes = RuntimeMenu(state.loaded, runtime, python, state.values)
         self._controller = controller = Controller(state, colouring, checked_direction(direction))
+        self._comparer = Comparer(controller)
         with controller.lock:  # Work on a thread starts at once, and its result must not get lost meanwhile.
-            super().__init__(assemble(controller, runtimes, calls))
+            super().__init__(assemble(controller, self._comparer, runtimes, calls))
             controller.attach(self, self._follow)
 
     @property
@@ -83,6 +86,7 @@ class Explorer(Host):
     @property
     def run(self) -> Run | None:
         """The run being shown: the one given or made by the Run button, less the values that a repair outdated."""
+        self._comparer.wait()
         return self._controller.state.run
 
     @property
@@ -103,6 +107,7 @@ class Explorer(Host):
 
         In a loop or a function, it is the occurrence that the panel shows.
         """
+        self._comparer.wait()
         with self._controller.lock:
             return self._controller.value_view.value
 

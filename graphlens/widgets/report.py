@@ -195,7 +195,7 @@ class _Page:
         counts = [Heading("Outputs", len(network.main.outputs)), Heading("Problems", len(self._serious), is_alert=True)]
         first = [names_heading(state)] * has_names_tab(state)
         first += [Heading("Causes", len(state.causes))] * bool(state.diagnosis)
-        first += [Heading("Changes", len(state.changes))] * ("changes" in data["tabs"])
+        first += [Heading("Changes", state.edit_count)] * ("changes" in data["tabs"])
         tabs = render("tabs", tabs=[*first, Heading("Tensor"), Heading("Model"), *counts, Heading("Table")], opened="")
         fields = {
             "title": printable(self._redact(network.label)),

@@ -13,6 +13,7 @@ from ..api.facade import unwrap, wrap
 from ..api.model import Model, as_model
 from ..api.run import Run, values_for
 from ..comparison.changes.changes import Change
+from ..comparison.changes.node_changes import COSMETIC
 from ..comparison.numerics.difference import Difference
 from ..comparison.result import ComparisonResult
 from ..diagnosis.result import DiagnosisResult
@@ -73,6 +74,8 @@ class ExplorerState:
     diagnosis: DiagnosisResult | None = None
     data: UserData | None = None
     """The user's own figures."""
+    is_comparing: bool = False
+    """Whether the diagnosis's comparison is still being made. Until then there is no run and no alignment."""
 
     @classmethod
     def of(cls, source: Any, run: Run | None) -> ExplorerState:
@@ -87,6 +90,20 @@ class ExplorerState:
         if diagnosis and not measured:  # b's runtime refuses the model, so there is no other side to run.
             alignment = None
         return cls(model, wrap(Run, values) if values else None, comparison, None, alignment, diagnosis)
+
+    @classmethod
+    def at_once(cls, source: Any, run: Run | None, color: Any) -> ExplorerState:
+        """Like `of`, but it leaves a diagnosis's comparison for later, unless `run` or `color` may depend on it."""
+        diagnosis = unwrap(source) if isinstance(source, Diagnosis) else None
+        if not diagnosis or "comparison" in vars(diagnosis) or run is not None or isinstance(color, str):
+            return cls.of(source, run)
+        return cls(wrap(Model, diagnosis.b), diagnosis=diagnosis, is_comparing=True)
+
+    def compared(self, result: ComparisonResult | None) -> ExplorerState:
+        """Return the state with the diagnosis's comparison, or with no values if that failed or has none."""
+        if not (result and result.b.run):
+            return replace(self, is_comparing=False)
+        return replace(self, run=wrap(Run, result.b.run), comparison=result, alignment=result, is_comparing=False)
 
     def coloured(self, color: Any) -> tuple[ExplorerState, str]:
         """Return the state with what a user's `color` argument needs, and the name of the colouring to start with."""
@@ -124,6 +141,11 @@ class ExplorerState:
     @property
     def changes(self) -> list[Change]:
         return self.alignment.node_changes if self.alignment else []
+
+    @property
+    def edit_count(self) -> int:
+        """The number of changes that do more than write the same computation in another way."""
+        return sum(change.kind not in COSMETIC for change in self.changes)
 
     @property
     def has_changes_tab(self) -> bool:

@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -209,3 +210,15 @@ def test_a_float16_overflow_shows_in_the_values_that_the_diagnosis_was_made_on()
     assert explorer.value.tolist() == [np.inf, 1]
     click(tab := part(explorer, "causes"), "tick 0")
     says(tab, "restored, the error is")
+
+
+def test_a_comparison_draws_with_any_colour_and_direction():
+    x = normal(0, 2, 4)
+    comparison = gl.compare(parsed(BEFORE), parsed(AFTER), inputs=[x])
+    assert "+ added" in text(comparison.draw(color="changes").svg) and "+ added" not in text(comparison.draw().svg)
+    assert f"{bare(parsed(AFTER), {'x': x})[0].max():.2g}"[:3] in text(comparison.draw(color="max").svg)
+    for color in (None, pd.Series({"y": 17.5}, name="watts")):
+        assert "rankdir=LR" in comparison.draw(color=color, direction="LR").dot.source
+    assert "watts" in comparison.draw(color=color).svg
+    with pytest.raises(gl.GraphLensError, match="needs values"):
+        gl.compare(parsed(BEFORE), parsed(AFTER)).draw(color="error")

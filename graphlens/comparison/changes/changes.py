@@ -9,14 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from ...graph.grouping import grouped
 from ...graph.records import Node, Side, TensorId
 from ...graph.text import element_text, shortened, type_text
 from ...ports.pairing import Pairing
 from ...values.distance import ROUNDING
-from ...values.statistics import is_real
 from ..compared_model import ComparedModel
 from ..matching.by_name import Pair
 from ..matching.by_origin import is_export
@@ -24,6 +21,7 @@ from ..matching.counterparts import weight_pairs
 from ..matching.matching import Matching
 from ..matching.parts import changed_settings, part_of
 from ..numerics.difference import Difference, difference
+from ..numerics.layouts import is_rearranged
 from ..numerics.tolerance import Tolerance, own_rtol
 
 _SHOWN_WHOLE = 8
@@ -32,7 +30,7 @@ _REARRANGED = "the same numbers in another order"
 
 
 class Change(NamedTuple):
-    kind: Literal["added", "removed", "renamed", "rewired", "changed"]
+    kind: Literal["added", "removed", "renamed", "rewired", "changed", "decomposed", "fused"]
     a: TensorId | None
     b: TensorId | None
     """The tensor, or the first output of the node, on each side. A changed weight is put down to its reader."""
@@ -194,18 +192,12 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId, known: d
     else:
         old, new = (type_text(each[0].dtype.name, each[0].shape) for each in (mine, theirs))
     is_rounding = is_converted and (not measured.diverges or measured.max_abs <= _SMALLEST_HALF)
-    if math.isclose(measured.distance.squares_a, measured.distance.squares_b, rel_tol=ROUNDING) and _is_rearranged(
-        mine[0], theirs[0]
-    ):
+    has_same_norm = math.isclose(measured.distance.squares_a, measured.distance.squares_b, rel_tol=ROUNDING)
+    if has_same_norm and mine[0].size > _SHOWN_WHOLE and is_rearranged(mine[0], theirs[0]):
         measured = measured._replace(note=_REARRANGED)
     return Change(
         "changed", left, right, "weight", b.network.key(right), old, new, (left, right), measured, is_rounding
     )
-
-
-def _is_rearranged(a: np.ndarray, b: np.ndarray) -> bool:
-    is_large = a.size == b.size > _SHOWN_WHOLE and is_real(a) and is_real(b)
-    return is_large and np.array_equal(np.sort(a, None), np.sort(b, None))
 
 
 def _rewirings(matching: Matching, mine: Node, theirs: Node, weights: set[Pair]) -> Iterator[Change]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterator
-from itertools import product
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ...graph.records import Node, TensorId
 from ...values.statistics import is_real
 from ..compared_model import ComparedModel
 from ..numerics.difference import difference, least_error
-from ..numerics.layouts import SAMPLE, aligned
+from ..numerics.layouts import SAMPLE, aligned, is_rearranged
 from ..numerics.tolerance import own_rtol
 from .by_name import Pair, unique_pairs
 from .counterparts import Partners
@@ -22,6 +22,7 @@ _MAX_NODES = 8
 _FOLDED = ("mul", "div", "sub", "batch norm")
 """What a converter may work into the weight of another node."""
 _EPSILON, _OPERANDS = ("eps", "epsilon"), ("other", "exponent")
+_SLOPE = ("negative_slope", "alpha")
 _RELATED = 0.8
 """The cosine from which two matrices are in the same layout."""
 _JUMP = 10
@@ -98,7 +99,8 @@ def part_weight_pairs(a: ComparedModel, b: ComparedModel, pair: Pair, partners: 
     is_one_node = len(parts[0].nodes) == len(parts[1].nodes) == 1 and a.meaning(pair[0]) == b.meaning(pair[1])
     for left, right in unique_pairs(*sizes) if folded[0] == folded[1] else ():
         if mine[left].squeeze().ndim > 1:
-            is_related = difference([mine[left]], [theirs[right]], None, "permuted").distance.cosine > _RELATED
+            cosine = difference([mine[left]], [theirs[right]], None, "permuted").distance.cosine
+            is_related = cosine > _RELATED or is_rearranged(mine[left], theirs[right])
         else:
             is_related = mine[left].size > 1 or is_one_node
         if is_related and _adds_error(a, b, pair, [(partners[1].get(ref), ref) for ref in parts[1].inputs]):
@@ -108,7 +110,7 @@ def part_weight_pairs(a: ComparedModel, b: ComparedModel, pair: Pair, partners: 
 def changed_settings(
     a: ComparedModel, b: ComparedModel, pair: Pair, partners: Partners
 ) -> Iterator[tuple[str, float, float]]:
-    """The name and both values of an epsilon that differs, or of the number that PyTorch takes as an argument.
+    """The name and both values of an epsilon, a slope or a PyTorch scalar operand that differs.
 
     The nodes have the same meaning. Other attributes have another sense in each format.
     """
@@ -116,7 +118,7 @@ def changed_settings(
     attributes = [
         side.defaults(side.node(ref)) | side.attributes(side.node(ref)) for side, ref in zip(sides, pair, strict=True)
     ]
-    for old, new in product(_EPSILON, repeat=2):
+    for old, new in (*product(_EPSILON, repeat=2), *permutations(_SLOPE)):
         before, after = attributes[0].get(old), attributes[1].get(new)
         if isinstance(before, float) and isinstance(after, float) and not math.isclose(before, after, rel_tol=1e-3):
             yield new, before, after

@@ -128,3 +128,8 @@ def _blocked(a: np.ndarray, b: np.ndarray) -> Iterator[View]:
 
 def _unblocked(array: np.ndarray, block: int) -> np.ndarray:
     return np.moveaxis(array.reshape(array.shape[0], -1, *array.shape[2:], block), -1, 2).reshape(array.shape)
+
+
+def is_rearranged(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two arrays hold the same numbers, in any order."""
+    return a.size == b.size and is_real(a) and is_real(b) and np.array_equal(np.sort(a, None), np.sort(b, None))

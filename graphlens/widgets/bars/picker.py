@@ -50,6 +50,8 @@ class Picker(ExplorerPanel):
     def load(self) -> None:
         if self.controller.search is not self.search:
             self._index()
+        elif not self._former and (alignment := self.controller.state.alignment):
+            self._former = FormerNames(alignment.matching)
 
     def _index(self) -> None:
         """Search the controller's present model from here on."""

@@ -106,4 +106,4 @@ _TEMPLATES.filters |= {
     "ref": text.ref_text,
 }
 _TEMPLATES.globals |= {"type_text": text.type_text, "type_label": type_label, "infinity": math.inf}
-_TEMPLATES.globals["signs"] = MARK_SIGNS | {"renamed": "="}
+_TEMPLATES.globals["signs"] = MARK_SIGNS | {"decomposed": "=", "fused": "=", "renamed": "="}

@@ -72,6 +72,8 @@ class Runner(Listener):
             self._task.cancel()
 
     def _when_ready(self, begin: Callable[[], None]) -> None:
+        if self._controller.state.is_comparing:
+            raise GraphLensError("The diagnosis's values are still being computed. Wait for them.")
         if self.percent is not None:
             raise GraphLensError("The model is running already. Wait for it, or press Stop.")
         if self._controller.inputs.uploads:

@@ -9,7 +9,7 @@ from .base import Heading, Tab
 
 
 class ChangesTab(Tab):
-    """Lists the added, removed, rewired, changed and renamed nodes, or those of one kind. It needs no run."""
+    """Lists the changes, edits first, or those of one kind. It needs no run."""
 
     label = "Changes"
 
@@ -26,7 +26,7 @@ class ChangesTab(Tab):
 
     @property
     def heading(self) -> Heading:
-        return Heading(self.label, len(self.controller.state.changes))
+        return Heading(self.label, self.controller.state.edit_count)
 
     def load(self) -> None:
         self._only, self._pager = "", Pager()

@@ -151,7 +151,7 @@ class ValueView(Panel):
         if ref is None:
             self.html = self.picture = ""
         elif self._state.awaits_run(ref):
-            self._show_no_value(None)
+            self._show_no_value("Computing the values\u2026" if self._state.is_comparing else None)
         else:
             try:
                 self._fill_in(self._arrive(ref), message)
