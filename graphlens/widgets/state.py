@@ -224,10 +224,8 @@ class ExplorerState:
         if self.causes:
             return Fault(self.causes[0].tensor_b, "")
         if self.comparison:
-            return Fault(
-                self.comparison.blame.culprit if self.comparison.blame else None,
-                "\n".join(self.comparison.verdict.findings),
-            )
+            culprit = self.comparison.blame.culprit if self.comparison.blame else None
+            return Fault(culprit or self.comparison.context.wrong_input, "\n".join(self.comparison.verdict.findings))
         if self.run is None:
             return Fault(None, "There are no values to check. Press Run.")
         gaps = unchecked(unwrap(self.run))

@@ -78,10 +78,13 @@ def test_the_strip_marks_the_calls_and_opens_at_the_first_that_differs(restarted
     gl.report(comparison, tmp_path / "calls.html")
 
 
-def test_another_choice_of_token_is_not_the_fault_of_a_model():
+def test_another_choice_of_token_is_not_the_fault_of_a_model(tmp_path):
     comparison = gl.compare(decoded(), decoded(choose=np.argmin))
     assert comparison.agrees is False and comparison.culprit is None and comparison.first_divergence is None
-    assert "It is [2] in b, and [1] in a" in repr(comparison) and "the program, not the model" in repr(comparison)
+    assert "It is [2] in b, and [1] in a" in repr(comparison) and "chosen different tokens" in repr(comparison)
+    gl.report(comparison, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "has another value" in page and "[2] in b" not in page
 
 
 def test_programs_of_other_lengths_are_inconclusive():

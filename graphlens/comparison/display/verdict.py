@@ -8,6 +8,7 @@ from html import escape
 from typing import NamedTuple
 
 from ...errors import Advice, Audience
+from ...graph.records import TensorId
 from ...graph.text import counted, element_text, listed, printable, shortened
 from ...ports import wording
 from ...ports.pairing import Pairing
@@ -35,6 +36,8 @@ class Context(NamedTuple):
     """HTML to show after the opening."""
     is_judged: bool = True
     """False if the tensors say nothing about the models, as when their inputs differ."""
+    wrong_input: TensorId | None = None
+    """The input of b to look at, where no node is to blame."""
 
 
 class Verdict:

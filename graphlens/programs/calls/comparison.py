@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -27,6 +28,7 @@ from .measuring import CallMeasurer, CallPair
 from .replaying import input_tensors, paired_ports, replayed, with_feed, with_inputs_of_a
 
 _MOST_GUESSES = 4
+_OTHER_TOKENS = "The programs may have chosen different tokens from outputs that agree, by sampling or in a near tie."
 
 
 class InputFault(NamedTuple):
@@ -44,10 +46,12 @@ class Finding:
     lines: list[str] = field(default_factory=list)
     is_judged: bool = False
     """Whether both models had the same inputs in `shown`, so that a node can be blamed."""
-    faults: list[InputFault] = field(default_factory=list)
     on_same_inputs: ComparisonResult | None = None
+    faults: list[InputFault] = field(default_factory=list)
+    """By the tensors of the models in `on_same_inputs`."""
     private: list[str] = field(default_factory=list)
     picture: str = ""
+    wrong_input: TensorId | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -119,7 +123,7 @@ class Programs:
             else:
                 opening = [overview, *opening[bool(pair.agrees) :]]
             opening, closing = [*opening, *self._later_calls()], [*closing, *self._limits()]
-        context = Context(opening, closing, finding.private, finding.picture, finding.is_judged)
+        context = Context(opening, closing, finding.private, finding.picture, finding.is_judged, finding.wrong_input)
         shown = replace(shown, samples=self.rows, context=context, warnings=shown.warnings if finding.is_judged else ())
         common = {each.name: getattr(shown, each.name) for each in fields(shown)}
         return ComparedCalls(**common, programs=self, number=number, finding=finding, recorded_b=examination.b)
@@ -170,7 +174,8 @@ class _Examination:
         if pair.agrees is not False:
             found = Finding(self._compared(self.b), ["That does no harm here."] * bool(differences and pair.agrees))
         elif self._is_later and (differences or self._has_unknown_inputs()):
-            found = Finding(self._compared(self.b), ["An earlier call differs, so no model is blamed for this one."])
+            found = Finding(self._compared(self.b))
+            lines.insert(0, f"Call {self._programs.first} differs already, so no model is blamed for this one.")
         elif any(each.measured.diverges for each in pair.inputs):
             found = self._on_inputs_of_a(differences)
         else:
@@ -178,6 +183,9 @@ class _Examination:
         found.lines = [*lines, *found.lines]
         found.private += [each.values for each in differences]
         found.picture = next((each.picture for each in differences if each.picture), "")
+        inputs = input_tensors(found.shown.b, pair.calls[1])
+        wrong = (inputs.get(each.pair.names[1]) for each in differences if pair.agrees is False)
+        found.wrong_input = found.wrong_input or next(wrong, None)
         return found
 
     def _compared(self, b: ComparedModel) -> ComparisonResult:
@@ -199,7 +207,7 @@ class _Examination:
             problem = str(failure).removeprefix(f"{self.b.network.label}: ").rstrip(".")
             return Finding(self._compared(self.b), [f"No model is blamed, as b cannot run on a's inputs: {problem}."])
         trial = self._compared(b)
-        lefts, rights = input_tensors(self.a, pair.calls[0]), input_tensors(self.b, pair.calls[1])
+        lefts, rights = input_tensors(self.a, pair.calls[0]), input_tensors(b, pair.calls[1])
         named = ((each.pair.names, each.text) for each in differences if each.pair.part == "inputs")
         faults = [InputFault((lefts[x], rights[y]), text) for (x, y), text in named if x in lefts and y in rights]
         if not _gives_outputs_of_a(trial):
@@ -210,7 +218,8 @@ class _Examination:
         error = element_text(trial.samples[0].error, 2)
         cause = "the program, not the model" if differences else "small errors that earlier calls handed on"
         line = f"Given a's inputs, b gives a's outputs (relative error {error}). So the cause is {cause}."
-        return Finding(self._compared(self.b), [line], faults=faults, on_same_inputs=trial)
+        lines = [line, *[_OTHER_TOKENS] * (self._number > 0 and any(map(_is_choice, differences)))]
+        return Finding(self._compared(self.b), lines, faults=faults, on_same_inputs=trial)
 
     def _on_own_inputs(self) -> Finding:
         shown = self._compared(self.b)
@@ -250,7 +259,15 @@ class _Examination:
         wrong, right = (wording.quoted(each.value(refs[1])) for each in (result.b.run, trial.b.run))
         values = f"It is {wrong} in b, and {right} in a."
         lines = [text, values, "So the cause is the program, not the model."]
-        return Finding(result, lines, faults=[InputFault(refs, text)], on_same_inputs=trial, private=[values])
+        return Finding(
+            result, lines, faults=[InputFault(refs, text)], on_same_inputs=trial, private=[values], wrong_input=refs[1]
+        )
+
+
+def _is_choice(difference: wording.InputDifference) -> bool:
+    """Whether it may be a token that the program chose. Masks and positions are counted, not chosen."""
+    pair = difference.pair
+    return pair.measured.distance.is_exact and not re.search("mask|position", pair.names[1], re.IGNORECASE)
 
 
 def _gives_outputs_of_a(result: ComparisonResult) -> bool:

@@ -133,7 +133,7 @@ class CallStrip(ExplorerPanel):
         keeps_colours = state.model is controller.state.model
         controller.switch(replace(state, data=controller.state.data) if keeps_colours else state, selected)
         if state.comparison:
-            controller.notice.say("\n".join(state.comparison.context.opening))
+            controller.notice.say(state.fault().text)
         if followed and not selected and not controller.notice.html:
             controller.notice.say(f"The model of call {number} has no tensor {followed.network.key(followed.ref)!r}.")
 
