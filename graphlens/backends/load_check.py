@@ -1,4 +1,7 @@
-"""The findings of `check(runtime=...)`: what the runtime itself says when it is asked to load the model."""
+"""The findings of `check(runtime=...)`: what the runtime itself says when it is asked to load the model.
+
+onnxruntime is asked both without optimisation and with its own default.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What nodes cost: parameters, multiply-accumulates, memory and time."""
+"""What nodes cost: parameters, multiply-accumulates, memory and time.
+
+Scalars, int64 and bool constants, and int32 ones that are not quantised weights or biases, are no parameters. Batch
+statistics and stored tables are. A bias adds no MACs, so ResNet-50 at 224 by 224 has 4,089,184,256.
+"""
 
 from __future__ import annotations
 

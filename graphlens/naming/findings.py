@@ -67,7 +67,7 @@ class Rule:
 
 
 def rule(severity: Severity, *, title: str = "") -> Callable[[Callable[..., Iterable[Finding]]], Rule]:
-    """Makes a rule of a function that yields findings. Its docstring is the rule's entry in docs/rules.md.
+    """Makes a rule of a function that yields findings. Its docstring's first sentence is its entry in docs/rules.md.
 
     `title` heads each finding on screen. The default is the function's name, in words.
     """

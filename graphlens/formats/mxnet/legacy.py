@@ -1,4 +1,7 @@
-"""Symbols from before MXNet 0.9, which lack their auxiliary states."""
+"""Symbols from before MXNet 0.9, which lack their auxiliary states.
+
+Each is added before its operator, as MXNet does, and has no `file_index`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What MXNet knows about its operators and leaves out of the file: their outputs' names, and which are hidden."""
+"""What MXNet knows about its operators and leaves out of the file: their outputs' names, and which are hidden.
+
+An operator that is not listed here, such as `Custom`, gets the default suffixes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The module and line of source behind a node, as either of PyTorch's exporters records them."""
+"""The module and line of source behind a node, as either of PyTorch's exporters records them.
+
+The TorchScript exporter's node names leave out a parent module that is never called.
+"""
 
 from __future__ import annotations
 

@@ -79,8 +79,8 @@ def lost_port_name(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("error", title="Version 10 needs distinct names")
 def legacy_name_clash(model: RuleContext, _: object) -> Iterator[Finding]:
-    """In IR version 10, an input or an output also answers to its layer's friendly name. OpenVINO refuses the file if
-    one name then stands for two of them."""
+    """One name stands for two inputs or outputs in IR version 10, where friendly names count too. OpenVINO refuses
+    the file."""
     network = model.network
     if network.version > 10:
         return

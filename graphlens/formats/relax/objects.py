@@ -2,6 +2,8 @@
 
 The file does not say which of the two an integer is. That is in TVM's C++ classes and changes between releases, so only
 releases whose layout is known are read.
+
+A development build counts as another release. The layouts were tried with 0.26.0 and 0.27.0.post1.
 """
 
 from __future__ import annotations

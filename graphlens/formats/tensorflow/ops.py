@@ -1,4 +1,8 @@
-"""Which outputs a node has. The file does not say: that follows from the op's definition and the node's attributes."""
+"""Which outputs a node has. The file does not say: that follows from the op's definition and the node's attributes.
+
+Definitions come from a SavedModel, or else from op_outputs.json, which lists the output arguments of TensorFlow 2.22's
+ops (copyright The TensorFlow Authors, Apache-2.0).
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A network that remembers where in the file its graphs, tensors and signature keys are."""
+"""A network that remembers where in the file its graphs, tensors and signature keys are.
+
+A graph shows the keys of the chosen signature, or else of its first, and only those that have a position in the graph's
+own lists of inputs and outputs.
+"""
 
 from __future__ import annotations
 

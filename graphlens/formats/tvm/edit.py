@@ -1,4 +1,7 @@
-"""Patching a copy of the graph JSON and its params."""
+"""Patching a copy of the graph JSON and its params.
+
+An output's new name ends in its position, if that name is free.
+"""
 
 from __future__ import annotations
 

@@ -25,7 +25,10 @@ from .operators import misfit
 @rule("error", title="The IR version or an opset is too new")
 def version_too_new(model: RuleContext, _: object) -> Iterator[Finding]:
     """The model's IR version or opset is newer than onnxruntime reads. The repair lowers it if nothing in the model
-    needs it. Nodes whose operators changed in between must give the same values in a run."""
+    needs it. Nodes whose operators changed in between must give the same values in a run.
+
+    It leaves alone an opset that the installed onnx does not know.
+    """
     parsed, versions = model.parsed, opsets(model.parsed.proto)
     if (limits := exceeded_limits(parsed.proto.ir_version, versions)) is None:
         return
@@ -109,8 +112,10 @@ def mixed_types(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("error", title="A data file is missing or short")
 def missing_data(model: RuleContext, _: object) -> Iterator[Finding]:
-    """A file of external weights is missing, lies outside the model's folder, or ends before the data does, as when
-    another model's file of that name replaced it. A model that was not loaded from a path is not checked."""
+    """A file of external weights is missing, too short, or outside the model's folder.
+
+    Another model's file of that name may have replaced it. A model that was not loaded from a path is not checked.
+    """
     parsed, weights = model.parsed, model.parsed.weights
     if weights.path is None or not weights.has_external_files:
         return

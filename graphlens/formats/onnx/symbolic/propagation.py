@@ -1,4 +1,7 @@
-"""One pass over a model that fills in unknown sizes. It never changes a size that is known or declared."""
+"""One pass over a model that fills in unknown sizes. It never changes a size that is known or declared.
+
+A size stays unknown if it depends on values, on rounding, or on an operator that has no rule.
+"""
 
 from __future__ import annotations
 
