@@ -13,6 +13,7 @@ import graphlens as gl
 import needs
 from components import part
 from samples import floats, parse
+from stateful import stateful_attention
 
 IMAGE = np.random.default_rng(0).random((1, 3, 8, 8), np.float32)
 COLOURS = """colours (float[1,3,8,8] image) => (float[1,3,8,8] y) <float[3,1,1] gain = {1, 2, 4}> {
@@ -113,10 +114,40 @@ def test_a_wrong_input_does_not_hide_a_wrong_model():
     assert gl.diagnose(a, b).causes.kind.tolist() == ["input", "operator"]
 
 
-def test_a_call_that_fails_for_its_layout_is_explained():
-    comparison = gl.compare(classified(IMAGE), classified(IMAGE.transpose(0, 2, 3, 1)))
-    assert comparison.agrees is False and "channels last" in repr(comparison) and "In b it failed" in repr(comparison)
-    assert "the program, not the model" in repr(comparison)
+@pytest.mark.parametrize(
+    ("image", "words"), [(IMAGE.transpose(0, 2, 3, 1), "channels last"), (IMAGE.astype(float), "is float64")]
+)
+def test_a_call_that_fails_for_its_input_is_explained(image, words):
+    verdict = repr(gl.compare(classified(IMAGE), classified(image)))
+    assert words in verdict and "In b it failed" in verdict and "the program, not the model" in verdict
+
+
+def test_the_layout_that_a_model_asks_for_is_no_difference():
+    text = COLOURS.replace("[1,3,8,8] image", "[1,8,8,3] pixels") % "Sqrt"
+    model = session(text.replace("scaled =", "image = Transpose<perm=[0,3,1,2]>(pixels) scaled ="))
+    with gl.record() as recording:
+        model.run(None, {"pixels": IMAGE.transpose(0, 2, 3, 1).copy()})
+    comparison = gl.compare(classified(IMAGE), recording)
+    assert comparison.agrees and comparison.samples.inputs_agree.all()
+
+
+def test_a_state_that_was_not_reset_is_the_fault_of_the_program(tmp_path):
+    (ov := needs.openvino()).save_model(stateful_attention(), path := tmp_path / "model.xml", compress_to_fp16=False)
+    feed = dict.fromkeys("qkv", np.ones((1, 2, 1, 32), np.float32))
+
+    def program(resets):
+        with gl.record() as recording:
+            settings = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+            request = ov.Core().compile_model(path, "CPU", settings).create_infer_request()
+            for step in range(3):
+                if resets and step == 2:
+                    request.reset_state()
+                request.infer(feed | {"v": feed["v"] * step, "beam_idx": np.int32([0])})
+        return recording
+
+    comparison = gl.compare(program(True), program(False))
+    assert comparison.samples.agrees.tolist() == [True, True, False] and comparison.culprit is None
+    assert "b's state 'keys'" in repr(comparison) and "the program, not the model" in repr(comparison)
 
 
 def test_a_recording_gives_the_samples_of_the_model_that_fits():

@@ -102,8 +102,10 @@ class Programs:
                 self.other_tokens = number if any(each.measured.distance.is_exact for each in new) else None
 
     def compared(self, progress: Progress | None = None) -> ComparedCalls:
-        """At the first call that differs, or else the first whose inputs do."""
-        unlike = next((row.number for row in self.rows if not row.inputs_agree), 0)
+        """At the first call that differs, or else the first whose inputs do, or else the one with most error."""
+        unlike = max(
+            self.rows, key=lambda row: (not row.inputs_agree, row.error if row.agrees and row.inputs_agree else 0)
+        ).number
         return self.at(unlike if self.first is None else self.first, progress, is_whole=True)
 
     def at(self, number: int, progress: Progress | None = None, *, is_whole: bool = False) -> ComparedCalls:
@@ -118,6 +120,7 @@ class Programs:
         if is_whole:
             overview = wording.overview(self.rows, self.first)
             # Different inputs come before all else.
+            closing += [f"The tensors are those of call {number}."] * (self.first is None and len(self.rows) > 1)
             if pair.unlike_inputs:
                 opening = [*opening, *[overview] * (len(self.rows) > 1)]
             else:

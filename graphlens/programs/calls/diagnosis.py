@@ -36,6 +36,7 @@ def diagnose_calls(
     arguments = replace(arguments, inputs=feed_of(models.a.run), runtimes=runtimes, ports=models.ports)
     result = diagnose_models(models.a.model, models.b.model, arguments, progress)
     result.opening = [line for line in comparison.context.opening if line not in comparison.context.private]
+    result.notes += [f"This is about call {number}."] * (comparison.programs.first is None and len(a) > 1)
     result.picture = comparison.context.picture
     if models.b.model is comparison.b.model:
         result.comparison = comparison

@@ -15,8 +15,8 @@ from ...comparison.compared_model import ComparedModel
 from ...comparison.numerics.difference import Difference, difference, least_error
 from ...comparison.numerics.tolerance import Tolerance, default_rtols, dtype_rtol
 from ...errors import GraphLensError
-from ...graph.records import Shape, Side
-from ...graph.types import Value, spread
+from ...graph.records import Side, Type
+from ...graph.types import Value, shapes_fit, spread
 from ...model import LoadedModel
 from ...ports.feeds import in_layout
 from ...recording.calls import Call, Session
@@ -99,11 +99,12 @@ class RecordedModel:
                 return {name: real_values(model.network, model.encodings, at, held)[0] for name, at in tensors.items()}
         return values
 
-    def declared_shape(self, name: str) -> Shape | None:
+    def declared(self, name: str) -> Type:
+        """An input's dtype and shape, as far as they are known."""
         with suppress(GraphLensError):
             if model := self._model:
-                return model.network.slot(tensors_of(model.network, self._session, "input", [name])[name]).shape
-        return None
+                return model.network.slot(tensors_of(model.network, self._session, "input", [name])[name]).type
+        return None, None
 
     @property
     def format(self) -> str | None:
@@ -168,18 +169,20 @@ class CallMeasurer:
         return (((left, known[left]), a[left], b[known[left]]) for left in a if known.get(left) in b)
 
     def _input(self, number: int, part: Part, names: tuple[str, str], a: Value, b: Value) -> ValuePair:
-        """The layout and the dtype that b's model asks for are no difference."""
+        """The layout, dtype and quantisation that the models ask for are no difference."""
         rtol = _rtol_for(a, b)
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            a = in_layout(a, self._model(1, number).declared_shape(names[1]))
-            a = a.reshape(b.shape) if a.squeeze().shape == b.squeeze().shape or a.size == b.size == 0 else a
-            if a.shape != b.shape:
-                return ValuePair(part, names, Difference.total("another shape"))
-            stored = (getattr(calls[number], part)[name] for calls, name in zip(self._recordings, names, strict=True))
+            calls = [each[number] for each in self._recordings]
+            stored = [getattr(call, part)[name] for call, name in zip(calls, names, strict=True)]
+            types = [self._model(at, number).declared(names[at]) if part == "inputs" else (None, None) for at in (0, 1)]
             if any(raw.dtype != real.dtype for raw, real in zip(stored, (a, b), strict=True)):
                 rtol = _EIGHT_BITS
+            if not (a.size or b.size):
+                a = b
+            elif (a := _as_asked(a, b, stored, types)) is None:
+                return ValuePair(part, names, Difference.total("another type"))
         measured = difference(spread([a]), spread([b]), None, "port")
-        differs = measured.distance.is_exact or measured.rel_l2 > rtol or measured.note.startswith("channels")
+        differs = measured.distance.is_exact or measured.rel_l2 > rtol
         is_inherited = not measured.distance.is_exact and measured.rel_l2 <= 2 * self._inherited[number]
         return ValuePair(part, names, measured._replace(diverges=differs), is_inherited)
 
@@ -203,6 +206,25 @@ class CallMeasurer:
 _GIVEN: tuple[Part, ...] = ("inputs", "state")
 _EIGHT_BITS = 0.02
 """The relative error that storing an input in eight bits may leave."""
+
+
+def _as_asked(a: np.ndarray, b: np.ndarray, stored: list[np.ndarray], types: list[Type]) -> np.ndarray | None:
+    """a in b's shape. None if they differ in shape or dtype, and it is not because their models' `types` do."""
+    (dtype_a, shape_a), (dtype_b, shape_b) = types
+    fits = all(
+        dtype in (None, each.dtype.name) and shapes_fit(shape, each.shape)
+        for (dtype, shape), each in zip(types, stored, strict=True)
+    )
+    if fits and not (shapes_fit(shape_b, a.shape) and shapes_fit(shape_a, b.shape)):
+        a = in_layout(a, b.shape)
+        a = a.reshape(b.shape) if a.squeeze().shape == b.squeeze().shape else a
+    is_dtype_asked = fits and bool(dtype_a or dtype_b or is_same_kind(a, b))
+    return a if a.shape == b.shape and (is_dtype_asked or stored[0].dtype == stored[1].dtype) else None
+
+
+def is_same_kind(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether both hold integers, or neither does."""
+    return (a.dtype.kind in "biu") == (b.dtype.kind in "biu")
 
 
 def _rtol_for(a: Value, b: Value) -> float:

@@ -28,7 +28,7 @@ from ...values.distance import ROUNDING, distance
 from ...values.run import RunValues
 from ..recorded_samples import with_all_positions
 from ..sources import with_values
-from .measuring import CallPair
+from .measuring import CallPair, is_same_kind
 
 
 def replayed(calls: RecordedCalls, number: int, all_positions: bool, progress: Progress | None) -> ComparedModel:
@@ -55,7 +55,7 @@ def with_inputs_of_a(
 ) -> ComparedModel:
     """b's call again, with a's value for each input that both have. Raises GraphLensError if b cannot take them."""
     call_a, call_b = pair.calls
-    given = {part: {} for part in ("inputs", "state")}  # type: dict[str, dict[str, Value]]
+    given: dict[str, dict[str, Value]] = {"inputs": {}, "state": {}}
     for each in pair.inputs:
         given[each.part][each.names[1]] = getattr(call_a, each.part)[each.names[0]]
     if call_b.session.module is not None:
@@ -128,6 +128,5 @@ def _module_run(
 
 
 def _like(value: Value, own: Value) -> Value:
-    """In the dtype that the module was given, unless that would cut fractions off."""
-    keeps_fractions = value.dtype.kind in "biu" or own.dtype.kind not in "biu"
-    return value.astype(own.dtype) if keeps_fractions else value
+    """In the precision that the module was given."""
+    return value.astype(own.dtype) if is_same_kind(value, own) else value

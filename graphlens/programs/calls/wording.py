@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...comparison.result import SampleResult
-from ...graph.text import counted, element_text, listed, setting_text, shape_text, shortened
+from ...graph.text import counted, element_text, listed, setting_text, shortened, type_text
 from ...graph.types import Value
 from .measuring import CallMeasurer, CallPair, ValuePair
 from .pictures import side_by_side
@@ -37,7 +37,7 @@ def input_differences(measurer: CallMeasurer, number: int, pair: CallPair) -> li
         are_arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
         steps = (are_arrays and transform(a, b)) or [_other_input(pair, each, b) or _unexplained(each, a, b)]
         text = f"{subject} {', and '.join(steps) if len(steps) < 3 else '; '.join(steps)}."
-        is_small = are_arrays and max(a.size, b.size) <= _QUOTED
+        is_small = are_arrays and a.size == b.size <= _QUOTED
         values = f"It is {quoted(b)} in b, and {quoted(a)} in a." if is_small else ""
         found.append(InputDifference(each, text, values, side_by_side(right, a, b) if are_arrays else ""))
     return found
@@ -59,8 +59,8 @@ def _other_input(pair: CallPair, each: ValuePair, value: Value) -> str | None:
 def _unexplained(each: ValuePair, a: Value, b: Value) -> str:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
         return "has other contents"
-    if a.size != b.size or each.measured.note == "another shape":
-        return f"has shape {shape_text(b.shape)}, and a's {shape_text(a.shape)}"
+    if a.size != b.size or each.measured.note == "another type":
+        return f"is {type_text(b.dtype.name, b.shape)}, and a's {type_text(a.dtype.name, a.shape)}"
     if each.measured.distance.is_exact and a.dtype.itemsize > 2:
         count = np.count_nonzero(a.ravel() != b.ravel())
         return f"differs in {count:,} of {a.size:,} elements" if a.size > 1 else "has another value"
