@@ -110,6 +110,8 @@ def remedy_by(diagnosis: DiagnosisResult, plan: Plan, progress: Progress | None 
     if recipe:
         source = recipe.code(str(diagnosis.a.path or "model.onnx"))
     notes = _notes(diagnosis, trials, plan, recipe, model, steps)
+    if any(cause.kind == "input" for cause in diagnosis.causes):
+        notes.insert(0, "No change to the model makes up for b's wrong inputs. Fix them in its program.")
     before = _figures_of_b(diagnosis, trials, runtime, steps) if model else Figures(diagnosis.error, trials.sizes[B])
     after = Figures(outcome.error, outcome.size, trials.seconds(model, runtime, steps) if model and plan else math.nan)
     remedy = MeasuredRemedy(before, after if plan else before, actions, nodes, exclude, (), model, source, notes)
