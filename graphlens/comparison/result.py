@@ -105,4 +105,6 @@ class ComparisonResult:
             return None
         measures = self.blame.measures
         errors = {ref: measures.differences[ref].rel_l2 for ref in measures.results}
-        return Heat("relative error", errors, {ref for ref in errors if not measures.differences[ref].diverges})
+        agreeing = {ref for ref in errors if not measures.differences[ref].diverges}
+        note = "b fails all the same" if self.objections else "a changed branch did not run" if self.untested else ""
+        return Heat("relative error", errors, agreeing, note)

@@ -76,9 +76,9 @@ def diagnose_models(
     if not result.differs and asked[B] is None and (defaults := BACKENDS[runtimes[B].name].own_defaults):
         served = with_options(runtimes[B], **defaults)
         distances = samples.measured(subjects.outputs_of_b(steps, runtime=served))[1]
-        if any(each.exceeds_rounding for each in distances) and (comparison := result.comparison).objections:
-            subjects.runtimes = runtimes[A], served
-            result = _diagnosed(subjects, lambda: comparison, steps)
+        if any(each.exceeds_rounding for each in distances) and result.comparison.objections:
+            subjects.runtimes, asked = (runtimes[A], served), (asked[A], served)  # Its values must show the fault.
+            result = _diagnosed(subjects, compare, steps)
             notes.append(f"Unoptimised, b agrees. It was diagnosed as a default session runs it: {served!r}.")
     if not result.differs and len(models[B].network.graphs) > 1:
         result.untested = list(result.comparison.untested)

@@ -44,7 +44,7 @@ def colour_by_harm(harm: Harm, nodes: dict[Card, list[int]]) -> Legend:
 def heat_legend(heat: Heat) -> Legend:
     steps = [(heat.step(bound), f"from {element_text(bound, 2)}") for bound in heat.bounds]
     if heat.agreeing is not None:
-        return Legend(heat.title, [(0, "agrees"), *steps * (len(heat.agreeing) < len(heat.values))])
+        return Legend(heat.title, [(0, "agrees"), *steps * (len(heat.agreeing) < len(heat.values))], heat.note)
     return Legend(
         heat.title, [(0, f"below {element_text(heat.bounds[0], 2)}" if heat.bounds[0] < math.inf else "0"), *steps]
     )

@@ -45,6 +45,8 @@ class Heat:
     values: Mapping[TensorId, float]
     agreeing: Collection[TensorId] | None = None
     """In a comparison, the tensors that are within the tolerance. They get no colour, and all others get one."""
+    note: str = ""
+    """What the legend adds, where the colours alone would mislead."""
 
     @cached_property
     def bounds(self) -> list[float]:

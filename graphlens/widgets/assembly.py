@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .background import Background
 from .bars.picker import Picker
-from .bars.strips import HistoryButtons, PathBar, StatusBar, TabBar
+from .bars.strips import CaveatBar, HistoryButtons, PathBar, StatusBar, TabBar
 from .bars.toolbar import Toolbar
 from .base.panel import Component
 from .calls.series import CallSeries
@@ -39,7 +39,11 @@ def assemble(
     value_view.actions["inputs"] = lambda _: inputs.toggle()
     regions: dict[str, list[Component]] = {
         "header": [HistoryButtons(controller), picker, Toolbar(controller, runner)],
-        "notices": [*([CallStrip(controller, calls, runner, repairs)] if calls else []), controller.notice],
+        "notices": [
+            *([CallStrip(controller, calls, runner, repairs)] if calls else []),
+            CaveatBar(controller),
+            controller.notice,
+        ],
         "main": [PathBar(controller), controller.canvas],
         "strip": [TabBar(controller, tabs)],
         "details": [inputs, *tabs, repairs, Inspector(controller, repairs.ask_for_name), value_view],

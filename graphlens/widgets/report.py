@@ -201,6 +201,7 @@ class _Page:
             "title": printable(self._redact(network.label)),
             "verdict": Markup(verdict),
             "start": start,
+            "caveats": Markup(render("caveats", caveats=list(map(self._shareable, state.caveats))).strip()),
             "failure": state.failure(advise=False),
             "provenance": Markup(render("provenance", state=state))
             if state.run or state.alignment or state.diagnosis
@@ -214,13 +215,15 @@ class _Page:
         state = self._state
         if has_names_tab(state) and names_heading(state).number:
             return "names"
-        return "causes" if state.diagnosis else "changes" if state.alignment and not state.run else "model"
+        return (
+            "causes" if state.diagnosis else "changes" if state.changes_say_most and state.has_changes_tab else "model"
+        )
 
     def _start(self) -> _Start | None:
         """Return the tensor that the page opens at: the worst cause, a culprit, a failed node or the first NaN."""
         state = self._state
         if state.causes and (worst := state.fault().ref):
-            return _Start(worst, "Worst cause")
+            return _Start(worst, state.cause_label)
         if state.comparison and (culprit := state.fault().ref):
             return _Start(culprit, "Culprit")
         if (failure := state.failure()) and failure.ref:

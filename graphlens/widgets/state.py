@@ -24,7 +24,7 @@ from ..execution.protocol import Profile
 from ..graph.grouping import grouped
 from ..graph.network import Network
 from ..graph.records import TensorId, Type
-from ..graph.text import listed
+from ..graph.text import listed, printable
 from ..graph.types import Value
 from ..hierarchy.costs import MEASURES, Costs
 from ..model import LoadedModel
@@ -115,7 +115,8 @@ class ExplorerState:
             choices = f"Choose from {listed([*self.colourings, TIME], 20)}, or pass a pandas.Series."
             problem = "needs values. Pass a run." if color in STATISTICS else f"is not possible. {choices}"
             raise GraphLensError(f"{self.network.label}: colouring by {color!r} {problem}")
-        return self, color or next(iter(self.differences), "")
+        first = CHANGES if self.changes_say_most and self.changes else next(iter(self.differences), "")
+        return self, color or first
 
     @property
     def loaded(self) -> LoadedModel:
@@ -139,6 +140,11 @@ class ExplorerState:
         return cause_rows(self.diagnosis) if self.diagnosis else []
 
     @property
+    def cause_label(self) -> str:
+        """The label of the button that goes to the first cause."""
+        return "First hint" if self.diagnosis and self.diagnosis.is_estimate else "Worst cause"
+
+    @property
     def changes(self) -> list[Change]:
         return self.alignment.node_changes if self.alignment else []
 
@@ -156,6 +162,24 @@ class ExplorerState:
     def changes_at(self) -> dict[int | None, list[Change]]:
         """The changes by b's node."""
         return grouped(self.changes, lambda change: change.b[0] if change.b else None)
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why b may be wrong even where its values agree with a's, as sentences."""
+        return [*self.alignment.objections, *self.alignment.untested] if self.alignment else []
+
+    @property
+    def findings(self) -> list[str]:
+        """The lines of the comparison's verdict, less the `caveats`, which have a banner of their own."""
+        caveats = set(map(printable, self.caveats))
+        return [line for line in self.alignment.verdict.findings if line not in caveats] if self.alignment else []
+
+    @property
+    def changes_say_most(self) -> bool:
+        """Whether there are no values, or they agree only as a changed branch did not run."""
+        if self.comparison:
+            return bool(self.comparison.untested) and self.comparison.agrees is None
+        return self.alignment is not None and not self.run
 
     @property
     def differences(self) -> list[str]:
@@ -225,7 +249,7 @@ class ExplorerState:
             return Fault(self.causes[0].tensor_b, "")
         if self.comparison:
             culprit = self.comparison.blame.culprit if self.comparison.blame else None
-            return Fault(culprit or self.comparison.context.wrong_input, "\n".join(self.comparison.verdict.findings))
+            return Fault(culprit or self.comparison.context.wrong_input, "\n".join(self.findings))
         if self.run is None:
             return Fault(None, "There are no values to check. Press Run.")
         gaps = unchecked(unwrap(self.run))

@@ -51,6 +51,8 @@ def _rank(matching: Matching, change: Change) -> int:
     if change.kind in COSMETIC:
         return 2 + COSMETIC.index(change.kind)
     side, ref = (matching.a, change.a) if change.kind == "removed" else (matching.b, change.b)
+    if change.kind == "rewired" and change.sources and (old := change.sources[0]) and (new := change.sources[1]):
+        return int(matching.a.is_fixed(old) and matching.b.is_fixed(new) and matching.b.node(new).kind == "op")
     if change.what != "tensor" or ref is None:
         return int(change.is_rounding)
     return int(bool(side.converted_from(ref)) or side.is_fixed(ref) or ref[0] in side.flow.shapes)

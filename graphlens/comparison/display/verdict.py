@@ -162,6 +162,8 @@ class Verdict:
 
     def _plot(self, blame: Blame) -> str:
         b, differences, results = self._matching.b, blame.measures.differences, blame.measures.results
+        if not any(differences[ref].rel_l2 for ref in results):  # A logarithmic axis has no place for only zeros.
+            return ""
         # Shapes and indices that agree would only be gaps.
         shown = [ref for ref in results if differences[ref].max_abs or b.type(ref)[0] != "int64"] or results
         labels = {blame.first_divergence: "first divergence", blame.culprit: "culprit"}

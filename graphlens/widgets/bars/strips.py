@@ -58,6 +58,16 @@ class TabBar(ExplorerPanel):
         self.fill("tabs", tabs=tabs, opened=self.controller.tab.kind)
 
 
+class CaveatBar(ExplorerPanel):
+    """Says why b may be wrong although its values agree. It cannot be dismissed, or the rest would pass b."""
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller, "caveats")
+
+    def draw(self) -> None:
+        self.fill("caveats", caveats=self.controller.state.caveats)
+
+
 class StatusBar(ExplorerPanel):
     """Says at all times what made the values, and whether there is more to know about them."""
 

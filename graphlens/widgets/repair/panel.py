@@ -96,9 +96,8 @@ class RepairPanel(ExplorerPanel):
         controller = self.controller
         self._applied.append(_Applied(step, before := controller.state))
         self._switch(state, step.successor(controller.selected))
-        findings = state.alignment.verdict.findings if state.alignment else []
         controller.notice.say(
-            "\n".join([*findings, *[f"{_loss(before)} Undo brings it back."] * bool(before.diagnosis)])
+            "\n".join([*state.findings, *[f"{_loss(before)} Undo brings it back."] * bool(before.diagnosis)])
         )
 
     def load(self) -> None:

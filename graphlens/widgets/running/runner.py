@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...api.run import Run
-from ...backends.runtime import RuntimeLike
+from ...backends.runtime import Runtime, RuntimeLike
 from ...comparison.compare import CompareArguments, compare_models
 from ...comparison.compared_model import ComparedModel
+from ...comparison.coverage import optimiser_fault
 from ...comparison.result import ComparisonResult
 from ...errors import GraphLensError
 from ...execution.capture import RunArguments
@@ -149,7 +150,7 @@ class Runner(Listener):
             return
         if controller.selected is None:
             controller.go_to_fault()
-        controller.notice.say("\n".join(result.verdict.findings))
+        controller.notice.say("\n".join(controller.state.findings))
 
     def _switch(self, state: ExplorerState) -> None:
         self._controller.switch(state, self._controller.selected)
@@ -170,4 +171,9 @@ def _run_both(
     # If one side was recorded elsewhere, a model that now agrees with itself would pass for a cure.
     if a.model is b.model and result.a.run and result.a.run.store.runtime == values.store.runtime:
         return values, "a is the same model, and would run on the same runtime."
+    # `compare` tries the optimiser only on a b that it runs itself. Without this, Run would clear such a fault.
+    is_plain = isinstance(runtime, Runtime) and runtime.options == Runtime(runtime.name).options
+    if is_plain and settings.runtimes[1] is None and result.blame and result.outputs_agree:
+        fault = optimiser_fault(result.blame.measures.worst, (settings.runtimes[0] is None, True))
+        result = replace(result, objections=[fault]) if fault else result
     return values, result

@@ -22,7 +22,7 @@ class ChangesTab(Tab):
 
     @property
     def opens_first(self) -> bool:
-        return self.is_available and not self.controller.state.run
+        return self.is_available and self.controller.state.changes_say_most
 
     @property
     def heading(self) -> Heading:
