@@ -1,5 +1,6 @@
 """The README, the guide and the notebooks run, and the reference matches the code."""
 
+import ast
 import doctest
 import re
 import tomllib
@@ -13,6 +14,7 @@ from rules_page import page
 from samples import DATA, ROOT
 
 PRINTED = tomllib.loads((DATA / "notebook_outputs.toml").read_text("utf-8"))
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
 def printed(cell):
@@ -21,11 +23,23 @@ def printed(cell):
     return " ".join(" ".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in outputs).split())
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/guide.md"])
-def test_the_examples_run(name, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text("utf-8"), re.DOTALL)
+@pytest.mark.parametrize(
+    ("name", "with_torch"), [("README.md", False), ("docs/guide.md", False), ("docs/guide.md", True)]
+)
+def test_the_examples_run_and_give_what_the_page_says(name, with_torch, tmp_path, monkeypatch, capsys):
+    """Those that need torch run by themselves, so that the others run without it."""
+    text = (ROOT / name).read_text("utf-8")
+    blocks = re.findall(r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.DOTALL)
+    if with_torch:
+        package("torch"), package("onnxscript")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks), {})
+    names = {}
+    for code, expected in [blocks[0], *(block for block in blocks[1:] if ("import torch" in block[0]) == with_torch)]:
+        *statements, last = ast.parse(code).body
+        exec(compile(ast.Module(statements, []), name, "exec"), names)
+        exec(compile(ast.Interactive([last]), name, "single"), names)  # It prints an expression's value.
+        shown = capsys.readouterr().out
+        assert not expected or doctest.OutputChecker().check_output(expected, shown, FLAGS), f"{code}printed:\n{shown}"
     assert list(tmp_path.glob("*.onnx"))
 
 
@@ -37,11 +51,11 @@ def test_the_notebooks_print_what_they_should_and_show_a_picture_without_a_kerne
     if "import torch" in path.read_text("utf-8"):
         package("torch"), package("onnxscript")
     notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-    expected, flags = PRINTED[path.stem], doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    expected = PRINTED[path.stem]
     found = {cell.id: text for cell in notebook.cells if (text := printed(cell))}
     assert found.keys() == expected.keys()
     for cell, text in found.items():
-        assert doctest.OutputChecker().check_output(expected[cell], text, flags), f"{cell} printed: {text}"
+        assert doctest.OutputChecker().check_output(expected[cell], text, FLAGS), f"{cell} printed: {text}"
     assert any(
         "image/svg+xml" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())
     )

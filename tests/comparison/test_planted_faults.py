@@ -1,7 +1,9 @@
 """Random faults in sound conversions. As a script, it prints the table in docs/comparison.md for a number of seeds."""
 
+import dataclasses
 import sys
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from onnx import helper, numpy_helper
 import conversions
 import graphlens as gl
 from conversions import recorded_run, with_weights
+from graphlens.backends.registry import BACKENDS
 
 LAYERS = ["Conv", "MatMul", "Gemm"]
 CONVERSIONS = {
@@ -100,29 +103,36 @@ def is_located(comparison, source, guilty):
     return "stray" in culprit or table.key_a[table.key_b == culprit].item() in names
 
 
-def campaign(conversion, seeds, faults):
+def live_run(proto, feed):
+    return gl.load(proto).run(feed)
+
+
+def campaign(conversion, run, seeds, faults):
+    """With a live `run` the culprit comes from replay, and with a recorded one from how the error grows."""
     counts, convert = Counter(), CONVERSIONS[conversion]
     for seed in range(seeds):
         for number, network in enumerate((convolutional, transformer)):
             source, feeds = network(np.random.default_rng(seed))
-            reference = recorded_run(source, feeds[0])
-            sound = gl.compare(reference, recorded_run(convert(source, feeds), feeds[0]))
+            reference = run(source, feeds[0])
+            sound = gl.compare(reference, run(convert(source, feeds), feeds[0]))
             counts.update(sound=1, alarms=not sound.agrees)
             for fault in range(faults):
                 broken = network(np.random.default_rng(seed))[0]
                 guilty = plant(broken, np.random.default_rng([seed, number, fault, len(conversion)]))
-                comparison = gl.compare(reference, recorded_run(convert(broken, feeds), feeds[0]))
+                comparison = gl.compare(reference, run(convert(broken, feeds), feeds[0]))
                 found = comparison.agrees is False
                 counts.update(faults=1, found=found, located=found and is_located(comparison, source, guilty))
     return counts
 
 
+@pytest.mark.parametrize("run", [live_run, recorded_run])
 @pytest.mark.parametrize("conversion", CONVERSIONS)
-def test_faults_are_found_and_located_and_sound_conversions_agree(conversion):
-    counts = campaign(conversion, seeds=2, faults=3)
-    assert counts["alarms"] == 0 and counts["found"] == counts["faults"] == 12 and counts["located"] >= 11, counts
+def test_faults_are_found_and_located_and_sound_conversions_agree(conversion, run):
+    counts = campaign(conversion, run, seeds=1, faults=4)
+    assert counts["alarms"] == 0 and counts["found"] == counts["faults"] == counts["located"] == 8, counts
 
 
 if __name__ == "__main__":
-    for name in CONVERSIONS:
-        print(name, dict(campaign(name, int(sys.argv[1]), faults=5)))
+    BACKENDS["onnxruntime"] = dataclasses.replace(BACKENDS["onnxruntime"], shares_workers=True)
+    for name, run in product(CONVERSIONS, (live_run, recorded_run)):
+        print(name, run.__name__, dict(campaign(name, run, int(sys.argv[1]), faults=5)))

@@ -12,6 +12,7 @@ from ...graph.text import element_text
 from ...values.distance import ROUNDING
 from ..numerics.layouts import AGREEING, UNRELATED
 from ..regions.culprit import replayed_culprit
+from ..regions.faults import Fault
 from .input_error import input_errors
 from .measures import Measures
 from .reasons import causes, error_text, missing_step, title
@@ -29,6 +30,8 @@ class Blame:
         self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
         self._input_errors = dict(input_errors(measures.matching, self._differences, lambda _: False))
         self.fault = replayed_culprit(measures, self._leading) if self.first_divergence else None
+        if self.fault and self.fault.is_wide and self._hint and self._is_inside(self.fault, self._hint):
+            self.fault = None  # The measures see into functions and blocked layouts, which regions do not.
 
     @cached_property
     def first_divergence(self) -> TensorId | None:
@@ -41,11 +44,17 @@ class Blame:
         outputs = (output.ref for output in self.measures.outputs if output.measured.diverges)
         return reached(chain(filter(self._diverges, self.measures.results), outputs), self._b.flow.sources)
 
-    @cached_property
+    @property
     def culprit(self) -> TensorId | None:
         """Of the tensors that lead to a divergence, the one whose node adds most error of its own."""
-        if self.fault:
-            return self.fault.refs[1]
+        return self.fault.refs[1] if self.fault else self._hint
+
+    def _is_inside(self, fault: Fault, ref: TensorId) -> bool:
+        return ref[0] in fault.pair.regions[1].nodes or bool(self._b.node(ref).graph)
+
+    @cached_property
+    def _hint(self) -> TensorId | None:
+        """The culprit by the growth of errors alone."""
         results = self.measures.results
         suspects = [ref for ref in results if ref in self._leading and self._own_error(ref) > 0]
         if not suspects:

@@ -10,7 +10,7 @@ from ...graph.records import TensorId
 from ..divergence.measures import Measures
 from ..matching.matching import Matching
 from .alignment import Alignment
-from .cuts import SIDES, B, cuts_of
+from .cuts import B, cuts_of
 from .faults import Fault, fault_of
 from .replay import Replay
 
@@ -36,10 +36,7 @@ def replayed_culprit(measures: Measures, leading: Container[TensorId]) -> Fault 
                 if lost or local.distance.exceeds_rounding:
                     scores[cut] = lost.error if lost else local.rel_l2
         if scores:
-            pair = replay.alignment.pairs[max(scores, key=scores.__getitem__)]
-            # The measures see into a function that the other model has inlined, and its region does not.
-            is_call = any(node.id in sides[side].flow.calls for side in SIDES for node in replay.nodes(pair, side))
-            return None if is_call else fault_of(replay, pair)
+            return fault_of(replay, replay.alignment.pairs[max(scores, key=scores.__getitem__)])
     return None
 
 

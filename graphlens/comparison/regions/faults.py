@@ -41,6 +41,8 @@ class Fault:
     about_weights: str = ""
     is_rounding: bool = False
     """Whether b holds numbers more coarsely there."""
+    is_wide: bool = False
+    """Whether it could not be narrowed, and takes several steps or a call in both models."""
     is_added: bool = False
     """Whether it is a step that only b has, so that a's nodes are only its neighbours."""
 
@@ -158,7 +160,8 @@ class _Finder:
             text = f"The {ops(mine)} is the same in both, but on {b.run.store.runtime} its results {self._differ()}."
         else:
             text = "b gives it other inputs, or differs inside it."
-        return self._at(core, "operator", text)
+        is_call = any(node.bodies for node in (*mine, *theirs))
+        return replace(self._at(core, "operator", text), is_wide=is_call or min(len(mine), len(theirs)) > 1)
 
     def _added(self, core: Core, steps: list[Node]) -> Fault:
         """It is called after its reader in a or, to give the module that it is in, the node that it follows."""
