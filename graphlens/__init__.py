@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from .widgets.explorer import explore as explore
     from .widgets.report import report as report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "AmbiguousName": "errors",

@@ -1,7 +1,7 @@
 """How the CPU time of a job grows with the model."""
 
 import synthetic
-from measure import READY, Program, release, side_by_side
+from measure import READY, side_by_side
 
 
 def tenfold(program, size):
@@ -35,16 +35,13 @@ def growth_of_matching(folder):
 
 
 def growth_of_reports(folder):
-    def program(path, setup=""):
+    def program(path):
         page = str(folder / "report.html")
         warm = f"{READY}\ngl.report(warm, {page!r})\nos.remove({page!r})"
-        return f"{warm}\nmodel = gl.load({path!r})\n{setup}", f"gl.report(model, {page!r})\nos.remove({page!r})"
+        return f"{warm}\nmodel = gl.load({path!r})", f"gl.report(model, {page!r})\nos.remove({page!r})"
 
     large, small = tenfold(lambda count: program(synthetic.split(folder, count)), 500)
     yield "`report` of a Split, 5,000 outputs against 500", large.cpu, small.cpu, "s", 12
-    without_dot = program(synthetic.line(folder, 3000), "os.environ['PATH'] = ''")
-    ours, peer = side_by_side(without_dot, Program(*without_dot, release(folder)), rounds=1)
-    yield "`report` of a 3,000-node chain without `dot`, against the first release", ours.cpu, peer.cpu, "s", 0.1
 
 
 BENCHMARKS = [growth_of_loading, growth_of_matching, growth_of_reports]

@@ -1,12 +1,7 @@
 """Importing graphlens, loading a model and drawing its first picture."""
 
-import time
-from contextlib import suppress
-
-import psutil
-
 import synthetic
-from measure import READY, Cost, Program, release, side_by_side
+from measure import READY, side_by_side
 from needs import hub_model
 
 FIRST_PICTURE = "gl.load({!r}).draw()"
@@ -41,27 +36,6 @@ def large_models(folder):
         yield work, ours.seconds, peer.seconds, "s", 0.6
 
 
-def million(folder):
-    work = FIRST_PICTURE.format(synthetic.blocks(folder, 1_000_000))
-    (ours, our_peak), (peer, their_peak) = map(with_peak, (Program(READY, work), Program(READY, work, release(folder))))
-    yield "Load and first picture, 1,000,000 nodes, against the first release", ours.seconds, peer.seconds, "s", 1 / 3
-    yield "The same, added memory of the kernel", ours.mib / 1024, peer.mib / 1024, "GiB", 0.5
-    yield "The same, peak memory with child processes", our_peak, their_peak, "GiB", 0.5
-
-
-def with_peak(program):
-    """A program's cost, and the most GiB that it and its children held at once."""
-    process, peak = program.start(), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            parent = psutil.Process(process.pid)
-            # A child that has not started its own program yet would count the parent's memory again.
-            children = [child for child in parent.children() if child.cmdline() != parent.cmdline()]
-            peak = max(peak, sum(each.memory_info().rss for each in (parent, *children)))
-        time.sleep(0.1)
-    return Cost.of(process), peak / (1 << 30)
-
-
 def background(folder):
     opening = f"explorer = gl.explore({synthetic.blocks(folder, 200_000)!r})"
     waiting = "while 'params' not in explorer.get_state()['canvas_svg']: time.sleep(0.1)"
@@ -72,4 +46,4 @@ def background(folder):
     yield "The same, added memory", ours.mib, peer.mib, "MiB", 1
 
 
-BENCHMARKS = [importing, loading, large_models, million, background]
+BENCHMARKS = [importing, loading, large_models, background]

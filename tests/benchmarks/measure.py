@@ -3,13 +3,16 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import psutil
+
 ROUNDS = 3
 ROOT = Path(__file__).parents[2]
-RELEASE = "92f9b63"
 # graphlens imports its parts on first use, so one tiny model goes first, as the peers' imports do.
 READY = "import graphlens as gl, numpy as np\nwarm = gl.example('attention')\nwarm.tensors, warm.check(), warm.draw()"
 _TIMED = """
@@ -28,15 +31,14 @@ os._exit(0)
 
 
 class Program(NamedTuple):
-    """Python code, of which only `work` is measured. It imports the graphlens in the folder `tree`."""
+    """Python code, of which only `work` is measured."""
 
     setup: str
     work: str
-    tree: Path = ROOT
 
     def start(self):
         code = _TIMED.format(setup=self.setup, work=self.work)
-        return subprocess.Popen([sys.executable, "-c", code], cwd=self.tree, stdout=subprocess.PIPE)
+        return subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE)
 
 
 class Cost(NamedTuple):
@@ -62,10 +64,14 @@ def medians(rounds):
     return [median(column) for column in zip(*rounds, strict=True)]
 
 
-def release(folder):
-    """A folder with the source of the first release, from this repository's history."""
-    if not (tree := folder / RELEASE).exists():
-        tree.mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE, "graphlens"], cwd=ROOT)
-        subprocess.run(["tar", "x"], input=archive, cwd=tree, check=True)
-    return tree
+def with_peak(program):
+    """A program's cost, and the most GiB that it and its children held at once."""
+    process, peak = program.start(), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            # A child that has not started its own program yet would count the parent's memory again.
+            children = [child for child in parent.children() if child.cmdline() != parent.cmdline()]
+            peak = max(peak, sum(each.memory_info().rss for each in (parent, *children)))
+        time.sleep(0.1)
+    return Cost.of(process), peak / (1 << 30)
