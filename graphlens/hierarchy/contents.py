@@ -61,9 +61,9 @@ class ContentsFinder:
                 for producer, _ in (use.source,) if use.source else use.candidates:
                     if producer in place:
                         ends += at, place[producer]
-        wires, first, last = np.array(ends, int).reshape(-1, 2), np.arange(len(place)), np.arange(len(place))
-        for end in wires.T:
-            np.minimum.at(first, end, np.minimum(*wires.T))
-            np.maximum.at(last, end, np.maximum(*wires.T))
+        edges, first, last = np.array(ends, int).reshape(-1, 2), np.arange(len(place)), np.arange(len(place))
+        for end in edges.T:
+            np.minimum.at(first, end, np.minimum(*edges.T))
+            np.maximum.at(last, end, np.maximum(*edges.T))
         first[[place[node] for node, _ in self._returned if node in place]] = -1
         return first, last

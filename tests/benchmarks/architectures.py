@@ -144,7 +144,7 @@ def architectures(folder):
     logging.disable(logging.WARNING)
     for title, chosen in {"tuned on": TUNED, "held out": HELD_OUT}.items():
         counts = Counter()
-        for name in (each for each in chosen if each in os.environ.get("GRAPHLENS_ARCHITECTURES", each)):
+        for name in (each for each in chosen if each in os.environ.get("GRAPHLENS_ARCHITECTURES", each).split()):
             module, x = build(name)
             model = gl.load(module, inputs=[x])
             for dynamo in (True, False):

@@ -36,7 +36,7 @@ class SourceGraph:
         copy = private_copy(document.parsed, document.defined)
         if copy.loose or copy.proto.graph.sparse_initializer:
             raise CannotJoin(f"{network.label} has sparse weights, or tensors without a certain source")
-        self.network, self.weights, self.names = network, document.parsed.weights, copy.wires
+        self.network, self.weights, self.names = network, document.parsed.weights, copy.unique_names
         self.refs = {name: ref for ref, name in self.names.items()}
         graph = copy.proto.graph
         order = (node.file_index for node in network.in_order(network.main))

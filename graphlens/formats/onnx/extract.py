@@ -43,7 +43,7 @@ def extracted(
     if loose := next((site for site in copy.loose if site.node in kept), None):
         raise GraphLensError(f"{network.label}: {network.describe(loose)} has no certain source. Settle it with fix().")
     inputs = list(dict.fromkeys([*inputs, *((node.id, 0) for node in nodes if node.kind == "input")]))
-    wires = copy.wires
+    unique_names = copy.unique_names
 
     def port(ref: TensorId) -> ValueInfoProto:
         dtype, shape = network.slot(ref).type
@@ -54,7 +54,7 @@ def extracted(
                 f"{network.label}: the dtype of {network.key(ref)!r} is unknown. Pass run=model.run()."
             )
         type = tensor_type(dtype, shape) if is_array_type(dtype) else types.get(ref) or TypeProto()
-        return ValueInfoProto(name=wires[ref], type=type)
+        return ValueInfoProto(name=unique_names[ref], type=type)
 
     whole = copied(copy.proto.graph)
     part = copy.proto
@@ -70,17 +70,21 @@ def extracted(
             getattr(part.graph, field).append(getattr(whole, field)[index])
             if run and (node.id, 0) in run.store.values:  # The run replaced this default.
                 del getattr(part.graph, field)[-1]
-                part.graph.initializer.append(numpy_helper.from_array(run.value((node.id, 0)), wires[node.id, 0]))
+                part.graph.initializer.append(
+                    numpy_helper.from_array(run.value((node.id, 0)), unique_names[node.id, 0])
+                )
         elif node.file_index is not None:
             part.graph.node.append(whole.node[node.file_index])
             for slot in (slot for slot in node.outputs if (node.id, slot) in inputs):
-                part.graph.node[-1].output[slot] = made_unique([*wires.values(), wires[node.id, slot]], "")[-1]
+                part.graph.node[-1].output[slot] = made_unique(
+                    [*unique_names.values(), unique_names[node.id, slot]], ""
+                )[-1]
     names = made_unique([proto.name for proto in part.graph.node], "node")
     for proto, name in zip(part.graph.node, names, strict=True):
         proto.name = proto.name and name
     for ref in inputs:
         if run and not as_declared and isinstance(value := run.value(ref), np.ndarray):
-            part.graph.initializer.append(numpy_helper.from_array(value, wires[ref]))
+            part.graph.initializer.append(numpy_helper.from_array(value, unique_names[ref]))
     return part
 
 

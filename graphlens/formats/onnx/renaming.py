@@ -20,7 +20,7 @@ class PrivateCopy(NamedTuple):
 
     proto: ModelProto
     bodies: list[Body]
-    wires: dict[TensorId, str]
+    unique_names: dict[TensorId, str]
     """The unique name of each tensor. It is the original name wherever that is the first of its spelling."""
     loose: dict[UseSite, str]
     """The uses that have no source, under names that nothing defines."""
@@ -32,7 +32,7 @@ def private_copy(
     """Copy the model, giving a suffix to each repeated or empty name.
 
     In a `runnable` copy the inputs and outputs of a generation operator's subgraph keep their original names, which
-    onnxruntime needs. Their entries in `wires` stay unique, and so may name nothing in the proto. If the caller
+    onnxruntime needs. Their entries in `unique_names` stay unique, and so may name nothing in the proto. If the caller
     promises `read_only`, a model that needs no new name is not copied.
     """
     network = parsed.network
@@ -46,8 +46,10 @@ def private_copy(
     proto = copied(parsed.proto) if needs_names or not read_only else parsed.proto
     copy = PrivateCopy(proto, bodies_of_copy(proto, parsed.bodies), dict(zip(refs, unique, strict=True)), loose)
     if needs_names:
-        wires = copy.wires | (required_names(parsed) if runnable else {})
-        write_names(parsed, defined, copy.bodies, wires, lambda site, ref: wires[ref] if ref else loose[site])
+        unique_names = copy.unique_names | (required_names(parsed) if runnable else {})
+        write_names(
+            parsed, defined, copy.bodies, unique_names, lambda site, ref: unique_names[ref] if ref else loose[site]
+        )
     return copy
 
 

@@ -47,7 +47,7 @@ class Inference:
             types, is_confirmed, is_cut_short = None, False, True
         if types is None:
             types = declared_types(self._copy.bodies) if self._is_intact else self._declared
-        by_ref = {ref: types[wire] for ref, wire in self._copy.wires.items() if wire in types}
+        by_ref = {ref: types[name] for ref, name in self._copy.unique_names.items() if name in types}
         return Types(by_ref, is_confirmed, is_cut_short)
 
     def _send(self, is_strict: bool) -> Request:

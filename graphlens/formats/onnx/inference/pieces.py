@@ -62,7 +62,7 @@ class Pieces:
         yield piece
 
     def _model(self, piece: list[int]) -> ModelProto:
-        network, whole, wires = self._network, self._copy.proto, self._copy.wires
+        network, whole, unique_names = self._network, self._copy.proto, self._copy.unique_names
         model = ModelProto(ir_version=whole.ir_version, opset_import=whole.opset_import)
         graph, touched = model.graph, dict[TensorId, None]()
         for number in sorted(reached(piece, self._giving_values)):
@@ -74,9 +74,9 @@ class Pieces:
                 field, index = self._parsed.initializers[number]
                 getattr(graph, field).append(getattr(whole.graph, field)[index])
         for ref in touched:
-            if type := self._known.get(wires[ref]):
+            if type := self._known.get(unique_names[ref]):
                 entries = graph.input if ref in network.input_positions else graph.value_info
-                entries.add(name=wires[ref]).type.MergeFromString(type)
+                entries.add(name=unique_names[ref]).type.MergeFromString(type)
         # Inference avoids the symbols that it sees. A private copy has no tensor without a name.
         symbols = [symbol.decode() for symbol in self._invented]
         graph.value_info.append(helper.make_tensor_value_info("", TensorProto.FLOAT, symbols))
@@ -91,5 +91,5 @@ class Pieces:
         if node.kind != "op":
             return node.kind == "constant"
         schema = schema_of(self._parsed.node_proto(node), self._parsed.opsets[0])
-        shape = described_bytes(self._known.get(self._copy.wires[ref], b""))[1]
+        shape = described_bytes(self._known.get(self._copy.unique_names[ref], b""))[1]
         return bool(schema and schema.has_data_propagation_function) and len(shape or ()) <= 1
