@@ -48,6 +48,8 @@ def test_the_notebooks_print_what_they_should_and_show_a_picture_without_a_kerne
     if "minilm" in path.stem:
         # Fetched here, since a download in the notebook would print its progress.
         hub_model("minilm"), hub_model("minilm_tokenizer")
+    if "text_generation" in path.stem:
+        package("transformers"), hub_model("distilgpt2")
     if "import torch" in path.read_text("utf-8"):
         package("torch"), package("onnxscript")
     notebook = NotebookClient(nbformat.read(path, 4), timeout=300, resources={"metadata": {"path": tmp_path}}).execute()

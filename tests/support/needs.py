@@ -21,6 +21,7 @@ HUB_MODELS = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_q": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "minilm_tokenizer": ("Xenova/all-MiniLM-L6-v2", "tokenizer.json"),
+    "distilgpt2": ("distilbert/distilgpt2", "model.safetensors"),
     "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
