@@ -80,7 +80,8 @@ def compare_models(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
     objections, untested = [objection] if objection else [], list(changes_not_run(measures))
     if not measures.is_conclusive:
         rows = [row._replace(agrees=row.agrees and None) for row in rows]
-    return ComparisonResult(measures.matching, blame, list(_doubts(blame)), settings, objections, untested, rows)
+    doubts = list(_doubts(blame, were_fed=not (a.run or b.run)))
+    return ComparisonResult(measures.matching, blame, doubts, settings, objections, untested, rows)
 
 
 def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArguments) -> None:
@@ -100,11 +101,11 @@ def _require_valid(a: ComparedModel, b: ComparedModel, arguments: CompareArgumen
             )
 
 
-def _doubts(blame: Blame) -> Iterator[str]:
+def _doubts(blame: Blame, *, were_fed: bool) -> Iterator[str]:
     """Reasons why a difference may not be the model's fault."""
     differences, matching = blame.measures.differences, blame.measures.matching
     sides = a, b = matching.a, matching.b
-    may_lack = a.is_dict or b.is_dict
+    may_lack = were_fed or a.is_dict or b.is_dict
     shared = (ref for ref in b.inputs if ref not in matching.ports.given)
     unlike = [ref for ref in shared if (differences[ref].diverges if ref in differences else not may_lack)]
     if unlike:

@@ -53,10 +53,11 @@ def _translated(
 ) -> Feed:
     network = target.network
     lacking = [port.ref for port in target.used if port.ref and port.ref not in origins and port.ref not in given]
-    # A module's first call has no cache, and its export takes an empty one.
+    # A module may be called with no cache or no mask. Its export then takes an empty cache, and a mask of ones.
+    masks = [ref for ref in lacking if network.slot(ref).name == "attention_mask" and source.network.caller_names]
     caches = [ref for ref in lacking if network.slot(ref).name.startswith("past_key_values.")]
     caches = [ref for ref in caches if isinstance((None, None, *(network.slot(ref).shape or ()))[-2], str)]
-    if lone := [network.key(ref) for ref in lacking if ref not in caches]:
+    if lone := [network.key(ref) for ref in lacking if ref not in (*caches, *masks)]:
         raise GraphLensError(
             f"{network.label}: cannot tell which input of {source.network.label} is {listed(map(repr, lone))}. "
             "Run each model yourself, and compare the runs."
@@ -67,9 +68,10 @@ def _translated(
             translated[ref] = converted(feed[origin], source.model, origin, target.model, ref)
         elif origin and ref in required and source.network.nodes[origin[0]].kind == "constant":
             translated[ref] = converted(source.model.constant(origin), source.model, origin, target.model, ref)
-    if caches:
+    if caches or masks:
         empty = {str((network.slot(ref).shape or ())[-2]): 0 for ref in caches}
-        translated |= {ref: x for ref, x in generated_inputs(network, translated, 0, empty).items() if ref in caches}
+        generated = generated_inputs(network, translated, 0, empty)
+        translated |= {ref: generated[ref] for ref in (*caches, *masks)}
     return translated
 
 

@@ -52,3 +52,7 @@ def test_so_are_they_if_the_module_counts_positions_itself(model, with_positions
             ids, cache = result.logits[:, -1:].argmax(-1), result.past_key_values
     causes = gl.diagnose(recording, generated(with_positions, restart=True)[0]).causes
     assert causes.kind.tolist() == ["input"] and "b's 'position_ids' is wrong" in causes.explanation[0]
+
+
+def test_the_calls_of_generate_are_samples_for_the_export(model, reference, with_positions):
+    assert gl.compare(model, with_positions, samples=reference[0][:2]).samples.agrees.tolist() == [True, True]

@@ -26,7 +26,9 @@ _LISTED = 3
 class Blame:
     """Names tensors of b. The culprit comes from replay or, where no runtime can do that, from how error grows."""
 
-    def __init__(self, measures: Measures) -> None:
+    def __init__(self, measures: Measures, *, is_withheld: bool = False) -> None:
+        """With `is_withheld` it names none, as when the runs had different inputs."""
+        self._is_withheld = is_withheld
         self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
         self._input_errors = dict(input_errors(measures.matching, self._differences, lambda _: False))
         self.fault = replayed_culprit(measures, self._leading) if self.first_divergence else None
@@ -35,6 +37,8 @@ class Blame:
 
     @cached_property
     def first_divergence(self) -> TensorId | None:
+        if self._is_withheld:
+            return None
         outputs = (output.ref for output in self.measures.outputs if output.measured.diverges)
         return next(chain(filter(self._diverges, self.measures.results), outputs), None)
 
@@ -47,7 +51,7 @@ class Blame:
     @property
     def culprit(self) -> TensorId | None:
         """Of the tensors that lead to a divergence, the one whose node adds most error of its own."""
-        return self.fault.refs[1] if self.fault else self._hint
+        return self.fault.refs[1] if self.fault else self.first_divergence and self._hint
 
     def _is_inside(self, fault: Fault, ref: TensorId) -> bool:
         return ref[0] in fault.pair.regions[1].nodes or bool(self._b.node(ref).graph)

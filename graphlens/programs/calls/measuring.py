@@ -129,7 +129,7 @@ class CallMeasurer:
     """Measures pairs of calls in their order. `rtol` and `atol` are the user's, for the outputs."""
 
     def __init__(self, recordings: tuple[RecordedCalls, RecordedCalls], rtol: float | None, atol: float | None) -> None:
-        self._recordings, self._rtol, self._atol = recordings, rtol, atol
+        self.recordings, self._rtol, self._atol = recordings, rtol, atol
         self._models: dict[Session, RecordedModel] = {}
         self._names: dict[tuple[Session, Session, Part], Names] = {}
         """Values that were paired once stay paired, also in a call where they differ."""
@@ -137,14 +137,14 @@ class CallMeasurer:
         """For each call, the largest error in the outputs of the earlier calls that agreed."""
 
     def all(self) -> Iterator[CallPair]:
-        for number in range(min(map(len, self._recordings))):
+        for number in range(min(map(len, self.recordings))):
             pair = self.measure(number)
             self._inherited.append(max(self._inherited[-1], pair.error if pair.agrees else 0.0))
             yield pair
 
     def measure(self, number: int) -> CallPair:
         """One pair of calls. `all` must have passed the earlier ones."""
-        a, b = (calls[number] for calls in self._recordings)
+        a, b = (calls[number] for calls in self.recordings)
         inputs = [self._input(number, part, *each) for part in _GIVEN for each in self._paired(number, part)]
         return CallPair((a, b), inputs, [self._output(number, *each) for each in self._paired(number, "outputs")])
 
@@ -154,16 +154,16 @@ class CallMeasurer:
         return a, b
 
     def _model(self, side: int, number: int) -> RecordedModel:
-        if (session := self._recordings[side][number].session) not in self._models:
-            self._models[session] = RecordedModel(self._recordings[side], number)
+        if (session := self.recordings[side][number].session) not in self._models:
+            self._models[session] = RecordedModel(self.recordings[side], number)
         return self._models[session]
 
     def _real(self, side: int, number: int, part: Part) -> dict[str, Value]:
-        return self._model(side, number).real(self._recordings[side][number], part)
+        return self._model(side, number).real(self.recordings[side][number], part)
 
     def _paired(self, number: int, part: Part) -> Iterator[tuple[tuple[str, str], Value, Value]]:
         a, b = self._real(0, number, part), self._real(1, number, part)
-        first, second = (calls[number].session for calls in self._recordings)
+        first, second = (calls[number].session for calls in self.recordings)
         known = self._names.setdefault((first, second, part), {})
         _pair_names(known, a, b, is_output=part == "outputs")
         return (((left, known[left]), a[left], b[known[left]]) for left in a if known.get(left) in b)
@@ -172,7 +172,7 @@ class CallMeasurer:
         """The layout, dtype and quantisation that the models ask for are no difference."""
         rtol = _rtol_for(a, b)
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            calls = [each[number] for each in self._recordings]
+            calls = [each[number] for each in self.recordings]
             stored = [getattr(call, part)[name] for call, name in zip(calls, names, strict=True)]
             types = [self._model(at, number).declared(names[at]) if part == "inputs" else (None, None) for at in (0, 1)]
             if any(raw.dtype != real.dtype for raw, real in zip(stored, (a, b), strict=True)):
@@ -190,7 +190,7 @@ class CallMeasurer:
         models = self._model(0, number), self._model(1, number)
         own = _rtol_for(a, b)
         tolerance = Tolerance(own and max(own, *(each.rtol for each in models)))
-        runtimes = {calls[number].session.runtime.name for calls in self._recordings}
+        runtimes = {calls[number].session.runtime.name for calls in self.recordings}
         if len(runtimes) > 1 or any(each.format for each in models):  # Sessions fuse nodes by default.
             tolerance = tolerance.for_other_kernels()
         if self._rtol is not None or self._atol is not None:
