@@ -13,16 +13,16 @@ from ..conversion import Conversion
 from .base import Name, Recipe, arguments, has_external_data, name_list
 
 _IMPORTS = """import onnx
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer{more}
+from onnxruntime.quantization.matmul_nbits_quantizer import DefaultWeightOnlyQuantConfig, MatMulNBitsQuantizer{more}
 
 {exclude}
 """
 
-_ONE_PASS = """quantizer = MatMulNBitsQuantizer(
-    onnx.load({source!r}),
+# onnxruntime 1.23 takes `bits` only through a config.
+_ONE_PASS = """config = DefaultWeightOnlyQuantConfig(
 {settings}
-    nodes_to_exclude=exclude,
 )
+quantizer = MatMulNBitsQuantizer(onnx.load({source!r}), algo_config=config, nodes_to_exclude=exclude)
 quantizer.process()
 """
 
@@ -32,7 +32,8 @@ passes = [
 model = onnx.load({source!r})
 for number, (settings, _) in enumerate(passes):
     later = [name for _, names in passes[number + 1 :] for name in names]
-    quantizer = MatMulNBitsQuantizer(model, **settings, nodes_to_exclude=exclude + later)
+    config = DefaultWeightOnlyQuantConfig(**settings)
+    quantizer = MatMulNBitsQuantizer(model, algo_config=config, nodes_to_exclude=exclude + later)
     quantizer.process()
     model = quantizer.model.model
 """
@@ -119,8 +120,6 @@ class Blocks(Recipe):
 
     def _settings(self, precision: Precision) -> dict[str, object]:
         settings: dict[str, object] = precision._asdict()
-        if precision.bits == 4:  # The default, and onnxruntime 1.23's quantiser has no such argument.
-            del settings["bits"]
         if self.accuracy_level:
             settings["accuracy_level"] = self.accuracy_level
         return settings | ({"quant_format": Name("QuantFormat.QDQ")} if self.is_qdq else {})
