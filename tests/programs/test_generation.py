@@ -34,7 +34,7 @@ def test_positions_that_the_export_restarts_are_found_at_the_second_step(model, 
     recording, tokens = generated(exported(model, tmp_path / "decoder.onnx", "restarted"))
     comparison = gl.compare(reference[0], recording)
     assert tokens != reference[1] and comparison.samples.agrees.tolist() == [True, False, False, False]
-    assert "wpe" in comparison.culprit.key and "wpe" in comparison.first_divergence.key
+    assert "Range" in comparison.culprit.key and "wpe" in comparison.first_divergence.key
     assert "wpe" in gl.diagnose(reference[0], recording).causes.scope[0]
 
 
