@@ -222,3 +222,9 @@ def test_a_comparison_draws_with_any_colour_and_direction():
     assert "watts" in comparison.draw(color=color).svg
     with pytest.raises(gl.GraphLensError, match="needs values"):
         gl.compare(parsed(BEFORE), parsed(AFTER)).draw(color="error")
+
+
+def test_a_dropped_last_node_is_removed_even_if_b_keeps_its_name():
+    b = parsed(BEFORE.replace("e = Exp(s) y = Cos(e)", "y = Exp(s)"))
+    listed = text(part(gl.explore(gl.compare(parsed(BEFORE), b)), "changes").html)
+    assert "removed Cos y after y" in listed and "changed" not in listed and "Exp" not in listed

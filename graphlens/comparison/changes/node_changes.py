@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 from ...diagram.overlay import Mark
+from ...graph.reach import reached
 from ...graph.records import Node, TensorId
 from ..compared_model import ComparedModel
 from ..matching.matching import Matching
@@ -23,12 +24,14 @@ def node_changes(matching: Matching, changes: Iterable[Change]) -> list[Change]:
     """
     a, b, pairs = matching.a, matching.b, matching.node_pairs
     removed, added = _lone(a, matching.partners[0], set(pairs.values())), _lone(b, matching.partners[1], pairs)
+    changes = [each for each in changes if each.what != "tensor" and not _is_idle_rewiring(matching, each)]
+    removed, changes = _with_ends_cut(matching, removed, changes)
     fused, decomposed = _steps(matching, 0, removed), _steps(matching, 1, added)
     found = [Change("fused", ref, whole, "tensor") for ref, whole in fused.items()]
     found += [Change("decomposed", whole, ref, "tensor") for ref, whole in decomposed.items()]
     found += _removals(matching, [ref for ref in removed if ref not in fused])
     found += [Change("added", None, ref, "tensor") for ref in added if ref not in decomposed]
-    found += [each for each in changes if each.what != "tensor" and not _is_idle_rewiring(matching, each)]
+    found += changes
     places = {node.id: place for place, node in enumerate(b.nodes)}
     return sorted(found, key=lambda each: (_rank(matching, each), places[each.b[0]] if each.b else len(places)))
 
@@ -69,6 +72,26 @@ def _lone(side: ComparedModel, matched: Collection[TensorId], paired: Collection
     """Return the first tensor of each operator and input that the other lacks. Constants go with their readers."""
     nodes = (node for node in side.nodes if node.kind != "constant" and node.id not in paired)
     return [node.refs[0] for node in nodes if node.refs and not any(ref in matched for ref in node.refs)]
+
+
+def _with_ends_cut(
+    matching: Matching, removed: list[TensorId], changes: list[Change]
+) -> tuple[list[TensorId], list[Change]]:
+    """Return both anew. An operator only seems changed where b drops a node and gives its name to an earlier one."""
+    a, b, gone, found = matching.a, matching.b, dict.fromkeys(removed), []
+    for change in changes:
+        if change.what == "operator" and change.a and change.b and not matching.across_formats:
+            theirs = b.node(change.b)
+            wanted = b.op_signature(theirs), [matching.partners[1].get(ref) for ref in b.network.needs(theirs)]
+            chain = sorted(reached([change.a], lambda ref: filter(gone.__contains__, a.network.needs(a.node(ref)))))
+            twins = [ref for ref in chain if (a.op_signature(a.node(ref)), a.network.needs(a.node(ref))) == wanted]
+            if twins:
+                found += [Change("removed", ref, change.b, "tensor", "after") for ref in chain if ref != twins[0]]
+                for ref in chain:
+                    gone.pop(ref, None)
+                continue
+        found.append(change)
+    return list(gone), found
 
 
 def _removals(matching: Matching, removed: list[TensorId]) -> Iterator[Change]:

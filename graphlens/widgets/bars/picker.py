@@ -33,6 +33,8 @@ class _Results(NamedTuple):
 class Picker(ExplorerPanel):
     """Finds tensors by name, by a few words, or by a pasted error message that mentions them."""
 
+    _former: FormerNames | None
+
     def __init__(self, controller: Controller, problems: ProblemsTab, table: TableTab) -> None:
         super().__init__(
             controller,
@@ -50,7 +52,7 @@ class Picker(ExplorerPanel):
     def load(self) -> None:
         if self.controller.search is not self.search:
             self._index()
-        elif not self._former and (alignment := self.controller.state.alignment):
+        elif not self._former and (alignment := self.controller.state.alignment):  # It came after the first picture.
             self._former = FormerNames(alignment.matching)
 
     def _index(self) -> None:
@@ -60,7 +62,7 @@ class Picker(ExplorerPanel):
         self.quick_search = Search(self._network, origins=False) if is_large else self.search
         """What the box uses, so that typing does not wait for the whole index."""
         alignment = self.controller.state.alignment
-        self._former = alignment and FormerNames(alignment.matching)
+        self._former = FormerNames(alignment.matching) if alignment else None
         self._list("")
 
     def show_index(self) -> None:

@@ -91,9 +91,10 @@ class CausesTab(Tab):
         if (diagnosis := self._diagnosis) is None:
             self.html = ""
             return
+        has_curve = not diagnosis.passes and not diagnosis.is_estimate and len(state.causes) > 1
         if diagnosis.passes:
             self._remedy = self._remedy or self._start(lambda progress: best_remedy(diagnosis, progress=progress))
-        elif not diagnosis.is_estimate and len(state.causes) > 1 and not self._plotting:
+        elif has_curve and not self._plotting and not state.is_comparing:  # The values should not wait for it.
             self._extend_curve()
         self._pager.follow(selected, (at for at, row in enumerate(state.causes) if selected in row.refs))
         self.fill(
@@ -107,7 +108,7 @@ class CausesTab(Tab):
             is_point=bool(self._plan and not self._chosen),
             roles=roles(diagnosis),
             histogram=histogram,
-            has_curve=self._plotting is not None,
+            has_curve=has_curve,
             is_plotting=bool(self._plotting and not self._plotting.is_done),
             remedy=self._remedy and self._remedy.result,
             failures=[error_text(task.error) for task in (self._plotting, self._remedy) if task and task.error],
