@@ -56,3 +56,9 @@ def test_so_are_they_if_the_module_counts_positions_itself(model, with_positions
 
 def test_the_calls_of_generate_are_samples_for_the_export(model, reference, with_positions):
     assert gl.compare(model, with_positions, samples=reference[0][:2]).samples.agrees.tolist() == [True, True]
+
+
+def test_other_sizes_raise_no_alarm_on_a_sound_decoder(model, tmp_path):
+    ids, path = needs.package("torch").tensor(PROMPT), exported(model, tmp_path / "decoder.onnx", "counted")
+    comparison = gl.compare(model, path, inputs={"input_ids": ids, "attention_mask": ids * 0 + 1}, resize=True)
+    assert comparison.agrees and len({shapes["input_ids"] for shapes in comparison.samples.shapes}) > 3

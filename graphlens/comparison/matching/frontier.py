@@ -37,7 +37,9 @@ class Frontier:
             weights = tuple((slot, side.digest(ref)) for slot, ref in sources.items() if slot not in classes)
             buckets.append(Bucket(SAME, (side.op_signature(node), tuple(classes.items()), weights)))
             views.append(list(classes.values()))
-        op, extent = side.network.op_info(node).meaning, self._extent(side, node)
+        info, extent = side.network.op_info(node), self._extent(side, node)
+        # One format reads the size of a single axis where another reads the whole shape.
+        op = info.meaning, self._across_formats and info.reads_shape and side.shape(node.refs[0]) == ()
         for inputs in dict.fromkeys(tuple(sorted(view)) for view in reversed(views) if view):  # type: ignore[type-var]
             buckets.append(Bucket(ALIKE, (op, inputs)))
             if extent is not None:

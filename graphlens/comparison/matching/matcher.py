@@ -211,8 +211,10 @@ class _Matcher:
                 and (classes := self._input_classes(which, node)) is not None
             ):
                 self._frontier.add(which, node, classes)
-                if self._sole_input_class(which, node, classes) is not None:
-                    info = self._sides[which].network.op_info(node)
+                info = self._sides[which].network.op_info(node)
+                # An export rebuilds masks and positions from sizes. Stepping over those would take them for the input.
+                is_size = info.reads_shape and is_export(self.a, self.b)
+                if not is_size and self._sole_input_class(which, node, classes) is not None:
                     is_slight = info.passes_through or (self.across_formats and info.fusible)
                     self._skippable[_SLIGHT if is_slight else _ANY].append((which, node))
         if (found := self._frontier.take(level)) is None:

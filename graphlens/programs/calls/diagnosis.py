@@ -43,8 +43,9 @@ def diagnose_calls(
     if finding.faults:
         error = _recorded_error(result, comparison.recorded_b)
         share, rest = shares([error, result.error if result.causes else 0], result.samples.metric)
+        joint = " It is measured with the other wrong inputs." * (len(finding.faults) > 1)
         causes = [
-            Cause(*fault.refs, "input", error, share / len(finding.faults), fault.text, frozenset())
+            Cause(*fault.refs, "input", error, share / len(finding.faults), fault.text + joint, frozenset())
             for fault in finding.faults
         ]
         result.put_first(causes, rest)
