@@ -49,6 +49,7 @@ quantize_dynamic(
 
 _TYPES = {f"{sign}int{bits}": f"Q{sign.upper()}Int{bits}" for sign in ("", "u") for bits in (4, 8, 16)}
 _LAYERS = ("MatMul", "Conv", "Gemm", "LSTM", "Attention")
+_DYNAMIC_OPS = {"MatMul", "Conv", "LSTM", "Attention", "Gather", "Transpose", "EmbedLayerNormalization"}
 _FOLDED = ("Relu", "Clip")
 _PER_CHANNEL_OPSET = 13
 
@@ -135,7 +136,7 @@ class Dynamic(_Integers):
         if not any(node.op.startswith(("DynamicQuantize", "QAttention")) for node in conversion.nodes(B)):
             return None
         changed = [*conversion.changed, *quantised]
-        ops = {"MatMul" if node.op == "Gemm" else node.op for node in changed}
+        ops = {"MatMul" if node.op == "Gemm" else node.op for node in changed} & _DYNAMIC_OPS
         is_general = any(node.op == "MatMul" and not conversion.weights(node) for node in changed)
         recipe = cls(ops=tuple(sorted(ops)), options=(("MatMulConstBOnly", False),) * is_general)
         others = _unchanged(conversion, changed, ops | ({"Gemm"} if "MatMul" in ops else set()))
