@@ -77,7 +77,8 @@ class Requantising:
         recipe, room = self._recipe_of(start), size - (outcome_of(start, trials, steps).size or size)
         if room < min((conversion.costs.get(node.id, 1) for node in conversion.changed), default=math.inf):
             return
-        losses = self._losses_of(recipe, steps)
+        every = self._losses_of(recipe, steps).items()
+        losses = {nodes: loss for nodes, loss in every if all(map(conversion.has_own_name, nodes))}
 
         def plan(room: int) -> Plan:
             nodes = _to_restore(trials, losses, room)

@@ -73,16 +73,16 @@ def best_remedy(
     if nodes is None and search.trades_size:
         limit = int(min(size or math.inf, search.trials.sizes[A] or math.inf))
         if size is not None and error is None:
-            return remedy_by(diagnosis, search.within(limit, steps).plan, progress)
+            return remedy_by(diagnosis, search.within(limit, steps).plan, progress, limit)
         error = diagnosis.acceptable_error if error is None else error
-        remedy = remedy_by(diagnosis, search.reaching(error, limit, steps).plan, progress)
+        remedy = remedy_by(diagnosis, search.reaching(error, limit, steps).plan, progress, limit)
     elif diagnosis.passes and not (error is not None and diagnosis.error <= error):
         remedy = _disabling(diagnosis, search.trials, steps)
     else:
         chosen = diagnosis.nodes_to_restore(nodes, error, steps)
         while chosen and size is not None and (search.trials.outcome(Restored(tuple(chosen)), steps).size or 0) > size:
             chosen.pop()
-        remedy = remedy_by(diagnosis, restoring_plan(chosen), progress)
+        remedy = remedy_by(diagnosis, restoring_plan(chosen), progress, size or math.inf)
     if size is not None and remedy.after.size is None:
         raise GraphLensError(f"{diagnosis.b.network.label}: a remedy's size cannot be told for this format.")
     if size is not None and (remedy.after.size or 0) > size:
@@ -92,9 +92,12 @@ def best_remedy(
     return remedy
 
 
-def remedy_by(diagnosis: DiagnosisResult, plan: Plan, progress: Progress | None = None) -> MeasuredRemedy:
-    """The remedy that carries out a plan, with the model measured after each action."""
+def remedy_by(
+    diagnosis: DiagnosisResult, plan: Plan, progress: Progress | None = None, size: float = math.inf
+) -> MeasuredRemedy:
+    """The remedy that carries out a plan, with the model measured after each action. `size` is the user's limit."""
     trials, steps = search_of(diagnosis).trials, Steps(progress)
+    plan = _by_the_tool(plan, size, trials, steps) or plan
     conversion, runtime = trials.conversion, diagnosis.subjects.runtimes[B]
     how = plan[-1].result if plan else Restored(())
     model, outcome = trials.model(how, steps), trials.outcome(how, steps)
@@ -116,6 +119,17 @@ def remedy_by(diagnosis: DiagnosisResult, plan: Plan, progress: Progress | None 
     after = Figures(outcome.error, outcome.size, trials.seconds(model, runtime, steps) if model and plan else math.nan)
     remedy = MeasuredRemedy(before, after if plan else before, actions, nodes, exclude, (), model, source, notes)
     return _with_names_fixed(diagnosis, remedy)
+
+
+def _by_the_tool(plan: Plan, size: float, trials: Trials, steps: Steps) -> Plan | None:
+    """For nodes restored in b: leaving them out of a new conversion, if that is better, as when it adapts a range."""
+    if not (plan and isinstance(plan[-1].result, Restored) and trials.recipe and trials.can_run_recipe):
+        return None
+    recipe = trials.recipe.excluding(trials.conversion, plan[-1].nodes)
+    joined, converted = trials.outcome(plan[-1].result, steps), trials.outcome(recipe, steps)
+    is_better = converted.error < joined.error and not trials.is_same_error(converted.error, joined.error)
+    fits = is_better and (converted.size or math.inf) <= size
+    return (plan[-1]._replace(result=recipe),) if fits and trials.recipe_gives_b(steps) else None
 
 
 def _notes(

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..comparison.regions.cuts import A, B
+from ..comparison.regions.cuts import A
 from ..diagnosis.result import DiagnosisResult
 from ..diagnosis.samples import Steps
 from ..errors import Advice, GraphLensError
@@ -138,11 +138,8 @@ class Search:
         trials, diagnosis, conversion = self.trials, self._diagnosis, self.trials.conversion
         recipe, is_enough = trials.recipe, False
         if recipe and trials.can_run_recipe and not isinstance(recipe, Float16):
-            again, size = trials.outcome(recipe, steps), trials.sizes[B] or 0
-            gives_b = trials.is_same_error(again.error, diagnosis.error) and math.isclose(
-                again.size or 0, size, rel_tol=0.1
-            )
-            if gives_b or (not again.failure and conversion.roundings == conversion.differences):
+            gives_b, is_only_rounded = trials.recipe_gives_b(steps), conversion.roundings == conversion.differences
+            if gives_b or (is_only_rounded and not trials.outcome(recipe, steps).failure):
                 start = () if gives_b else (Action("quantise again", tuple(n.id for n in conversion.changed), recipe),)
                 yield (MixingPrecisions if isinstance(recipe, Blocks) else Requantising)(trials, start, diagnosis)
             is_enough = gives_b and all(conversion.has_own_name(node.id) for node in conversion.changed)

@@ -32,6 +32,7 @@ _KEPT_MODELS = 3
 _CALIBRATION_SAMPLES = 16
 _SAME = 0.05
 """Two errors within this ratio are of one model. A scale that differs in its last bit moves a deep model's by less."""
+_SAME_SIZE = 0.1
 
 
 class Outcome(NamedTuple):
@@ -84,6 +85,14 @@ class Trials:
         floor = self._diagnosis.floor
         least = min(self._diagnosis.error - floor, 1.0) / 1000
         return math.isclose(one - floor, other - floor, rel_tol=_SAME, abs_tol=max(least, 0.0))
+
+    def recipe_gives_b(self, steps: Steps) -> bool:
+        """Whether b shows all the settings that matter, so that running its recipe gives b's error and size again."""
+        if not (self.recipe and self.can_run_recipe):
+            return False
+        again = self.outcome(self.recipe, steps)
+        is_same_size = math.isclose(again.size or 0, self.sizes[B] or 0, rel_tol=_SAME_SIZE)
+        return is_same_size and self.is_same_error(again.error, self._diagnosis.error)
 
     def model(self, how: Recipe | Restored, steps: Steps) -> LoadedModel | None:
         """None if a and b cannot be joined. Raises RuntimeRefused or WorkerDied if the tool fails."""

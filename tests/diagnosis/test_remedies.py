@@ -111,6 +111,17 @@ def test_a_remedy_that_the_tool_cannot_express_says_so_and_has_its_model():
     assert bare_error("a.onnx", "saved.onnx", feeds) == pytest.approx(remedy.error, rel=1e-3)
 
 
+def test_where_the_tool_does_better_than_restoring_in_b_its_model_is_the_remedy():
+    """Without the embedding's range to reuse, the dynamic quantiser gives the next MatMul one of its own."""
+    gl.example("attention").save("a.onnx")
+    feeds = [{"token_ids": np.array([3, 1, 4])}]
+    remedy = diagnosed(dynamic(), feeds).remedy(nodes=1)
+    assert remedy.exclude == ["embedding"] and "another model" not in repr(remedy)
+    exec(remedy.code, {})
+    pairs = zip(bare("a.onnx", feeds[0]), bare("mended.onnx", feeds[0]), strict=True)
+    assert max(np.linalg.norm(a - b) / np.linalg.norm(a) for a, b in pairs) == pytest.approx(remedy.error, rel=1e-3)
+
+
 def test_settings_beat_restoring_nodes_at_nearly_the_same_size():
     encoder(opset=11)  # Per-channel QDQ needs opset 13.
     diagnosis = diagnosed(static())
