@@ -115,15 +115,15 @@ def test_quantised_values_are_shown_as_real_numbers(opened, tmp_path):
 def test_a_comparison_starts_at_its_culprit_and_names_stay_text(opened):
     page = opened(gl.compare(parse(SECRET), parse(SECRET.replace("1234", "1")), inputs=[floats(1, 1)]))
     expect(page.locator("#tensor")).to_contain_text("diverges")
-    expect(page.locator(".graphlens-plot")).to_contain_text("culprit: v")
+    expect(page.locator(".graphlens-plot")).to_contain_text("culprit: t")  # The Identity only hands w on.
     assert page.locator("img").count() == 0
 
 
-def test_a_culprit_that_only_combines_weights_gets_a_picture(opened):
+def test_the_reader_of_a_changed_combination_of_weights_gets_a_picture(opened):
     steps = " ".join(f"t{i + 1} = Neg(t{i})" for i in range(50))
     text = "g (float[2] t0) => (y) <float w = {%d}> { r = Exp(w) s = Sqrt(r) " + steps + " y = Mul(t50, s) }"
     page = opened(gl.compare(parse(text % 1), parse(text % 2), run=True))
-    expect(page.locator(".slot.selected").first).to_have_attribute("data-key", "r")
+    expect(page.locator(".slot.selected").first).to_have_attribute("data-key", "y")
 
 
 @pytest.mark.parametrize("elements", [False, True])
