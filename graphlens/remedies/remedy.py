@@ -71,7 +71,8 @@ def best_remedy(
     _require_valid(diagnosis, nodes, error, size)
     search, steps = search_of(diagnosis), Steps(progress)
     if nodes is None and search.trades_size:
-        limit = int(min(size or math.inf, search.trials.sizes[A] or math.inf))
+        # An error that was asked for may take all of a, and the casts that give it b's dtypes.
+        limit = int(min(size or math.inf, (search.trials.sizes[A] or 0) * (1 if error is None else 2)))
         if size is not None and error is None:
             return remedy_by(diagnosis, search.within(limit, steps).plan, progress, limit)
         error = diagnosis.acceptable_error if error is None else error

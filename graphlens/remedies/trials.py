@@ -98,9 +98,7 @@ class Trials:
         """None if a and b cannot be joined. Raises RuntimeRefused or WorkerDied if the tool fails."""
         with self._lock:
             if (model := self._models.get(how)) is None:
-                model = (
-                    self._diagnosis.restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
-                )
+                model = self._restored(how.nodes) if isinstance(how, Restored) else self._converted(how, steps)
             if model:
                 self._models[how] = model
                 self._recent.append(model)
@@ -138,6 +136,17 @@ class Trials:
         added, size = sum(self.conversion.costs.get(node, 0) for node in how.nodes), self.sizes[B]
         return Outcome(self._diagnosis.error_left(how.nodes, steps.poll), size and size + added)
 
+    def _restored(self, nodes: tuple[int, ...]) -> LoadedModel | None:
+        """With every rounding undone it is a itself, if that can stand in for b: a joined copy is a little larger."""
+        conversion, (a, b) = self.conversion, self.subjects.models
+        is_all = all(each.is_rounding and each.nodes.issubset(nodes) for each in conversion.differences)
+        is_alike = self.subjects.can_be_joined and len(a.network.graphs) == 1 and _ports(a) == _ports(b)
+        return (
+            a
+            if nodes and is_all and is_alike and self._diagnosis.error_by_name is None
+            else self._diagnosis.restored(nodes)
+        )
+
     def _converted(self, recipe: Recipe, steps: Steps) -> LoadedModel:
         b, folder = self.subjects.models[B], ScratchFolder()
         samples = self._calibration if recipe.needs_reader else []
@@ -167,3 +176,8 @@ class Trials:
                     found[-1][network.slot(ref).name] = path = str(self._folder.path / f"{number}_{place}.npy")
                     np.save(path, value.astype(str) if value.dtype.hasobject else value)
         return found
+
+
+def _ports(model: LoadedModel) -> list[tuple[str, str | None]]:
+    slots = map(model.network.slot, (*model.network.required_inputs, *model.network.output_positions))
+    return [(slot.name, slot.dtype) for slot in slots]

@@ -186,7 +186,7 @@ def test_the_default_is_never_larger_than_the_float_model_and_keeps_a_folded_cli
     onnx.save(parsed(text, w0=normal(0, 8, 8, 3, 3), w1=normal(1, 8, 8, 3, 3), b=normal(2, 8)), "a.onnx")
     feeds = convolutions()[1]
     diagnosis = diagnosed(static((), feeds), feeds)
-    assert diagnosis.remedy().size <= os.path.getsize("a.onnx")
+    assert diagnosis.remedy().size <= os.path.getsize("a.onnx") == diagnosis.remedy(size=10**6).size
     remedy = diagnosis.remedy(size=1.3 * os.path.getsize("b.onnx"))
     assert "16-bit activations" in set(remedy.actions.action) and remedy.error < diagnosis.error
     assert_is_what_was_measured(remedy, feeds)
