@@ -77,10 +77,9 @@ def changes_not_run(measures: Measures) -> Iterator[str]:
             and matching.b.runtime
             and matching.b.network.graphs[graph].owner is not None
         ):
-            what = (
-                f"{side.node(ref).op} {change.kind}" if change.what == "tensor" else f"{side.node(ref).op}'s {change}"
-            )
-            found.setdefault(matching.b.network.graphs[graph].title, []).append(what)
+            op = side.node(ref).op
+            what = {"tensor": f"{op} {change.kind}", "operator": f"{op} for {change.old}"}.get(change.what)
+            found.setdefault(matching.b.network.graphs[graph].title, []).append(what or f"{op}'s {change}")
     for title, changes in found.items():
         yield f"Not tested: {title} did not run, and differs ({listed(changes, 3)}). Give inputs that take that branch."
 

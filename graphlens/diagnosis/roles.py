@@ -20,14 +20,15 @@ class Role(NamedTuple):
 
 
 def roles(result: DiagnosisResult) -> list[Role]:
-    """The worst few that do harm in several layers. A cause counts for the nodes that have to be restored for it."""
+    """The worst few that do harm in several layers. A rounding counts for the nodes that have to be restored for it."""
     network = result.a.network
     found: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for cause in () if result.is_estimate else result.causes:
-        for node in cause.nodes:
+        nodes = {cause.tensor_a[0]} if cause.kind == "operator" else cause.nodes
+        for node in nodes:
             if place := _place(network.nodes[node]):
                 layer, role = place
-                found[re.sub(r"\d+", "", layer), role][layer] += cause.share / len(cause.nodes)
+                found[re.sub(r"\d+", "", layer), role][layer] += cause.share / len(nodes)
     every = (Role(role, len(layers), sum(layers.values())) for (_, role), layers in found.items() if len(layers) > 1)
     return sorted((each for each in every if each.share >= _LEAST_SHARE), key=lambda each: -each.share)[:_MOST]
 

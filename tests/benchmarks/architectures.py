@@ -136,7 +136,7 @@ def names(diagnosis, module):
     if diagnosis.causes.empty:
         return False
     cause = diagnosis.causes.iloc[0]
-    given = re.findall(r"(?:From|;) \w+ ([\w.]+)", cause.explanation)
+    given = re.findall(r"(?:From|;) [A-Z]\w* ([\w.]+)", cause.explanation)
     return module == cause.scope.replace("/", ".") or (module in given and len(set(given)) <= 3)
 
 

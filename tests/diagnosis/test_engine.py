@@ -281,3 +281,8 @@ def test_without_replay_a_node_is_blamed_only_if_the_error_grows_tenfold_there(o
     )
     unwrap(other).store.runtime = "a device"
     assert gl.compare(recorded, other).culprit.key == culprit
+
+
+def test_an_operator_that_passes_these_inputs_on_is_not_taken_for_none():
+    a, b = (parsed(f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}") for op in ("Relu", "Neg"))
+    assert "b has Neg where a has Relu" in gl.compare(a, b, inputs=[[1, 2]]).culprit.explanation

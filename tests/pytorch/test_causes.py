@@ -39,6 +39,14 @@ def test_a_folded_batch_norm_is_named_with_its_convolution(models, torch):
     assert diagnosis.remedy().exclude == ["conv2d", "batch_norm"]
 
 
+def test_a_changed_attribute_hides_no_fault_that_was_measured_with_it(models, torch):
+    module = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.LeakyReLU(0.1), torch.nn.Linear(8, 8)).eval()
+    other = copy.deepcopy(module)
+    other[1].negative_slope, other[2].weight.data = 0.9, other[2].weight.data.flip(0)
+    told = " ".join(first_cause(models, module, torch.randn(2, 5, 8), other)[0].causes.explanation)
+    assert "'alpha' is 0.9" in told and ("2.weight" in told or "linear.default could be measured only" in told)
+
+
 def test_a_folded_constant_is_put_down_to_what_computes_it(models, torch):
     def scaled(offset):
         return models.Function(lambda x: x.sin() * (torch.linspace(0, 1, 6) + offset).cos())

@@ -32,7 +32,7 @@ class Blame:
         self.measures, self._b, self._differences = measures, measures.matching.b, measures.differences
         self._input_errors = dict(input_errors(measures.matching, self._differences, lambda _: False))
         self.fault = replayed_culprit(measures, self._leading) if self.first_divergence else None
-        if self.fault and self.fault.is_wide and self._hint and self._is_inside(self.fault, self._hint):
+        if self.fault and self._is_wide(self.fault) and self._hint and self._is_inside(self.fault, self._hint):
             self.fault = None  # The measures see into functions and blocked layouts, which regions do not.
 
     @cached_property
@@ -52,6 +52,9 @@ class Blame:
     def culprit(self) -> TensorId | None:
         """Of the tensors that lead to a divergence, the one whose node adds most error of its own."""
         return self.fault.refs[1] if self.fault else self.first_divergence and self._hint
+
+    def _is_wide(self, fault: Fault) -> bool:
+        return fault.is_wide or bool(fault.kind == "weight" and self._b.node(fault.refs[1]).bodies)
 
     def _is_inside(self, fault: Fault, ref: TensorId) -> bool:
         return ref[0] in fault.pair.regions[1].nodes or bool(self._b.node(ref).graph)

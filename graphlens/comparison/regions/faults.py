@@ -70,7 +70,7 @@ class _Finder:
             return self._coarse(core, coarse)
         if self._rounded and self._measured.rel_l2 <= self._rounded.error:
             return self._rounding(core, weighted_nodes(self._replay, pair))
-        narrow = narrowed(self._replay, pair)
+        narrow = narrowed(self._replay, pair) if b.runtime else core  # Values that were only read have gaps.
         if not self._a.is_fixed(narrow.ends[A]) or narrow.ends == pair.cut.refs:
             return self._operator(narrow)
         # A folded weight stands for those of both nodes, even if one of a's can be made to give its result.
@@ -148,6 +148,10 @@ class _Finder:
         is_alike = not self._matching.across_formats and ops(mine) == ops(theirs)
         weights = listed((name(a, ref) for ref in self._changed_weights(core)), 3)
         if changes := list(self._changed_attributes(core)) or list(self._changed_versions(mine, theirs)):
+            if weights:
+                changes.append(f"b also has other values for its weight {weights}.")
+            elif min(len(mine), len(theirs)) > 1:
+                changes.append(f"That may not be all: {ops(mine)} could be measured only together.")
             return self._at(core, "operator", " ".join(changes))
         if weights and (is_alike or len(mine) == 1):
             return self._at(core, "weight", f"b has other values for its weight {weights}.")
@@ -250,9 +254,10 @@ def _steps(model: ComparedModel, nodes: list[Node]) -> list[Node]:
 def _subject(model: ComparedModel, nodes: list[Node], others: Counter[str]) -> Node:
     """The node to call a fault after: the first, one that may be fused to it, or a write in place.
 
-    Of those, one whose meaning the `others` lack goes first. An activation does not, as it is often fused without harm.
+    Of those, one whose meaning the `others` lack goes first. An activation or a padding does not, as those are often fused.
     """
     network = model.network
+    nodes = [node for node in nodes if network.op_info(node).meaning != "pad" or "pad" in others] or nodes
     infos = {node.id: info for node in nodes if (info := network.op_info(node)).family != "activation"}
 
     def fused(node: int) -> list[int]:

@@ -103,10 +103,18 @@ class _Narrowing:
         ):
             return False
         ends = list(zip(self._sides, refs, strict=True))
+        if any(self._is_idle_result(side, refs) for side in SIDES):
+            return False
         is_view = any(side.meaning(ref) in ("transpose", "reshape") and not side.is_fixed(ref) for side, ref in ends)
         if self._replay.alignment.matching.across_formats and not is_view:
             return self._error(refs) <= self._limit
         return distance(self._values[A][refs[A]], self._values[B][refs[B]]).rel_l2 <= self._limit
+
+    def _is_idle_result(self, side: int, refs: tuple[TensorId, TensorId]) -> bool:
+        """Whether an operator's result is set against the other region's input. It may pass just these numbers on."""
+        model, pair = self._sides[side], self._pair
+        is_result = refs[side] == pair.cut.refs[side] and model.computes(model.node(refs[side]))
+        return is_result and refs[1 - side] in pair.regions[1 - side].inputs
 
     def _error(self, refs: tuple[TensorId, TensorId]) -> float:
         return difference(self._values[A][refs[A]], self._values[B][refs[B]], None, "permuted").rel_l2
