@@ -254,7 +254,7 @@ def _steps(model: ComparedModel, nodes: list[Node]) -> list[Node]:
 def _subject(model: ComparedModel, nodes: list[Node], others: Counter[str]) -> Node:
     """The node to call a fault after: the first, one that may be fused to it, or a write in place.
 
-    Of those, one whose meaning the `others` lack goes first. An activation or a padding does not, as those are often fused.
+    Of those, one whose meaning the `others` lack goes first. Activations and paddings, often fused, do not.
     """
     network = model.network
     nodes = [node for node in nodes if network.op_info(node).meaning != "pad" or "pad" in others] or nodes
