@@ -9,6 +9,8 @@ import pytest
 import graphlens as gl
 from samples import DATA, edited_archive, same
 
+pytestmark = pytest.mark.usefixtures("torch")
+
 FIXTURES = DATA / "pytorch"
 X = np.load(FIXTURES / "stateful/values.npz")["x"]
 

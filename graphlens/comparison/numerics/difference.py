@@ -119,19 +119,19 @@ def _measure(left: np.ndarray, right: np.ndarray, tolerance: Tolerance | None) -
         return Difference(measured)
     # The user's own tolerance excuses nothing, not even a mask.
     a, b = (as_float(left), as_float(right)) if tolerance.is_elementwise else without_masks(left, right)
-    error = np.abs(a - b)
+    error = np.abs(error := a - b, out=error)
     if tolerance.is_elementwise:
         error[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
-    position = tuple(map(int, np.unravel_index(error.argmax(), right.shape)))
+    position = tuple(map(int, np.unravel_index(at := error.argmax(), right.shape)))
     worst = Element(0, position, float(left[position]), float(right[position]))
-    if not math.isfinite(error.max()):
+    if not math.isfinite(most := float(error.flat[at])):
         return Difference.total("NaN or Inf on one side only", worst)
-    if not error.any():
+    if not most:
         return Difference.total("other large integers") if measured.is_exact else Difference(measured)
     if tolerance.is_elementwise:
         atol = tolerance.rtol * typical_size(left) if tolerance.atol is None else tolerance.atol
         diverges = bool((error > atol + tolerance.rtol * np.abs(a, dtype=np.float64)).any())
-        return Difference(measured._replace(max_abs=float(error.max())), diverges, "", worst)
+        return Difference(measured._replace(max_abs=most), diverges, "", worst)
     if not tolerance.rtol or measured.rel_l2 > tolerance.rtol:
         return Difference(measured, True, "", worst)
     channel = lost_channel(a, error, tolerance, measured.rms)

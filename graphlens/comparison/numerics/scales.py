@@ -32,8 +32,8 @@ def has_stray_element(a: np.ndarray, error: np.ndarray, tolerance: Tolerance) ->
     `error` is |a - b|. An element that is near zero among large ones has their rounding error, not its own.
     """
     rtol, size = tolerance.rtol * (_TAIL if tolerance.is_coarse else 1), np.abs(a)
-    typical = size.mean(dtype=np.float64)
-    if not (stray := error > rtol * (size + typical)).any():
+    typical = float(size.mean(dtype=np.float64))
+    if error.max() <= rtol * typical or not (stray := error > rtol * (size + typical)).any():
         return False
     places = np.nonzero(stray)
     scale = np.full(places[0].size, typical)
