@@ -93,8 +93,13 @@ def plant(proto, rng):
     return node.output[0]
 
 
-def is_located(comparison, source, guilty):
-    """Whether the culprit is the broken node, the stray one, or the first after it that the conversion has kept."""
+def is_located(comparison, source, guilty, is_dropped):
+    """Whether the culprit is the broken node, the stray one, or the first after it that the conversion has kept.
+
+    A node that was dropped cannot be the culprit, so it is enough that the explanation says which it is.
+    """
+    if "b lacks the" in (told := comparison.culprit.explanation):
+        return f"that gives {guilty!r}" in told and is_dropped
     table, culprit = comparison.tensors, comparison.culprit.key
     names, kept = {guilty}, set(table.key_a[table.matched_by != "inserted"])
     for node in source.graph.node:
@@ -121,7 +126,10 @@ def campaign(conversion, run, seeds, faults):
                 guilty = plant(broken, np.random.default_rng([seed, number, fault, len(conversion)]))
                 comparison = gl.compare(reference, run(convert(broken, feeds), feeds[0]))
                 found = comparison.agrees is False
-                counts.update(faults=1, found=found, located=found and is_located(comparison, source, guilty))
+                is_dropped = len(broken.graph.node) < len(source.graph.node)
+                counts.update(
+                    faults=1, found=found, located=found and is_located(comparison, source, guilty, is_dropped)
+                )
     return counts
 
 

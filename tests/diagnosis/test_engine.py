@@ -286,3 +286,18 @@ def test_without_replay_a_node_is_blamed_only_if_the_error_grows_tenfold_there(o
 def test_an_operator_that_passes_these_inputs_on_is_not_taken_for_none():
     a, b = (parsed(f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}") for op in ("Relu", "Neg"))
     assert "b has Neg where a has Relu" in gl.compare(a, b, inputs=[[1, 2]]).culprit.explanation
+
+
+def test_a_relu_that_is_gone_is_told_from_one_that_the_quantiser_folded(tmp_path):
+    text = "g (float[4,8] x) => (float[4,8] y) {{ s = Add(x, x) r = {}(s) y = Mul(r, x) }}"
+    sound, dropped, replaced = (parsed(text.format(op)) for op in ("Relu", "Relu", "Sigmoid"))
+    del dropped.graph.node[1]
+    dropped.graph.node[1].input[0] = "s"
+    told = []
+    for source in (sound, dropped, replaced):
+        onnx.save(source, tmp_path / "a.onnx")
+        quantize_static(tmp_path / "a.onnx", tmp_path / "b.onnx", Reader([{"x": X}]))
+        told.append(" ".join(gl.diagnose(sound, tmp_path / "b.onnx", inputs=[X]).causes.explanation))
+    assert ["b lacks the Relu" in each for each in told] == [False, True, False] and "Sigmoid where a has Relu" in told[
+        2
+    ]

@@ -112,16 +112,23 @@ class _Finder:
         if left in self._ends[A] or right in self._ends[B] or a.node(left).kind != b.node(right).kind:
             return
         rounded = self._rounded(right)
-        if rounded and a.meaning(left) in _FOLDED and a.meaning(left) != b.meaning(right):
-            before = a.network.needs(a.node(left))[0]
-            cut = self._ends[A].get(before) or self._add(before, right)
+        is_folded = rounded and a.meaning(left) in _FOLDED and a.meaning(left) != b.meaning(right)
+        # If b has the Relu's input too, then `right` comes from another operator in the Relu's place.
+        if is_folded and (before := a.network.needs(a.node(left))[0]) not in self._ends[A]:
+            cut = self._add(before, right)
         elif (cut := self._add(left, right)) and len(readers := _results_of_readers(a, left)) == 1:
-            kept = (b.meaning(result) for ref in rounded for result in _results_of_readers(b, ref))
-            if a.meaning(readers[0]) in set(_FOLDED).difference(kept) and left not in a.network.output_positions:
+            later = [result for ref in rounded for result in _results_of_readers(b, ref)]
+            is_kept = a.meaning(readers[0]) in map(b.meaning, later) or self._is_replaced(readers[0], later)
+            if a.meaning(readers[0]) in _FOLDED and not is_kept and left not in a.network.output_positions:
                 left = readers[0]
         if cut and rounded and not self._is_rounded_in_a(cut) and (rounding := self._add(left, rounded[0])):
             rounding.rounds = cut
             self._add_copies(rounding, rounded[1:])
+
+    def _is_replaced(self, left: TensorId, candidates: list[TensorId]) -> bool:
+        """Whether one of b's tensors has taken the place of a's, whatever operator gives it."""
+        partner = self._matching.partners[A].get(left)
+        return bool(partner and self._b.unconverted(partner) in candidates)
 
     def _is_rounded_in_a(self, cut: Cut) -> bool:
         return any(self._a.meaning(ref) == "quantize" for ref in _results_of_readers(self._a, cut.refs[A]))

@@ -13,10 +13,10 @@ from ...graph.records import Node, TensorId
 from ...graph.text import element_text, listed, shortened
 from ..changes.changes import operator_changes
 from ..compared_model import ComparedModel
-from ..numerics.difference import least_error
+from ..numerics.difference import difference, least_error
 from ..numerics.layouts import Layout
 from .alignment import RegionPair
-from .cuts import SIDES, A, B
+from .cuts import SIDES, A, B, Cut
 from .narrowing import Core, narrowed, whole
 from .replay import Replay
 from .rounding import rounded_activations, rounded_copies, rounded_weight, weighted_nodes
@@ -63,9 +63,7 @@ class _Finder:
         if failed := next((node for node in core.nodes[B] if b.run and node.id in b.run.store.failures), None):
             return self._failure(failed)
         if pair.cut.rounds:
-            quantized = next(node for node in core.nodes[B] if node.id not in b.flow.fixed).refs[0]
-            text = f"b rounds it to {b.type(quantized)[0]}." if b.quantization(quantized) else "b rounds it."
-            return Fault(pair, "activation", (pair.cut.refs[A], quantized), [], text, is_rounding=True)
+            return self._quantizer(core, pair.cut.rounds)
         if coarse := rounded_activations(self._replay, pair):
             return self._coarse(core, coarse)
         if self._rounded and self._measured.rel_l2 <= self._rounded.error:
@@ -87,6 +85,18 @@ class _Finder:
         findings = (each for each in b.model.findings if each.severity == "error" and failed.refs[0] in each.refs)
         text += "".join(f" {each.message}" for each in findings)
         return self._at(Core(core.ends, ([mine] if mine else [], [failed])), "operator", text)
+
+    def _quantizer(self, core: Core, before: Cut) -> Fault:
+        """b quantises and dequantises `before`. Its range has to do the work of any Relu or Clip that a has there."""
+        a, b, pair = self._a, self._b, self._pair
+        if folded := _steps(a, core.nodes[A]):
+            rounding = difference(self._replay.recorded(before, B), self._replay.recorded(pair.cut, B), None, "port")
+            if self._measured.rel_l2 > max(self._replay.rtol(pair), 2 * rounding.rel_l2):
+                text = f"b lacks the {described(a, folded)} that gives {name(a, pair.cut.refs[A])} in a"
+                return self._at(core, "operator", f"{text}, and its quantiser's range does not stand in for it.")
+        quantized = next(node for node in core.nodes[B] if node.id not in b.flow.fixed).refs[0]
+        text = f"b rounds it to {b.type(quantized)[0]}." if b.quantization(quantized) else "b rounds it."
+        return Fault(pair, "activation", (pair.cut.refs[A], quantized), [], text, is_rounding=True)
 
     def _coarse(self, core: Core, coarse: str) -> Fault:
         a, b = self._a, self._b
