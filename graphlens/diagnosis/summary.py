@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from html import escape
+from itertools import groupby
 
 from ..graph.text import counted, percent, printable, shortened
 from .result import Cause, DiagnosisResult
@@ -16,7 +18,7 @@ _KEY_WIDTH = 100
 def text(result: DiagnosisResult) -> str:
     rows = [
         f"  {'' if result.is_estimate else format(c.share, '4.0%')}  {_title(result, c)}. {c.explanation}"
-        for c in result.causes[:_SHOWN]
+        for c in _rows(result)[:_SHOWN]
     ]
     headline, finding = _opening(result)
     return "\n".join(map(printable, [headline, *result.opening, finding, *rows, *_closing(result)]))
@@ -33,10 +35,16 @@ def html(result: DiagnosisResult) -> str:
         return f'<tr>{left}; white-space: nowrap">{bar}</td>{left}">{about}</td></tr>'
 
     headline, finding = _opening(result)
-    table = f"<table>{''.join(map(row, result.causes[:_SHOWN]))}</table>" if result.causes else ""
+    table = f"<table>{''.join(map(row, _rows(result)[:_SHOWN]))}</table>" if result.causes else ""
     opening = f"<b>{escape(printable(headline))}</b>{''.join(map(line, result.opening))}{result.picture}"
     body = f"{opening}{line(finding)}{table}{''.join(map(line, _closing(result)))}"
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _rows(result: DiagnosisResult) -> list[Cause]:
+    """The nodes that a runtime needs together to go wrong are one finding, which the first of them states."""
+    runs = groupby(result.causes, lambda c: c if result.is_estimate or len(c.nodes) < 2 else (c.nodes, c.error_alone))
+    return [replace(run[0], share=sum(c.share for c in run)) for run in (list(causes) for _, causes in runs)]
 
 
 def _opening(result: DiagnosisResult) -> tuple[str, str]:
@@ -61,7 +69,7 @@ def _opening(result: DiagnosisResult) -> tuple[str, str]:
 
 
 def _closing(result: DiagnosisResult) -> list[str]:
-    rest = result.causes[_SHOWN:]
+    rest = _rows(result)[_SHOWN:]
     share = "" if result.is_estimate else f", with {sum(cause.share for cause in rest):.0%}"
     by_role = "; ".join(
         f"{shortened(name, 60)}, in {count} layers: {percent(part)}" for name, count, part in roles(result)

@@ -34,7 +34,7 @@ def is_lasting(output):
     """Runtimes' logs and progress bars are not. Of an explorer only the still picture is, since its kernel is gone."""
     if output.get("data", {}).pop(WIDGET, None):
         return "image/svg+xml" in output.data
-    return output.get("name") != "stderr"
+    return output.get("name") != "stderr" and output.get("data") != {"text/html": ""}
 
 
 def without_folders(item, folder):
