@@ -1,4 +1,8 @@
-"""The measures of error that a diagnosis can judge by. Each takes both models' outputs for one sample."""
+"""The measures of error that a diagnosis can judge by. Each takes both models' outputs for one sample.
+
+The default is KL divergence for outputs that are plainly logits, since relative L2 can rank language models in another
+order than perplexity does.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
 """For workers whose runtime shows inner tensors only in a second execution, with its fusions undone.
 
-Those tensors count only if that execution gives the outputs of the first.
+Those tensors count only if that execution gives the outputs of the first, within this relative L2:
+
+- onnxruntime, optimised: 1e-5 on the CPU, and 1e-3 on other providers. A float16 model run in parts: 0.01.
+- OpenVINO: 1e-4, 0.01 in f16 and 0.05 in bf16. For an IR, agreement in plain float32 is enough.
+- LiteRT with XNNPACK: 1e-4.
 """
 
 from __future__ import annotations

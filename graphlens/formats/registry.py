@@ -1,4 +1,22 @@
-"""The formats, and the choice among them."""
+"""The formats, and the choice among them.
+
+To add a format (`relax/` is the smallest to learn from):
+
+1. Make a folder here, and write a `Document` (base.py). It fills a `Network` with nodes in a documented order, and
+   reads constants on demand. A reader says what is wrong with a file by raising `ValueError`.
+2. List its operators in `meanings.py`.
+3. Add its `Format` to `FORMATS`. Recognise it by content, and import heavy packages late.
+4. Put fixtures in tests/data/, their pattern in tests/support/samples.py, and their hashes in tests/data/runs/.
+   The conformance, damage and encoding tests then cover it.
+
+That gives it the tables, the diagram, the explorer and comparison. The rest is optional, and a format that lacks it
+says so when asked:
+
+- `lookup` and `check` need a `Target` for its runtime's lookups, and its faults as functions under `@rule`.
+- `save` needs `Savable.files`. `fix` and `rename` need `Editable.edited`, which applies a plan to a copy.
+- `extract`, `read_run`, dequantising and default attributes need the fields of `Format` that name them.
+- `run` needs a runtime; see backends/registry.py.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The way into this package: from two models to a `Pairing`, with as much evidence as there is."""
+"""The way into this package: from two models to a `Pairing`, with as much evidence as there is.
+
+If names and outputs agree, nothing more runs. Otherwise the evidence is types, connected weights and operators, output
+values, and how the outputs respond to each input, at up to two more runs for each.
+"""
 
 from __future__ import annotations
 

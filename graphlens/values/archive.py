@@ -1,4 +1,34 @@
-"""A run in a file. docs/saved-runs.md describes the format, which every later release must still read."""
+"""A run in a file, in a format that every later release must still read.
+
+It is an uncompressed zip file with two members. graphlens-run.json has these fields:
+
+    version       1
+    model         SHA-256 hashes of the `graph` (operators and their versions, attributes, tensor names, wiring) and
+                  of the `weights`. A SavedModel also has one of its `checkpoint` (variables and assets), which
+                  counts only if both the run and the model have it.
+    runtime       where the values came from
+    values        [node, slot, record, context] for each value, in execution order; a tensor in a loop has several
+    generated     [node, slot] for each generated input
+    unavailable   [node, slot, reason]
+    skipped       [graph, reason], for a graph that did not run
+    otherwise     the reason for any other tensor without a value
+    failures      [node, message]
+    seed          optional: the run's seed
+    overridden    optional: [node, slot] for each tensor that was given
+    notes         optional: texts about the run
+    tensor_notes  optional: [node, slot, text]
+
+A record is one of:
+
+    {"dtype", "shape", "offset", "size"}  an array, at that range of bytes in values.bin
+    {"items": [record, ...]}              a sequence
+    {"map": [[key, value], ...]}          a map
+    {"none": true}                        an empty optional
+
+In values.bin, arrays are little-endian and in row-major order. A dtype narrower than a byte takes a byte per element.
+An array of dtype `object` is a JSON list, in which a string stands for itself and bytes are a list of one hexadecimal
+string.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Telling whether a run belongs to a model. Saved runs depend on every byte that is hashed here."""
+"""Telling whether a run belongs to a model. Saved runs depend on every byte that is hashed here.
+
+A change to a reader's node order, names or attributes would make users' runs unreadable, so it needs a new format
+version and a migration. tests/data/runs/ holds the hashes of every fixture to catch that.
+"""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ _MAPPED_FROM = 16 << 20
 
 
 class TensorLocation(TypedDict, total=False):
-    """Where a value lies in a tensor file. Saved runs hold it as JSON, so docs/saved-runs.md describes its forms."""
+    """Where a value lies in a tensor file. Saved runs hold it as JSON, so archive.py describes its forms."""
 
     dtype: str
     shape: list[int]

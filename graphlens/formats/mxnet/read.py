@@ -1,4 +1,7 @@
-"""From symbol JSON to nodes and slots. The main graph's node ids are MXNet's own; subgraphs follow, breadth first."""
+"""From symbol JSON to nodes and slots. The main graph's node ids are MXNet's own; subgraphs follow, breadth first.
+
+A partition's slots are named `<node>_<inner output>`, and auxiliary states have the op `AuxState`.
+"""
 
 from __future__ import annotations
 

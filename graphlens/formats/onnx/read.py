@@ -1,4 +1,8 @@
-"""From a ModelProto to nodes and slots. Every definition is kept, whatever its name."""
+"""From a ModelProto to nodes and slots. Every definition is kept, whatever its name.
+
+Node ids go graph by graph: inputs, initializers, then the node list. An input with an initializer is one node of kind
+`constant`, as is a `Constant`.
+"""
 
 from __future__ import annotations
 

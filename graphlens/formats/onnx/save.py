@@ -1,4 +1,7 @@
-"""The files of a saved ONNX model: the model itself, and its weights if they have to move."""
+"""The files of a saved ONNX model: the model itself, and its weights if they have to move.
+
+Moved weights go to `<model>.data`, or to `<model>.1.data` if another model uses that.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""OpenVINO's element types, and how the .bin stores a constant of each."""
+"""OpenVINO's element types, and how the .bin stores a constant of each.
+
+Weights of `u1`, `u3` and `u6` become uint8, and those of `nf4` float32.
+"""
 
 from __future__ import annotations
 

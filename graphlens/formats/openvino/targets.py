@@ -1,4 +1,7 @@
-"""The names by which a compiled model knows its inputs and outputs, which are not always those in the file."""
+"""The names by which a compiled model knows its inputs and outputs, which are not always those in the file.
+
+If one tensor has both a repeated name `a` and `a_1`, whether it also gets `a_2` cannot be predicted.
+"""
 
 from __future__ import annotations
 

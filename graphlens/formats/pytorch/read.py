@@ -4,6 +4,9 @@ The graphs differ from the file's in three ways. Blocks that only switch gradien
 Assertions about a tensor's dtype and device are left out, and so are the tokens that order side effects. A tensor that
 is read after an in-place change to memory that it shares gets a second node, so that each tensor has one value and the
 wiring shows what that depends on.
+
+Computed sizes are scalar tensors, and results that are None or constant are left out. A buffer's new value has the
+attribute `written_to`, and is no output.
 """
 
 from __future__ import annotations

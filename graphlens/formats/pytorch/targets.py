@@ -1,4 +1,10 @@
-"""What torch.onnx.export does to a program's names. The keys of the outputs stand for `output_names`."""
+"""What torch.onnx.export does to a program's names. The keys of the outputs stand for `output_names`.
+
+- A tensor is returned twice: the repeat gets a name like `add_alias_1`. With dynamo=False the name is listed twice.
+- Input `x` is returned: the input becomes `x_orig`. With dynamo=False it is copied.
+- `input_names` or `output_names` repeats a name: it raises. With dynamo=False the first is renamed like `a.1`.
+- A given name is another tensor's: the file is invalid. With dynamo=False the other tensor is renamed.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 A binding that computes something is a node, named after its variable, with a slot for each tensor in its result. Tuples
 are only wiring: making one adds no node, and the variable that first takes an item out of a result names that slot.
+
+A tuple parameter gives inputs like `pair[0]`, and constants are `const[0]` and so on. Shapes and numbers are int64
+vectors and scalars or, as an operator's arguments, attributes like `argument 1`. A `call_tir` has its kernel as `op`,
+and a `kernel_hash` of what that does.
 """
 
 from __future__ import annotations

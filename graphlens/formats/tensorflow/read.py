@@ -1,4 +1,8 @@
-"""From a GraphDef to nodes and slots: the main graph as listed, then each function's arguments and nodes."""
+"""From a GraphDef to nodes and slots: the main graph as listed, then each function's arguments and nodes.
+
+A `PlaceholderWithDefault` whose default is a `Const` is an input with a default. Handles have the dtypes
+`opaque<resource>` and `opaque<variant>`, and quantised types are plain integers.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """From a model file to nodes and slots.
 
 In each graph, the tensors that no operator makes come first, by tensor index, and then the operators in file order.
+
+The `op` of such a tensor is `Input`, `Constant`, `Variable`, `Intermediate` (only quantisation parameters), `Scratch`
+(the working memory of `ethos-u`) or `Unwritten`.
 """
 
 from __future__ import annotations

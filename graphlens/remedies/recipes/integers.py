@@ -1,4 +1,8 @@
-"""onnxruntime's quantisers to 8-bit integers: the static one, with ranges that it calibrates, and the dynamic one."""
+"""onnxruntime's quantisers to 8-bit integers: the static one, with ranges that it calibrates, and the dynamic one.
+
+Ranges are b's own. A new range widens one that clips the samples, or narrows one that is over four times too wide.
+16-bit ranges are doubled, so that unseen values are not clipped. Generated inputs change no range.
+"""
 
 from __future__ import annotations
 
@@ -75,6 +79,7 @@ class _Integers(Recipe):
     weight_type: str = "int8"
     per_channel: bool = False
     reduce_range: bool = False
+    """It stays as b has it, since full 8-bit weights saturate on processors without VNNI."""
     options: Options = ()
     """The `extra_options` that are not the defaults."""
     is_external: bool = False

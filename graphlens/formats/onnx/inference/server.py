@@ -1,6 +1,7 @@
 """The script of the process that runs onnx's shape inference. Its argument is the file of onnx's extension module.
 
 It loads only that module, without numpy or protobuf, and so starts in a few hundredths of a second.
+Apart from that, it may import only the standard library.
 """
 
 import faulthandler
