@@ -96,7 +96,7 @@ def _relax_displaced(network: Network) -> Iterator[Entry]:
 
 @rule("warning", title="One of a node's outputs has no name")
 def unnamed_slots(network: Network) -> Iterator[Finding]:
-    """A node has several outputs and one of them has no name, but the target names such a tensor after its node."""
+    """One of a node's several outputs is unnamed, so the target names it after the node."""
     for node in network.nodes:
         if len(node.outputs) > 1 and (refs := [ref for ref in node.refs if not network.slot(ref).name]):
             message = (

@@ -5,7 +5,7 @@ are only wiring: making one adds no node, and the variable that first takes an i
 
 A tuple parameter gives inputs like `pair[0]`, and constants are `const[0]` and so on. Shapes and numbers are int64
 vectors and scalars or, as an operator's arguments, attributes like `argument 1`. A `call_tir` has its kernel as `op`,
-and a `kernel_hash` of what that does.
+and a `kernel_hash` of what that does. A call of a Relax function has the op `@name`.
 """
 
 from __future__ import annotations

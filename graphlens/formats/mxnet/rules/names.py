@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 @rule("warning", title="Operators share a name")
 def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]:
-    """Operators of one graph share a name, as when a Gluon block is called twice, and so do their outputs. MXNet
-    raises when asked for one, and `dedup_subgraph` merges them. It is a note where MXNet never lists two alike."""
+    """Operators of one graph share a name, and so do their outputs. Calling a Gluon block twice does this. MXNet raises
+    when asked for one, and `dedup_subgraph` merges them. It is a note where MXNet never lists two alike."""
     network = model.network
     for graph in network.graphs:
         operators = (node for node in network.nodes_of(graph) if node.kind == "op")
@@ -39,8 +39,8 @@ def repeated_operator_name(model: MxnetDocument, _: object) -> Iterator[Finding]
 
 @rule("warning", title="An output's derived name is taken")
 def derived_name_clash(model: MxnetDocument, _: object) -> Iterator[Finding]:
-    """An output is named after its operator, as in `split_output0`, and a variable or the output of an operator with
-    another name is called the same."""
+    """An output's derived name, such as `split_output0`, is another tensor's too. That is a variable, or the output of
+    an operator with another name."""
     network = model.network
     for refs in _sharing_a_name(model.parsed, network.refs(network.main)):
         nodes = [network.nodes[node] for node, _ in refs]

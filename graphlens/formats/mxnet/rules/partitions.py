@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 @rule("warning", title="A partition takes one tensor several times")
 def subgraph_repeated_input(model: MxnetDocument, _: object) -> Iterator[Finding]:
-    """A partition takes one tensor several times, once for each use, and its backend sees unrelated inputs."""
+    """A partition takes one tensor as several inputs. There is one for each use, and its backend sees them as
+    unrelated."""
     network = model.network
     for node, body in _partitions(model):
         for slots in _repeated(list(node.inputs.values())):
@@ -36,7 +37,8 @@ def subgraph_repeated_input(model: MxnetDocument, _: object) -> Iterator[Finding
 
 @rule("warning", title="A partition returns one tensor several times")
 def subgraph_repeated_output(model: MxnetDocument, _: object) -> Iterator[Finding]:
-    """A partition returns one tensor in several slots, once for each user, and MXNet copies it under new names."""
+    """A partition returns one tensor in several slots. There is one for each user, and MXNet copies it under new
+    names."""
     for node, body in _partitions(model):
         for slots in _repeated(body.outputs):
             inner = body.outputs[slots[0]]

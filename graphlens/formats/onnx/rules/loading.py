@@ -90,7 +90,7 @@ def _lower_opset(domain: str, old: int, new: int, plan: Plan) -> None:
 
 @rule("error", title="Operands have different types")
 def mixed_types(model: RuleContext, _: object) -> Iterator[Finding]:
-    """A node gets two dtypes where its operator needs one, as when a conversion to float16 leaves a Cast behind. The
+    """A node gets two dtypes where its operator needs one. A conversion to float16 can leave such a Cast behind. The
     finding names where the odd one enters. Either could be meant, so there is no repair."""
     network, types = model.network, OperandTypes(model.parsed, model.types)
     for node, usual, odd in types.mismatches:

@@ -39,7 +39,7 @@ class _Attribute(NamedTuple):
 
 @rule("error", title="An operator is not in the model's opset")
 def not_in_opset(model: RuleContext, _: object) -> Iterator[Finding]:
-    """A node does not fit the model's opset: the operator is newer or was removed, or it has other attributes or
+    """A node does not fit the model's opset. The operator is newer or was removed, or it has other attributes or
     another number of inputs or outputs there. A tool probably wrote it for another opset. It is a warning if no opset
     has the operator, since a plugin may. Other domains, and opsets newer than the installed onnx, are not checked."""
     network, parsed, versions = model.network, model.parsed, opsets(model.parsed.proto)

@@ -27,8 +27,8 @@ def _root(network: Network, graph: int) -> int:
 
 @rule("error", title="Something is used but not defined")
 def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
-    """A name is used but not defined, as when a rename missed a place. The repair offers the values that nothing
-    reads and whose types fit; it always asks, since the missing producer may have been deleted."""
+    """A name is used but not defined. A rename may have missed a place. The repair offers the values that nothing reads
+    and whose types fit; it always asks, since the missing producer may have been deleted."""
     network = model.network
     dangling = (site for site, _ in network.dangling)
     for (_, name), sites in grouped(

@@ -78,8 +78,8 @@ def shadow_initializer(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("warning", title="A subgraph's name is used again outside")
 def late_outer_reuse(model: RuleContext, _: object) -> Iterator[Finding]:
-    """A subgraph's own name is defined again outside, later in the file, by a node that does not depend on that
-    subgraph. Any tool that reorders nodes can turn this into shadowing."""
+    """A name from a subgraph is defined again later, outside it. That node does not depend on the subgraph. Any tool
+    that reorders nodes can turn this into shadowing."""
     for outer, inner in _shadowed(model, "late"):
         nodes, refused = model.network.nodes, False
         if all(nodes[node].file_index is None for node, _ in inner):

@@ -95,8 +95,9 @@ def case_only_names(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("note", title="A node's outputs are unknown")
 def unknown_outputs(model: RuleContext, _: object) -> Iterator[Finding]:
-    """Neither the file nor TensorFlow's list of ops says which outputs a node has, as with a custom op. It shows
-    those that have a declared shape or are read, so it may have more, and in a function their order is a guess."""
+    """A node's outputs are unknown, as with a custom op. Neither the file nor TensorFlow's list of ops has them. It
+    shows those that have a declared shape or are read, so it may have more, and in a function their order is a
+    guess."""
     for op, nodes in grouped(sorted(model.parsed.guessed), lambda node: model.network.nodes[node].op).items():
         message = f"The outputs of {titles(model.network, nodes)} are not defined, so their number is a guess."
         fix = "Export a SavedModel, which carries its ops' definitions."

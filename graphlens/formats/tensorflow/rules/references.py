@@ -24,8 +24,8 @@ _MAX_CANDIDATES = 50
 
 @rule("error", title="A node and a tensor are mixed up")
 def op_or_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
-    """`op` names a node and `op:0` its first tensor, and one stands where the other belongs: a node is named `op:0`,
-    or a control input is `^op:0`. It is a warning where a signature names `op`."""
+    """A tensor's name, such as `op:0`, stands where a node's belongs. Either a node is named `op:0`, or a control input
+    is `^op:0`. It is a warning where a signature names `op`."""
     network, parsed = model.network, model.parsed
     for graph, name, nodes in nodes_by_name(model):
         stem, slot = node_and_slot(name)
@@ -114,8 +114,8 @@ def missing_slot(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("error", title="Something is used but not defined")
 def dangling_reference(model: RuleContext, _: object) -> Iterator[Finding]:
-    """An input, a control input or a colocation names a node that does not exist, as when a rename missed a place.
-    The repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""
+    """An input, a control input or a colocation names a node that does not exist. A rename may have missed it. The
+    repair offers the nodes with similar names and those that nothing reads, and drops a colocation."""
     network, parsed = model.network, model.parsed
     sites, dependents, colocated = _dangling(model), _unanswered_controls(model), defaultdict(list)
     for node, proto in parsed.protos.items():

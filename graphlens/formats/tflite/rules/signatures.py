@@ -65,9 +65,10 @@ def _rename_signatures(signatures: list[BoundSignature], taken: list[str], plan:
 
 @rule("note", title="A signature's order differs from the graph's")
 def signature_order(model: RuleContext, _: object) -> Iterator[Finding]:
-    """The position of an input or output, its place in the signature, the `:N` in its name and its producer's slot
-    do not agree. TensorFlow's converter writes such files as a matter of course, but code that goes by position gets
-    another tensor than it expects. `fix(also=["signature_order"])` names and orders them after the signature."""
+    """Inputs or outputs are ordered or numbered otherwise than in the signature. Their position, their place in the
+    signature, the `:N` in their name and their producer's slot do not all agree. TensorFlow's converter writes such
+    files as a matter of course, but code that goes by position gets another tensor than it expects.
+    `fix(also=["signature_order"])` names and orders them after the signature."""
     network = model.network
     called = {body for node in network.nodes for body in node.bodies}
     for graph in network.graphs:

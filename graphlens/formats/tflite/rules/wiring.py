@@ -26,7 +26,7 @@ def missing_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
 
 @rule("error", title="A tensor is written several times")
 def rewritten_tensor(model: RuleContext, _: object) -> Iterator[Finding]:
-    """An operator writes an input, or a tensor that another has written, so the later value replaces the earlier."""
+    """An operator overwrites an input, or another operator's result."""
     network = model.network
     for (graph, index), refs in network.writers.items():
         nodes = [network.nodes[node] for node, _ in refs if network.nodes[node].op != VARIABLE]
