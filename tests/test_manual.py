@@ -67,7 +67,17 @@ def test_the_rules_page_is_current():
     assert (ROOT / "docs/rules.md").read_text("utf-8") == page(), "run python tests/support/rules_page.py"
 
 
+def anchors(path):
+    """Those that GitHub gives a page's headings."""
+    prose = re.sub(r"```.*?```", "", path.read_text("utf-8"), flags=re.DOTALL)
+    headings = (re.sub(r"\]\(.*?\)", "", heading) for heading in re.findall(r"^#+ (.+)", prose, re.MULTILINE))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]:
-        for target in re.findall(r"\]\(([\w./-]+\.(?:md|png|ipynb))\)", path.read_text("utf-8")):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]:
+        links = re.findall(r"\]\(([\w./-]+\.(?:md|png|ipynb|py))?(?:#([^)\s]+))?\)", path.read_text("utf-8"))
+        for file, anchor in links:
+            target = path.parent / file if file else path
+            assert target.exists(), f"{path.name} links to {file}"
+            assert not anchor or anchor in anchors(target), f"{path.name} links to {file}#{anchor}"
