@@ -79,13 +79,8 @@ def _uses(subjects: Subjects, difference: ChangedRegion) -> Iterator[RangeUse]:
         mine, theirs = (
             _largest_constant(model, pair.regions[side].nodes) for side, model in zip(SIDES, (a, b), strict=True)
         )
-        if (
-            mine
-            and theirs
-            and (values := a.values(mine))
-            and (values := [np.nan_to_num(values[0], posinf=0, neginf=0)])
-        ):
-            rows = values[0][:: 1 + values[0].size // _MOST_ELEMENTS]
+        if mine and theirs and (values := a.values(mine)):
+            rows = np.nan_to_num(values[0][:: 1 + values[0].size // _MOST_ELEMENTS], posinf=0, neginf=0)
             axes = (0, 1) if len(rows) == len(values[0]) else (1,)
             yield _use(mine, "the weight", [rows], _grid(b, theirs, values[0].shape), axes, is_weight=True)
         for cut, subject in inputs.items():

@@ -254,7 +254,10 @@ class _Exchange(Generic[A]):
             request.lent.update(kept.files)
         else:
             program = self._procedure.prepare(self._document, request)
-            kept = KeptProgram(worker.free_slot(), frozenset(request.lent)) if is_run else None
+            is_large = sum(content.size for content in request.lent) > request.memory // 2
+            kept = (
+                KeptProgram(worker.free_slot(purpose, is_large=is_large), frozenset(request.lent)) if is_run else None
+            )
         # A program may rely on files that it put in the run's folder, and those are deleted after the run.
         is_reusable = all(path.name == FILE_NAME for path in request.folder.iterdir())
         disk = int(arguments.disk or shutil.disk_usage(request.folder).free // 2)
@@ -262,6 +265,7 @@ class _Exchange(Generic[A]):
         task = protocol.Task(
             self._procedure.function,
             kept.slot if kept else None,
+            [other.slot for other in worker.programs.values()],
             program,
             request.options,
             feeds,

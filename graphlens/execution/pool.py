@@ -29,9 +29,17 @@ class Worker:
         self.process = WorkerProcess(module, python)
         self.programs: dict[Hashable, KeptProgram] = {}
         """By what they were prepared for, the least recently used first."""
+        self._seen: set[int] = set()
 
-    def free_slot(self) -> int:
-        """A slot for another program. If all are taken, the least recently used one is given up."""
+    def free_slot(self, purpose: Hashable, *, is_large: bool) -> int:
+        """A slot for another program. If all are taken, the least recently used one is given up.
+
+        Each program holds a copy of its weights, so a large one replaces all the others. If it has been here before,
+        programs are taking turns, and loading them at each turn would cost too much.
+        """
+        if is_large and hash(purpose) not in self._seen:
+            self._seen.add(hash(purpose))
+            self.programs.clear()
         if len(self.programs) == PROGRAMS_PER_WORKER:
             del self.programs[next(iter(self.programs))]
         return min(set(range(PROGRAMS_PER_WORKER)) - {program.slot for program in self.programs.values()})

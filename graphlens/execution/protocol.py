@@ -27,6 +27,8 @@ class Task(NamedTuple):
     """The worker's function to call, as `module:name`."""
     slot: int | None
     """Where the worker keeps the program for later runs, if it is to."""
+    other_slots: list[int]
+    """Those whose programs are still wanted."""
     program: object
     """What the backend's `prepare` made, or None to use the program that is in the slot."""
     options: object

@@ -50,6 +50,7 @@ def _serve(requests: BinaryIO, send: Callable[[Report | Ending], None]) -> None:
     slots: dict[int | None, tuple[object, dict[str, object]]] = {}
     while True:
         task = tasks.get()
+        slots = {slot: kept for slot, kept in slots.items() if slot == task.slot or slot in task.other_slots}
         if task.program is not None:
             slots[task.slot] = task.program, {}
         program, cache = slots.pop(None) if task.slot is None else slots[task.slot]

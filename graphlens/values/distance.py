@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
@@ -125,12 +125,19 @@ def as_float(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float32 if is_narrow else np.float64)
 
 
+def pieces(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Two arrays of one size as flat slices, each with the flat index at which it starts.
+
+    A slice stays in the processor's cache, so a large weight is measured several times faster, and is not copied.
+    """
+    a, b = a.reshape(-1), b.reshape(-1)
+    return ((start, a[start : start + _PIECE], b[start : start + _PIECE]) for start in range(0, a.size, _PIECE))
+
+
 @np.errstate(all="ignore")
 def _between_numbers(a: np.ndarray, b: np.ndarray) -> Distance:
-    """In pieces that stay in the processor's cache, which is several times faster for a large weight."""
-    found, a, b = Distance(), a.reshape(-1), b.reshape(-1)
-    for start in range(0, a.size, _PIECE):
-        x, y = a[start : start + _PIECE], b[start : start + _PIECE]
+    found = Distance()
+    for _, x, y in pieces(a, b):
         error = x - y
         if not math.isfinite(max_abs := float(np.abs(error).max())):
             return INFINITE

@@ -123,15 +123,16 @@ def _decode_packed(
     bits, rows, columns = packing
 
     def unpacked(array: np.ndarray) -> np.ndarray:
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        numbers = ((np.arange(256)[:, None] >> shifts) & (2**bits - 1)).astype(np.float32)  # Those in each byte.
-        return numbers.take(array, axis=0).reshape(columns, -1)
+        """Row by row. Transposing the bytes is much faster than transposing the floats that they stand for."""
+        by_row = np.ascontiguousarray(array.reshape(columns, -1).T)
+        shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
+        return ((by_row[:, None] >> shifts) & (2**bits - 1)).reshape(-1, columns)
 
-    steps = unpacked(value).reshape(columns, -1, block)
+    steps = unpacked(value).reshape(-1, block, columns).astype(np.float32)
     if zero_point is None:
         steps -= 2 ** (bits - 1)
     else:
-        zeros = unpacked(zero_point) if zero_point.dtype == np.uint8 else zero_point.reshape(columns, -1)
-        steps -= zeros[:, : steps.shape[1], None]
-    steps *= scale.reshape(columns, -1, 1)
-    return steps.reshape(columns, -1)[:, :rows].T
+        zeros = unpacked(zero_point) if zero_point.dtype == np.uint8 else zero_point.reshape(columns, -1).T
+        steps -= np.ascontiguousarray(zeros[: len(steps), None], np.float32)
+    steps *= np.ascontiguousarray(scale.reshape(columns, -1).T)[:, None]
+    return steps.reshape(-1, columns)[:rows]

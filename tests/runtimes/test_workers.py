@@ -126,6 +126,18 @@ def test_a_warm_worker_notices_that_the_file_changed(tmp_path):
         model.run([floats(1)])
 
 
+def test_a_worker_holds_large_weights_twice_only_for_programs_that_take_turns(tmp_path, monkeypatch):
+    proto = parse("g (float[n] x) => (float[n] y) { s = Add(x, w)  y = Neg(s) }")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2 << 20, np.float32), "w"))
+    onnx.save(proto, tmp_path / "m.onnx")
+    model, tasks, perform = gl.load(tmp_path / "m.onnx"), [], WorkerProcess.perform
+    monkeypatch.setattr(WorkerProcess, "perform", lambda *args: tasks.append(args[1]) or perform(*args))
+    for name, expected in [("s", 2), ("y", -2)] * 2 + [("s", 2)]:
+        assert model.run([floats(1)], only=name, memory=15 << 20)[name][0] == expected
+    assert [len(task.other_slots) for task in tasks] == [0, 0, 1, 1, 1]
+    assert [task.program is None for task in tasks] == [False, False, False, True, True]
+
+
 @pytest.mark.parametrize("end", ["terminate", "kill"])
 def test_values_leave_the_disk_however_the_process_ends(tmp_path, end):
     onnx.save(parse(LOOP), tmp_path / "m.onnx")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...graph.text import counted
 from ...graph.types import Value
-from ...values.distance import INFINITE, Distance, as_float, distance, typical_size, without_masks
+from ...values.distance import INFINITE, Distance, as_float, distance, pieces, typical_size, without_masks
 from ...values.statistics import is_real
 from .layouts import LayoutChanges, aligned
 from .scales import Channel, has_stray_element, lost_channel
@@ -115,24 +115,42 @@ def _measure(left: np.ndarray, right: np.ndarray, tolerance: Tolerance | None) -
     measured = distance(left, right)
     if tolerance is None or not left.size:
         return Difference(measured, note="NaN or Inf on one side only" * (measured == INFINITE))
-    if not (measured.max_abs or tolerance.is_elementwise):
+    if not measured.max_abs and (not tolerance.is_elementwise or np.array_equal(left, right)):
         return Difference(measured)
-    # The user's own tolerance excuses nothing, not even a mask.
-    a, b = (as_float(left), as_float(right)) if tolerance.is_elementwise else without_masks(left, right)
-    error = np.abs(error := a - b, out=error)
     if tolerance.is_elementwise:
-        error[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
-    position = tuple(map(int, np.unravel_index(at := error.argmax(), right.shape)))
-    worst = Element(0, position, float(left[position]), float(right[position]))
-    if not math.isfinite(most := float(error.flat[at])):
-        return Difference.total("NaN or Inf on one side only", worst)
-    if not most:
-        return Difference.total("other large integers") if measured.is_exact else Difference(measured)
-    if tolerance.is_elementwise:
-        atol = tolerance.rtol * typical_size(left) if tolerance.atol is None else tolerance.atol
-        diverges = bool((error > atol + tolerance.rtol * np.abs(a, dtype=np.float64)).any())
-        return Difference(measured._replace(max_abs=most), diverges, "", worst)
+        return _each_element(left, right, measured, tolerance)
+    a, b = without_masks(left, right)
+    peaks = [start + int(np.abs(x - y).argmax()) for start, x, y in pieces(a, b)]
+    errors = np.abs(a.flat[peaks] - b.flat[peaks])
+    worst, most = _element(left, right, peaks[errors.argmax()]), errors.max()
+    if not 0 < most < math.inf:
+        return _without_size(measured, most, worst)
     if not tolerance.rtol or measured.rel_l2 > tolerance.rtol:
         return Difference(measured, True, "", worst)
-    channel = lost_channel(a, error, tolerance, measured.rms)
-    return Difference(measured, has_stray_element(a, error, tolerance), "", worst, channel)
+    channel = lost_channel(a, b, tolerance, measured.rms)
+    return Difference(measured, has_stray_element(a, b, float(most), tolerance), "", worst, channel)
+
+
+def _each_element(left: np.ndarray, right: np.ndarray, measured: Distance, tolerance: Tolerance) -> Difference:
+    """By the user's own tolerance, which excuses nothing, not even a mask."""
+    a, b = as_float(left), as_float(right)
+    error = np.abs(a - b)
+    error[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+    worst, most = _element(left, right, int(error.argmax())), float(error.max())
+    if not 0 < most < math.inf:
+        return _without_size(measured, most, worst)
+    atol = tolerance.rtol * typical_size(left) if tolerance.atol is None else tolerance.atol
+    diverges = bool((error > atol + tolerance.rtol * np.abs(a, dtype=np.float64)).any())
+    return Difference(measured._replace(max_abs=most), diverges, "", worst)
+
+
+def _without_size(measured: Distance, largest_error: float, worst: Element) -> Difference:
+    """Where the largest error between the values as floats is 0, or is not finite."""
+    if largest_error:
+        return Difference.total("NaN or Inf on one side only", worst)
+    return Difference.total("other large integers") if measured.is_exact else Difference(measured)
+
+
+def _element(left: np.ndarray, right: np.ndarray, flat_index: int) -> Element:
+    position = tuple(map(int, np.unravel_index(flat_index, right.shape)))
+    return Element(0, position, float(left[position]), float(right[position]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...values.distance import pieces
 from .tolerance import Tolerance
 
 _TAIL = 5
@@ -26,24 +27,26 @@ class Channel(NamedTuple):
     """Its root mean square, as a share of the whole tensor's."""
 
 
-def has_stray_element(a: np.ndarray, error: np.ndarray, tolerance: Tolerance) -> bool:
+def has_stray_element(a: np.ndarray, b: np.ndarray, largest_error: float, tolerance: Tolerance) -> bool:
     """Whether an element is further off than rounding explains, for its own size and that of its row or channel.
 
-    `error` is |a - b|. An element that is near zero among large ones has their rounding error, not its own.
+    An element that is near zero among large ones has their rounding error, not its own.
     """
-    rtol, size = tolerance.rtol * (_TAIL if tolerance.is_coarse else 1), np.abs(a)
-    typical = float(size.mean(dtype=np.float64))
-    if error.max() <= rtol * typical or not (stray := error > rtol * (size + typical)).any():
+    rtol = tolerance.rtol * (_TAIL if tolerance.is_coarse else 1)
+    typical = sum(float(np.abs(x).sum(dtype=np.float64)) for _, x, _ in pieces(a, b)) / a.size
+    if largest_error <= rtol * typical:
         return False
-    places = np.nonzero(stray)
-    scale = np.full(places[0].size, typical)
-    for axis in range(a.ndim):
+    stray = np.concatenate(
+        [start + np.flatnonzero(np.abs(x - y) > rtol * (np.abs(x) + typical)) for start, x, y in pieces(a, b)]
+    )
+    places, scale = np.unravel_index(stray, a.shape), np.full(stray.size, typical)
+    for axis in range(a.ndim) if stray.size else ():
         if a.size > a.shape[axis]:
             scale = np.maximum(scale, _rms(a, axis)[places[axis]])
-    return bool((error[places] > rtol * (size[places] + scale)).any())
+    return bool((np.abs(a[places] - b[places]) > rtol * (np.abs(a[places]) + scale)).any())
 
 
-def lost_channel(a: np.ndarray, error: np.ndarray, tolerance: Tolerance, rms: float) -> Channel | None:
+def lost_channel(a: np.ndarray, b: np.ndarray, tolerance: Tolerance, rms: float) -> Channel | None:
     """The worst of the channels that are too small to show in the whole tensor's error, and wrong at their own scale.
 
     Most of a channel's elements must be wrong, since one that an activation leaves at zero has no scale of its own.
@@ -53,15 +56,18 @@ def lost_channel(a: np.ndarray, error: np.ndarray, tolerance: Tolerance, rms: fl
         return None
     limit, floor, found = _TAIL * tolerance.rtol, tolerance.rounding * rms, []
     for axis in {1, a.ndim - 1}:
-        if a.size < _MIN_ELEMENTS * a.shape[axis] or not (small := (scale := _rms(a, axis)) < _SMALL * rms).any():
+        if a.size < _MIN_ELEMENTS * a.shape[axis]:
             continue
+        scale = _rms(a, axis)
+        if not (small := np.flatnonzero((floor < scale) & (scale < _SMALL * rms))).size:
+            continue
+        error, scale = np.abs(a.take(small, axis) - b.take(small, axis)), scale[small]
         off = _rms(error, axis)
-        positions = np.flatnonzero(small & (scale > floor) & (off > limit * scale + floor))
-        for position in positions[np.argsort(-scale[positions])][:_MAX_EXAMINED]:
-            mine = np.abs(a.take(position, axis))
-            if np.mean((error.take(position, axis) > tolerance.rtol * mine) & (mine > 0)) > 0.5:
-                size = float(scale[position])
-                found.append(Channel(float(off[position]) / size, axis, int(position), size / rms))
+        wrong = np.flatnonzero(off > limit * scale + floor)
+        for at in wrong[np.argsort(-scale[wrong])][:_MAX_EXAMINED]:
+            mine = np.abs(a.take(small[at], axis))
+            if np.mean((error.take(at, axis) > tolerance.rtol * mine) & (mine > 0)) > 0.5:
+                found.append(Channel(float(off[at] / scale[at]), axis, int(small[at]), float(scale[at]) / rms))
     return max(found, default=None)
 
 
