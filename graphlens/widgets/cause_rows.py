@@ -28,7 +28,7 @@ class CauseRow(NamedTuple):
     causes: list[Cause]
     nodes: frozenset[int]
     tensor_a: TensorId
-    """What the row is called after: the result of its one node, or else its worst cause's tensor."""
+    """What the row is called after: the result of its nodes, or else its worst cause's tensor."""
     tensor_b: TensorId | None
     """What the row leads to."""
 
@@ -84,6 +84,8 @@ def cause_rows(diagnosis: DiagnosisResult) -> list[CauseRow]:
         if len(worst.nodes) == 1 and (node := min(worst.nodes)) in in_b:
             left = left if left[0] == node else nodes_a[node].refs[0]
             right = right if right and right[0] == in_b[node] else diagnosis.b.network.nodes[in_b[node]].refs[0]
+        elif right and (partner := matching.counterparts.get(right)) and partner[0] in worst.nodes:
+            left = partner  # Of nodes that b fused, only the last gives what the row leads to.
         rows.append(CauseRow(causes, worst.nodes, left, right))
     return rows if diagnosis.is_estimate else sorted(rows, key=lambda row: -row.share)
 
@@ -107,10 +109,12 @@ def plot(curve: Curve, choice: MeasuredRemedy | None = None) -> Plot:
     top, bottom = max(finite, default=0) or 1.0, min([0.0, *finite])  # A metric may be negative.
     top *= 1.3 if len(finite) < len(every) else 1  # Leaves room above the finite errors.
     xs = [round(100 * math.sqrt((point.cost - least) / (most - least or 1)), 2) for point in every]
+    gap = _SIZE_GAP if curve.is_by_size else _COUNT_GAP
     labelled: dict[float, int] = {}
     for at in range(len(curve.points)):  # The ends come first, and so keep their labels.
-        if all(abs(xs[at] - x) >= (_SIZE_GAP if curve.is_by_size else _COUNT_GAP) for x in labelled):
-            labelled[xs[at]] = at
+        middle = min(max(xs[at], gap / 2), 100 - gap / 2) if curve.is_by_size else xs[at]  # A size stays in the plot.
+        if all(abs(middle - other) >= gap for other in labelled):
+            labelled[middle] = at
 
     def placed(at: int) -> PlottedPoint:
         plan, error, cost = every[at]

@@ -142,6 +142,7 @@ class Explorer(Host):
             caption = f"{shortened(self._file_name, 60)}. Run the cell to explore it."
             with self._controller.lock:
                 bundle[0]["image/svg+xml"] = self._controller.canvas.still(caption)
+            bundle[0]["text/plain"] = caption  # Jupyter shows no SVG in a notebook that someone else ran.
         return bundle
 
     @property

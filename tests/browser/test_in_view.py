@@ -5,6 +5,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
+import graphlens as gl
 from lab import open_notebook, until
 from samples import parse
 
@@ -94,6 +95,38 @@ def test_the_value_the_form_and_apply_come_into_view_past_the_causes(notebook):
     explorer.get_by_label("New name").press("Enter")
     expect(explorer.get_by_role("button", name="Apply 1 change")).to_be_in_viewport(ratio=0.9)
     explorer.get_by_role("button", name="Cancel").click()
+
+
+def test_eight_tabs_keep_their_counts_and_those_about_one_model_share_a_row(notebook):
+    explorer = notebook.page.locator(".gl-explorer").last
+    expect(explorer.get_by_role("tab")).to_have_count(8)
+    for name in ("Causes", "Changes", "Outputs"):
+        expect(explorer.get_by_role("tab", name=name).locator(".gl-count")).to_be_visible()
+    tops = [tab.bounding_box()["y"] for tab in explorer.get_by_role("tab").all()]
+    assert len(set(tops[:3])) == len(set(tops[3:])) == 1
+
+
+def test_no_line_of_a_remedys_code_is_cut(notebook):
+    explorer = notebook.page.locator(".gl-explorer").last
+    explorer.get_by_role("tab", name="Causes").click()
+    explorer.get_by_role("checkbox").first.click()
+    code = explorer.locator(".gl-causes .gl-code pre")
+    assert code.evaluate(
+        "(pre) => pre.scrollWidth <= pre.clientWidth && pre.clientWidth > 0.9 * pre.parentElement.clientWidth"
+    )
+    explorer.get_by_role("button", name="Clear").click()
+
+
+def test_going_to_the_last_node_leaves_the_frame_filled(browser, tmp_path):
+    steps = " ".join(f"t{at + 1} = {op}(t{at})" for at, op in enumerate(["Sin", "Abs", "Neg", "Exp"] * 5))
+    gl.report(parse(f"g (float[2] t0) => (float[2] t20) {{ {steps} }}"), tmp_path / "chain.html")
+    with browser.new_page() as page:
+        page.goto((tmp_path / "chain.html").as_uri())
+        page.get_by_label("Search tensors").fill("t20")
+        page.get_by_label("Search tensors").press("Enter")
+        expect(page.locator(".slot.selected").first).to_be_in_viewport()
+        frame, stage = (page.locator(name).bounding_box() for name in (".gl-frame", ".gl-stage"))
+    assert stage["y"] < frame["y"] and stage["y"] + stage["height"] > frame["y"] + 0.9 * frame["height"]
 
 
 def test_a_tensors_picture_follows_the_theme(notebook):

@@ -7,6 +7,7 @@ import html
 import re
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import onnx
@@ -18,6 +19,9 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 import graphlens as gl
 from components import click, code_of, part
 from diagnosed import Reader, bare, bare_error, normal, parsed, perceptron
+from graphlens.remedies.curve import Curve, CurvePoint, curve
+from graphlens.remedies.trials import Trials
+from graphlens.widgets.cause_rows import plot
 from lab import until
 
 BEFORE = """g (float[2,4] x) => (float[2,4] y) {
@@ -34,6 +38,11 @@ def text(markup):
 def says(component, words):
     until(lambda: words in text(component.html), 30, words)
     return text(component.html)
+
+
+def report_data(path):
+    packed = path.read_text().split('application/gzip">')[1].split("<")[0]
+    return gzip.decompress(base64.b64decode(packed)).decode()
 
 
 @pytest.fixture(scope="module")
@@ -101,11 +110,59 @@ def test_the_selected_cause_shows_its_values_against_the_range(quantised):
     assert "to 30; b's range, between the lines, -30.2 to 30." in shown
 
 
-def test_a_report_plots_the_curve_and_quotes_no_weight(quantised, tmp_path):
+def test_a_report_with_a_remedy_plots_the_curve_and_quotes_no_weight(quantised, tmp_path):
+    gl.report(quantised[0], tmp_path / "page.html", remedy=quantised[0].remedy())
+    page = report_data(tmp_path / "page.html")
+    assert "error left, by size" in page and "quantize_static" in page
+    assert "b stores its weight" in page and "reaches 30" not in page
+
+
+def test_a_report_searches_for_no_remedy_and_takes_none_of_another_diagnosis(quantised, tmp_path, monkeypatch):
+    other = gl.diagnose(parsed(BEFORE), parsed(AFTER))
+    for source in (quantised[0], parsed(BEFORE)):
+        with pytest.raises(gl.GraphLensError, match="its own diagnosis"):
+            gl.report(source, tmp_path / "page.html", remedy=other.remedy())
+    monkeypatch.delattr(Trials, "outcome")
     gl.report(quantised[0], tmp_path / "page.html")
-    packed = (tmp_path / "page.html").read_text().split('application/gzip">')[1].split("<")[0]
-    page = gzip.decompress(base64.b64decode(packed)).decode()
-    assert "error left, by size" in page and "b stores its weight" in page and "reaches 30" not in page
+    page = report_data(tmp_path / "page.html")
+    assert "b stores its weight" in page and "error left" not in page
+
+
+def test_the_curve_gives_way_to_a_click_and_grows_only_while_its_tab_is_open(quantised, monkeypatch):
+    started, may_end = [], threading.Event()
+
+    def slow_curve(diagnosis, progress, most):
+        started.append(most)
+        while not may_end.wait(0.01):
+            progress(0, 0)
+        return curve(diagnosis, progress, most)
+
+    monkeypatch.setattr("graphlens.widgets.tabs.causes.curve", slow_curve)
+    tab = part(explorer := gl.explore(quantised[0]), "causes")
+    until(lambda: started, 30)
+    click(tab, "tick 0")
+    says(tab, "With 1 node restored")
+    until(lambda: started == [2, 2], 30)
+    click(part(explorer, "tabs"), "tab model")
+    may_end.set()
+    until(lambda: tab._plotting.is_done, 30)
+    assert started == [2, 2]
+    click(part(explorer, "tabs"), "tab causes")
+    until(lambda: "error left, by size" in tab.html and "trying more" not in tab.html, 60)
+
+
+def test_the_sizes_at_the_ends_of_the_curve_leave_out_a_label_that_would_touch_them():
+    sizes = [58_600_000, 90_400_000, 69_300_000, 79_000_000]
+    points = plot(Curve([CurvePoint((), 0.1, size) for size in sizes], is_by_size=True)).points
+    assert [point.tick for point in points] == ["58.6 MB", "90.4 MB", "69.3 MB", ""]
+
+
+def test_the_row_of_fused_nodes_is_called_after_the_tensor_that_it_leads_to():
+    a = parsed("g (float[2,4] x) => (float[2,4] y) { m = Sigmoid(x) p = Mul(m, x) fused = Neg(p) y = Tanh(fused) }")
+    b = parsed("g (float[2,4] x) => (float[2,4] y) { fused = HardSwish(x) y = Tanh(fused) }")
+    explorer = gl.explore(gl.diagnose(a, b))
+    assert explorer.selection.key == "fused"
+    assert "fused Neg and 2 more nodes" in text(part(explorer, "causes").html)
 
 
 def test_the_curve_of_edits_is_by_nodes_and_a_point_ticks_them():
@@ -131,7 +188,7 @@ def test_a_refused_session_shows_its_passes_and_saves_a_reproducer_that_fails(tm
     click(tab, "save reproducer")
     says(tab, "Saved the fault")
     assert subprocess.run([sys.executable, "reproduce.py"], cwd="bug_report", capture_output=True).returncode
-    gl.report(diagnosis, "page.html")
+    gl.report(diagnosis, "page.html", remedy=diagnosis.remedy())
 
 
 def test_models_that_agree_have_no_causes_and_no_colour(tmp_path):

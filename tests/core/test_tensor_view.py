@@ -279,6 +279,18 @@ def test_a_comparison_shows_both_and_their_difference_on_one_scale():
     assert json.loads(view.picture)["scales"][1]["low"] == -0.5
 
 
+def test_two_images_keep_their_own_scale_and_no_difference_is_grey():
+    model = gl.load(parse("g (float[1,3,32,32] image) => (float[1,3,32,32] y) { y = Neg(image) }"))
+    x = np.random.default_rng(0).random((1, 3, 32, 32), np.float32)
+    with pytest.warns(UserWarning, match="different inputs"):
+        explorer = gl.explore(gl.compare(model.run([x]), model.run([x / 2])))
+    explorer.select("image")
+    click(view := part(explorer, "value"), "draw rgb")
+    scales = [(scale["low"], scale["high"]) for scale in json.loads(view.picture)["scales"]]
+    assert scales == [(0, x.max()), (-x.max() / 2, x.max() / 2)]
+    assert "Magnify" not in view.html
+
+
 @pytest.mark.parametrize("kind", ["map", "ranges"])
 def test_a_mask_does_not_hide_an_overflow(kind):
     array = np.full((700, 700), -np.inf, np.float32)

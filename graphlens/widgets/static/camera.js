@@ -52,10 +52,15 @@ class Camera {
     return left >= 0 && top >= 0 && right <= this.frame.clientWidth && bottom <= this.frame.clientHeight;
   }
 
+  // To the middle, or as near to it as leaves no part of the frame empty that the picture could fill.
   bring(element) {
     if (this.sees(this.locate(element))) return;
     if (this.scale < Camera.READABLE) this.zoom(Camera.READABLE / this.scale);
     const { x, y, width, height } = this.locate(element);
-    this.pan((this.frame.clientWidth - width) / 2 - x, (this.frame.clientHeight - height) / 2 - y);
+    const filling = (start, spare) => (spare > 0 ? spare / 2 : Math.min(Math.max(start, spare), 0));
+    const [frame, stage] = [this.frame, this.locate(this.stage)];
+    this.x = filling(this.x + (frame.clientWidth - width) / 2 - x, frame.clientWidth - stage.width);
+    this.y = filling(this.y + (frame.clientHeight - height) / 2 - y, frame.clientHeight - Camera.BUTTONS - stage.height);
+    this.pan(0, 0);
   }
 }

@@ -41,7 +41,10 @@ class _Saving(NamedTuple):
 
 
 class CausesTab(Tab):
-    """Ranks the causes. Experiments run one at a time in the background, and only the last choice is measured."""
+    """Ranks the causes. Experiments run one at a time in the background, and only the last choice is measured.
+
+    The curve can take minutes, so it grows only while the tab is open, and gives way to clicks.
+    """
 
     label = "Causes"
     _diagnosis: DiagnosisResult | None = None
@@ -94,8 +97,9 @@ class CausesTab(Tab):
         has_curve = not diagnosis.passes and not diagnosis.is_estimate and len(state.causes) > 1
         if diagnosis.passes:
             self._remedy = self._remedy or self._start(lambda progress: best_remedy(diagnosis, progress=progress))
-        elif has_curve and not self._plotting and not state.is_comparing:  # The values should not wait for it.
-            self._extend_curve()
+        elif has_curve and self._is_curve_next:
+            work = partial(curve, diagnosis, most=len(self._curve.points) + 1 if self._curve else 2)
+            self._plotting = Task(work, self.controller.changing, then=self._take_curve, turn=self._turn)
         self._pager.follow(selected, (at for at, row in enumerate(state.causes) if selected in row.refs))
         self.fill(
             "causes",
@@ -109,7 +113,7 @@ class CausesTab(Tab):
             roles=roles(diagnosis),
             histogram=histogram,
             has_curve=has_curve,
-            is_plotting=bool(self._plotting and not self._plotting.is_done),
+            is_plotting=self._is_curve_unfinished,
             remedy=self._remedy and self._remedy.result,
             failures=[error_text(task.error) for task in (self._plotting, self._remedy) if task and task.error],
             is_measuring=bool(self._remedy and not self._remedy.is_done),
@@ -125,13 +129,19 @@ class CausesTab(Tab):
         how = self._plan[-1].result if self._plan else None
         return how.nodes if isinstance(how, Restored) else ()
 
-    def _extend_curve(self, done: Task[Curve] | None = None) -> None:
-        """Measure one more point. Each takes a turn of its own, so that a choice need not wait for them all."""
-        assert self._diagnosis
-        self._curve = done.result or self._curve if done else None
-        if not done or (done.result and not done.result.is_complete):
-            work = partial(curve, self._diagnosis, most=len(self._curve.points) + 1 if self._curve else 2)
-            self._plotting = Task(work, self.controller.changing, then=self._extend_curve, turn=self._turn)
+    @property
+    def _is_curve_next(self) -> bool:
+        """Whether the curve lacks a point, and neither the values nor what the user asked for would wait for it."""
+        tasks = (self._plotting, self._remedy, self._saving and self._saving.task)
+        is_busy = self.controller.state.is_comparing or any(task and not task.is_done for task in tasks)
+        return self._is_curve_unfinished and not is_busy
+
+    @property
+    def _is_curve_unfinished(self) -> bool:
+        return not (self._curve and self._curve.is_complete) and not (self._plotting and self._plotting.error)
+
+    def _take_curve(self, done: Task[Curve]) -> None:
+        self._curve = done.result or self._curve
 
     def _plotted(self) -> dict[str, Any]:
         """Return the plot, and which of its points is the present choice."""
@@ -142,6 +152,8 @@ class CausesTab(Tab):
         return {"plot": plot(self._curve, choice), "pressed": pressed}
 
     def _start(self, work: Callable[[Progress], T]) -> Task[T]:
+        if self._plotting:
+            self._plotting.cancel()  # The search keeps what it has measured, and goes on afterwards.
         return Task(work, self.controller.changing, turn=self._turn)
 
     def _tick(self, row: CauseRow) -> None:

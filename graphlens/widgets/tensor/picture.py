@@ -51,7 +51,7 @@ class Picture(NamedTuple):
 def draw(
     layers: Sequence[Layer], layout: Layout, index: Index, *, magnified: bool = False, width: int = FULL_WIDTH
 ) -> Picture:
-    """Return the picture of each layer, on one scale unless the last is `magnified`.
+    """Return the picture of each layer, on one scale unless the last is `magnified` or they are images.
 
     `index` picks the slice on the axes that the layout does not span. A smaller `width` makes a coarser picture.
     """
@@ -136,9 +136,13 @@ def _scales(layers: Sequence[Layer], chosen: list[Chosen], layout: Layout, magni
             low, high = min(low, 0.0), max(high, 0.0)
         return Scale(low, high, is_signed, title)
 
-    if magnified and len(layers) > 1:
-        return [spanning(chosen[:-1], "a, b"), spanning(chosen[-1:], layers[-1].label)]
-    return [spanning(chosen)]
+    if len(layers) == 1 or not (magnified or layout.kind == "rgb"):
+        return [spanning(chosen)]
+    both, gap = spanning(chosen[:-1], "a, b"), spanning(chosen[-1:], layers[-1].label)
+    if layout.kind == "rgb":  # Grey is no difference. On that scale, the images themselves would be washed out.
+        reach = max(-gap.low, gap.high)
+        gap = gap._replace(low=0 - reach, high=reach)
+    return [both, gap]
 
 
 def _places(chosen: Chosen, origin: int, strides: list[int]) -> np.ndarray:
