@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -53,6 +54,7 @@ def _mark(element: Element, part: SceneItem, network: Network) -> None:
     match part:
         case Cell(more=more, ref=ref):
             picks("more" if more else "slot flagged" if part.flagged else "slot", ref, with_key=not more)
+            _keep_name_in_place(element, part.name)
         case Row(group=Group() as group):
             toggles("body", group, f"{'Open' if part.kind == 'part' else 'Open or close'} {group.label}")
         case Row(ref=ref) if ref:
@@ -75,6 +77,13 @@ def _mark(element: Element, part: SceneItem, network: Network) -> None:
             toggles("cluster", part, f"Close {part.label}")
     if isinstance(part, Card) and part.marks:
         element.set("data-marks", " ".join(part.marks))
+
+
+def _keep_name_in_place(cell: Element, name: str) -> None:
+    """Graphviz rounds the width of each letter and a browser does not, so a long name would run into its type."""
+    for text, following in pairwise(cell.iter("text")):
+        if text.text == name and text.get("y") == following.get("y"):
+            text.set("textLength", f"{float(following.attrib['x']) - float(text.attrib['x']):g}")
 
 
 def _tooltip(element: Element, text: str) -> None:

@@ -129,6 +129,17 @@ def test_going_to_the_last_node_leaves_the_frame_filled(browser, tmp_path):
     assert stage["y"] < frame["y"] and stage["y"] + stage["height"] > frame["y"] + 0.9 * frame["height"]
 
 
+def test_a_long_name_does_not_run_into_its_type(browser):
+    name = "x_1_1_1_1_1_1_1_1_1_1_1_1_t_t_t"
+    with browser.new_page() as page:
+        page.set_content(
+            gl.load(parse(f"g (float[2] x) => (float[2] y) {{ {name} = Neg(x) y = Abs({name}) }}")).draw().svg
+        )
+        texts = page.locator(f".slot[data-key={name}] text[fill]")
+        label, type = (texts.nth(at).bounding_box() for at in (1, 2))
+    assert 5 < type["x"] - label["x"] - label["width"] < 15
+
+
 def test_a_tensors_picture_follows_the_theme(notebook):
     notebook.python("explorer.select('t0')")
     explorer = notebook.page.locator(".gl-explorer").last

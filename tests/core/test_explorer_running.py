@@ -44,6 +44,17 @@ def test_the_form_starts_from_the_run_and_yields_what_is_entered():
     assert settled(explorer).run["y"].shape == (5,)
 
 
+@pytest.mark.parametrize("after", [["apply"], ["apply", "undo"]])
+def test_what_was_entered_outlasts_a_repair(after):
+    model = gl.load(parse(SUBTRACT))
+    explorer, form, toolbar = opened(model, model.run({"x": floats(5, 7)}))
+    choose(form, "1:0", floats(1, 2))()
+    click(part(explorer, "repair"), "type replacement=out", "pattern", *after)
+    assert (explorer.model is model) == ("undo" in after)
+    click(toolbar, "run")
+    assert settled(explorer).run[explorer.model.outputs.key[0]].tolist() == [4, 5]
+
+
 def test_a_run_waits_for_every_file():
     explorer, form, toolbar = opened(parse(SUBTRACT))
     x, w = choose(form, "0:0", floats(5, 7)), choose(form, "1:0", floats(1, 2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -95,7 +96,7 @@ class RepairPanel(ExplorerPanel):
         """Show the state after a repair that was made elsewhere, and offer to undo or save that."""
         controller = self.controller
         self._applied.append(_Applied(step, before := controller.state))
-        self._switch(state, step.successor(controller.selected))
+        self._switch(state, step.successor)
         controller.notice.say(
             "\n".join([*state.findings, *[f"{_loss(before)} Undo brings it back."] * bool(before.diagnosis)])
         )
@@ -208,23 +209,25 @@ class RepairPanel(ExplorerPanel):
         if step and unwrap(step.repair).changes:
             self._applied.append(_Applied(step, controller.state))
             loss = _loss(controller.state)
-            self._switch(step.applied_to(controller.state), step.successor(controller.selected))
+            self._switch(step.applied_to(controller.state), step.successor)
             if loss:
                 controller.notice.say(f"{loss} Undo brings it back.")
 
     def _undo(self) -> None:
         if self._applied:
-            (step, before), selected = self._applied.pop(), self.controller.selected
-            same = (ref for ref in before.network.refs() if step.successor(ref) == selected)
+            step, before = self._applied.pop()
+            origins = {step.successor(ref): ref for ref in reversed(list(before.network.refs()))}
             state, text = step.undone(before, self.controller.state)
-            self._switch(state, next(same, None) if selected else None)
+            self._switch(state, origins.get)
             if text:
                 self.controller.notice.say(text)
 
-    def _switch(self, state: ExplorerState, selected: TensorId | None) -> None:
+    def _switch(self, state: ExplorerState, successor: Callable[[TensorId], TensorId | None]) -> None:
+        """`successor` gives each present tensor's id in the new state."""
         self._cancel()
-        self._saving = ""
-        self.controller.switch(state, selected)
+        self._saving, controller = "", self.controller
+        controller.inputs.carry_over(state, successor)
+        controller.switch(state, controller.selected and successor(controller.selected))
 
     def _replace(self, path: str) -> None:
         """Overwrite the file that the user was asked about, and no other whose name was typed since."""
@@ -240,7 +243,7 @@ class RepairPanel(ExplorerPanel):
         self._saving = literal(path) + ", overwrite=True" * overwrite
         text = f"Saved as {expanded(path).absolute()}"
         if replaces_source:
-            self._switch(reloaded(self.controller.state, path, self._loaded), self.controller.selected)
+            self._switch(reloaded(self.controller.state, path, self._loaded), lambda ref: ref)
             self._applied, self._loaded, self._has_replaced_source = [], self.controller.state.loaded, True
             text += ". That is the file that was loaded, so the explorer now shows the new one, and cannot undo."
         self._message = _Message("save", text, is_error=False)

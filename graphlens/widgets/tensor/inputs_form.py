@@ -80,6 +80,15 @@ class InputsForm(Panel):
             self._given = {ref: given for ref, given in self._given.items() if given.origin != _FROM_RUN}
         self._show()
 
+    def carry_over(self, state: ExplorerState, successor: Callable[[TensorId], TensorId | None]) -> None:
+        """Keep what was entered for a repaired model, or the next run would be on other inputs without a word."""
+        self._state, self.uploads = state, {}
+        self._given = {
+            new: given._replace(read=partial(self._value_in_run, new)) if given.origin == _FROM_RUN else given
+            for ref, given in self._given.items()
+            if (new := successor(ref))
+        }
+
     def toggle(self) -> None:
         """Open the form, or close it."""
         self.is_open = not self.is_open
