@@ -57,6 +57,8 @@ class Change(NamedTuple):
         if self.difference and self.difference.note == _REARRANGED:
             return f"weight {self.name!r} holds {_REARRANGED}"
         old, new = (shortened(_value_text(value), 100) for value in (self.old, self.new))
+        if self.what == "attribute":
+            old, new = (text if value is not None else "not set" for text, value in ((old, self.old), (new, self.new)))
         name = repr(self.name) if self.what in ("weight", "attribute") else self.name
         subject = f"{self.what} {name}".strip() + (f" at {list(self.position)}" if self.position else "")
         return f"{subject} is {new}, and {old} in a"
@@ -176,12 +178,14 @@ def _weight_change(matching: Matching, left: TensorId, right: TensorId, known: d
     is_converted = a.type(left)[0] != b.type(right)[0]
     # Twice the tolerance, as weights of four bits are 0.1 off.
     rtol = 2 * max(own_rtol(a, left), own_rtol(b, right)) if is_converted else 0
+    if matching.across_formats and not is_converted and own_rtol(a, left):  # Each tool rounds what it folds.
+        rtol = ROUNDING
     measured = difference(
         mine, theirs, Tolerance(rtol, is_elementwise=not is_converted), matching.layout_changes(left, right)
     )
     if not measured.max_abs or (is_converted and not measured.diverges):
         known[left, right] = measured._replace(channel=None)
-    if not measured.max_abs:
+    if not (measured.diverges or (is_converted and measured.max_abs)):
         return None
     old: Any
     new: Any

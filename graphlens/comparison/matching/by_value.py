@@ -12,7 +12,7 @@ import numpy as np
 from ...graph.records import TensorId
 from ...values.statistics import is_real, statistics
 from ..compared_model import ComparedModel
-from ..numerics.difference import least_error
+from ..numerics.difference import difference
 from ..numerics.layouts import AGREEING
 from .by_name import Pair
 
@@ -72,6 +72,8 @@ def _error(a: ComparedModel, b: ComparedModel, mine: Profile, theirs: Profile, l
         limit = max(limit, AGREEING)
     if max(abs(mine.spread - theirs.spread), abs(mine.mean - theirs.mean)) > limit * mine.spread:
         return None
-    measured = least_error(a.values(mine.ref) or [], b.values(theirs.ref) or [])
+    is_free = a.vocabulary != b.vocabulary or a.is_fixed(mine.ref)  # As the pair will be judged.
+    values = a.values(mine.ref) or [], b.values(theirs.ref) or []
+    measured = difference(*values, None, "permuted" if is_free else "reshaped").rel_l2
     error = max(measured * math.hypot(mine.spread, mine.mean) / mine.spread, 1e-7)
     return error if error <= limit and min(mine.variety, theirs.variety) * -math.log2(error) >= _EVIDENCE_BITS else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
+from ...graph.reach import reached
 from ...graph.records import TensorId
 from ..compared_model import ComparedModel
 from ..numerics.difference import least_error
@@ -13,6 +14,7 @@ from .by_name import Pair
 from .counterparts import Partners
 
 _MAX_FUSED = 8
+_VIEWS = ("reshape", "transpose")
 
 
 def closest_ends(a: ComparedModel, b: ComparedModel, pair: Pair, taken: Partners) -> Pair:
@@ -39,6 +41,16 @@ def closest_ends(a: ComparedModel, b: ComparedModel, pair: Pair, taken: Partners
     return min([*reversed(later), pair], key=rank) if later else pair
 
 
+def has_matched_view(
+    side: ComparedModel, other: ComparedModel, ref: TensorId, taken: Mapping[TensorId, TensorId]
+) -> bool:
+    """Whether a mere view of a node's result is matched with a like operator. Then the node needs no other partner."""
+    views = reached(_views(side, ref), lambda each: () if each in taken else _views(side, each))
+    return side.meaning(ref) not in _VIEWS and any(
+        other.meaning(taken[each]) == side.meaning(ref) for each in views if each in taken
+    )
+
+
 def _readers(side: ComparedModel, ref: TensorId) -> set[str]:
     """Their families, since a reader may be a fused node too."""
     return {side.network.op_info(side.network.nodes[node]).family for node in side.network.consumers(ref)}
@@ -55,7 +67,7 @@ def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
 
 def _views(side: ComparedModel, ref: TensorId) -> list[TensorId]:
     readers = side.network.first_refs(side.network.consumers(ref))
-    return [each for each in readers if side.meaning(each) in ("reshape", "transpose")]
+    return [each for each in readers if side.meaning(each) in _VIEWS]
 
 
 def _tail(

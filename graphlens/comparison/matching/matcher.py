@@ -19,9 +19,10 @@ from .by_origin import is_export, origin_pairs, origins_differ
 from .by_value import value_pairs
 from .counterparts import weight_pairs
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
-from .fusion import closest_ends, differ_in_readers
+from .fusion import closest_ends, differ_in_readers, has_matched_view
 from .matching import Matching
 from .parts import part_weight_pairs
+from .refutation import refuted
 
 _EQUAL, _CLOSE = 1e-4, 1e-2
 _MAX_SKIPPED = 10
@@ -116,6 +117,10 @@ class _Matcher:
         ]
         while any(step() for step in steps):
             pass
+        for left, right in refuted(self.matching) if self.across_formats else ():
+            del self.how[left, right], self.partners[0][left], self.partners[1][right]
+            del self.classes[0][left], self.classes[1][right]
+            self.matching.unfused.pop(right, None)
 
     def match_weights(self) -> None:
         results = [pair for pair in self.how if self.across_formats and self.b.node(pair[1]).kind == "op"]
@@ -210,8 +215,10 @@ class _Matcher:
                 and self._is_open(which, node)
                 and (classes := self._input_classes(which, node)) is not None
             ):
-                self._frontier.add(which, node, classes)
-                info = self._sides[which].network.op_info(node)
+                side, other = self._sides[which], self._sides[1 - which]
+                if not (self.across_formats and has_matched_view(side, other, node.refs[0], self.partners[which])):
+                    self._frontier.add(which, node, classes)
+                info = side.network.op_info(node)
                 # An export rebuilds masks and positions from sizes. Stepping over those would take them for the input.
                 is_size = info.reads_shape and is_export(self.a, self.b)
                 if not is_size and self._sole_input_class(which, node, classes) is not None:

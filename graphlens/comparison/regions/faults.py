@@ -20,7 +20,7 @@ from .cuts import SIDES, A, B, Cut
 from .narrowing import Core, narrowed, whole
 from .replay import Replay
 from .rounding import rounded_activations, rounded_copies, rounded_weight, weighted_nodes
-from .wording import described, have_same_numbers, name, ops, origins, relation
+from .wording import described, have_same_numbers, name, ops, origins, relation, settings
 
 FaultKind = Literal["operator", "weight", "activation"]
 
@@ -138,8 +138,10 @@ class _Finder:
             return self._rounding(readers, readers.nodes[A])
         weight = next((node.refs[0] for node in core.nodes[A] if node.kind == "constant"), left)
         is_float = "float" in (a.type(weight)[0] or "")
-        text = f"b has other values for its {'weight' if is_float else 'constant'} {name(a, weight)}"
-        text += f", in {name(b, right)}" * (name(b, right) != name(a, weight))
+        what, in_b = f"{'weight' if is_float else 'constant'} {name(a, weight)}", name(b, right)
+        text = (
+            f"b has other values for its {what}" if in_b == name(a, weight) else f"a's {what} differs from b's {in_b}"
+        )
         return self._at(readers, "weight" if is_float else "operator", f"{text}{relation(values[A][0], values[B][0])}.")
 
     def _operator(self, core: Core) -> Fault:
@@ -165,11 +167,13 @@ class _Finder:
             return self._at(core, "operator", " ".join(changes))
         if weights and (is_alike or len(mine) == 1):
             return self._at(core, "weight", f"b has other values for its weight {weights}.")
+        shared = settings(a, mine) & settings(b, theirs)
+        in_a, in_b = described(a, mine, shared), described(b, theirs, shared)
         if self._matching.across_formats:
-            text = f"From the same inputs, b's {described(b, theirs)} and a's {described(a, mine)} {self._differ()}."
+            text = f"From the same inputs, b's {in_b} and a's {in_a} {self._differ()}."
             text += " Their weights may differ too: b has them in another form, as after folding." * bool(weights)
         elif not is_alike:
-            text = f"b has {described(b, theirs)} where a has {described(a, mine)}."
+            text = f"b has {in_b} where a has {in_a}."
         elif a.run and b.run and a.run.store.runtime != b.run.store.runtime:
             text = f"The {ops(mine)} is the same in both, but on {b.run.store.runtime} its results {self._differ()}."
         else:
@@ -223,14 +227,22 @@ class _Finder:
         return Core(core.ends, (left, right)) if any(node.kind == "op" for node in (*left, *right)) else core
 
     def _changed_weights(self, core: Core) -> Iterator[TensorId]:
-        """Those of a's core whose numbers, in any order, are in none of b's of their size."""
+        """Those of a's core whose numbers, in any order, are in none of b's of their size.
+
+        If b has fewer of that size, a converter may have added some up, as it does an LSTM's two biases.
+        """
         mine, theirs = (
             {n.refs[0]: values[0] for n in nodes if n.kind == "constant" and (values := model.values(n.refs[0]))}
             for model, nodes in zip(self._replay.sides, core.nodes, strict=True)
         )
         for ref, weight in mine.items():
             alike = [other for other in theirs.values() if other.size == weight.size and other.dtype == weight.dtype]
-            if alike and weight.dtype.kind == "f" and not any(have_same_numbers(weight, other) for other in alike):
+            is_merged = len(alike) < sum(own.size == weight.size for own in mine.values())
+            if (
+                not is_merged
+                and weight.dtype.kind == "f"
+                and not any(have_same_numbers(weight, other) for other in alike)
+            ):
                 yield ref
 
     def _changed_attributes(self, core: Core) -> Iterator[str]:

@@ -128,7 +128,24 @@ class _Narrowing:
         are_fixed = all(side.is_fixed(ref) for side, ref in ends)
         if all(refs[side] in self._equal[side] for side in SIDES):  # A weight's mere rounding can do great harm.
             return are_fixed and 0 < self._error(refs) <= self._limit
-        return not is_result and (are_fixed or not is_weight)
+        return not is_result and (are_fixed or not (is_weight or self._is_done_twice(refs)))
+
+    def _is_done_twice(self, refs: tuple[TensorId, TensorId]) -> bool:
+        """Whether their tensor comes after a norm or a pooling that the replayed model has yet to do.
+
+        Done again, that may change nothing, and so would pass for sound.
+        """
+        before, after = [], []
+        for side in SIDES:
+            head = self._head(side, refs[side])
+            summaries = [
+                n
+                for n in self._replay.nodes(self._pair, side)
+                if self._sides[side].network.op_info(n).family == "summary"
+            ]
+            before.append(sum(node in head for node in summaries))
+            after.append(len(summaries) - before[-1])
+        return before[self._theirs] > before[self._mine] and after[self._mine] > 0 == after[self._theirs]
 
     def _in_my_layouts(self, refs: tuple[TensorId, TensorId]) -> Iterator[list[np.ndarray]]:
         mine, theirs = (self._values[side][refs[side]] for side in (self._mine, self._theirs))

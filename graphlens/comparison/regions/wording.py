@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Hashable, Iterator
 
 import numpy as np
 
@@ -20,17 +20,32 @@ def ops(nodes: list[Node]) -> str:
     return listed(node.op for node in nodes)
 
 
-def described(model: ComparedModel, nodes: list[Node]) -> str:
-    """A few operators with their attributes and small constants, or else just their names."""
+def settings(model: ComparedModel, nodes: list[Node]) -> set[Hashable]:
+    """The attributes of some nodes, in a form that is equal for two formats' spellings of one setting."""
+    return {_setting(*each) for node in nodes for each in model.attributes(node).items()}
 
-    def settings(node: Node) -> Iterator[str]:
-        attributes = model.attributes(node).items()
+
+def _setting(key: str, value: object) -> Hashable:
+    """`pads=[1, 1, 1, 1]` is `padding=[1, 1]`, and `ceil_mode=0` is `ceil_mode=False`."""
+    while isinstance(value, list) and value and value[: len(value) // 2] * 2 == value:
+        value = value[: len(value) // 2]
+    return key[:3], value if isinstance(value, int | float) else str(value)
+
+
+def described(model: ComparedModel, nodes: list[Node], shared: Container[Hashable] = ()) -> str:
+    """A few operators with their attributes and small constants, or else just their names.
+
+    The `shared` ones of `settings` are left out, so that those which differ stand out.
+    """
+
+    def details(node: Node) -> Iterator[str]:
+        attributes = (each for each in model.attributes(node).items() if _setting(*each) not in shared)
         yield from (f"{key}={setting_text(value, 40)}" for key, value in attributes if key != "opset")
         yield from (name(model, ref) for ref in model.network.needs(node) if _quoted(model, ref))
 
     if len(nodes) > 3:
         return ops(nodes)
-    return listed(f"{node.op} [{text}]" if (text := ", ".join(settings(node))) else node.op for node in nodes)
+    return listed(f"{node.op} [{text}]" if (text := ", ".join(details(node))) else node.op for node in nodes)
 
 
 def name(model: ComparedModel, ref: TensorId) -> str:

@@ -1,7 +1,10 @@
 """PyTorch's entry in the list of formats."""
 
+import sys
 from collections.abc import Mapping
+from typing import Any
 
+from ...graph.records import Node
 from ..base import Document, Format
 from ..source import Source
 from .archive import is_archive
@@ -22,4 +25,15 @@ def _read(source: Source) -> Document:
     return open_document(source)
 
 
-PYTORCH = Format("pytorch", "PyTorch", ".pt2", _recognises, _read, (TORCH_ONNX,))
+def _attribute_defaults(_: Document, node: Node) -> dict[str, Any]:
+    """From the operator's schema. A file does not hold them, so they are known only where torch is in use."""
+    operator = getattr(sys.modules.get("torch"), "ops", None) if node.op.startswith("aten.") else None
+    for part in node.op.split("."):
+        operator = getattr(operator, part, None)
+    arguments = getattr(getattr(operator, "_schema", None), "arguments", ())
+    return {each.name: each.default_value for each in arguments if each.default_value is not None}
+
+
+PYTORCH = Format(
+    "pytorch", "PyTorch", ".pt2", _recognises, _read, (TORCH_ONNX,), attribute_defaults=_attribute_defaults
+)
