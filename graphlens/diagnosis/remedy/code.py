@@ -62,12 +62,15 @@ def reproduction(runtime: Runtime, expected: list[Value], error: float) -> str:
 
 def _session(path: str, runtime: Runtime, place: Callable[[str], str] = str) -> str:
     options = runtime.options
-    disabled = f", disabled_optimizers={list(options['disable'])!r}" if options["disable"] else ""
+    arguments = [path, "options", f"providers={list(options['providers'])!r}"]
+    arguments += [f"disabled_optimizers={list(options['disable'])!r}"] if options["disable"] else []
     lines = [
         "options = ort.SessionOptions()",
         f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{_LEVELS[options['optimize']]}",
         *(f"options.register_custom_ops_library({place(library)!r})" for library in options["custom_ops"]),
-        f"session = ort.InferenceSession({path}, options, {list(options['providers'])!r}{disabled})",
+        "session = ort.InferenceSession(",
+        *(f"    {each}," for each in arguments),
+        ")",
     ]
     return "\n".join(lines)
 

@@ -45,10 +45,11 @@ class Recipe(ABC):
         return replace(self, exclude=tuple(self.names(conversion, nodes)))
 
     def _exclusions(self) -> str:
-        lines = f"exclude = {name_list(self.exclude)}"
+        lines = [f"exclude = {name_list(self.exclude)}"] if self.exclude or not self.left_out else []
         if self.left_out:
-            lines += f"\n# The first conversion left these out already.\nexclude += {name_list(self.left_out)}"
-        return lines
+            lines.append("# The first conversion left these out already.")
+            lines.append(f"exclude {'+=' if self.exclude else '='} {name_list(self.left_out)}")
+        return "\n".join(lines)
 
 
 class Restored(NamedTuple):

@@ -20,7 +20,8 @@ from ...graph.records import Node, Quantization, TensorId
 from ..conversion import Conversion, is_float
 from .base import Action, Name, Recipe, arguments, has_external_data
 
-_STATIC = """import numpy as np
+_STATIC = """# First set `reader` to a new CalibrationDataReader. One that has been read is empty.
+import numpy as np
 import onnx
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 
@@ -29,7 +30,6 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 ranges = {{
 {ranges}}}
 overrides = {{name: [{{"rmin": np.float32(low), "rmax": np.float32(high)}}] for name, (low, high) in ranges.items()}}
-# `reader` is your CalibrationDataReader.
 quantize_static(
     {model},
     "mended.onnx",
