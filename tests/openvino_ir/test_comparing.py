@@ -6,6 +6,7 @@ import pytest
 import graphlens as gl
 import needs
 from conversions import with_weights
+from diagnosed import bare, normal
 from samples import parse
 
 WEIGHT, READER = "onnx::MatMul_837", "/encoder/layer.3/intermediate/dense/MatMul_output_0"
@@ -62,3 +63,21 @@ def test_a_stray_transpose_is_named_itself():
     other = parse(text.format("stray = Transpose<perm = [0, 1, 3, 2]>(p)", "stray"))
     converted = needs.openvino().Core().read_model(other.SerializeToString())
     assert gl.compare(parse(text.format("", "p")), converted, run=True).culprit.key == "stray"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Conv(x, w, b) n = BatchNormalization(c, scale, b, mean, scale) r = Relu(n) y = Flatten(r)",
+        "m = MatMul(x, dense) a = Add(m, b) s = Mul(a, scale) r = Tanh(s) y = Flatten(r)",
+    ],
+)
+def test_work_that_the_converter_moves_is_no_alarm(body):
+    weights = {"w": normal(0, 4, 4, 1, 1), "dense": normal(1, 4, 4), "b": normal(2, 4), "mean": normal(3, 4)}
+    used = {name: value for name, value in (weights | {"scale": normal(4, 4) ** 2 + 0.5}).items() if name in body}
+    source, x = with_weights(f"g (float[N,4,4,4] x) => (float[N,64] y) {{ {body} }}", **used), normal(5, 2, 4, 4, 4)
+    converted = needs.openvino_converted(source.SerializeToString())
+    compiled = needs.openvino().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    np.testing.assert_allclose(compiled(x)[0], bare(source, {"x": x})[0], atol=1e-4)
+    comparison = gl.compare(source, converted, inputs=[x])
+    assert comparison.agrees, comparison

@@ -5,6 +5,8 @@ import copy
 import pytest
 
 import graphlens as gl
+import needs
+from conversions import optimised
 
 
 def first_cause(models, module, x, exported=None, traced=None, **options):
@@ -74,3 +76,38 @@ def test_a_module_agrees_with_its_bfloat16_copy(torch):
     assert (
         diagnosis.comparison.agrees and not diagnosis.is_estimate and diagnosis.error == pytest.approx(error, rel=0.01)
     )
+
+
+def test_another_norm_is_named_and_not_the_activation_after_it(models, torch):
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.GroupNorm(2, 8), torch.nn.ReLU(), torch.nn.Conv2d(8, 2, 1)
+    module = torch.nn.Sequential(*layers).eval()
+    other = copy.deepcopy(module)
+    other[1].num_groups = 8
+    assert "group_norm" in first_cause(models, module, torch.randn(2, 3, 6, 6), other)[1].op
+
+
+def test_attributes_that_both_have_are_not_listed_among_the_differences(models, torch):
+    module, other = (torch.nn.AvgPool2d(3, 2, 1, count_include_pad=each) for each in (True, False))
+    told = first_cause(models, module, torch.randn(1, 2, 6, 6), other)[1].explanation
+    assert "count_include_pad=True" in told and "count_include_pad=0" in told and "kernel" not in told
+
+
+def test_the_two_biases_of_an_lstm_are_no_change_once_they_are_added_up(models, torch):
+    lstm, x = torch.nn.LSTM(4, 6).eval(), torch.randn(5, 1, 4)
+    other = copy.deepcopy(lstm)
+    other.weight_hh_l0.data *= 1.5
+    converted = needs.openvino_converted(models.to_onnx(other, x, dynamo=False))
+    cause = gl.diagnose(lstm, converted, inputs=[x]).causes.iloc[0]
+    assert "weight_hh_l0" in cause.explanation and "bias" not in cause.explanation
+
+
+def test_an_optimised_copy_of_an_exported_attention_is_sound(models, torch):
+    class Attention(torch.nn.ModuleList):
+        def forward(self, x):
+            q, k, v = (layer(self[0](x)).view(1, -1, 2, 8).transpose(1, 2) for layer in list(self)[1:4])
+            return x + self[4](torch.nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+
+    module = Attention([torch.nn.LayerNorm(16), *(torch.nn.Linear(16, 16) for _ in range(4))]).eval()
+    proto = models.to_onnx(module, x := torch.randn(1, 5, 16)).model_proto
+    comparison = gl.compare(proto, optimised(proto), inputs=[x.numpy()])
+    assert comparison.agrees, comparison

@@ -49,7 +49,9 @@ def test_a_changed_weight_is_traced_to_its_module(encoder, export):
     weight = next(each for each in proto.graph.initializer if each.name == name)
     weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight) * 1.5, name))
     explanation = gl.compare(encoder[2], proto, run=True).culprit.explanation
-    assert "layer.1.mlp.0" in explanation and f"weight 'layer.1.mlp.0.weight', in {name!r}, 0.5 off" in explanation
+    assert (
+        "layer.1.mlp.0" in explanation and f"'layer.1.mlp.0.weight' differs from b's {name!r}, 0.5 off" in explanation
+    )
 
 
 def test_a_diagnosis_tells_two_faults_from_what_magnifies_them(encoder, export):

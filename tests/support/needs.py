@@ -61,6 +61,13 @@ def openvino():
     return package("openvino")
 
 
+def openvino_converted(proto_bytes):
+    """What `convert_model` makes of an ONNX model: its reader's graph, after the converter's passes."""
+    model = openvino().Core().read_model(proto_bytes)
+    importlib.import_module("openvino._offline_transformations").apply_moc_transformations(model, cf=False)
+    return model
+
+
 def openvino_outputs(model, feeds):
     """What OpenVINO itself gives in float32, for a path or an ONNX model's bytes."""
     core = openvino().Core()

@@ -57,9 +57,10 @@ class Blame:
         return fault.is_wide or bool(fault.kind == "weight" and self._b.node(fault.refs[1]).bodies)
 
     def _is_inside(self, fault: Fault, ref: TensorId) -> bool:
-        """Whether the measures narrow the fault to this tensor. If its inputs were not measured, they do not."""
-        is_in_region = ref[0] in fault.pair.regions[1].nodes and not self._input_errors[ref].is_inferred
-        return is_in_region or bool(self._b.node(ref).graph)
+        """Whether the measures narrow the fault to this tensor: they have its inputs, or clear the region's start."""
+        is_cleared = fault.refs[1] in self._differences and not self._diverges(fault.refs[1])
+        is_narrower = is_cleared or not self._input_errors[ref].is_inferred
+        return (is_narrower and ref[0] in fault.pair.regions[1].nodes) or bool(self._b.node(ref).graph)
 
     @cached_property
     def _hint(self) -> TensorId | None:

@@ -167,8 +167,7 @@ class _Finder:
             return self._at(core, "operator", " ".join(changes))
         if weights and (is_alike or len(mine) == 1):
             return self._at(core, "weight", f"b has other values for its weight {weights}.")
-        shared = settings(a, mine) & settings(b, theirs)
-        in_a, in_b = described(a, mine, shared), described(b, theirs, shared)
+        in_a, in_b = described(a, mine, settings(b, theirs)), described(b, theirs, settings(a, mine))
         if self._matching.across_formats:
             text = f"From the same inputs, b's {in_b} and a's {in_a} {self._differ()}."
             text += " Their weights may differ too: b has them in another form, as after folding." * bool(weights)

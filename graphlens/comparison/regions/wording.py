@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -15,32 +15,37 @@ from ..numerics.layouts import aligned
 _NAME_WIDTH = 80
 _LISTED = 8
 
+Setting = tuple[str, object]
+
 
 def ops(nodes: list[Node]) -> str:
     return listed(node.op for node in nodes)
 
 
-def settings(model: ComparedModel, nodes: list[Node]) -> set[Hashable]:
-    """The attributes of some nodes, in a form that is equal for two formats' spellings of one setting."""
-    return {_setting(*each) for node in nodes for each in model.attributes(node).items()}
+def settings(model: ComparedModel, nodes: list[Node]) -> set[Setting]:
+    """The attributes of some nodes and their defaults, in a form that is equal for two formats' spellings."""
+    return {_setting(*each) for node in nodes for each in (model.defaults(node) | model.attributes(node)).items()}
 
 
-def _setting(key: str, value: object) -> Hashable:
+def _setting(key: str, value: object) -> Setting:
     """`pads=[1, 1, 1, 1]` is `padding=[1, 1]`, and `ceil_mode=0` is `ceil_mode=False`."""
     while isinstance(value, list) and value and value[: len(value) // 2] * 2 == value:
         value = value[: len(value) // 2]
     return key[:3], value if isinstance(value, int | float) else str(value)
 
 
-def described(model: ComparedModel, nodes: list[Node], shared: Container[Hashable] = ()) -> str:
+def described(model: ComparedModel, nodes: list[Node], others: Collection[Setting] = ()) -> str:
     """A few operators with their attributes and small constants, or else just their names.
 
-    The `shared` ones of `settings` are left out, so that those which differ stand out.
+    Given the other model's `settings`, it leaves out those that both have, and adds the defaults that differ.
     """
 
     def details(node: Node) -> Iterator[str]:
-        attributes = (each for each in model.attributes(node).items() if _setting(*each) not in shared)
-        yield from (f"{key}={setting_text(value, 40)}" for key, value in attributes if key != "opset")
+        spelt = model.attributes(node)
+        for key, value in (model.defaults(node) | spelt).items():
+            own = _setting(key, value)
+            if key != "opset" and own not in others and (key in spelt or any(own[0] == each[0] for each in others)):
+                yield f"{key}={setting_text(value, 40)}"
         yield from (name(model, ref) for ref in model.network.needs(node) if _quoted(model, ref))
 
     if len(nodes) > 3:
