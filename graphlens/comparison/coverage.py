@@ -6,14 +6,12 @@ from collections.abc import Iterator
 
 from ..backends.runtime import Runtime, with_options
 from ..execution.capture import RunArguments, RuntimeRefused
-from ..graph.text import element_text, listed, shortened
+from ..graph.text import clause, element_text, listed
 from .compared_model import ComparedModel
 from .divergence.measures import Measures
 from .divergence.reasons import error_text
 from .divergence.sample import Sample
 from .numerics.difference import difference
-
-_MESSAGE_WIDTH = 400
 
 
 def deployed(side: ComparedModel) -> Runtime | None:
@@ -26,7 +24,7 @@ def refusal(side: ComparedModel) -> str | None:
     """A sentence, if the runtime ran the model only as a corrected copy."""
     if not side.run or side.run.store.failures or not side.runtime or not (message := side.model.refusal(side.runtime)):
         return None
-    return f"{side.runtime.name} refuses b: {_short(message)}. The values are those of a corrected copy."
+    return f"{side.runtime.name} refuses b: {clause(message)}. The values are those of a corrected copy."
 
 
 def optimiser_fault(sample: Sample, is_default: tuple[bool, bool]) -> str | None:
@@ -45,7 +43,7 @@ def optimiser_fault(sample: Sample, is_default: tuple[bool, bool]) -> str | None
             sides[which] = _outputs_on(sides[which], runtimes[which])
         except RuntimeRefused as error:
             if which:
-                return f"{opening}, b fails: {_short(error.cause)}. {advice}"
+                return f"{opening}, b fails: {clause(error.cause)}. {advice}"
     for output in (each for each in sample.outputs if not each.measured.is_noise):
         mine, theirs = sides[0].values(output.left), sides[1].values(output.ref)
         tolerance, allowed = sample.tolerance(output.left, output.ref), sample.matching.layout_changes(*output[2:4])
@@ -89,7 +87,3 @@ def _outputs_on(side: ComparedModel, runtime: Runtime | None) -> ComparedModel:
     inputs = RunArguments.repeating(side.run).inputs
     only = list(side.network.output_positions)
     return side.with_run(side.model.run(RunArguments(inputs, only=only), runtime, progress=lambda *_: None))
-
-
-def _short(message: str) -> str:
-    return shortened(message, _MESSAGE_WIDTH).rstrip(".")

@@ -16,7 +16,7 @@ from ..comparison.regions.wording import origins
 from ..graph.grouping import grouped
 from ..graph.reach import reached
 from ..graph.records import Node, TensorId
-from ..graph.text import listed, shortened
+from ..graph.text import listed, quoted
 
 
 @dataclass(eq=False)
@@ -112,7 +112,7 @@ def _assign_roundings(a: ComparedModel, found: list[ChangedRegion]) -> None:
         others = [givers[each]] if rounds_results else readers[each] or [givers[each]]
         each.nodes = frozenset(node.id for node in owners) or frozenset(others)
         if owners:
-            titles = (f"{node.op} {shortened(node.name, 80)!r}" if node.name else node.title for node in owners)
+            titles = (f"{node.op} {quoted(node.name)}" if node.name else node.title for node in owners)
             each.text = f"{each.text[:-1]}, for {listed(titles, 3)}."
         each.text = f"{each.text} {origins(a, [network.nodes[givers[each]]])}".strip()
 

@@ -16,7 +16,7 @@ from ..execution.capture import RuntimeRefused
 from ..graph.messages import names_in
 from ..graph.origin import QUOTED_LINE
 from ..graph.records import TensorId
-from ..graph.text import element_text, listed, shortened
+from ..graph.text import clause, element_text, listed, shortened
 from ..model import LoadedModel
 from ..values.distance import ROUNDING, Distance
 from .causes import Group, Harmful, Trials
@@ -31,7 +31,6 @@ from .result import Cause, DiagnosisResult, shares
 from .samples import Steps
 from .subjects import Subjects
 
-_MESSAGE_WIDTH = 400
 _EXAMINED_SHARE = 0.01
 """A lesser cause is not worth reading its values for."""
 
@@ -204,5 +203,4 @@ class Measured(DiagnosisResult):
 
 
 def _cause_of(failure: Exception) -> str:
-    message = failure.cause if isinstance(failure, RuntimeRefused) else "its process dies"
-    return shortened(message, _MESSAGE_WIDTH).rstrip(".")
+    return clause(failure.cause if isinstance(failure, RuntimeRefused) else "its process dies")

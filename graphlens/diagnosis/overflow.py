@@ -11,7 +11,7 @@ from ..values.distance import without_masks
 from .samples import Steps
 from .subjects import Subjects
 
-_FLOAT16_MAX = 65504.0
+FLOAT16_MAX = 65504.0
 
 
 class Overflows:
@@ -26,7 +26,7 @@ class Overflows:
             for ref in peaks:
                 arrays = (without_masks(value, value)[0] for value in recorded.values(ref) or () if value.size)
                 peaks[ref] = max([peaks[ref], *(float(np.abs(array).max()) for array in arrays)])
-        self._peaks = {ref: peak for ref, peak in peaks.items() if peak > _FLOAT16_MAX}
+        self._peaks = {ref: peak for ref, peak in peaks.items() if peak > FLOAT16_MAX}
         keys = listed((f"{self._key(ref)!r} ({peak:.3g})" for ref, peak in self._peaks.items()), 3)
         self.notes = [f"In a, {counted(len(self._peaks), 'tensor')} would overflow float16: {keys}."] * bool(keys)
 
@@ -35,5 +35,5 @@ class Overflows:
         for ref in (pair.cut.refs[A], *pair.sources[A]):
             if ref in self._peaks:
                 subject = "Its result" if ref == pair.cut.refs[A] else f"Its input {self._key(ref)!r}"
-                return f"{subject} reaches {self._peaks[ref]:.3g} in a, and overflows beyond {_FLOAT16_MAX:.0f}."
+                return f"{subject} reaches {self._peaks[ref]:.3g} in a, and overflows beyond {FLOAT16_MAX:.0f}."
         return ""

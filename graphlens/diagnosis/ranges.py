@@ -10,8 +10,9 @@ import numpy as np
 from ..comparison.compared_model import ComparedModel
 from ..comparison.regions.cuts import SIDES, A, B, Cut
 from ..graph.records import TensorId
-from ..graph.text import percent, shortened
+from ..graph.text import percent, quoted
 from .differences import ChangedRegion
+from .overflow import FLOAT16_MAX
 from .subjects import Subjects
 
 TOO_WIDE = 4
@@ -20,7 +21,6 @@ _OUTLIER = 5
 _LONG_TAIL = 12
 _MOST_ELEMENTS = 1 << 22
 _BINS = 48
-_FLOAT16_MAX = 65504.0
 
 
 class RangeUse(NamedTuple):
@@ -74,7 +74,7 @@ def _uses(subjects: Subjects, difference: ChangedRegion) -> Iterator[RangeUse]:
         if arrays:
             yield _use(cut.refs[A], subject, arrays, grid, channel_axes=(-1, 1))
 
-    inputs = {cut: f"its input {_quoted(a, cut.refs[A])}" for cut in pair.sources[A].values()}
+    inputs = {cut: f"its input {quoted(a.network.key(cut.refs[A]))}" for cut in pair.sources[A].values()}
     if difference.kind == "weight":
         mine, theirs = (
             _largest_constant(model, pair.regions[side].nodes) for side, model in zip(SIDES, (a, b), strict=True)
@@ -97,8 +97,8 @@ def _uses(subjects: Subjects, difference: ChangedRegion) -> Iterator[RangeUse]:
                 yield from activation(cut, subject, next((each for each in grids if each.limits), _Grid()))
     else:
         for cut in (cut for cut in (pair.cut, *inputs) if cut.dtypes[B] == "float16"):
-            overflowing = (use for use in activation(cut, "", _Grid()) if max(-use.low, use.high) > _FLOAT16_MAX)
-            yield from (use._replace(reason="", limits=(-_FLOAT16_MAX, _FLOAT16_MAX)) for use in overflowing)
+            overflowing = (use for use in activation(cut, "", _Grid()) if max(-use.low, use.high) > FLOAT16_MAX)
+            yield from (use._replace(reason="", limits=(-FLOAT16_MAX, FLOAT16_MAX)) for use in overflowing)
 
 
 def _activations(subjects: Subjects, ref: TensorId) -> Iterator[np.ndarray]:
@@ -217,7 +217,3 @@ def _long_tail(subject: str, values: np.ndarray) -> str | None:
     return (
         f"{subject} has a few outliers: they reach {sizes.max():.3g}, while nine in ten values are within {bulk:.3g}."
     )
-
-
-def _quoted(a: ComparedModel, ref: TensorId) -> str:
-    return repr(shortened(a.network.key(ref), 80))

@@ -6,10 +6,8 @@ import math
 
 from ..comparison.regions.cuts import B
 from ..graph.messages import names_in
-from ..graph.text import shortened
+from ..graph.text import clause
 from .result import Cause, DiagnosisResult
-
-_MESSAGE_WIDTH = 400
 
 
 def add_refusal(result: DiagnosisResult, message: str) -> None:
@@ -18,11 +16,7 @@ def add_refusal(result: DiagnosisResult, message: str) -> None:
     named = (alignment.ends[B].get(ref) for ref in names_in(message, result.b.network))
     cut = next(filter(None, named), alignment.outputs[0])
     text = (
-        f"No node fails alone, but {runtime} refuses the file: {brief(message)}. check(runtime={runtime!r}) says more."
+        f"No node fails alone, but {runtime} refuses the file: {clause(message)}. check(runtime={runtime!r}) says more."
     )
     result.error, result.differs = math.inf, True
     result.causes = [Cause(*cut.refs, "operator", math.inf, 1.0, text, frozenset())]
-
-
-def brief(message: str) -> str:
-    return shortened(message, _MESSAGE_WIDTH).rstrip(".")

@@ -7,12 +7,11 @@ from dataclasses import replace
 from html import escape
 from itertools import groupby
 
-from ..graph.text import counted, percent, printable, shortened
+from ..graph.text import counted, percent, printable, quoted, shortened
 from .result import Cause, DiagnosisResult
 from .roles import roles
 
 _SHOWN = 6
-_KEY_WIDTH = 100
 
 
 def text(result: DiagnosisResult) -> str:
@@ -29,7 +28,8 @@ def html(result: DiagnosisResult) -> str:
         return f'<div style="margin: 2px 0">{escape(printable(words))}</div>'
 
     def row(cause: Cause) -> str:
-        bar = "" if result.is_estimate else f'<meter value="{cause.share:.3f}"></meter> {cause.share:.0%}'
+        fill = f'<progress value="{cause.share:.3f}" style="width: 5em; accent-color: #d9622b"></progress>'
+        bar = "" if result.is_estimate else f"{fill} {cause.share:.0%}"
         about = f"<b>{escape(printable(_title(result, cause)))}</b>{line(cause.explanation)}"
         left = '<td style="text-align: left'
         return f'<tr>{left}; white-space: nowrap">{bar}</td>{left}">{about}</td></tr>'
@@ -80,5 +80,5 @@ def _closing(result: DiagnosisResult) -> list[str]:
 def _title(result: DiagnosisResult, cause: Cause) -> str:
     network = result.a.network
     alone = "" if math.isnan(cause.error_alone) else f", {cause.error_alone:.3g} alone"
-    key = shortened(network.key(cause.tensor_a), _KEY_WIDTH)
-    return f"{key!r} ({network.nodes[cause.tensor_a[0]].op}, {cause.kind}{alone})"
+    key = quoted(network.key(cause.tensor_a))
+    return f"{key} ({network.nodes[cause.tensor_a[0]].op}, {cause.kind}{alone})"

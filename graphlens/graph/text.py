@@ -23,6 +23,16 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[:head]}..{text[head + 2 - width :]}"
 
 
+def quoted(name: str) -> str:
+    """A name from a model, for use in a sentence."""
+    return repr(shortened(name, 120))  # A fused operator's name joins those of all its parts.
+
+
+def clause(message: str) -> str:
+    """A runtime's message, for use in a sentence."""
+    return shortened(message, 400).rstrip(".")
+
+
 def ending(name: str, width: int) -> str:
     """Like `shortened`, but a path loses its leading parts first."""
     if len(name) > width and (last := re.search(f"/.{{1,{width - 3}}}$", name)):

@@ -19,15 +19,13 @@ from ..formats.source import Source, is_module
 from ..graph.grouping import grouped
 from ..graph.network import Network
 from ..graph.records import Shape, TensorId
-from ..graph.text import listed, shortened
+from ..graph.text import clause, listed, shortened
 from ..model import LoadedModel
 from ..ports.feeds import Feed, feed_for_b
 from ..ports.interface import layouts
 from ..ports.matcher import PortMatcher
 from .sizes import Axis, Declared, Resizer
 from .sources import ModelSource, as_models, as_sample, example_for, with_values
-
-_MESSAGE_WIDTH = 300
 
 
 class Trial(NamedTuple):
@@ -131,7 +129,7 @@ class Sweep:
             if not is_module(self._sources[1]):
                 self._has_outputs(1, self._b, feed_for_b(self._ports, feed))
         except RuntimeRefused as error:
-            return shortened(error.cause, _MESSAGE_WIDTH).rstrip(".")
+            return clause(error.cause)
         return None
 
     def _has_outputs(self, side: int, model: LoadedModel, inputs: Inputs) -> bool:

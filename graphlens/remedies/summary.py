@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ..graph.text import counted, listed, printable, shortened
+from ..graph.text import counted, listed, printable, quoted
 from .recipes.base import RESTORE
 from .remedy import AppliedAction, MeasuredRemedy
-
-_NAME_WIDTH = 100
 
 
 def text(remedy: MeasuredRemedy) -> str:
@@ -36,5 +34,5 @@ def time_text(seconds: float) -> str:
 def _action(remedy: MeasuredRemedy, action: AppliedAction) -> str:
     if action.action != RESTORE:
         return action.action + (f" ({counted(len(action.nodes), 'node')})" if action.nodes else "")
-    names = listed(repr(shortened(name, _NAME_WIDTH)) for name in remedy.exclude)
+    names = listed(map(quoted, remedy.exclude))
     return f"restore {counted(len(remedy.nodes), 'node')}" + (f", {names}" if names else "")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...errors import Advice, Audience
 from ...graph.records import TensorId
-from ...graph.text import counted, element_text, listed, printable, shortened
+from ...graph.text import counted, element_text, listed, printable, quoted
 from ...ports import wording
 from ...ports.pairing import Pairing
 from ..changes.changes import Change, unmatched, without_weights
@@ -20,7 +20,6 @@ from ..divergence.reasons import title
 from ..matching.matching import Matching
 from .plot import error_plot
 
-_KEY_WIDTH = 120  # A fused operator's name joins those of all its parts.
 _LISTED_CHANGES = 3
 _RUN_THEM = Advice("For values, pass run=True or inputs.", "For values, pass --run or --inputs.")
 
@@ -92,7 +91,7 @@ class Verdict:
         if first and culprit:
             last = "First divergence and culprit" if culprit == first else "Culprit"
             for ref, role in {first: "First divergence", culprit: last}.items():
-                yield f"{role}: {shortened(network.key(ref), _KEY_WIDTH)!r}. {blame.explain(ref)}"
+                yield f"{role}: {quoted(network.key(ref))}. {blame.explain(ref)}"
         elif not (measures.results or measures.is_conclusive):
             yield "No operator output could be compared."
         else:

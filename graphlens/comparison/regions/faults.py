@@ -10,7 +10,7 @@ from typing import Literal
 
 from ...graph.reach import reached
 from ...graph.records import Node, TensorId
-from ...graph.text import element_text, listed, shortened
+from ...graph.text import clause, element_text, listed
 from ..changes.changes import operator_changes
 from ..compared_model import ComparedModel
 from ..numerics.difference import difference, least_error
@@ -81,7 +81,7 @@ class _Finder:
         module = (origin := b.network.origin(failed)) and origin.module
         near = [node for node in core.nodes[A] if module and (each := a.network.origin(node)) and each.module == module]
         mine = self._matching.node_in_a(failed.refs[0]) or next(iter(_steps(a, near or core.nodes[A])), None)
-        text = f"b's {failed.title} fails: {shortened(b.run.store.failures[failed.id], 400).rstrip('.')}."
+        text = f"b's {failed.title} fails: {clause(b.run.store.failures[failed.id])}."
         findings = (each for each in b.model.findings if each.severity == "error" and failed.refs[0] in each.refs)
         text += "".join(f" {each.message}" for each in findings)
         return self._at(Core(core.ends, ([mine] if mine else [], [failed])), "operator", text)

@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from ...graph.records import Node, TensorId
-from ...graph.text import element_text, listed, setting_text, shortened
+from ...graph.text import element_text, listed, quoted, setting_text
 from ...values.distance import distance
 from ..compared_model import ComparedModel
 from ..numerics.layouts import aligned
 
-_NAME_WIDTH = 80
 _LISTED = 8
 
 Setting = tuple[str, object]
@@ -46,7 +45,7 @@ def described(model: ComparedModel, nodes: list[Node], others: Collection[Settin
             own = _setting(key, value)
             if key != "opset" and own not in others and (key in spelt or any(own[0] == each[0] for each in others)):
                 yield f"{key}={setting_text(value, 40)}"
-        yield from (name(model, ref) for ref in model.network.needs(node) if _quoted(model, ref))
+        yield from (name(model, ref) for ref in model.network.needs(node) if _values_text(model, ref))
 
     if len(nodes) > 3:
         return ops(nodes)
@@ -55,7 +54,7 @@ def described(model: ComparedModel, nodes: list[Node], others: Collection[Settin
 
 def name(model: ComparedModel, ref: TensorId) -> str:
     """A tensor's key and, if it is a small constant, its value."""
-    return repr(shortened(model.network.key(ref), _NAME_WIDTH)) + _quoted(model, ref)
+    return quoted(model.network.key(ref)) + _values_text(model, ref)
 
 
 def origins(model: ComparedModel, nodes: list[Node]) -> str:
@@ -81,7 +80,7 @@ def have_same_numbers(a: np.ndarray, b: np.ndarray) -> bool:
     return not distance(np.sort(a, None), np.sort(b, None)).exceeds_rounding
 
 
-def _quoted(model: ComparedModel, ref: TensorId) -> str:
+def _values_text(model: ComparedModel, ref: TensorId) -> str:
     """One number, or a few integers such as a shape, in the words that `without_weights` takes out."""
     is_small = model.is_fixed(ref) and 0 < model.size(ref) <= (_LISTED if "int" in (model.type(ref)[0] or "") else 1)
     values = model.values(ref) if is_small else None
