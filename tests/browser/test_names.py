@@ -33,6 +33,6 @@ def test_the_button_is_in_view_below_many_swapped_ports(lab, server):
         onnx.save(parsed(f"g (float[2,4] x) => ({outputs}) {{ {nodes} }}", **weights), server.folder / f"{file}.onnx")
     cell = 'import graphlens as gl\ngl.explore(gl.compare("layers.onnx", "sorted.onnx", run=True))'
     with lab(cell, size=(900, 800)) as notebook:
-        notebook.page.locator(".gl-ports").wait_for(timeout=60_000)
+        notebook.page.locator(".gl-ports").first.wait_for(timeout=60_000)
         notebook.page.locator(".gl-explorer").evaluate("(explorer) => explorer.scrollIntoView()")
         expect(notebook.page.get_by_role("button", name="Give b a's names")).to_be_in_viewport(ratio=1)

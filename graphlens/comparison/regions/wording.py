@@ -40,10 +40,11 @@ def described(model: ComparedModel, nodes: list[Node], others: Collection[Settin
     """
 
     def details(node: Node) -> Iterator[str]:
-        spelt = model.attributes(node)
-        for key, value in (model.defaults(node) | spelt).items():
+        defaults = model.defaults(node)
+        for key, value in (defaults | model.attributes(node)).items():
             own = _setting(key, value)
-            if key != "opset" and own not in others and (key in spelt or any(own[0] == each[0] for each in others)):
+            is_telling = value != defaults.get(key) or any(own[0] == each[0] for each in others)
+            if key != "opset" and own not in others and is_telling:
                 yield f"{key}={setting_text(value, 40)}"
         yield from (name(model, ref) for ref in model.network.needs(node) if _values_text(model, ref))
 
