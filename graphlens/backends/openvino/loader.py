@@ -71,11 +71,13 @@ class IrLoader:
         """
         key = xml, tuple(value.data.ndim for value in inputs), rounds
         with _plain_errors():
-            compiled = self._compiled.get(key) or self._compile(xml, inputs, constants, rounds)
-            if not constants:
-                self._compiled[key] = compiled
+            compiled = self._compiled.pop(key, None) or self._compile(xml, inputs, constants, rounds)
             fed = [value for place, value in enumerate(inputs) if place not in constants]
-            return _infer(compiled, dict(enumerate(fed)), state)
+            outputs = _infer(compiled, dict(enumerate(fed)), state)
+        # Only after a success: in OpenVINO 2026.5, a model that failed on one input can go on to fail on sound ones.
+        if not constants:
+            self._compiled[key] = compiled
+        return outputs
 
     def load(self, xml: bytes) -> None:
         """Compile a model, only to see whether that works."""
