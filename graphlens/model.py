@@ -54,6 +54,7 @@ class LoadedModel:
         self.workers = workers or WorkerPool()
         self._original: OriginalFile | None = None
         self._refusals: dict[tuple[str, str | None, str], str | None] = {}
+        self._is_view = False
         self.signature: str | None = None
         """The signature that it was loaded with, which its file does not record."""
 
@@ -205,13 +206,29 @@ class LoadedModel:
         return LoadedModel(self.format, self.format.extract(self.document, outputs, inputs, run))
 
     @cached_property
+    def stateless(self) -> LoadedModel:
+        """The model with its variables as inputs, if it has any and its format can do that. Otherwise itself."""
+        if not (self.network.state_tensors and self.format.stateless):
+            return self
+        view = LoadedModel(self.format, self.format.stateless(self.document), workers=self.workers)
+        view._is_view = True
+        return view
+
+    def require_writable(self) -> None:
+        """Raises GraphLensError for what `stateless` made: a file of it would not take the model's place."""
+        if self._is_view:
+            raise GraphLensError(
+                f"{self.network.label}: here its variables are shown as inputs. To change or save it, load the model."
+            )
+
+    @cached_property
     def summary(self) -> list[tuple[str, str]]:
         """A few labelled lines about the model."""
         return summary.summary_lines(self.network, self.format.title, self.document.facts)
 
     @property
     def is_editable(self) -> bool:
-        return isinstance(self.document, repair.Editable)
+        return isinstance(self.document, repair.Editable) and not self._is_view
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -227,6 +244,7 @@ class LoadedModel:
         return Drawing(self.network, self.document.constant)
 
     def _editable(self) -> Any:
+        self.require_writable()
         if not self.is_editable:
             raise GraphLensError(
                 f"{self.network.label}: graphlens reads {self.format.title} models, but does not edit them. "

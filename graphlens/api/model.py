@@ -258,6 +258,7 @@ class Model(Facade[LoadedModel]):
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model, and the weight files that it needs, unless they would not read back as this model."""
+        self._inner.require_writable()
         saving.save(self._inner.format, self._inner.document, path, overwrite=overwrite)
 
     def __repr__(self) -> str:

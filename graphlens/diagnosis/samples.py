@@ -19,6 +19,7 @@ from ..files.scratch import ScratchFolder
 from ..graph.records import TensorId
 from ..graph.types import Value, numpy_dtype
 from ..model import LoadedModel
+from ..ports.feeds import feed_of
 from ..values.distance import INFINITE, Distance
 from ..values.run import RunValues
 from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
@@ -157,9 +158,8 @@ class Samples:
         return math.inf if math.isnan(error) else error
 
     def _add(self, run: RunValues[LoadedModel]) -> None:
-        fed = (ref for ref in run.network.input_positions if ref in run.store.values)
         try:
-            feed = {ref: self._file.write(run.value(ref)) for ref in fed}
+            feed = {ref: self._file.write(value) for ref, value in feed_of(run).items()}
             self._stored.append((feed, self._file.write(_outputs(run))))
         except OSError as error:
             raise GraphLensError(

@@ -126,6 +126,7 @@ def capture_with(
     wanted = network.refs() if arguments.only is None else network.names.resolve_all(arguments.only)
     given = given_inputs(network, arguments.inputs)
     overrides = given_overrides(network, arguments.overrides or {})
+    overrides |= {ref: given.pop(ref) for ref in list(given) if ref not in network.input_positions}  # A state.
     generated = generated_inputs(network, given | overrides, arguments.seed, arguments.dims or {})
     with _new_store(network, engine) as store, nullcontext(progress) if progress else progress_bar() as report:
         store.generated, store.overridden = [*arguments.generated, *generated], list(overrides)

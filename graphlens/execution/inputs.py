@@ -58,7 +58,8 @@ def _input_named(network: Network, name: TensorLike) -> TensorId:
     else:
         named = {use.source for use in network.main.inputs if name in use.names}
         refs = [ref for ref in named if ref] or network.names.find(name)
-    if refs := [ref for ref in refs if ref in network.input_positions]:
+    is_state = isinstance(name, tuple) and name in network.state_tensors  # A recorded call is fed that too.
+    if refs := [ref for ref in refs if ref in network.input_positions or is_state]:
         return network.names.only(str(name), refs)
     raise UnknownName(f"{network.label}: {name!r} is not an input. The model expects {_expected(network)}.")
 

@@ -58,6 +58,8 @@ class Format:
     """Reads the runtime's own recording of a document's values, if the source is one."""
     extract: Callable[[Any, list[TensorId], list[TensorId], RunValues | None], Document] | None = None
     """Cuts out of a document the part between some outputs and some inputs."""
+    stateless: Callable[[Any], Document] | None = None
+    """A document like the given one, with the same ids, in which `Network.state_tensors` are inputs."""
     weight_files: Callable[[Source], Iterable[Path]] = lambda _: ()
     """The other files that a recognised model file needs, which saving another model must not replace."""
     checkpoint: Callable[[Any], Mapping[str, Content]] = lambda _: {}

@@ -58,6 +58,8 @@ class Network:
         Its other inputs are what they wrote."""
         self.layout_needs: dict[int, tuple[TensorId, ...]] = {}
         """The tensors, besides its inputs, from which a replay of such a node works out where the writes landed."""
+        self.state_tensors: list[TensorId] = []
+        """The tensors of the main graph that hold what an earlier call left in a variable."""
         self._origins: dict[int, Origin | None] = {}
         self._sorted_graphs: set[int] = set()
         self._is_all_bound = False

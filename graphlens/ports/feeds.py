@@ -21,8 +21,9 @@ Feed = dict[TensorId, Value]
 
 
 def feed_of(run: RunValues[LoadedModel]) -> Feed:
-    """The inputs that a run was given."""
-    return {ref: run.value(ref) for ref in run.network.input_positions if ref in run.store.values}
+    """The inputs that a run was given, and the state that it started from."""
+    state = (ref for ref in run.network.state_tensors if ref in run.store.overridden)
+    return {ref: run.value(ref) for ref in (*run.network.input_positions, *state) if ref in run.store.values}
 
 
 def feed_for_b(pairing: Pairing, feed: Mapping[TensorId, Value]) -> Feed:

@@ -1,5 +1,7 @@
 """OpenVINO's entry in the list of formats."""
 
+from typing import Any
+
 from ..base import Document, Format
 from ..source import Source
 from .bundle import recognises, weight_files
@@ -12,6 +14,20 @@ def _read(source: Source) -> Document:
     return open_document(source)
 
 
+def _stateless(document: Any) -> Document:
+    from .stateless import stateless
+
+    return stateless(document)
+
+
 OPENVINO = Format(
-    "openvino", "OpenVINO IR", ".xml", recognises, _read, (TARGET,), flat_index="port", weight_files=weight_files
+    "openvino",
+    "OpenVINO IR",
+    ".xml",
+    recognises,
+    _read,
+    (TARGET,),
+    flat_index="port",
+    weight_files=weight_files,
+    stateless=_stateless,
 )

@@ -25,6 +25,8 @@ def read_network(net: Element, version: int, label: str) -> IrNetwork:
         if node.kind == "op" and _may_lack_rank(network, node):
             for slot in node.outputs.values():
                 slot.shape = slot.shape or None
+    readers = (node for node in network.nodes_of(network.main) if node.op == "ReadValue")
+    network.state_tensors = [ref for node in readers for ref in node.refs[:1]]
     return network
 
 

@@ -62,6 +62,7 @@ def read_network(file: ModelFile, chosen: Signature | None, label: str) -> TFLit
                 if position is not None:
                     graph.ports(side)[position].signature_key = key.name
     _nest_subgraphs(network, graphs)
+    network.state_tensors = [(node.id, 0) for node in network.nodes_of(network.main) if node.op == VARIABLE]
     return network
 
 
