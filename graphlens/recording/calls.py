@@ -10,12 +10,25 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..backends.runtime import Runtime
 from ..files.scratch import ScratchFolder
 from ..formats.source import Source
 from ..graph.records import Side
 from ..graph.types import Value, numpy_dtype
 from ..values.tensor_file import FILE_NAME, TensorFile, TensorLocation
+
+
+class Rounding(NamedTuple):
+    """A session's settings that round float32 to a narrower type, as OpenVINO's do by default on many processors."""
+
+    dtype: str
+    """The narrowest type, or a float that is as coarse."""
+    settings: str
+    """As the runtime spells them."""
+    without: Runtime
+    """The same runtime in float32."""
 
 
 @dataclass(eq=False)
@@ -31,6 +44,7 @@ class Session:
     """The names of its calls' values in the order of the model's ports, where only their position is reliable."""
     module: Any = None
     """The nn.Module. It has no source, since its graph depends on each call's arguments."""
+    rounding: Rounding | None = None
 
 
 class StoredValues(Mapping[str, Value]):
@@ -50,6 +64,11 @@ class StoredValues(Mapping[str, Value]):
 
     def __len__(self) -> int:
         return len(self._locations)
+
+    def __or__(self, other: StoredValues) -> StoredValues:
+        """With those of `other` whose names are new."""
+        added = {name: at for name, at in other._locations.items() if name not in self._locations}
+        return StoredValues(self._file, {**self._locations, **added})
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -77,6 +96,19 @@ class Call(NamedTuple):
     source: str
     """The file name and line that made the call."""
     error: str | None
+
+    @property
+    def given(self) -> StoredValues:
+        """The inputs and the state. What one program passes as a cache, the other's model may keep by itself."""
+        return self.inputs | self.state
+
+    @property
+    def reorders_state(self) -> bool:
+        """Whether `beam_idx` has the model pick other rows of its cache first, as in a beam search."""
+        if "beam_idx" not in self.inputs:
+            return False
+        rows = np.ravel(self.inputs["beam_idx"]).tolist()
+        return any(rows != list(range(shape[0])) for shape in self.state.shapes.values() if shape and all(shape))
 
 
 class Entry(NamedTuple):

@@ -79,8 +79,10 @@ def _apply(owner: type, name: str) -> None:
     """Put the original in place, wrapped in the hooks that it has now."""
     original, hooks = _patched[owner, name]
     if hooks:
-        method = original if original is not _INHERITED else _inherited(owner, name)
-        setattr(owner, name, functools.reduce(_wrapped, hooks, method))
+        method: Any = original if original is not _INHERITED else _inherited(owner, name)
+        is_of_class = isinstance(method, classmethod)
+        wrapped = functools.reduce(_wrapped, hooks, method.__func__ if is_of_class else method)
+        setattr(owner, name, classmethod(wrapped) if is_of_class else wrapped)
         return
     del _patched[owner, name]
     if original is _INHERITED:

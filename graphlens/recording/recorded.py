@@ -12,7 +12,8 @@ from ..errors import GraphLensError
 from ..execution.capture import RunArguments, RuntimeRefused
 from ..execution.inputs import given_inputs
 from ..execution.progress import Progress
-from ..formats.pytorch.calls import GUARD
+from ..formats.pytorch.document import PyTorchDocument
+from ..formats.runtime_errors import without_folders
 from ..formats.source import Source
 from ..graph.records import TensorId
 from ..graph.text import listed
@@ -22,9 +23,10 @@ from ..values.distance import distance
 from ..values.fingerprint import mismatch
 from ..values.run import RunValues
 from ..values.store import Store
-from .calls import Call, CallLog
+from .calls import Call, CallLog, Session
 from .ports import state_tensors, tensors_of
 from .recorder import paused
+from .stand_in import stand_in
 
 _TRACES_KEPT = 4
 """A module has a graph for each shape of its arguments, and each graph has a copy of the weights."""
@@ -33,7 +35,7 @@ _TRACES_KEPT = 4
 class RecordedCalls:
     """Some calls of a log, numbered from 0. It is the inner object of `gl.Recording`.
 
-    Every method that takes a number raises GraphLensError if the call's model is not known.
+    `model`, `inputs` and `outputs` raise GraphLensError if the call's model is not known.
     """
 
     def __init__(self, log: CallLog, rows: Sequence[int] | None = None) -> None:
@@ -74,12 +76,13 @@ class RecordedCalls:
 
     def run(self, number: int, progress: Progress | None = None) -> RunValues[LoadedModel]:
         """Every tensor, by replay. If that does not give the recorded outputs, only what was recorded, with a note."""
-        model, call = self.model(number), self[number]
+        model, call = None, self[number]
         try:
+            model = self.model(number)
             return _failure(model, call, progress) if call.error else _replay(model, call, None, progress)
         except GraphLensError as error:
-            problem = str(error).removeprefix(f"{model.network.label}: ").rstrip(".")
-            return _as_recorded(model, call, problem)
+            problem = str(error).removeprefix(f"{model.network.label}: ") if model else str(error)
+            return _as_recorded(model, call, without_folders(problem).rstrip("."))
 
     def _all_rows(self) -> Sequence[int]:
         return range(len(self._log)) if self._rows is None else self._rows
@@ -91,29 +94,41 @@ class _Models:
     def __init__(self) -> None:
         self._loaded: dict[Hashable, LoadedModel] = {}
         self._traces: dict[Hashable, LoadedModel] = {}
+        self._unknown: dict[Session, GraphLensError] = {}
+        """Trying every candidate is slow, so it is done once."""
 
     def of(self, log: CallLog, row: int) -> LoadedModel:
         session = (call := log[row]).session
         if session.module is not None:
             return self._traced(call, row)
-        if session not in self._loaded:
-            if not (session.source or session.candidates):
-                raise GraphLensError(f"{session.name}: its file was gone by the time that it was called.")
-            self._loaded[session] = LoadedModel.read(session.source) if session.source else _identified(call, log)
+        if session not in self._loaded and session not in self._unknown:
+            try:
+                self._loaded[session] = _read(call, log)
+            except GraphLensError as error:
+                self._unknown[session] = error
+        if session in self._unknown:
+            raise self._unknown[session]
         return self._loaded[session]
 
     def _traced(self, call: Call, row: int) -> LoadedModel:
-        """Calls with arguments of one form share a model, unless its path depends on their values."""
+        """Calls with arguments of one form share a model, unless it is a trace, whose path may depend on values."""
         from .hooks.pytorch import arguments_of
 
         form = call.session, call.arguments, call.inputs.types
         if (model := self._traces.pop((form, None), None) or self._traces.pop((form, row), None)) is None:
             with paused():
                 model = LoadedModel.read(Source(call.session.module, inputs=arguments_of(call)))
-        self._traces[form, row if any(node.op == GUARD for node in model.network.nodes) else None] = model
+        assert isinstance(model.document, PyTorchDocument) and model.document.interface
+        self._traces[form, row if model.document.interface.is_traced else None] = model
         if len(self._traces) > _TRACES_KEPT:
             del self._traces[next(iter(self._traces))]
         return model
+
+
+def _read(call: Call, log: CallLog) -> LoadedModel:
+    if not (call.session.source or call.session.candidates):
+        raise GraphLensError(f"{call.session.name}: its file was gone by the time that it was called.")
+    return LoadedModel.read(call.session.source) if call.session.source else _identified(call, log)
 
 
 def _identified(call: Call, log: CallLog) -> LoadedModel:
@@ -139,8 +154,8 @@ def _identified(call: Call, log: CallLog) -> LoadedModel:
         return found[0]
     several = f" It could be any of {listed(model.network.label for model in found)}." * bool(found)
     raise GraphLensError(
-        f"{session.name}: it was made before the recording, and does not tell which model it runs.{several} Make it "
-        "inside the with block, or name its file with record(files=[...])."
+        f"{session.name}: its runtime does not tell which model it runs.{several} Load that model inside the with "
+        "block, or name its file with record(files=[...])."
     )
 
 
@@ -202,11 +217,13 @@ def _failure(model: LoadedModel, call: Call, progress: Progress | None) -> RunVa
     raise GraphLensError("a replay fails too, and gives no values.")
 
 
-def _as_recorded(model: LoadedModel, call: Call, problem: str) -> RunValues[LoadedModel]:
+def _as_recorded(model: LoadedModel | None, call: Call, problem: str) -> RunValues[LoadedModel]:
     store = Store()
     store.runtime, store.otherwise = f"a recording of {call.session.runtime.name}", "the call could not be replayed"
     store.notes = [f"The call failed: {call.error}"] * bool(call.error)
-    store.notes.append(f"Only what was recorded has values: {problem}.")
+    store.notes.append(f"Only what was recorded has values{':' if model else '.'} {problem}.")
+    if model is None:
+        return RunValues(stand_in(call, store), store)
     for values in (_inputs, _outputs):
         with suppress(GraphLensError):
             for tensor, value in values(model, call).items():

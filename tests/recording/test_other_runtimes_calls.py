@@ -7,7 +7,7 @@ import pytest
 
 import graphlens as gl
 import needs
-from flat import require_litert, tflite
+from flat import build, make, require_litert, tensor, tflite
 from samples import floats, parse, same
 from stateful import stateful_attention
 
@@ -73,6 +73,8 @@ def test_the_models_behind_earlier_openvino_sessions_are_told_apart_by_their_out
     assert [recording.run(call)["scaled"][0, 0] for call in (0, 1)] == [2, 3]
     with pytest.raises(gl.GraphLensError, match="files="):
         recording.model(2)
+    same((unknown := recording.run(2))["y"], row(-5))
+    assert len(unknown.stats) == 2 and "files=" in unknown.notes[0]
     ov.save_model(scaling(5), path := tmp_path / "five.xml")
     with gl.record(files=[path]) as recording:
         sessions[2](row(1))
@@ -115,6 +117,45 @@ def test_litert_interpreters_made_before_and_inside_and_their_signatures():
     assert "LiteRT" in run.runtime
     for key, value in results.items():
         same(run[key], value)
+
+
+def test_the_variables_of_a_litert_model_are_replayed_and_compared(tmp_path):
+    random = np.random.default_rng(0)
+    (w, u), steps = random.standard_normal((2, 3, 3), np.float32), random.standard_normal((2, 1, 3), np.float32)
+    weights = [tensor("w", (3, 3), data=w), tensor("u", (3, 3), data=u), tensor("bias", data=bytes(12))]
+    tensors = [tensor("x", (1, 3)), *weights, tensor("h", (1, 3), isVariable=True), tensor("hidden", (1, 3))]
+    operators = [("RNN", [0, 1, 2, 3, 4], [5], make("RNNOptions")), ("NEG", [5], [6])]
+    (path := tmp_path / "rnn.tflite").write_bytes(build([*tensors, tensor("y", (1, 3))], operators, [0], [6]))
+
+    def program(resets):
+        (interpreter := require_litert().Interpreter(str(path))).allocate_tensors()
+        with gl.record() as recording:
+            for x in steps:
+                if resets:
+                    interpreter.reset_all_variables()
+                interpreter.set_tensor(0, x)
+                interpreter.invoke()
+        return recording
+
+    recording = program(False)
+    np.testing.assert_allclose(recording.run(1)["hidden"], steps[1] @ w.T + steps[0] @ w.T @ u.T, rtol=1e-5)
+
+
+def test_litert_compiled_models(tmp_path):
+    kind = needs.package("ai_edge_litert.compiled_model").CompiledModel
+    operators = [("NEG", [0], [1]), ("MUL", [1, 0], [2], make("MulOptions"))]
+    (path := tmp_path / "m.tflite").write_bytes(build(list(map(tensor, ["x", "minus", "y"])), operators, [0], [2]))
+    original = vars(kind)["from_file"]
+    with gl.record() as recording:
+        model = kind.from_file(str(path))
+        (x,), (y,) = model.create_input_buffers(0), model.create_output_buffers(0)
+        x.write(floats(1, 2, 3))
+        model.run_by_index(0, [x], [y])
+        x.write(floats(4, 5, 6))
+        model.run_by_name(model.get_signature_by_index(0)["key"], {"x": x}, {"y": y})
+    assert recording.calls.model.tolist() == ["m.tflite"] * 2 and vars(kind)["from_file"] is original
+    same(recording.outputs(0)["y"], floats(-1, -4, -9))
+    same(recording.run(1)["minus"], floats(-4, -5, -6))
 
 
 def test_a_module_that_changes_its_argument_and_is_called_at_two_sizes():

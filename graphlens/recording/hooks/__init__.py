@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from ..recorder import Recorder
-from .litert import LiteRtHooks
+from .litert import CompiledModelHooks, InterpreterHooks
 from .onnxruntime import OnnxRuntimeHooks
 from .openvino import OpenVinoHooks
 
@@ -21,8 +21,9 @@ def install(recorder: Recorder, modules: Sequence[Any], files: Sequence[Any]) ->
     hooks: dict[str, Callable[[ModuleType], object]] = {
         "onnxruntime": partial(OnnxRuntimeHooks, recorder),
         "openvino": partial(OpenVinoHooks, recorder, files),
-        "ai_edge_litert.interpreter": partial(LiteRtHooks, recorder, files),
-        "tensorflow.lite.python.interpreter": partial(LiteRtHooks, recorder, files),
+        "ai_edge_litert.interpreter": partial(InterpreterHooks, recorder, files),
+        "ai_edge_litert.compiled_model": partial(CompiledModelHooks, recorder, files),
+        "tensorflow.lite.python.interpreter": partial(InterpreterHooks, recorder, files),
     }
     for name, hook in hooks.items():
         recorder.patches.when_imported(name, hook)

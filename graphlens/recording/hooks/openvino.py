@@ -16,10 +16,13 @@ from ...formats.source import Source
 from ...graph.fresh import made_unique
 from ...graph.records import Side
 from ...graph.types import Value, numpy_dtype
-from ..calls import Session
+from ..calls import Rounding, Session
 from ..recorder import Recorder, Request, Started, readable, source_of
 from .discovery import live_objects, nearby_files, open_files
 
+_PRECISION = "INFERENCE_PRECISION_HINT"
+_ROUNDED = {"f16": "float16", "bf16": "bfloat16", "u8": "bfloat16", "i8": "bfloat16"}
+"""For each narrow type, a float with as many significant bits. The coarsest comes last."""
 _NUMERIC_PROPERTIES = (
     "KV_CACHE_PRECISION",
     "KEY_CACHE_PRECISION",
@@ -144,7 +147,9 @@ class OpenVinoHooks:
         source, candidates = (origin(), None) if origin else (None, self._candidates(compiled))
         name = os.path.basename(source.label) if source else f"<{compiled.get_property('NETWORK_NAME')}>"
         ports: dict[Side, list[str]] = {"input": _names(compiled.inputs), "output": _names(compiled.outputs)}
-        return Session(name, self._runtime(compiled), source, candidates, ports)
+        device, settings = _settings(compiled)
+        rounding = _rounding(device, settings, has_state=bool(request.query_state()))
+        return Session(name, self._runtime(device, settings), source, candidates, ports, rounding=rounding)
 
     def _candidates(self, compiled: Any) -> list[list[Source]]:
         """A compiled model does not know its source. Its .bin may still be open, or its Model or path be in use."""
@@ -168,22 +173,37 @@ class OpenVinoHooks:
         source.label, source.path = label or f"<{model.get_friendly_name()}>", None
         return source
 
-    def _runtime(self, compiled: Any) -> Runtime:
-        devices = compiled.get_property("EXECUTION_DEVICES")
-        device = (devices if isinstance(devices, str) else devices[0]).strip("()")  # AUTO brackets a stopgap.
-        wanted, settings = ("INFERENCE_PRECISION_HINT", *_NUMERIC_PROPERTIES), {}
-        supported = compiled.get_property("SUPPORTED_PROPERTIES")
-        if "DEVICE_PROPERTIES" in supported:
-            settings = compiled.get_property("DEVICE_PROPERTIES").get(device, {})
-        settings |= {name: compiled.get_property(name) for name in wanted if name in supported}
-        texts, core = {name: _text(settings[name]) for name in wanted if name in settings}, self._ov.Core()
-        precision = texts.pop("INFERENCE_PRECISION_HINT", "f32")
+    def _runtime(self, device: str, settings: Mapping[str, str]) -> Runtime:
+        texts, core = dict(settings), self._ov.Core()
+        precision = texts.pop(_PRECISION, "f32")
         # A device treats a property that is set differently from its default, even if the value is the same.
         properties = [
             f"{name}={text}" for name, text in texts.items() if text != _text(core.get_property(device, name))
         ]
         precision = precision if precision in ("f16", "bf16") else "f32"
         return Runtime("openvino", device=device, precision=precision, properties=properties)
+
+
+def _settings(compiled: Any) -> tuple[str, dict[str, str]]:
+    """The device that runs a compiled model, and those of its settings that change results."""
+    devices = compiled.get_property("EXECUTION_DEVICES")
+    device = (devices if isinstance(devices, str) else devices[0]).strip("()")  # AUTO brackets a stopgap.
+    wanted, settings = (_PRECISION, *_NUMERIC_PROPERTIES), {}
+    supported = compiled.get_property("SUPPORTED_PROPERTIES")
+    if "DEVICE_PROPERTIES" in supported:
+        settings = compiled.get_property("DEVICE_PROPERTIES").get(device, {})
+    settings |= {name: compiled.get_property(name) for name in wanted if name in supported}
+    return device, {name: _text(settings[name]) for name in wanted if name in settings}
+
+
+def _rounding(device: str, settings: Mapping[str, str], *, has_state: bool) -> Rounding | None:
+    """Every session has a precision for its KV cache, but only a stateful model can have such a cache."""
+    caches = ["KV_CACHE_PRECISION"] * has_state
+    if not (narrow := {name: settings[name] for name in (_PRECISION, *caches) if settings.get(name) in _ROUNDED}):
+        return None
+    coarsest = max(narrow.values(), key=list(_ROUNDED).index)
+    without = Runtime("openvino", device=device, properties=[f"{name}=f32" for name in caches if name in settings])
+    return Rounding(_ROUNDED[coarsest], ", ".join(map("=".join, narrow.items())), without)
 
 
 def _file_source(model: Any) -> Source | None:
