@@ -6,6 +6,7 @@ values, and how the outputs respond to each input, at up to two more runs for ea
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 from ..graph.records import SIDES
@@ -45,27 +46,34 @@ class PortMatcher:
         """The best pairing that the files alone give."""
         return self._structure.completed(self._structure.corrected(self._named)) if self._is_testable else self.assumed
 
-    def tested(self, run_a: Run, run_b: Run | None, runners: tuple[Runner, Runner] | None = None) -> Pairing:
+    def tested(
+        self, run_a: Run, run_b: Run | None, runners: tuple[Runner, Runner] | None = None, fed: Pairing | None = None
+    ) -> Pairing:
         """The pairing that the values bear out.
 
-        The runs had the same inputs, paired as `assumed`. b's is None if it failed. `runners` run a and b for further
-        experiments, whose number grows linearly with the inputs. None is made if the names and the outputs agree.
+        The runs had the same inputs, paired as `fed` or else as `assumed`. b's is None if it failed. `runners` run a
+        and b for further experiments, whose number grows linearly with the inputs. None is made if the names and the
+        outputs agree.
         """
+        assumed = fed or self.assumed
         if not self._is_testable or not all(each.ports["output"] for each in (self._a, self._b)):
-            return self.assumed
-        bench = Bench(self.assumed, (run_a, run_b), runners)
-        first = bench.trial(self.assumed)
+            return assumed
+        bench = Bench(assumed, (run_a, run_b), runners)
+        first = bench.trial(assumed)
         is_plain = first.worst <= EQUAL and bench.is_telling and not is_unexpected(first.pairing, self._named)
-        structural = self.assumed if is_plain else self.structural
+        structural = assumed if is_plain else self.structural
+        if fed and not _pairs_the_same_inputs(structural, fed):
+            structural = fed
+        structural = replace(structural, given=assumed.given)
         bench.presumed = structural.partners["output"]
         if runners is None:
             assert run_b
-            return from_two_runs(bench, self.assumed, structural, (run_a, run_b))
+            return from_two_runs(bench, assumed, structural, (run_a, run_b))
         if is_plain:
             return first.pairing
-        best = best_trial(bench, self.assumed, self.structural)
-        if any(is_unexpected(each, self._named) for each in (best.pairing, self.structural)) and bench.add_probes():
-            best = best_trial(bench, self.assumed, self.structural)
+        best = best_trial(bench, assumed, structural)
+        if any(is_unexpected(each, self._named) for each in (best.pairing, structural)) and bench.add_probes():
+            best = best_trial(bench, assumed, structural)
         return with_guesses_tested(bench, best)
 
     def like(self, other: Pairing) -> Pairing:
@@ -83,3 +91,9 @@ class PortMatcher:
             return pair_by_name(self._a, self._b)
         same = {side: {at: Partner(at, "name") for at in range(len(self._a.ports[side]))} for side in SIDES}
         return Pairing(self._a, self._b, same)
+
+
+def _pairs_the_same_inputs(one: Pairing, other: Pairing) -> bool:
+    """Whether each is the other in some order."""
+    mine, theirs = one.positions("input"), other.positions("input")
+    return mine.keys() == theirs.keys() and set(mine.values()) == set(theirs.values())

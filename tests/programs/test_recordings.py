@@ -131,6 +131,27 @@ def test_the_layout_that_a_model_asks_for_is_no_difference():
     assert comparison.agrees and comparison.samples.inputs_agree.all()
 
 
+def called(text, **feed):
+    with gl.record() as recording:
+        session(text).run(None, feed)
+    return recording
+
+
+@pytest.mark.parametrize(("names", "kind"), [("qp", "name"), ("uv", "input")])
+def test_inputs_in_the_wrong_ports_are_blamed_on_the_names_or_the_program(names, kind):
+    text = "g (float[8] {0}, float[8] {1}) => (float[8] z) {{ e = Exp({0}) s = Sin({1}) z = Sub(e, s) }}"
+    x, y = IMAGE[0, 0, :2]
+    a, b = called(text.format(*"pq"), p=x, q=y), called(text.format(*names), **{names[0]: y, names[1]: x})
+    diagnosis = gl.diagnose(a, b)
+    assert diagnosis.causes.kind.tolist() == [kind] * 2 and diagnosis.comparison.culprit is None
+
+
+def test_counted_inputs_that_are_alike_by_chance_do_not_pair():
+    text = "g (float[1] x, int64[1] {0}) => (float[1] y) {{ y = Neg(x) }}"
+    a, b = (called(text.format(name), x=floats(1), **{name: np.array([0])}) for name in ("position_ids", "beam_idx"))
+    assert "Only b is given 'beam_idx'" in repr(gl.compare(a, b))
+
+
 def test_a_state_that_was_not_reset_is_the_fault_of_the_program(tmp_path):
     (ov := needs.openvino()).save_model(stateful_attention(), path := tmp_path / "model.xml", compress_to_fp16=False)
     feed = dict.fromkeys("qkv", np.ones((1, 2, 1, 32), np.float32))

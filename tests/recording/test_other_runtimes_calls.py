@@ -139,6 +139,7 @@ def test_the_variables_of_a_litert_model_are_replayed_and_compared(tmp_path):
 
     recording = program(False)
     np.testing.assert_allclose(recording.run(1)["hidden"], steps[1] @ w.T + steps[0] @ w.T @ u.T, rtol=1e-5)
+    assert gl.diagnose(program(True), recording).causes[["key", "kind"]].values.tolist() == [["h", "input"]]
 
 
 def test_litert_compiled_models(tmp_path):

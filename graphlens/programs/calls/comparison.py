@@ -26,9 +26,13 @@ class ComparedCalls(ComparisonResult):
 
     programs: Programs
     number: int
+    examination: Examination
     finding: Finding
-    recorded_b: ComparedModel
-    """b as its program ran it, which `b` is not if the tensors are those of an experiment."""
+
+    @property
+    def recorded_b(self) -> ComparedModel:
+        """b as its program ran it, which `b` is not if the tensors are those of an experiment."""
+        return self.examination.b
 
     @property
     def agrees(self) -> bool | None:
@@ -42,22 +46,29 @@ class ComparedCalls(ComparisonResult):
 
 
 class Programs:
-    """Two recordings, with their calls paired in order and measured. Only `at` runs anything."""
+    """Two recordings, with their calls paired in order and measured. Only the methods run anything."""
 
-    def __init__(self, a: RecordedCalls, b: RecordedCalls, arguments: CompareArguments) -> None:
+    def __init__(
+        self, a: RecordedCalls, b: RecordedCalls, arguments: CompareArguments, strict: int | None = None
+    ) -> None:
+        """`strict` is a call that is known to differ by more than the sessions' rounding."""
         if empty := next((name for name, calls in zip("ab", (a, b), strict=True) if not len(calls)), None):
             raise GraphLensError(f"Recording {empty} {NO_CALLS}")
         if any(tolerance is not None and not tolerance >= 0 for tolerance in (arguments.rtol, arguments.atol)):
             raise GraphLensError("rtol and atol cannot be negative.")
         self.a, self.b, self._arguments = a, b, arguments
-        self.measurer = CallMeasurer((a, b), arguments.rtol, arguments.atol)
+        self.measurer = CallMeasurer((a, b), arguments.rtol, arguments.atol, strict)
         self.differ_in_length = len(a) != len(b)
         self.rows: list[SampleResult] = []
         self.other_tokens: int | None = None
         """The first call after one that differs whose integer inputs differ."""
         self.first: int | None = None
         """The first call that differs."""
+        self._partly_seen: set[int] = set()
+        """The calls with a state that has no counterpart, or with positions that one program did not get."""
         for number, pair in enumerate(self.measurer.all()):
+            if any(each.is_last_position for each in pair.outputs) or pair.lone_state(0) or pair.lone_state(1):
+                self._partly_seen.add(number)
             shapes = tuple(call.inputs.shapes for call in pair.calls)
             self.rows.append(SampleResult(number, pair.agrees, pair.error, shapes, not pair.unlike_inputs))
             if self.first is None:
@@ -69,14 +80,36 @@ class Programs:
 
     def compared(self, progress: Progress | None = None) -> ComparedCalls:
         """At the first call that differs, or else the first whose inputs do, or else the one with most error."""
-        unlike = max(
-            self.rows, key=lambda row: (not row.inputs_agree, row.error if row.agrees and row.inputs_agree else 0)
-        ).number
-        return self.at(unlike if self.first is None else self.first, progress, is_whole=True)
 
-    def at(self, number: int, progress: Progress | None = None, *, is_whole: bool = False) -> ComparedCalls:
-        """Replay one pair of calls. With `is_whole`, the verdict speaks of the other calls too."""
-        examination = Examination(self.measurer, number, self.first, self._arguments, progress)
+        def interest(row: SampleResult) -> tuple[bool, bool, float]:
+            if not row.inputs_agree:
+                return True, True, 0
+            return False, row.number not in self._partly_seen, row.error if row.agrees else 0
+
+        examination = self._examination(
+            max(self.rows, key=interest).number if self.first is None else self.first, progress
+        )
+        if self._hides_difference(examination):
+            return Programs(self.a, self.b, self._arguments, examination.number).compared(progress)
+        return self._result(examination, is_whole=True)
+
+    def at(self, number: int, progress: Progress | None = None) -> ComparedCalls:
+        """Replay one pair of calls."""
+        return self._result(self._examination(number, progress), is_whole=False)
+
+    def _examination(self, number: int, progress: Progress | None) -> Examination:
+        return Examination(self.measurer, number, self.first, self._arguments, progress)
+
+    def _hides_difference(self, examination: Examination) -> bool:
+        """Whether calls agree only by what is allowed for rounding, although replays without it differ too."""
+        pair = examination.pair
+        if not (pair.agrees and pair.allows_rounding) or examination.number in self._partly_seen:
+            return False
+        return (replays := examination.on_same_inputs) is not None and replays.outputs_agree is False
+
+    def _result(self, examination: Examination, *, is_whole: bool) -> ComparedCalls:
+        """With `is_whole`, the verdict speaks of the other calls too."""
+        number = examination.number
         pair, finding = examination.pair, examination.finding()
         shown = finding.shown
         if shown.blame and not finding.is_judged:
@@ -94,7 +127,7 @@ class Programs:
         context = Context(opening, closing, finding.private, finding.picture, finding.is_judged, finding.wrong_input)
         shown = replace(shown, samples=self.rows, context=context, warnings=shown.warnings if finding.is_judged else ())
         common = {each.name: getattr(shown, each.name) for each in fields(shown)}
-        return ComparedCalls(**common, programs=self, number=number, finding=finding, recorded_b=examination.b)
+        return ComparedCalls(**common, programs=self, number=number, examination=examination, finding=finding)
 
     def _later_calls(self) -> Iterator[str]:
         if self.other_tokens is not None:

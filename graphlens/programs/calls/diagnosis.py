@@ -24,19 +24,21 @@ def diagnose_calls(
     """The work of `gl.diagnose`. The models are diagnosed on a's inputs, so that they are not blamed for b's."""
     comparison = Programs(a, b, CompareArguments()).compared()
     finding, number = comparison.finding, comparison.number
-    models = finding.on_same_inputs or (comparison if comparison.samples[number].agrees else None)
-    calls = a[number], b[number]
-    has_state = any(np.size(value) for call in calls for value in call.state.values())
-    if not (models and models.a.run) or has_state:
-        reason = "a model has state" if has_state else "the models cannot be given the same inputs"
+    models = comparison.examination.on_same_inputs if comparison.samples[number].agrees else finding.on_same_inputs
+    if not (models and models.a.run and models.a.runtime and models.b.runtime):
+        is_replayed = comparison.a.runtime and comparison.b.runtime
+        reason = "the models cannot be given the same inputs" if is_replayed else "it cannot be replayed"
         raise GraphLensError(
             f"Call {number} cannot be diagnosed, as {reason}. This is what compare finds:\n{comparison.verdict.text()}"
         )
-    runtimes = models.a.runtime or calls[0].session.runtime, models.b.runtime or calls[1].session.runtime
+    runtimes = models.a.runtime, models.b.runtime
     arguments = replace(arguments, inputs=feed_of(models.a.run), runtimes=runtimes, ports=models.ports)
     result = diagnose_models(models.a.model, models.b.model, arguments, progress)
     result.opening = [line for line in comparison.context.opening if line not in comparison.context.private]
     result.notes += [f"This is about call {number}."] * (comparison.programs.first is None and len(a) > 1)
+    for name, calls, runtime in zip("ab", (a, b), runtimes, strict=True):
+        if (rounding := calls[number].session.rounding) and runtime != calls[number].session.runtime:
+            result.notes.append(f"The experiments run {name} without {rounding.settings}.")
     result.picture = comparison.context.picture
     if models.b.model is comparison.b.model:
         result.comparison = comparison
@@ -50,7 +52,13 @@ def diagnose_calls(
         ]
         result.put_first(causes, rest)
         result.error, result.differs = error, True
-        result.notes.insert(0, "Fix the inputs in b's program. Other causes and remedies are measured with a's.")
+        advice = "Fix the inputs in b's program. Other causes and remedies are measured with a's."
+        if all(
+            right in result.b.network.state_tensors or left in result.a.network.state_tensors
+            for (left, right), _ in finding.faults
+        ):
+            advice = "Check the resets, and what earlier calls store. Other causes are measured with a's state."
+        result.notes.insert(0, advice)
     return result
 
 

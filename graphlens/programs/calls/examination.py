@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,13 @@ from ...graph.reach import reached
 from ...graph.records import TensorId
 from ...graph.text import counted, element_text, listed
 from ...graph.types import Value
-from ...ports.feeds import feed_of
+from ...ports.feeds import feed_for_b, feed_of
 from . import wording
-from .measuring import CallMeasurer
-from .replaying import input_tensors, paired_ports, replayed, with_feed, with_inputs_of_a
+from .measuring import CallMeasurer, ValuePair
+from .replaying import after_reset, input_tensors, paired_ports, replayed, tested_ports, with_feed, with_inputs_of_a
 
 _MOST_GUESSES = 4
+_NOT_REPLAYED = "A call could not be replayed, so no node is blamed."
 _OTHER_TOKENS = "The programs may have chosen different tokens from outputs that agree, by sampling or in a near tie."
 
 
@@ -63,15 +65,14 @@ class Examination:
         progress: Progress | None,
     ) -> None:
         """`first` is the number of the first call that differs, if any does."""
-        self._measurer, self._number, self._first = measurer, number, first
+        self._measurer, self.number, self._first = measurer, number, first
         self.pair = pair = measurer.measure(number)
         self._arguments, self._progress = arguments, progress
-        is_cut = any(each.is_last_position for each in pair.outputs)
-        self.a, self.b = (replayed(calls, number, is_cut, progress) for calls in measurer.recordings)
+        self.a, self.b = (replayed(calls, number, pair, progress) for calls in measurer.recordings)
         self._is_later = first is not None and number > first
 
     def finding(self) -> Finding:
-        pair, number = self.pair, self._number
+        pair, number = self.pair, self.number
         differences = wording.input_differences(self._measurer, number, pair)
         lines = [line for each in differences for line in (each.text, each.values) if line]
         if differences:
@@ -82,10 +83,12 @@ class Examination:
         else:
             lines.append(f"In call {number}, the inputs that both have agree. {wording.outcome(pair)}")
         if pair.agrees is not False:
-            found = Finding(self._compared(self.b), ["That does no harm here."] * bool(differences and pair.agrees))
+            found = Finding(self._replays, ["That does no harm here."] * bool(differences and pair.agrees))
         elif self._is_later and (differences or self._has_unknown_inputs()):
-            found = Finding(self._compared(self.b))
+            found = Finding(self._replays)
             lines.insert(0, f"Call {self._first} differs already, so no model is blamed for this one.")
+        elif rounded := self._by_rounding():
+            found = rounded
         elif any(each.measured.diverges for each in pair.inputs):
             found = self._on_inputs_of_a(differences)
         else:
@@ -98,54 +101,124 @@ class Examination:
         found.wrong_input = found.wrong_input or next(wrong, None)
         return found
 
-    def _compared(self, b: ComparedModel) -> ComparisonResult:
-        return compare_models(self.a, b, replace(self._arguments, ports=paired_ports(self.a, b, self.pair)))
+    @cached_property
+    def on_same_inputs(self) -> ComparisonResult | None:
+        """For calls that agree: the models on a's inputs and state. None if they cannot both be given those."""
+        pair = self.pair
+        if self.a.runtime and self.b.runtime and not (pair.lone_state(0) or pair.lone_state(1)):
+            with suppress(GraphLensError):
+                is_alike = not any(each.measured.diverges for each in pair.inputs)
+                return self._uncrossed(self._replays if is_alike else self._compared(self._with_inputs_of_a()))
+        return None
+
+    @cached_property
+    def _replays(self) -> ComparisonResult:
+        """Each model on its own inputs."""
+        return self._compared(self.b)
+
+    def _compared(self, b: ComparedModel, a: ComparedModel | None = None) -> ComparisonResult:
+        a = a or self.a
+        return compare_models(a, b, replace(self._arguments, ports=paired_ports(a, b, self.pair)))
+
+    def _with_inputs_of_a(self) -> ComparedModel:
+        return with_inputs_of_a(self.a, self.b, self._measurer.recordings[1], self.number, self.pair, self._progress)
+
+    def _uncrossed(self, result: ComparisonResult) -> ComparisonResult:
+        """`result`, unless experiments show that b wants its inputs in other ports. Then b is fed that way."""
+        assert self.a.run
+        if result.outputs_agree is False:
+            with suppress(GraphLensError):
+                ports = tested_ports(self.a, result.b, result.ports)
+                if ports.positions("input") != result.ports.positions("input"):
+                    b = with_feed(result.b, self.pair.calls[1], feed_for_b(ports, feed_of(self.a.run)), self._progress)
+                    return compare_models(self.a, b, replace(self._arguments, ports=ports))
+        return result
+
+    def _by_rounding(self) -> Finding | None:
+        """The finding, if the calls agree once they are replayed without their sessions' rounding."""
+        settings = [rounding.settings for call in self.pair.calls if (rounding := call.session.rounding)]
+        if not (settings and self.a.runtime and self.b.runtime and _gives_outputs_of_a(self._replays)):
+            return None
+        line = f"Without {listed(dict.fromkeys(settings))}, b gives a's outputs. So the cause is rounding."
+        return Finding(self._replays, [line], on_same_inputs=self.on_same_inputs)
 
     def _has_unknown_inputs(self) -> bool:
-        return bool(self.pair.lone(1, "inputs") or self.pair.lone(1, "state"))
+        return bool(self.pair.lone(1, "given"))
 
     def _on_inputs_of_a(self, differences: list[wording.InputDifference]) -> Finding:
         pair = self.pair
-        if not self.a.runtime or not (self.b.runtime or pair.calls[1].error):
-            return Finding(self._compared(self.b), ["A call could not be replayed, so no model is blamed."])
+        if not (self.b.runtime or pair.calls[1].error):
+            return Finding(self._replays, [_NOT_REPLAYED])
         try:
-            b = with_inputs_of_a(self.a, self.b, self._measurer.recordings[1], self._number, pair, self._progress)
+            b = self._with_inputs_of_a()
         except GraphLensError as failure:
             problem = str(failure).removeprefix(f"{self.b.network.label}: ").rstrip(".")
-            return Finding(self._compared(self.b), [f"No model is blamed, as b cannot run on a's inputs: {problem}."])
+            return Finding(self._replays, [f"No model is blamed, as b cannot run on a's inputs: {problem}."])
         trial = self._compared(b)
-        lefts, rights = input_tensors(self.a, pair.calls[0]), input_tensors(b, pair.calls[1])
-        named = ((each.pair.names, each.text) for each in differences if each.pair.part == "inputs")
-        faults = [InputFault((lefts[x], rights[y]), text) for (x, y), text in named if x in lefts and y in rights]
         if not _gives_outputs_of_a(trial):
-            found = self._judged(trial, b)
+            if not self.a.runtime:
+                return Finding(self._replays, ["Given a's inputs, b still differs.", _NOT_REPLAYED])
+            found = self._judged(trial)
             found.lines.insert(0, "Given a's inputs, b still differs. The tensors shown are those of that run.")
-            found.faults = [*faults, *found.faults]
+            found.faults = [*self._faults(differences, b), *found.faults]
             return found
+        cause = "the program, not the model." if differences else "small errors that earlier calls handed on."
+        lines = [_OTHER_TOKENS] * (self.number > 0 and any(map(_is_choice, differences)))
+        if not differences and (states := [each for each in pair.states if each.measured.diverges]):
+            differences = [wording.input_difference(self._measurer, self.number, pair, max(states, key=_error))]
+            cause = f"the state that earlier calls left: {differences[0].text}"
         error = element_text(trial.samples[0].error, 2)
-        cause = "the program, not the model" if differences else "small errors that earlier calls handed on"
-        line = f"Given a's inputs, b gives a's outputs (relative error {error}). So the cause is {cause}."
-        lines = [line, *[_OTHER_TOKENS] * (self._number > 0 and any(map(_is_choice, differences)))]
-        return Finding(self._compared(self.b), lines, faults=faults, on_same_inputs=trial)
+        lines.insert(0, f"Given a's inputs, b gives a's outputs (relative error {error}). So the cause is {cause}")
+        return Finding(self._replays, lines, faults=self._faults(differences, b), on_same_inputs=trial)
+
+    def _faults(self, differences: list[wording.InputDifference], b: ComparedModel) -> list[InputFault]:
+        lefts, rights = input_tensors(self.a, self.pair.calls[0]), input_tensors(b, self.pair.calls[1])
+        named = ((each.pair.names, each.text) for each in differences)
+        return [InputFault((lefts[x], rights[y]), text) for (x, y), text in named if x in lefts and y in rights]
 
     def _on_own_inputs(self) -> Finding:
-        shown = self._compared(self.b)
         if not (self.a.runtime and self.b.runtime):
-            return Finding(shown, ["A call could not be replayed, so no node is blamed."])
-        return self._judged(shown, self.b)
+            return Finding(self._replays, [_NOT_REPLAYED])
+        return self._judged(self._replays)
 
-    def _judged(self, result: ComparisonResult, b: ComparedModel) -> Finding:
-        """A node is blamed, unless the difference starts at what b alone is given."""
-        first = result.blame and result.blame.first_divergence
-        if not (first and (suspects := _unchecked_sources(result, first))):
+    def _unpaired_state(self, b: ComparedModel) -> str | None:
+        """Why no node is blamed, if only one of the models remembers earlier calls."""
+        pair = self.pair
+        for side, (name, other) in enumerate((("a", "b"), ("b", "a"))):
+            call, given = pair.calls[side], pair.calls[1 - side].given
+            if lone := pair.lone_state(side):
+                with suppress(GraphLensError):
+                    model = self._measurer.recordings[side].model(self.number)
+                    fresh = after_reset(b if side else self.a, model, call, self._progress)
+                    if _gives_outputs_of_a(self._compared(fresh) if side else self._compared(b, fresh)):
+                        return f"With its state reset, {name} gives {other}'s outputs. So the cause is that state."
+                return f"{name}'s state {listed(map(repr, lone), 3)} cannot be compared, so no node is blamed."
+            caches = [each for each in pair.lone(1 - side, "given") if "float" in np.asarray(given[each]).dtype.name]
+            if call.state and caches and not any(map(np.size, call.state.values())):
+                names = listed(map(repr, caches), 3)
+                return f"{name}'s state is empty, as after a reset, while {other} has {names}. So no node is blamed."
+        return None
+
+    def _judged(self, fed: ComparisonResult) -> Finding:
+        """A node is blamed, unless the difference starts at what only one model is given."""
+        if reason := self._unpaired_state(fed.b):
+            return Finding(fed, [reason])
+        result = self._uncrossed(fed)
+        if faults := _misplaced(fed, result):
+            lines = [*(each.text for each in faults), "The tensors shown are those of a run with these in place."]
+            lines += ["There b gives a's outputs. So the cause is the program."] * _gives_outputs_of_a(result)
+            return Finding(result, lines, is_judged=True, on_same_inputs=result, faults=faults)
+        b, first = result.b, result.blame and result.blame.first_divergence
+        lone = self.pair.lone(1, "given")
+        paired = {ref for name, ref in input_tensors(b, self.pair.calls[1]).items() if name not in lone}
+        if not (first and (suspects := [ref for ref in _unchecked_sources(result, first) if ref not in paired])):
             return Finding(result, is_judged=True, on_same_inputs=result)
         assert b.run
-        for ref in (each for each in suspects if each in result.ports.given):
+        for ref in (each for each in suspects if each in b.inputs):
             for source, value in _stand_ins(result, first, b.run.value(ref)):
                 with suppress(GraphLensError):
-                    state = {each: b.run.value(each) for each in b.run.store.overridden}
                     feed = feed_of(b.run) | {ref: value}
-                    trial = self._compared(with_feed(b, self.pair.calls[1], feed, state, self._progress))
+                    trial = self._compared(with_feed(b, self.pair.calls[1], feed, self._progress))
                     if _gives_outputs_of_a(trial):
                         return self._wrong_input(result, trial, (source, ref))
         names = listed((repr(b.network.key(ref)) for ref in suspects), 3)
@@ -171,6 +244,22 @@ class Examination:
         )
 
 
+def _error(pair: ValuePair) -> float:
+    return pair.measured.rel_l2
+
+
+def _misplaced(fed: ComparisonResult, tested: ComparisonResult) -> list[InputFault]:
+    """The inputs that b's program mixed up. If b's names led it to that, they are the fault instead."""
+    if any(row.side == "input" for row in tested.ports.swapped):
+        return []
+    passed, left, right = fed.ports.tensors("input"), fed.a.network.key, fed.b.network.key
+    return [
+        InputFault((x, y), f"b's {right(y)!r} stands for a's {left(x)!r}, but is given a's {left(passed[y])!r}.")
+        for y, x in tested.ports.tensors("input").items()
+        if passed.get(y, x) != x
+    ]
+
+
 def _is_choice(difference: wording.InputDifference) -> bool:
     """Whether it may be a token that the program chose. Masks and positions are counted, not chosen."""
     pair = difference.pair
@@ -191,7 +280,7 @@ def _unchecked_sources(result: ComparisonResult, ref: TensorId) -> list[TensorId
         is_checked = each != ref and each in differences and not differences[each].diverges
         return [] if is_checked or b.network.op_info(b.node(each)).reads_shape else list(b.flow.sources(each))
 
-    own, behind = [*result.ports.given, *b.run.store.overridden], reached([ref], sources)
+    own, behind = list(result.ports.given), reached([ref], sources)
     is_sound = {each for each in own if each in differences and not differences[each].diverges}
     return [each for each in own if each in behind and each not in is_sound and np.size(b.run.value(each))]
 

@@ -25,7 +25,7 @@ from ...recording.recorded import RecordedCalls
 from ...values.quantization import real_values
 from .transforms import transform
 
-Part = Literal["inputs", "state", "outputs"]
+Part = Literal["given", "outputs"]
 Names = dict[str, str]
 """b's name for each of a's."""
 
@@ -37,7 +37,7 @@ class ValuePair(NamedTuple):
     names: tuple[str, str]
     measured: Difference
     is_inherited: bool = False
-    """For an input: whether it differs no more than outputs that agreed, as a cache does that was one of them."""
+    """For an input: whether it is the models' own work: a state, or a cache as close as the outputs that agreed."""
     is_last_position: bool = False
     """For an output: whether one side has only the last position, as the logits in transformers' `generate` do."""
 
@@ -49,6 +49,8 @@ class CallPair(NamedTuple):
     inputs: list[ValuePair]
     """With the state of stateful models."""
     outputs: list[ValuePair]
+    allows_rounding: bool
+    """Whether the outputs' tolerance allows for sessions that round."""
 
     @property
     def agrees(self) -> bool | None:
@@ -68,11 +70,22 @@ class CallPair(NamedTuple):
         """Those that differ through the programs' own doing."""
         return [each for each in self.inputs if each.measured.diverges and not each.is_inherited]
 
-    def lone(self, side: int, part: Part) -> list[str]:
+    @property
+    def states(self) -> list[ValuePair]:
+        """The inputs that either model keeps in a variable."""
+        a, b = self.calls
+        return [each for each in self.inputs if each.names[0] in a.state or each.names[1] in b.state]
+
+    def lone(self, side: int, part: Part | Literal["inputs"]) -> list[str]:
         """The names of a's (0) or b's (1) values that have no counterpart, other than empty ones."""
         values = getattr(self.calls[side], part)
-        paired = {each.names[side] for each in (*self.inputs, *self.outputs) if each.part == part}
+        paired = {each.names[side] for each in (self.outputs if part == "outputs" else self.inputs)}
         return [name for name in values if name not in paired and 0 not in values.shapes.get(name, ())]
+
+    def lone_state(self, side: int) -> list[str]:
+        """The names of a's (0) or b's (1) variables that hold something, and have no counterpart."""
+        state = self.calls[side].state
+        return [name for name in self.lone(side, "given") if name in state and np.any(state[name])]
 
 
 class RecordedModel:
@@ -88,15 +101,17 @@ class RecordedModel:
     def real(self, call: Call, part: Part) -> dict[str, Value]:
         """A call's values, with the quantised ones as real numbers."""
         values = dict(getattr(call, part))
-        if (model := self._model) and part != "state":
+        if model := self._model:
             with suppress(GraphLensError):
-                tensors = tensors_of(model.network, self._session, _SIDES[part], values)
+                names = call.inputs if part == "given" else call.outputs
+                tensors = tensors_of(model.network, self._session, _SIDES[part], names)
                 given = {ref: values[name] for name, ref in tensors.items()}
 
                 def held(ref: tuple[int, int]) -> list[Value]:
                     return [given[ref] if ref in given else model.constant(ref)]
 
-                return {name: real_values(model.network, model.encodings, at, held)[0] for name, at in tensors.items()}
+                for name, ref in tensors.items():
+                    values[name] = real_values(model.network, model.encodings, ref, held)[0]
         return values
 
     def declared(self, name: str) -> Type:
@@ -122,17 +137,33 @@ class RecordedModel:
         return max((rtols.get(ref, 0.0) for ref in model.network.output_positions), default=0.0)
 
 
-_SIDES: Mapping[Part, Side] = {"inputs": "input", "outputs": "output"}
+def rounding_rtol(session: Session) -> float:
+    """What the session's settings allow for."""
+    return dtype_rtol(session.rounding.dtype) if session.rounding else 0.0
+
+
+_SIDES: Mapping[Part, Side] = {"given": "input", "outputs": "output"}
 
 
 class CallMeasurer:
-    """Measures pairs of calls in their order. `rtol` and `atol` are the user's, for the outputs."""
+    """Measures pairs of calls in their order. `rtol` and `atol` are the user's, for the outputs.
 
-    def __init__(self, recordings: tuple[RecordedCalls, RecordedCalls], rtol: float | None, atol: float | None) -> None:
-        self.recordings, self._rtol, self._atol = recordings, rtol, atol
+    In call number `strict`, nothing is allowed for the sessions' rounding.
+    """
+
+    def __init__(
+        self,
+        recordings: tuple[RecordedCalls, RecordedCalls],
+        rtol: float | None,
+        atol: float | None,
+        strict: int | None,
+    ) -> None:
+        self.recordings, self._rtol, self._atol, self._strict = recordings, rtol, atol, strict
         self._models: dict[Session, RecordedModel] = {}
         self._names: dict[tuple[Session, Session, Part], Names] = {}
         """Values that were paired once stay paired, also in a call where they differ."""
+        self._first_paired: dict[str, int] = {}
+        """For each variable, the first call in which it had a counterpart."""
         self._inherited: list[float] = [0.0]
         """For each call, the largest error in the outputs of the earlier calls that agreed."""
 
@@ -145,8 +176,23 @@ class CallMeasurer:
     def measure(self, number: int) -> CallPair:
         """One pair of calls. `all` must have passed the earlier ones."""
         a, b = (calls[number] for calls in self.recordings)
-        inputs = [self._input(number, part, *each) for part in _GIVEN for each in self._paired(number, part)]
-        return CallPair((a, b), inputs, [self._output(number, *each) for each in self._paired(number, "outputs")])
+        inputs = [self._input(number, *each) for each in self._paired(number, "given")]
+        pair = CallPair((a, b), inputs, [], allows_rounding=False)
+        for name in (name for each in pair.states for name in each.names):
+            self._first_paired.setdefault(name, number)
+        rounding = self._rounding(number, pair)
+        outputs = [self._output(number, *each, rounding) for each in self._paired(number, "outputs")]
+        return pair._replace(outputs=outputs, allows_rounding=bool(rounding))
+
+    def _rounding(self, number: int, pair: CallPair) -> float:
+        """What to allow for sessions that round: nothing where it could hide the effect of other inputs or state."""
+        rtol = max(rounding_rtol(call.session) for call in pair.calls)
+        if not rtol or number == self._strict or self._rtol is not None or pair.unlike_inputs:
+            return 0.0
+        lone = (name for side in (0, 1) if not pair.calls[side].reorders_state for name in pair.lone_state(side))
+        is_one_reset = any(self._first_paired.get(name, number) < number for name in lone)
+        is_state_far = any(each.measured.rel_l2 > 2 * max(rtol, self._inherited[number]) for each in pair.states)
+        return 0.0 if is_one_reset or is_state_far else rtol
 
     def values(self, number: int, pair: ValuePair) -> tuple[Value, Value]:
         """a's and b's, as real numbers."""
@@ -163,33 +209,40 @@ class CallMeasurer:
 
     def _paired(self, number: int, part: Part) -> Iterator[tuple[tuple[str, str], Value, Value]]:
         a, b = self._real(0, number, part), self._real(1, number, part)
-        first, second = (calls[number].session for calls in self.recordings)
-        known = self._names.setdefault((first, second, part), {})
+        first, second = (calls[number] for calls in self.recordings)
+        # A cache that is passed in has been reordered for the beams already, unlike one that a model keeps.
+        for values, call, other in ((a, first, second), (b, second, first)):
+            if part == "given" and call.reorders_state and not other.state:
+                for name in call.state:
+                    del values[name]
+        known = self._names.setdefault((first.session, second.session, part), {})
         _pair_names(known, a, b, is_output=part == "outputs")
         return (((left, known[left]), a[left], b[known[left]]) for left in a if known.get(left) in b)
 
-    def _input(self, number: int, part: Part, names: tuple[str, str], a: Value, b: Value) -> ValuePair:
+    def _input(self, number: int, names: tuple[str, str], a: Value, b: Value) -> ValuePair:
         """The layout, dtype and quantisation that the models ask for are no difference."""
-        rtol = _rtol_for(a, b)
+        rtol, calls = _rtol_for(a, b), [each[number] for each in self.recordings]
+        # A state is the work of earlier calls, and so perhaps of the model. Only a reset is the program's for certain.
+        is_state = any(name in call.state for name, call in zip(names, calls, strict=True))
+        is_kept = is_state and bool(np.size(a) and np.size(b))
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            calls = [each[number] for each in self.recordings]
-            stored = [getattr(call, part)[name] for call, name in zip(calls, names, strict=True)]
-            types = [self._model(at, number).declared(names[at]) if part == "inputs" else (None, None) for at in (0, 1)]
+            stored = [call.given[name] for call, name in zip(calls, names, strict=True)]
+            types = [self._model(at, number).declared(names[at]) for at in (0, 1)]
             if any(raw.dtype != real.dtype for raw, real in zip(stored, (a, b), strict=True)):
                 rtol = _EIGHT_BITS
             if not (a.size or b.size):
                 a = b
             elif (a := _as_asked(a, b, stored, types)) is None:
-                return ValuePair(part, names, Difference.total("another type"))
+                return ValuePair("given", names, Difference.total("another type"), is_kept)
         measured = difference(spread([a]), spread([b]), None, "port")
         differs = measured.distance.is_exact or measured.rel_l2 > rtol
         is_inherited = not measured.distance.is_exact and measured.rel_l2 <= 2 * self._inherited[number]
-        return ValuePair(part, names, measured._replace(diverges=differs), is_inherited)
+        return ValuePair("given", names, measured._replace(diverges=differs), is_inherited or is_kept)
 
-    def _output(self, number: int, names: tuple[str, str], a: Value, b: Value) -> ValuePair:
+    def _output(self, number: int, names: tuple[str, str], a: Value, b: Value, rounding: float) -> ValuePair:
         models = self._model(0, number), self._model(1, number)
         own = _rtol_for(a, b)
-        tolerance = Tolerance(own and max(own, *(each.rtol for each in models)))
+        tolerance = Tolerance(own and max(own, rounding, *(each.rtol for each in models)))
         runtimes = {calls[number].session.runtime.name for calls in self.recordings}
         if len(runtimes) > 1 or any(each.format for each in models):  # Sessions fuse nodes by default.
             tolerance = tolerance.for_other_kernels()
@@ -203,7 +256,6 @@ class CallMeasurer:
         return ValuePair("outputs", names, measured, is_last_position=bool(last))
 
 
-_GIVEN: tuple[Part, ...] = ("inputs", "state")
 _EIGHT_BITS = 0.02
 """The relative error that storing an input in eight bits may leave."""
 
@@ -259,12 +311,24 @@ def _pair_names(known: Names, a: Mapping[str, Value], b: Mapping[str, Value], *,
         is_only_choice = len(lefts) == len(rights) == 1 and not shares_names
         # A mask and positions have the same type. Where other names are shared, a likeness must show.
         is_index = not is_output and shares_names and x.dtype.kind in "biu" and y.dtype.kind in "biu"
+        if is_index and _is_counted(x) and _words(left).isdisjoint(_words(right)):
+            continue
         fits = x.size == y.size and not is_index
         if not error or is_only_choice or fits or (not is_output and x.ndim == y.ndim and transform(x, y)):
             candidates.append((error, len(candidates), left, right))
     for _, _, left, right in sorted(candidates):
         if left not in known and right not in known.values():
             known[left] = right
+
+
+def _is_counted(array: np.ndarray) -> bool:
+    """Whether it only repeats or counts, as masks, positions and beam indices do. Such arrays are alike by chance."""
+    return set(np.unique(np.diff(np.atleast_1d(array).astype(np.int64)))) in (set(), {0}, {1})
+
+
+def _words(name: str) -> set[str]:
+    """Without the short ones, such as "ids", which many inputs have in common."""
+    return set(re.findall("[a-z]{4,}", name.casefold()))
 
 
 def _plain(name: str) -> str:

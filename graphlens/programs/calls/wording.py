@@ -10,7 +10,7 @@ import numpy as np
 from ...comparison.result import SampleResult
 from ...graph.text import counted, element_text, listed, setting_text, shortened, type_text
 from ...graph.types import Value
-from .measuring import CallMeasurer, CallPair, ValuePair
+from .measuring import CallMeasurer, CallPair, ValuePair, rounding_rtol
 from .pictures import side_by_side
 from .transforms import transform
 
@@ -29,18 +29,19 @@ class InputDifference(NamedTuple):
 
 def input_differences(measurer: CallMeasurer, number: int, pair: CallPair) -> list[InputDifference]:
     """For the first few inputs that differ."""
-    found = []
-    for each in pair.unlike_inputs[:_EXPLAINED]:
-        a, b = measurer.values(number, each)
-        left, right = each.names
-        subject = f"b's {'state ' * (each.part == 'state')}{right!r}" + f" (a's {left!r})" * (left != right)
-        are_arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        steps = (are_arrays and transform(a, b)) or [_other_input(pair, each, b) or _unexplained(each, a, b)]
-        text = f"{subject} {', and '.join(steps) if len(steps) < 3 else '; '.join(steps)}."
-        is_small = are_arrays and a.size == b.size <= _QUOTED
-        values = f"It is {quoted(b)} in b, and {quoted(a)} in a." if is_small else ""
-        found.append(InputDifference(each, text, values, side_by_side(right, a, b) if are_arrays else ""))
-    return found
+    return [input_difference(measurer, number, pair, each) for each in pair.unlike_inputs[:_EXPLAINED]]
+
+
+def input_difference(measurer: CallMeasurer, number: int, pair: CallPair, each: ValuePair) -> InputDifference:
+    a, b = measurer.values(number, each)
+    left, right = each.names
+    subject = f"b's {'state ' * (right in pair.calls[1].state)}{right!r}" + f" (a's {left!r})" * (left != right)
+    are_arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    steps = (are_arrays and transform(a, b)) or [_other_input(pair, each, b) or _unexplained(each, a, b)]
+    text = f"{subject} {', and '.join(steps) if len(steps) < 3 else '; '.join(steps)}."
+    is_small = are_arrays and a.size == b.size <= _QUOTED
+    values = f"It is {quoted(b)} in b, and {quoted(a)} in a." if is_small else ""
+    return InputDifference(each, text, values, side_by_side(right, a, b) if are_arrays else "")
 
 
 def quoted(array: np.ndarray) -> str:
@@ -48,8 +49,8 @@ def quoted(array: np.ndarray) -> str:
 
 
 def _other_input(pair: CallPair, each: ValuePair, value: Value) -> str | None:
-    given = pair.calls[0].inputs
-    others = (other.names[0] for other in pair.unlike_inputs if other is not each and other.part == "inputs")
+    given = pair.calls[0].given
+    others = (other.names[0] for other in pair.unlike_inputs if other is not each)
     equal = (
         name for name in others if given.shapes.get(name) == np.shape(value) and np.array_equal(given[name], value)
     )
@@ -83,12 +84,15 @@ def outcome(pair: CallPair) -> str:
 
 
 def left_out(pair: CallPair) -> Iterator[str]:
-    """What the programs passed or got that was not compared."""
+    """What the programs passed or got that was not compared, or only coarsely."""
     for side, name in enumerate("ab"):
         if inputs := pair.lone(side, "inputs"):
             yield f"Only {name} is given {listed(map(repr, inputs), 3)}."
         if (outputs := pair.lone(side, "outputs")) and not pair.calls[1 - side].error:
             yield f"Not compared, for lack of a counterpart: {name}'s {listed(map(repr, outputs), 3)}."
+        if pair.allows_rounding and (rounding := pair.calls[side].session.rounding):
+            allowed = element_text(rounding_rtol(pair.calls[side].session), 2)
+            yield f"{name} runs with {rounding.settings}, so a relative error of up to {allowed} counts as rounding."
     if last := [each.names[1] for each in pair.outputs if each.is_last_position]:
         yield f"One program keeps only the last position of {listed(map(repr, last), 3)}, so it is judged by that."
 
