@@ -19,7 +19,7 @@ FUNCTIONS = [
     "example(name=None)",
     "explore(source, run=None, *, python=None, runtime=None, color=None, direction='TB')",
     "load(source, *, params=None, format=None, signature=None, inputs=None)",
-    "report(source, path, *, run=None, remedy=None, elements=False, overwrite=False, color=None, direction='TB')",
+    "report(source, path, *, run=None, elements=False, overwrite=False, color=None, direction='TB')",
     "record(*modules, limit=None, files=())",
     "runtimes()",
     "targets()",

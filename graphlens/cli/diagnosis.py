@@ -71,7 +71,9 @@ def diagnose(
     if remedy:
         say(f"{remedy!r}\n\n{remedy.code}", error=style is not None)
     for path in pages:
-        gl.report(result, path, remedy=remedy, overwrite=overwrite)
+        from ..widgets.report import write_report  # Imports IPython and ipywidgets, which are slow.
+
+        write_report(result, path, overwrite=overwrite, remedy=unwrap(remedy) if remedy and remedy.code else None)
     for path in models:
         if not (remedy and remedy.model):
             raise GraphLensError(f"{path}: not saved, since only ONNX models whose nodes can be mixed are mended.")

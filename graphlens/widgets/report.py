@@ -16,7 +16,6 @@ import pandas as pd
 from markupsafe import Markup
 
 from ..api.comparison import Comparison
-from ..api.diagnosis import Diagnosis, Remedy
 from ..api.facade import unwrap
 from ..api.run import Run
 from ..comparison.changes.changes import without_weights
@@ -27,7 +26,7 @@ from ..diagram.drawing import Drawing
 from ..diagram.overlay import Direction, checked_direction
 from ..diagram.prerendered import prerender
 from ..diagram.user_data import value_text
-from ..errors import GraphLensError, ValueUnavailable
+from ..errors import ValueUnavailable
 from ..execution.progress import progress_bar
 from ..files.atomic import destination, write_files
 from ..graph.network import Network
@@ -38,7 +37,7 @@ from ..graph.search import Search
 from ..graph.text import counted, printable, ref_text, type_text
 from ..naming.findings import Finding
 from ..remedies.curve import curve
-from ..remedies.remedy import MeasuredRemedy
+from ..remedies.remedy import MeasuredRemedy, best_remedy
 from .base.assets import redacting, render, script, static, stylesheet
 from .base.paging import Page
 from .calls.offline import offline_identities, offline_strip, reported_calls
@@ -65,7 +64,6 @@ def report(
     path: str | os.PathLike[str],
     *,
     run: Run | None = None,
-    remedy: Remedy | None = None,
     elements: bool = False,
     overwrite: bool = False,
     color: str | pd.Series | None = None,
@@ -75,14 +73,26 @@ def report(
 
     A `run` adds summaries of the operators' outputs. Weights, inputs and single elements stay out unless `elements`.
     Local folders and source code always do.
-    A diagnosis's `remedy` adds its code, and the curve of the others, which can take minutes to measure.
     `color` and `direction` are those of `Model.draw`.
     """
-    measured = _measured(remedy, source)
+    write_report(source, path, run, elements, overwrite, color=color, direction=direction)
+
+
+def write_report(
+    source: Any,
+    path: str | os.PathLike[str],
+    run: Run | None = None,
+    elements: bool = False,
+    overwrite: bool = False,
+    remedy: MeasuredRemedy | None = None,
+    color: str | pd.Series | None = None,
+    direction: str = "TB",
+) -> None:
+    """The work of `report`. For a diagnosis, `remedy` is shown in place of the default one."""
     calls, checked = CallSeries.of(source, run), checked_direction(direction)
 
     def page_of(state: ExplorerState) -> _Page:
-        return _Page(*state.coloured(color), checked, elements, measured)
+        return _Page(*state.coloured(color), checked, elements, remedy)
 
     verdict = unwrap(source).verdict.html(with_weights=elements) if isinstance(source, Comparison) else ""
     if calls:
@@ -91,17 +101,6 @@ def report(
         html = partial(page_of(ExplorerState.of(source, run)).html, verdict)
     # The page is made only once it is known that it can be written.
     write_files({destination(path): lambda file: file.writelines([html().encode()])}, overwrite=overwrite)
-
-
-def _measured(remedy: Remedy | None, source: Any) -> MeasuredRemedy | None:
-    """Return the remedy's figures. Those of another diagnosis start from another error, and are refused."""
-    if remedy is None:
-        return None
-    if isinstance(remedy, Remedy) and isinstance(source, Diagnosis):
-        measured, diagnosis = unwrap(remedy), unwrap(source)
-        if measured.before.error in (diagnosis.error, diagnosis.error_by_name):
-            return measured
-    raise GraphLensError("A remedy goes with its own diagnosis: report(diagnosis, path, remedy=diagnosis.remedy()).")
 
 
 def _html_of_calls(calls: CallSeries, page_of: Callable[[ExplorerState], _Page], verdict: str) -> str:
@@ -270,9 +269,10 @@ class _Page:
         if (diagnosis := self._state.diagnosis) is None:
             return {}
         rows, points, remedy = self._state.causes, None, self._remedy
-        if remedy and len(rows) > 1 and not diagnosis.is_estimate and not diagnosis.passes:
+        if rows and not diagnosis.is_estimate:
             with progress_bar("Measuring", "experiments") as progress:
-                points = curve(diagnosis, progress)
+                points = curve(diagnosis, progress) if len(rows) > 1 and not diagnosis.passes else None
+                remedy = remedy or best_remedy(diagnosis, progress=progress)
         if remedy and (path := diagnosis.a.path):  # Whoever reads the page has the model in another folder.
             remedy = replace(remedy, code=remedy.code.replace(repr(str(path)), repr(path.name)))
         html = render(

@@ -146,8 +146,7 @@ def test_a_changed_weight_is_quoted_only_if_asked_for(tmp_path, elements):
 
 def test_a_diagnosis_opens_at_its_worst_cause_and_each_leads_to_its_node(opened):
     text = "g (float[2] x) => (float[2] y) { p = LeakyRelu<alpha=%s>(x) q = Tanh(p) y = LeakyRelu<alpha=%s>(q) }"
-    diagnosis = gl.diagnose(parse(text % (0.5, 0.5)), parse(text % (0.6, 0.9)), inputs=[floats(-1, 1)])
-    page = opened(diagnosis, remedy=diagnosis.remedy())
+    page = opened(gl.diagnose(parse(text % (0.5, 0.5)), parse(text % (0.6, 0.9)), inputs=[floats(-1, 1)]))
     expect(page.locator(".gl-cause[aria-current=true]")).to_contain_text("0.9")
     expect(page.locator(".gl-curve button")).to_have_count(3)
     page.locator(".gl-cause").get_by_role("button", name="p", exact=True).click()
