@@ -301,3 +301,13 @@ def test_a_relu_that_is_gone_is_told_from_one_that_the_quantiser_folded(tmp_path
     assert ["b lacks the Relu" in each for each in told] == [False, True, False] and "Sigmoid where a has Relu" in told[
         2
     ]
+
+
+def test_tensors_that_only_stand_in_like_places_are_no_evidence():
+    """b's hidden units are in another order, which does no harm. Its last operator is slightly wrong."""
+    text = "g (float[4,8] x) => (float[4,8] y) {{ {0} = MatMul(x, u{0}) m = MatMul({0}, v{0}) y = {1}(m) }}"
+    first, second = normal(1, 8, 8), normal(2, 8, 8)
+    a = parsed(text.format("h", "Relu"), uh=first, vh=second)
+    b = parsed(text.format("k", "LeakyRelu"), uk=first[:, ::-1], vk=second[::-1])
+    assert gl.compare(a, b, inputs=[X]).culprit.key == "y"
+    assert list(gl.diagnose(a, b, inputs=[X]).causes.key) == ["y"]
