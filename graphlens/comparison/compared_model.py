@@ -94,6 +94,10 @@ class ComparedModel:
     def is_fixed(self, ref: TensorId) -> bool:
         return ref[0] in self.flow.fixed
 
+    def is_discrete(self, ref: TensorId) -> bool:
+        """Whether it holds labels, indices or truth values, as against real numbers."""
+        return "float" not in (self.type(ref)[0] or "") and not self.is_quantized(ref)
+
     def is_quantized(self, ref: TensorId) -> bool:
         """Whether it holds integers for real numbers, or floats that were rounded to such or cast from them."""
         if ref in self.model.encodings or self.network.slot(ref).quantization or self.meaning(ref) == "quantize":

@@ -7,9 +7,10 @@ from onnx import numpy_helper
 
 import graphlens as gl
 from components import part
-from conversions import compared
+from conversions import compared, with_weights
+from diagnosed import normal
 from needs import hub_model
-from samples import DATA, elements, floats, function, onnx_fixture, parse, words
+from samples import DATA, elements, floats, function, onnx_fixture, parse, run_directly, words
 
 PORTS = "g (float[8,8] x) => (float[8,8] y)"
 X = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
@@ -285,3 +286,45 @@ def test_inputs_paired_by_position_alone_are_doubted():
     )
     with pytest.warns(UserWarning, match="positions"):
         gl.compare(a, b, run=True)
+
+
+FOLDED = {
+    "a scale folded under the old name": ("m = MatMul(x, w) s = Mul(m, scale) y = Add(s, x)", "m = MatMul(x, scaled) y = Add(m, x)"),
+    "a scale moved past a bias": ("m = MatMul(x, w) s = Add(m, scale) t = Mul(s, scale) y = Sin(t)", "n = MatMul(x, scaled) u = Add(n, square) y = Sin(u)"),
+    "Reshapes moved past a node": ("r = Reshape(x, cube) s = Sin(r) y = Reshape(s, flat)", "s = Sin(x) y = Identity(s)"),
+    "Transposes moved past a node": ("t = Transpose(x) s = Sin(t) y = Transpose(s)", "s = Sin(x) y = Identity(s)"),
+}  # fmt: skip
+
+
+def with_constants(body, outputs="float[8,8] y"):
+    w, scale = normal(0, 8, 8), normal(1, 8)
+    constants = {"w": w, "scale": scale, "scaled": w * scale, "square": scale**2, "cube": [2, 4, 8], "flat": [8, 8]}
+    used = {name: value for name, value in constants.items() if f" {name})" in body}
+    return with_weights(f"g (float[8,8] x) => ({outputs}) {{ {body} }}", **used)
+
+
+@pytest.mark.parametrize("edit", FOLDED)
+def test_what_a_simplifier_moves_is_no_divergence(edit):
+    feed, models = {"x": normal(2, 8, 8)}, list(map(with_constants, FOLDED[edit]))
+    np.testing.assert_allclose(*(run_directly(each, feed) for each in models), atol=1e-5)
+    for a, b in (models, models[::-1]):
+        assert (comparison := compared(a, b, feed)).agrees, comparison
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (FOLDED["a scale folded under the old name"][0], "m = MatMul(x, w) y = Add(m, x)"),
+        (FOLDED["Transposes moved past a node"][0], "s = Sin(x) y = Transpose(s)"),
+    ],
+)
+def test_a_step_that_was_not_moved_but_lost_is_a_divergence(a, b):
+    assert compared(with_constants(a), with_constants(b), {"x": normal(2, 8, 8)}).agrees is False
+
+
+def test_a_label_that_stays_the_same_excuses_no_fault():
+    bodies = "m = MatMul(x, w) s = Mul(m, scale) y = ArgMax(s)", "n = MatMul(x, w) t = Mul(n, scale) y = ArgMax(t)"
+    a, b = (with_constants(body, "int64[1,8] y") for body in bodies)
+    b.graph.initializer[0].CopyFrom(numpy_helper.from_array(normal(0, 8, 8) * np.float32(1.1), "w"))
+    comparison = compared(a, b, {"x": normal(2, 8, 8)})
+    assert comparison.outputs_agree and comparison.culprit.key == "n"

@@ -315,3 +315,12 @@ def test_a_gemm_that_an_optimiser_makes_of_a_batched_matmul_agrees():
     optimised = conversions.optimised(proto)
     assert "Gemm" in {node.op_type for node in optimised.graph.node}
     assert compared(proto, optimised, {"x": normal(1, 16, 16)}).agrees
+
+
+def test_one_wrong_element_diverges_though_the_whole_is_within_the_tolerance():
+    x = normal(256, 256)
+    run = recorded_run(parse("g (float[256,256] x) => (y) { y = Neg(x) }"), {"x": x})
+    wrong = -x
+    wrong[3, 5] += 0.001
+    assert np.linalg.norm(wrong + x) < 1e-5 * np.linalg.norm(x)
+    assert gl.compare(run, {"x": x, "y": wrong}).agrees is False

@@ -311,3 +311,12 @@ def test_tensors_that_only_stand_in_like_places_are_no_evidence():
     b = parsed(text.format("k", "LeakyRelu"), uk=first[:, ::-1], vk=second[::-1])
     assert gl.compare(a, b, inputs=[X]).culprit.key == "y"
     assert list(gl.diagnose(a, b, inputs=[X]).causes.key) == ["y"]
+
+
+def test_an_outlier_channel_is_found_in_any_sample(tmp_path):
+    a = parsed("g (float[4,16] x) => (float[4,16] y) { y = MatMul(x, w) }", w=normal(0, 16, 16))
+    feeds = [{"x": normal(seed, 4, 16)} for seed in range(3)]
+    feeds[2]["x"][:, 5] = 90
+    quantize_dynamic(a, tmp_path / "b.onnx")
+    told = " ".join(gl.diagnose(a, tmp_path / "b.onnx", samples=feeds).causes.explanation)
+    assert "channel 5 reaches 90" in told

@@ -120,8 +120,7 @@ class Blame:
     def _own_error(self, ref: TensorId) -> float:
         """The part of its growth for which there is evidence that the node made it, and did not just magnify it."""
         measured, incoming, edits = self._differences[ref], self._input_errors[ref], self.measures.edits
-        is_discrete = "float" not in (self._b.type(ref)[0] or "") and not self._b.is_quantized(ref)
-        if is_discrete and incoming.diverges:  # A small error can change an index or a truth value altogether.
+        if self._b.is_discrete(ref) and incoming.diverges:  # A small error can change it altogether.
             return 0.0
         error, before = measured.rel_l2, incoming.signal_error
         if error == math.inf and before > UNRELATED:  # Values that are wrong already bear out no layout.

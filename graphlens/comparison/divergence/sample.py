@@ -20,7 +20,7 @@ from ..changes.edits import Edits
 from ..matching.by_name import Pair
 from ..matching.matching import Matching
 from ..numerics.difference import Difference, difference
-from ..numerics.layouts import LayoutChanges
+from ..numerics.layouts import UNRELATED, LayoutChanges
 from ..numerics.tolerance import Tolerance
 from .input_error import InputError, input_errors, is_converted_weight
 
@@ -108,6 +108,9 @@ class Sample:
         if not is_output and (strict := self._strictly(left, ref, measured)) and strict.diverges:
             self._doubts[ref] = "layout", strict
             return measured._replace(diverges=False)
+        if not is_output and (rearranged := self._rearranged(left, ref, measured)):
+            self._doubts[ref] = "layout", measured
+            return rearranged
         if tolerance.is_elementwise or measured.rel_l2 == float("inf") or not (measured.diverges or measured.channel):
             return measured
         if tolerance.rtol and self._is_noise(ref, measured, incoming, tolerance, is_output):
@@ -137,6 +140,13 @@ class Sample:
         )
         is_alike = is_rearranged and self._a.meaning(left) == self._b.meaning(ref) and self._edits.is_edited(ref)
         return self.between(left, ref, "inner") if is_alike else None
+
+    def _rearranged(self, left: TensorId, ref: TensorId, measured: Difference) -> Difference | None:
+        """The difference in another layout, if they agree in it. Optimisers move Reshapes and keep names."""
+        if self.matching.across_formats or measured.rel_l2 <= UNRELATED or left in self._a.network.output_positions:
+            return None
+        loose = self.between(left, ref, "permuted")
+        return loose if loose and not loose.diverges else None
 
     def _is_undefined(self, ref: TensorId) -> bool:
         """Whether it is NaN or Inf cast to integers, which each runtime does in its own way."""

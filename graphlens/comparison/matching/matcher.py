@@ -93,7 +93,20 @@ class _Matcher:
         # An exporter's numbering drifts from the program's, so there a shared name can be chance.
         named = [pair for pair in name_pairs(a, b) if not origins_differ(a, b, pair)]
         self._doubted = set(filter(self._is_doubtful, named))
+        self._match_folded(named)
         self._accept((pair for pair in named if pair not in self._doubted), "name")
+
+    def _match_folded(self, named: list[Pair]) -> None:
+        """An optimiser may fold a bias or a scale into a node, and leave the node's result its name."""
+        a, b = self._sides
+        taken = dict(named), {right: left for left, right in named}
+        for pair in named if a.run and b.run and not self.across_formats else ():
+            is_free = pair[0] not in self.partners[0] and pair[1] not in self.partners[1]
+            if is_free and b.node(pair[1]).kind == "op" and differ_in_readers(a, b, pair):
+                left, right = ends = closest_ends(a, b, pair, taken)
+                if left not in taken[0] or right not in taken[1]:
+                    self._accept([ends], "structure")
+                    self.matching.unfused[right] = pair
 
     @in_bulk()
     def match(self) -> None:
@@ -117,7 +130,7 @@ class _Matcher:
         ]
         while any(step() for step in steps):
             pass
-        for left, right in refuted(self.matching) if self.across_formats else ():
+        for left, right in refuted(self.matching):
             del self.how[left, right], self.partners[0][left], self.partners[1][right]
             del self.classes[0][left], self.classes[1][right]
             self.matching.unfused.pop(right, None)

@@ -1,9 +1,9 @@
-"""Across formats, like operators need not give the same tensor. This finds the guessed pairs that the values refute."""
+"""Like operators need not give the same tensor. This finds the guessed pairs that the values refute."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 
 from ...graph.reach import reached
@@ -11,6 +11,7 @@ from ...graph.records import TensorId
 from ...values.distance import ROUNDING
 from ..compared_model import ComparedModel
 from ..numerics.difference import least_error
+from ..numerics.layouts import UNRELATED
 from .matching import Matching
 
 _LOSSLESS, _LOSSY = 2, 100
@@ -20,8 +21,9 @@ _LOSSLESS, _LOSSY = 2, 100
 def refuted(matching: Matching) -> Iterator[tuple[TensorId, TensorId]]:
     """The pairs that differ far more than all that is computed from them. Remove each before taking the next.
 
-    A converter has then only moved some work across them, such as a bias or a scale. Shapes that differ are refuted
-    too, as one format writes 0 or -1 for a size, and a wrong one shows in the tensor that is given it.
+    A fault can hide like that too. So a bias or a scale must follow, which a converter may have moved across the pair,
+    or else the formats must differ and the values be unrelated. Across formats, shapes that differ are refuted too:
+    one writes 0 or -1 for a size, and a wrong one shows in the tensor that is given it.
     """
     a, b, partners = matching.a, matching.b, matching.partners[1]
 
@@ -30,22 +32,32 @@ def refuted(matching: Matching) -> Iterator[tuple[TensorId, TensorId]]:
         mine, theirs = a.values(partners[right]), b.values(right)
         return math.nan if mine is None or theirs is None else least_error(mine, theirs)
 
+    def heals(right: TensorId) -> bool:
+        mine, theirs = _until_matched(a, partners[right], matching.partners[0]), _until_matched(b, right, partners)
+        ends, rescaling = [ref for ref in theirs if ref in partners], [_rescales(b, ref) for ref in theirs]
+        may_be_moved = any(rescaling) or any(_rescales(a, ref) for ref in mine)
+        if not (ends and (may_be_moved or (matching.across_formats and error(right) > UNRELATED))):
+            return False
+        # A label stays the same through many a fault.
+        if any(ref in b.network.output_positions for ref in theirs.difference(ends)) or any(map(b.is_discrete, ends)):
+            return False
+        return all(ROUNDING < error(right) > (_LOSSLESS if all(rescaling) else _LOSSY) * error(ref) for ref in ends)
+
     for right in [ref for node in reversed(b.nodes) if node.kind == "op" for ref in node.refs if ref in partners]:
         is_guess = matching.how[partners[right], right] in ("structure", "value")
-        if is_guess and right not in b.network.output_positions and error(right) > ROUNDING:
-            later = reached(_results(b, right), lambda ref: () if ref in partners else _results(b, ref))
-            ends = [ref for ref in later if ref in partners]
-            gain = _LOSSLESS if all(_rescales(b, ref) for ref in later) else _LOSSY
-            is_returned = any(ref in b.network.output_positions for ref in later.difference(ends))
-            heals = ends and not is_returned and all(gain * error(ref) < error(right) for ref in ends)
-            if heals or right[0] in b.flow.shapes:
-                yield partners[right], right
+        is_shape = matching.across_formats and right[0] in b.flow.shapes
+        if is_guess and right not in b.network.output_positions and (error(right) > 0 if is_shape else heals(right)):
+            yield partners[right], right
 
 
-def _results(side: ComparedModel, ref: TensorId) -> list[TensorId]:
-    """Those of the nodes that read a tensor's values."""
-    readers = (side.network.nodes[node] for node in side.network.consumers(ref))
-    return [each for node in readers if not side.network.op_info(node).reads_shape for each in node.refs]
+def _until_matched(side: ComparedModel, ref: TensorId, partners: Container[TensorId]) -> set[TensorId]:
+    """What is computed from a tensor's values, up to and with the first results that have partners."""
+
+    def results(ref: TensorId) -> list[TensorId]:
+        readers = (side.network.nodes[node] for node in side.network.consumers(ref))
+        return [each for node in readers if not side.network.op_info(node).reads_shape for each in node.refs]
+
+    return reached(results(ref), lambda each: () if each in partners else results(each))
 
 
 def _rescales(side: ComparedModel, ref: TensorId) -> bool:
