@@ -50,6 +50,7 @@ MEANINGS: dict[str, OpInfo] = {
     "mul": replace(_ELEMENTWISE, commutative=True),
     "sub": _ELEMENTWISE,
     "div": _ELEMENTWISE,
+    "pow": OpInfo(),
     "equal": OpInfo(commutative=True, keeps_shapes=True),
     "where": OpInfo(keeps_shapes=True, places_mask=True),
     "where by rows": OpInfo(places_mask=True),

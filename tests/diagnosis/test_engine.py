@@ -320,3 +320,13 @@ def test_an_outlier_channel_is_found_in_any_sample(tmp_path):
     quantize_dynamic(a, tmp_path / "b.onnx")
     told = " ".join(gl.diagnose(a, tmp_path / "b.onnx", samples=feeds).causes.explanation)
     assert "channel 5 reaches 90" in told
+
+
+def test_a_step_before_a_reshape_whose_shape_was_folded_is_called_added():
+    text = "g (float[4,8] x) => (float[4,2,4] y) {{ t = Tanh(x) {} }}"
+    a = parsed(
+        text.format("n = Shape<end = 1>(t) s = Concat<axis = 0>(n, rest) y = Reshape(t, s)"), rest=np.array([2, 4])
+    )
+    b = parsed(text.format("u = Sin(t) y = Reshape(u, folded)"), folded=np.array([4, 2, 4]))
+    cause = gl.diagnose(a, b, inputs=[X]).causes.iloc[0]
+    assert (cause.key, cause.explanation) == ("y", "Only b has the Sin after 't'.")

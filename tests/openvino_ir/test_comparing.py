@@ -81,3 +81,13 @@ def test_work_that_the_converter_moves_is_no_alarm(body):
     np.testing.assert_allclose(compiled(x)[0], bare(source, {"x": x})[0], atol=1e-4)
     comparison = gl.compare(source, converted, inputs=[x])
     assert comparison.agrees, comparison
+
+
+def test_a_cast_that_is_dropped_after_a_fault_shifts_no_blame():
+    norm = "{0}c = Cast<to = 1>({0}) {0}p = Pow({0}c, two) {0}m = ReduceMean({0}p, last) {0}n = Div({0}c, {0}m)"
+    text = f"g (float[4,8] x) => (float[4,8] y) {{{{ s = {{}}(x) q = MatMul(s, u) k = MatMul(s, w) {norm.format('q')} {norm.format('k')} y = Mul(qn, kn) }}}}"
+    weights = {"u": normal(0, 8, 8), "w": normal(1, 8, 8), "two": np.float32(2), "last": [-1]}
+    source, other = (with_weights(text.format(op), **weights) for op in ("Sin", "Tanh"))
+    diagnosis = gl.diagnose(source, needs.openvino_converted(other.SerializeToString()), inputs=[normal(2, 4, 8)])
+    assert list(diagnosis.causes.key) == ["s"]
+    assert {"qp", "kp"} <= set(diagnosis.comparison.tensors.query("key_a == key_b and matched_by != 'inserted'").key_a)

@@ -37,7 +37,8 @@ class Counterparts:
                 continue
             if new := [ref for ref in _sources(others) if ref not in self.tensors]:
                 is_alike = is_one_format and a.op_signature(ours) == b.op_signature(others)
-                by_class = {classes[0][ref]: ref for ref in _sources(ours) if ref in classes[0]}
+                # The first wins, as a shape that is read from a tensor has its class too.
+                by_class = {classes[0][ref]: ref for ref in reversed(_sources(ours)) if ref in classes[0]}
                 weights = {right: left for left, right in weight_pairs(a, b, ours, others)} if is_one_format else {}
                 for ref in new:
                     if found := weights.get(ref) or (not b.is_given(ref) and by_class.get(classes[1].get(ref, -1))):

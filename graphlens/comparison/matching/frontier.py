@@ -63,12 +63,15 @@ class Frontier:
         return None
 
     def _extent(self, side: ComparedModel, node: Node) -> Hashable:
-        """Within one format the readers must be alike too, or an inserted node would pass for a changed one."""
+        """Within one format the readers must be alike too, or an inserted node would pass for a changed one.
+
+        Across formats, a cast or a view is more likely to be dropped than to become a computation.
+        """
         shape = side.shape(node.refs[0])
         if shape is None or not all(isinstance(dim, int) for dim in shape):
             return None
         size = math.prod(shape)  # type: ignore[arg-type]
         if self._across_formats:
-            return size
+            return size, side.network.op_info(node).passes_through
         readers = sorted(side.network.nodes[reader].op for reader in side.network.consumers(node.refs[0]))
         return (size, *readers) if readers else None

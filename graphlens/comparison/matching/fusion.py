@@ -57,9 +57,9 @@ def _readers(side: ComparedModel, ref: TensorId) -> set[str]:
 
 
 def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
-    """Within one format, nothing was fused into a node that is followed by the same operators."""
+    """Nothing was fused into a node that is followed by the same operators."""
     mine, theirs = (
-        {side.network.nodes[node].op for node in side.network.consumers(ref)}
+        {side.network.op_info(side.network.nodes[node]).meaning for node in side.network.consumers(ref)}
         for side, ref in zip((a, b), pair, strict=True)
     )
     return mine != theirs

@@ -119,6 +119,7 @@ class _Matcher:
             _once(partial(self._results_by_value, _EQUAL)),
             # Across formats, like operators need not give the same tensor, so there values are the better evidence.
             _once(lambda: self._results_by_value(_CLOSE) if self.across_formats else None),
+            _once(self._alike_namesakes),
             partial(self._forward, ALIKE),
             partial(self._skip, _SLIGHT),
             self._backward,
@@ -315,6 +316,14 @@ class _Matcher:
     def _outputs_by_value(self) -> None:
         """Before the rest, or an output's equal further up would take its partner."""
         self._by_value(self._free(self.a.network.output_positions, self.b.network.output_positions), _EQUAL)
+
+    def _alike_namesakes(self) -> None:
+        """After a fault no value bears a name out. Then the same operator, shape and readers do."""
+        a, b = self._sides
+        for left, right in sorted(self._doubted):
+            is_alike = a.meaning(left) == b.meaning(right) and a.shape(left) == b.shape(right)
+            if is_alike and a.node(left).kind == "op" and not differ_in_readers(a, b, (left, right)):
+                self._accept([(left, right)], "structure")
 
     def _remaining_outputs(self) -> None:
         a, b = self._sides

@@ -147,8 +147,10 @@ class _Finder:
     def _operator(self, core: Core) -> Fault:
         a, b, core = self._a, self._b, self._less_what_both_have(core)
         mine, theirs = _steps(a, core.nodes[A]), _steps(b, core.nodes[B])
-        if self._matching.across_formats and any(map(a.computes, mine)) != any(map(b.computes, theirs)):
-            # Each format has its own views, so against a real step they count for nothing.
+        in_a, in_b = _meanings(a, core.nodes[A]), _meanings(b, core.nodes[B])
+        both_have = _meanings(a, mine) <= in_b or _meanings(b, theirs) <= in_a
+        if (self._matching.across_formats or both_have) and any(map(a.computes, mine)) != any(map(b.computes, theirs)):
+            # Against a real step, views count for nothing if both have them, or if each format has its own.
             start = a.network.needs(mine[0])[0] if mine and not a.computes(mine[0]) else core.ends[A]
             core = Core((start, core.ends[B]), core.nodes)
             mine, theirs = list(filter(a.computes, mine)), list(filter(b.computes, theirs))
@@ -167,12 +169,12 @@ class _Finder:
             return self._at(core, "operator", " ".join(changes))
         if weights and (is_alike or len(mine) == 1):
             return self._at(core, "weight", f"b has other values for its weight {weights}.")
-        in_a, in_b = described(a, mine, settings(b, theirs)), described(b, theirs, settings(a, mine))
+        old, new = described(a, mine, settings(b, theirs)), described(b, theirs, settings(a, mine))
         if self._matching.across_formats:
-            text = f"From the same inputs, b's {in_b} and a's {in_a} {self._differ()}."
+            text = f"From the same inputs, b's {new} and a's {old} {self._differ()}."
             text += " Their weights may differ too: b has them in another form, as after folding." * bool(weights)
         elif not is_alike:
-            text = f"b has {in_b} where a has {in_a}."
+            text = f"b has {new} where a has {old}."
         elif a.run and b.run and a.run.store.runtime != b.run.store.runtime:
             text = f"The {ops(mine)} is the same in both, but on {b.run.store.runtime} its results {self._differ()}."
         else:
@@ -204,7 +206,7 @@ class _Finder:
         """The first node of a region that depends on the inputs and on this tensor, if there is one."""
         model, tainted = self._replay.sides[side], {ref}
         for node in self._replay.nodes(self._pair, side):
-            if not tainted.isdisjoint(model.network.needs(node)):
+            if not (tainted.isdisjoint(model.network.needs(node)) or model.network.op_info(node).reads_shape):
                 if node.id not in model.flow.fixed:
                     return [node]
                 tainted.update(node.refs)

@@ -9,6 +9,7 @@ OPS = OpTable(
         "mul": "Multiply",
         "sub": "Subtract",
         "div": "Divide",
+        "pow": "Power",
         "equal": "Equal",
         "where": "Select",
         "fill": "Broadcast",
