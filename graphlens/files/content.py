@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from ..errors import GraphLensError
 from .paths import expanded, resolved
 
@@ -124,10 +126,10 @@ class Span(NamedTuple):
     def read(self) -> bytes:
         return self.content.read(self.offset, self.length)
 
-    def writable(self) -> bytearray:
+    def writable(self) -> np.ndarray:
         """The bytes in a buffer of the caller's own, with no second copy on the way."""
         self.content.require(self.offset, self.length)
-        data = bytearray(self.length)
+        data = np.empty(self.length, np.uint8)  # Unlike a bytearray, it gets huge pages and is not zeroed.
         with self.content.open() as stream:
             stream.seek(self.offset)
             stream.readinto(data)  # type: ignore[attr-defined]

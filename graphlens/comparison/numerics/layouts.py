@@ -63,7 +63,8 @@ def aligned(a: np.ndarray, b: np.ndarray, allowed: LayoutChanges) -> View | None
     """`a` in `b`'s layout. Another layout than its own counts only if the values bear it out, or formats differ."""
     options = [View(each.note, each.to_b(a), each) for each in usual_layouts(a.shape, b.shape, allowed)]
     plain = options[0] if options and (allowed in ("reshaped", "permuted") or not options[0].note) else None
-    if not (is_real(a) and is_real(b)) or (plain and (b.ndim < 2 or (allowed == "port" and len(options) == 1))):
+    has_others = len(options) > 1 or allowed == "permuted" or (allowed != "port" and b.ndim == 4)
+    if not (is_real(a) and is_real(b)) or (plain and (b.ndim < 2 or not has_others)):
         return next(iter(options), None)
     # A sample tells layouts apart, unless nearly all is zero.
     step = max(b.size // SAMPLE, 1) | 1
