@@ -26,7 +26,7 @@ versions = ", ".join(
 print(
     f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}; {versions}\n"
 )
-print("| Work | graphlens | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
+print("| Work | graphlens | Peer | Ratio | Limit |\n|---|---|---|---|---|")
 with tempfile.TemporaryDirectory() as folder:
     # The measured processes keep compiled modules, as an installed package has them.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -34,8 +34,5 @@ with tempfile.TemporaryDirectory() as folder:
     for benchmark in BENCHMARKS:
         if any(word in benchmark.__name__ for word in sys.argv[1:] or [""]):
             for work, ours, peer, unit, target in benchmark(Path(folder)):
-                figures = f"{ours:.3g} {unit} | {peer:.3g} {unit} | {ours / peer:.2g}"
-                print(
-                    f"| {work} | {figures} | at most {target:.2g} | {'met' if ours / peer <= target else 'missed'} |",
-                    flush=True,
-                )
+                ratio = f"{ours / peer:.2g}" if ours / peer <= target else f"**{ours / peer:.2g}**"
+                print(f"| {work} | {ours:.3g} {unit} | {peer:.3g} {unit} | {ratio} | {target:.2g} |", flush=True)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from diagnosis import exported, to_four_bits
-from measure import READY, Program, side_by_side, with_peak
+from measure import READY, ROUNDS, Program, medians, side_by_side, with_peak
 
 
 def language_model(folder):
@@ -16,10 +16,12 @@ def language_model(folder):
     a = exported(folder / "smollm.onnx", "AutoModelForCausalLM", "HuggingFaceTB/SmolLM2-135M", feed, **arguments)
     to_four_bits(a, b := folder / "quantised.onnx")
     given = f"import numpy as np\npaths, feed = {[str(a), str(b)]}, {{'input_ids': np.arange(1000, 1032)[None]}}"
-    (bare,) = side_by_side((f"import onnxruntime as ort\n{given}", "for path in paths: ort.InferenceSession(path).run(None, feed)"))  # fmt: skip
+    peer = f"import onnxruntime as ort\n{given}", "for path in paths: ort.InferenceSession(path).run(None, feed)"
     for call, target in (("compare", 4), ("diagnose", 10)):
-        ours, peak = with_peak(Program(f"{READY}\n{given}", f"repr(gl.{call}(*paths, inputs=feed))"))
-        yield f"SmolLM2 against its 4-bit copy: `{call}`, against loading and running both", ours.seconds, bare.seconds, "s", target  # fmt: skip
+        program = Program(f"{READY}\n{given}", f"repr(gl.{call}(*paths, inputs=feed))")
+        rounds = [(*with_peak(program), *side_by_side(peer, rounds=1)) for _ in range(ROUNDS)]
+        ours, peak, bare = medians((cost.seconds, peak, bare.seconds) for cost, peak, bare in rounds)
+        yield f"SmolLM2 against its 4-bit copy: `{call}`, against loading and running both", ours, bare, "s", target
         yield "The same, peak memory with workers, against the two files", peak, sum(map(os.path.getsize, (a, b))) / 2**30, "GiB", 2  # fmt: skip
 
 
