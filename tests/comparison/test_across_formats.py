@@ -58,6 +58,13 @@ for name, faulty in {"transposed": original.T, "scaled": original * 1.1}.items()
     kernel.assign(faulty)
     model.export(name, verbose=False)
     convert(name)
+
+steps = *(keras.layers.Dense(16) for _ in range(6)), keras.layers.Conv1D(8, 3, activation="relu")
+keras.Sequential([keras.Input((6, 16)), *steps, keras.layers.GlobalAveragePooling1D()]).export("sequence", verbose=False)
+converter = tf.lite.TFLiteConverter.from_saved_model("sequence")
+converter.optimizations = [tf.lite.Optimize.DEFAULT]
+converter.representative_dataset = lambda: ([random.random((1, 6, 16), "float32")] for _ in range(50))
+open("sequence.tflite", "wb").write(converter.convert())
 """
 
 
@@ -116,6 +123,11 @@ def test_the_faulty_layer_of_a_keras_model_is_named_from_either_side(converted, 
     backward = gl.compare(converted[0] / f"{fault}.tflite", keras_run, run=True)
     for comparison in (forward, backward):
         assert "/second" in comparison.first_divergence.name and "/second" in comparison.culprit.name, comparison
+
+
+def test_a_relu_is_followed_into_a_quantised_conv1d(converted):
+    source = gl.load(converted[0] / "sequence").run(python=environment("tensorflow"))
+    assert (comparison := gl.compare(source, converted[0] / "sequence.tflite", run=True)).agrees, comparison
 
 
 def test_a_saved_model_s_first_picture_shows_its_layers_and_not_its_checkpoint(converted):

@@ -79,6 +79,9 @@ def _tail(
         node = side.network.nodes[readers[0]]
         others = (source for source in side.network.needs(node) if source != ref)
         info = side.network.op_info(node)
+        if info.meaning == "squeeze" and node.refs[0] not in taken:  # A Conv1D is a Conv2D between two of these.
+            ref = node.refs[0]
+            continue
         is_fusible = (info.fusible or info.family == "activation") and node.outputs and all(map(side.is_fixed, others))
         if not is_fusible or (
             node.refs[0] in taken and info.family != "activation" and taken[node.refs[0]] not in views
