@@ -16,6 +16,9 @@ from ..numerics.difference import difference
 from ..numerics.layouts import AGREEING
 from .by_name import Pair
 
+EQUAL, CLOSE = 1e-4, 1e-2
+"""The relative errors up to which two tensors are paired by value: first the one, later the other."""
+
 _NEIGHBOURS = 8
 _EVIDENCE_BITS = 20
 _SAMPLE = 256

@@ -12,19 +12,17 @@ from ...graph.reach import reached
 from ...graph.records import SIDES, Node, TensorId
 from ...ports.pairing import Pairing
 from ..compared_model import ComparedModel
-from ..numerics.difference import least_error
-from ..numerics.layouts import AGREEING
 from .by_name import Pair, extent, leftover_pairs, name_pairs
 from .by_origin import is_export, origin_pairs, origins_differ
-from .by_value import value_pairs
+from .by_value import CLOSE, EQUAL, value_pairs
 from .counterparts import weight_pairs
 from .frontier import ALIKE, SAME, SAME_SIZE, Frontier
 from .fusion import closest_ends, differ_in_readers, has_matched_view
 from .matching import Matching
+from .namesakes import alike_namesakes, folded_namesakes, is_doubtful
 from .parts import part_weight_pairs
 from .refutation import refuted
 
-_EQUAL, _CLOSE = 1e-4, 1e-2
 _MAX_SKIPPED = 10
 _SLIGHT, _ANY = range(2)
 """The nodes to step over: first those that converters often insert or fuse, and only in the end any."""
@@ -92,21 +90,12 @@ class _Matcher:
         a, b = self._sides
         # An exporter's numbering drifts from the program's, so there a shared name can be chance.
         named = [pair for pair in name_pairs(a, b) if not origins_differ(a, b, pair)]
-        self._doubted = set(filter(self._is_doubtful, named))
-        self._match_folded(named)
+        self._doubted = {pair for pair in named if is_doubtful(a, b, pair)}
+        for pair, ends in folded_namesakes(a, b, named):
+            if pair[0] not in self.partners[0] and pair[1] not in self.partners[1]:
+                self._accept([ends], "structure")
+                self.matching.unfused[ends[1]] = pair
         self._accept((pair for pair in named if pair not in self._doubted), "name")
-
-    def _match_folded(self, named: list[Pair]) -> None:
-        """An optimiser may fold a bias or a scale into a node, and leave the node's result its name."""
-        a, b = self._sides
-        taken = dict(named), {right: left for left, right in named}
-        for pair in named if a.run and b.run and not self.across_formats else ():
-            is_free = pair[0] not in self.partners[0] and pair[1] not in self.partners[1]
-            if is_free and b.node(pair[1]).kind == "op" and differ_in_readers(a, b, pair):
-                left, right = ends = closest_ends(a, b, pair, taken)
-                if left not in taken[0] or right not in taken[1]:
-                    self._accept([ends], "structure")
-                    self.matching.unfused[right] = pair
 
     @in_bulk()
     def match(self) -> None:
@@ -116,15 +105,15 @@ class _Matcher:
         steps: list[Callable[[], bool]] = [
             partial(self._forward, SAME),
             _once(self._outputs_by_value),
-            _once(partial(self._results_by_value, _EQUAL)),
+            _once(partial(self._results_by_value, EQUAL)),
             # Across formats, like operators need not give the same tensor, so there values are the better evidence.
-            _once(lambda: self._results_by_value(_CLOSE) if self.across_formats else None),
-            _once(self._alike_namesakes),
+            _once(lambda: self._results_by_value(CLOSE) if self.across_formats else None),
+            _once(lambda: self._accept(alike_namesakes(self.a, self.b, self._doubted), "structure")),
             partial(self._forward, ALIKE),
             partial(self._skip, _SLIGHT),
             self._backward,
             _once(self._remaining_outputs),
-            _once(lambda: None if self.across_formats else self._results_by_value(_CLOSE)),
+            _once(lambda: None if self.across_formats else self._results_by_value(CLOSE)),
             # An exporter makes several nodes of one operator, and those between have no counterpart of any size.
             lambda: not is_export(self.a, self.b) and self._forward(SAME_SIZE),
             partial(self._skip, _ANY),
@@ -144,7 +133,7 @@ class _Matcher:
             if self.b.node(right).op != self.a.node(left).op and self.b.node(right).kind == "op":
                 weights = weight_pairs(self.a, self.b, self.a.node(left), self.b.node(right))
                 self._accept((pair for pair in weights if pair[1] in self.b.model.encodings), "structure")
-        self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), _EQUAL)
+        self._by_value(self._free(self.a.refs("constant"), self.b.refs("constant")), EQUAL)
 
     def _accept(self, pairs: Iterable[Pair], how: str) -> None:
         for left, right in pairs:
@@ -315,38 +304,15 @@ class _Matcher:
 
     def _outputs_by_value(self) -> None:
         """Before the rest, or an output's equal further up would take its partner."""
-        self._by_value(self._free(self.a.network.output_positions, self.b.network.output_positions), _EQUAL)
-
-    def _alike_namesakes(self) -> None:
-        """After a fault no value bears a name out. Then the same operator, shape and readers do."""
-        a, b = self._sides
-        for left, right in sorted(self._doubted):
-            is_alike = a.meaning(left) == b.meaning(right) and a.shape(left) == b.shape(right)
-            if is_alike and a.node(left).kind == "op" and not differ_in_readers(a, b, (left, right)):
-                self._accept([(left, right)], "structure")
+        self._by_value(self._free(self.a.network.output_positions, self.b.network.output_positions), EQUAL)
 
     def _remaining_outputs(self) -> None:
         a, b = self._sides
         outputs = a.network.output_positions, b.network.output_positions
         namesakes = (pair for pair in sorted(self._doubted) if pair[0] in outputs[0] and pair[1] in outputs[1])
         self._accept(namesakes, "name")
-        self._by_value(self._free(*outputs), _CLOSE)
+        self._by_value(self._free(*outputs), CLOSE)
         self._accept(leftover_pairs(a, b, *self._free(*outputs), extent), "structure")
-
-    def _is_doubtful(self, pair: Pair) -> bool:
-        """Converters hand a name to a neighbouring tensor: to a fused activation, or to a weight that they convert."""
-        mine, theirs = self.a.node(pair[0]), self.b.node(pair[1])
-        if "input" in (mine.kind, theirs.kind):
-            return False
-        if mine.op != theirs.op and self.a.is_fixed(pair[0]) != self.b.is_fixed(pair[1]):
-            return True
-        if not self.across_formats:
-            return False
-        left, right = self.a.values(pair[0]), self.b.values(pair[1])
-        if left is None or right is None:
-            return False
-        quantized = self.a.is_quantized(pair[0]) or self.b.is_quantized(pair[1])
-        return least_error(left, right) > (AGREEING if quantized else _EQUAL)
 
 
 def _once(step: Callable[[], None]) -> Callable[[], bool]:
