@@ -20,7 +20,6 @@ import graphlens as gl
 from components import click, code_of, part
 from diagnosed import Reader, bare, bare_error, normal, parsed, perceptron
 from graphlens.remedies.curve import Curve, CurvePoint, curve
-from graphlens.remedies.trials import Trials
 from graphlens.widgets.cause_rows import plot
 from lab import until
 
@@ -110,22 +109,11 @@ def test_the_selected_cause_shows_its_values_against_the_range(quantised):
     assert "to 30; b's range, between the lines, -30.2 to 30." in shown
 
 
-def test_a_report_with_a_remedy_plots_the_curve_and_quotes_no_weight(quantised, tmp_path):
-    gl.report(quantised[0], tmp_path / "page.html", remedy=quantised[0].remedy())
+def test_a_report_plots_the_curve_and_quotes_no_weight(quantised, tmp_path):
+    gl.report(quantised[0], tmp_path / "page.html")
     page = report_data(tmp_path / "page.html")
     assert "error left, by size" in page and "quantize_static" in page
     assert "b stores its weight" in page and "reaches 30" not in page
-
-
-def test_a_report_searches_for_no_remedy_and_takes_none_of_another_diagnosis(quantised, tmp_path, monkeypatch):
-    other = gl.diagnose(parsed(BEFORE), parsed(AFTER))
-    for source in (quantised[0], parsed(BEFORE)):
-        with pytest.raises(gl.GraphLensError, match="its own diagnosis"):
-            gl.report(source, tmp_path / "page.html", remedy=other.remedy())
-    monkeypatch.delattr(Trials, "outcome")
-    gl.report(quantised[0], tmp_path / "page.html")
-    page = report_data(tmp_path / "page.html")
-    assert "b stores its weight" in page and "error left" not in page
 
 
 def test_the_curve_gives_way_to_a_click_and_grows_only_while_its_tab_is_open(quantised, monkeypatch):
@@ -188,7 +176,7 @@ def test_a_refused_session_shows_its_passes_and_saves_a_reproducer_that_fails(tm
     click(tab, "save reproducer")
     says(tab, "Saved the fault")
     assert subprocess.run([sys.executable, "reproduce.py"], cwd="bug_report", capture_output=True).returncode
-    gl.report(diagnosis, "page.html", remedy=diagnosis.remedy())
+    gl.report(diagnosis, "page.html")
 
 
 def test_models_that_agree_have_no_causes_and_no_colour(tmp_path):

@@ -57,9 +57,9 @@ class Blame:
         return fault.is_wide or bool(fault.kind == "weight" and self._b.node(fault.refs[1]).bodies)
 
     def _is_inside(self, fault: Fault, ref: TensorId) -> bool:
-        """Whether the measures narrow the fault to this tensor: they have its inputs, or clear the region's start."""
+        """Whether the measures place the fault better, at this tensor. Replay cannot narrow recorded values."""
         is_cleared = fault.refs[1] in self._differences and not self._diverges(fault.refs[1])
-        is_narrower = is_cleared or not self._input_errors[ref].is_inferred
+        is_narrower = is_cleared or not (self._b.runtime and self._input_errors[ref].is_inferred)
         return (is_narrower and ref[0] in fault.pair.regions[1].nodes) or bool(self._b.node(ref).graph)
 
     @cached_property
@@ -86,7 +86,8 @@ class Blame:
         measures, incoming = self.measures, self._input_errors[ref]
         if self.fault and ref == self.culprit:
             measured = self._differences.get(ref)
-            error = f"has {error_text(measured)}" if measured and measured.diverges else "is where b goes wrong"
+            place = "is in the part of b that goes wrong" if self.fault.is_wide else "is where b goes wrong"
+            error = f"has {error_text(measured)}" if measured and measured.diverges else place
             elements = (each for each in measures.edits.of(ref) if each.position and not each.is_rounding)
             return f"{self._b.node(ref).title} {error}. {self.fault.text}" + "".join(f" Its {e}." for e in elements)
         subject = title(measures.matching, ref)
