@@ -291,6 +291,7 @@ def test_inputs_paired_by_position_alone_are_doubted():
 FOLDED = {
     "a scale folded under the old name": ("m = MatMul(x, w) s = Mul(m, scale) y = Add(s, x)", "m = MatMul(x, scaled) y = Add(m, x)"),
     "a scale moved past a bias": ("m = MatMul(x, w) s = Add(m, scale) t = Mul(s, scale) y = Sin(t)", "n = MatMul(x, scaled) u = Add(n, square) y = Sin(u)"),
+    "a scale folded through a Transpose": ("m = MatMul(x, w) t = Transpose(m) s = Mul(t, half) y = Add(s, x)", "m = MatMul(x, halved) t = Transpose(m) y = Add(t, x)"),
     "Reshapes moved past a node": ("r = Reshape(x, cube) s = Sin(r) y = Reshape(s, flat)", "s = Sin(x) y = Identity(s)"),
     "Transposes moved past a node": ("t = Transpose(x) s = Sin(t) y = Transpose(s)", "s = Sin(x) y = Identity(s)"),
 }  # fmt: skip
@@ -299,6 +300,7 @@ FOLDED = {
 def with_constants(body, outputs="float[8,8] y"):
     w, scale = normal(0, 8, 8), normal(1, 8)
     constants = {"w": w, "scale": scale, "scaled": w * scale, "square": scale**2, "cube": [2, 4, 8], "flat": [8, 8]}
+    constants |= {"half": np.float32(0.5), "halved": w / 2}
     used = {name: value for name, value in constants.items() if f" {name})" in body}
     return with_weights(f"g (float[8,8] x) => ({outputs}) {{ {body} }}", **used)
 

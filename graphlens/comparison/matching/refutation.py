@@ -1,4 +1,4 @@
-"""Like operators need not give the same tensor. This finds the guessed pairs that the values refute."""
+"""Like operators need not give the same tensor. This finds the pairs that the values refute."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ def refuted(matching: Matching) -> Iterator[tuple[TensorId, TensorId]]:
     """The pairs that differ far more than all that is computed from them. Remove each before taking the next.
 
     A fault can hide like that too. So a bias or a scale must follow, which a converter may have moved across the pair,
-    or else the formats must differ and the values be unrelated. Across formats, shapes that differ are refuted too:
-    one writes 0 or -1 for a size, and a wrong one shows in the tensor that is given it.
+    or else the formats must differ and the values be unrelated. To outweigh a shared name, only one model may have
+    that step, and no error may be left. Across formats, shapes that differ are refuted too: one writes 0 or -1 for a
+    size, and a wrong one shows in the tensor that is given it.
     """
     a, b, partners = matching.a, matching.b, matching.partners[1]
 
@@ -32,21 +33,24 @@ def refuted(matching: Matching) -> Iterator[tuple[TensorId, TensorId]]:
         mine, theirs = a.values(partners[right]), b.values(right)
         return math.nan if mine is None or theirs is None else least_error(mine, theirs)
 
-    def heals(right: TensorId) -> bool:
+    def heals(right: TensorId, is_guess: bool) -> bool:
         mine, theirs = _until_matched(a, partners[right], matching.partners[0]), _until_matched(b, right, partners)
-        ends, rescaling = [ref for ref in theirs if ref in partners], [_rescales(b, ref) for ref in theirs]
-        may_be_moved = any(rescaling) or any(_rescales(a, ref) for ref in mine)
-        if not (ends and (may_be_moved or (matching.across_formats and error(right) > UNRELATED))):
+        in_a, in_b = sum(_rescales(a, ref) for ref in mine), sum(_rescales(b, ref) for ref in theirs)
+        ends, may_be_moved = [ref for ref in theirs if ref in partners], in_a + in_b if is_guess else in_a != in_b
+        if not (ends and (may_be_moved or (is_guess and matching.across_formats and error(right) > UNRELATED))):
             return False
         # A label stays the same through many a fault.
         if any(ref in b.network.output_positions for ref in theirs.difference(ends)) or any(map(b.is_discrete, ends)):
             return False
-        return all(ROUNDING < error(right) > (_LOSSLESS if all(rescaling) else _LOSSY) * error(ref) for ref in ends)
+        gain = _LOSSLESS if in_b == len(theirs) else _LOSSY
+        allowed = error(right) / gain if is_guess else min(error(right) / gain, ROUNDING)
+        return error(right) > ROUNDING and all(error(ref) < allowed for ref in ends)
 
-    for right in [ref for node in reversed(b.nodes) if node.kind == "op" for ref in node.refs if ref in partners]:
+    results = [ref for node in reversed(b.nodes) if node.kind == "op" for ref in node.refs] if a.run and b.run else []
+    for right in (ref for ref in results if ref in partners and ref not in b.network.output_positions):
         is_guess = matching.how[partners[right], right] in ("structure", "value")
-        is_shape = matching.across_formats and right[0] in b.flow.shapes
-        if is_guess and right not in b.network.output_positions and (error(right) > 0 if is_shape else heals(right)):
+        is_shape = is_guess and matching.across_formats and right[0] in b.flow.shapes
+        if error(right) > 0 if is_shape else heals(right, is_guess):
             yield partners[right], right
 
 
