@@ -91,3 +91,12 @@ def test_a_cast_that_is_dropped_after_a_fault_shifts_no_blame():
     diagnosis = gl.diagnose(source, needs.openvino_converted(other.SerializeToString()), inputs=[normal(2, 4, 8)])
     assert list(diagnosis.causes.key) == ["s"]
     assert {"qp", "kp"} <= set(diagnosis.comparison.tensors.query("key_a == key_b and matched_by != 'inserted'").key_a)
+
+
+def test_a_mean_that_only_b_subtracts_is_named_beside_the_weight_that_took_the_scale():
+    text, weight = "g (float[1,3,6,6] x) => (float[1,4,4,4] y) {{ {} y = Relu(c) }}", normal(0, 4, 3, 3, 3)
+    source = with_weights(text.format("c = Conv(x, w)"), w=weight)
+    other = with_weights(text.format("s = Sub(x, mean) c = Conv(s, v)"), mean=np.float32(120), v=weight / 58)
+    converted = needs.openvino().Core().read_model(other.SerializeToString())
+    told = gl.diagnose(source, converted, inputs=[normal(1, 1, 3, 6, 6)]).causes.explanation[0]
+    assert "Only b has the Subtract" in told and "weight 'w'" in told

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
 from ...graph.reach import reached
@@ -168,7 +169,12 @@ class _Finder:
                 changes.append(f"That may not be all: {ops(mine)} could be measured only together.")
             return self._at(core, "operator", " ".join(changes))
         if weights and (is_alike or len(mine) == 1):
-            return self._at(core, "weight", f"b has other values for its weight {weights}.")
+            text = f"b has other values for its weight {weights}."
+            # A converter folds an added scale into the weight, but cannot fold the offset before it.
+            before = list(takewhile(lambda node: b.network.op_info(node).fusible, theirs))
+            if before and before != theirs and not a.network.op_info(mine[0]).fusible:
+                return self._at(core, "operator", f"Only b has the {described(b, before)} before it, and {text}")
+            return self._at(core, "weight", text)
         old, new = described(a, mine, settings(b, theirs)), described(b, theirs, settings(a, mine))
         if self._matching.across_formats:
             text = f"From the same inputs, b's {new} and a's {old} {self._differ()}."
