@@ -94,6 +94,10 @@ class ComparedModel:
     def is_fixed(self, ref: TensorId) -> bool:
         return ref[0] in self.flow.fixed
 
+    def is_view(self, ref: TensorId) -> bool:
+        """Whether its node only rearranges numbers."""
+        return self.meaning(ref) in ("reshape", "transpose")
+
     def is_discrete(self, ref: TensorId) -> bool:
         """Whether it holds labels, indices or truth values, as against real numbers."""
         return "float" not in (self.type(ref)[0] or "") and not self.is_quantized(ref)

@@ -135,9 +135,7 @@ class Sample:
         matching = self.matching
         if ref in matching.inserted:
             return self.between(left, ref, "inner") if matching.inserted[ref] and measured.note else measured
-        is_rearranged = (
-            measured.note and not matching.across_formats and self._b.meaning(ref) in ("reshape", "transpose")
-        )
+        is_rearranged = measured.note and not matching.across_formats and self._b.is_view(ref)
         is_alike = is_rearranged and self._a.meaning(left) == self._b.meaning(ref) and self._edits.is_edited(ref)
         return self.between(left, ref, "inner") if is_alike else None
 

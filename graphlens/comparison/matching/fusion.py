@@ -14,7 +14,6 @@ from .by_name import Pair
 from .counterparts import Partners
 
 _MAX_FUSED = 8
-_VIEWS = ("reshape", "transpose")
 
 
 def closest_ends(a: ComparedModel, b: ComparedModel, pair: Pair, taken: Partners) -> Pair:
@@ -46,7 +45,7 @@ def has_matched_view(
 ) -> bool:
     """Whether a mere view of a node's result is matched with a like operator. Then the node needs no other partner."""
     views = reached(_views(side, ref), lambda each: () if each in taken else _views(side, each))
-    return side.meaning(ref) not in _VIEWS and any(
+    return not side.is_view(ref) and any(
         other.meaning(taken[each]) == side.meaning(ref) for each in views if each in taken
     )
 
@@ -66,8 +65,7 @@ def differ_in_readers(a: ComparedModel, b: ComparedModel, pair: Pair) -> bool:
 
 
 def _views(side: ComparedModel, ref: TensorId) -> list[TensorId]:
-    readers = side.network.first_refs(side.network.consumers(ref))
-    return [each for each in readers if side.meaning(each) in _VIEWS]
+    return list(filter(side.is_view, side.network.first_refs(side.network.consumers(ref))))
 
 
 def _tail(

@@ -243,13 +243,11 @@ class _Finder:
             for model, nodes in zip(self._replay.sides, core.nodes, strict=True)
         )
         for ref, weight in mine.items():
+            if weight.dtype.kind != "f":
+                continue
             alike = [other for other in theirs.values() if other.size == weight.size and other.dtype == weight.dtype]
             is_merged = len(alike) < sum(own.size == weight.size for own in mine.values())
-            if (
-                not is_merged
-                and weight.dtype.kind == "f"
-                and not any(have_same_numbers(weight, other) for other in alike)
-            ):
+            if not (is_merged or any(have_same_numbers(weight, other) for other in alike)):
                 yield ref
 
     def _changed_attributes(self, core: Core) -> Iterator[str]:

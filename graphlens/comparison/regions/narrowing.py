@@ -105,7 +105,7 @@ class _Narrowing:
         ends = list(zip(self._sides, refs, strict=True))
         if any(self._is_idle_result(side, refs) for side in SIDES):
             return False
-        is_view = any(side.meaning(ref) in ("transpose", "reshape") and not side.is_fixed(ref) for side, ref in ends)
+        is_view = any(side.is_view(ref) and not side.is_fixed(ref) for side, ref in ends)
         if self._replay.alignment.matching.across_formats and not is_view:
             return self._error(refs) <= self._limit
         return distance(self._values[A][refs[A]], self._values[B][refs[B]]).rel_l2 <= self._limit
@@ -135,17 +135,18 @@ class _Narrowing:
 
         Done again, that may change nothing, and so would pass for sound.
         """
-        before, after = [], []
-        for side in SIDES:
-            head = self._head(side, refs[side])
-            summaries = [
-                n
-                for n in self._replay.nodes(self._pair, side)
-                if self._sides[side].network.op_info(n).family == "summary"
-            ]
-            before.append(sum(node in head for node in summaries))
-            after.append(len(summaries) - before[-1])
-        return before[self._theirs] > before[self._mine] and after[self._mine] > 0 == after[self._theirs]
+
+        def summaries(side: int) -> tuple[int, int]:
+            """How many come before the tensor, and how many do not."""
+            info = self._sides[side].network.op_info
+            before, total = (
+                sum(info(node).family == "summary" for node in nodes)
+                for nodes in (self._head(side, refs[side]), self._replay.nodes(self._pair, side))
+            )
+            return before, total - before
+
+        (done, to_do), (their_done, their_to_do) = summaries(self._mine), summaries(self._theirs)
+        return their_done > done and to_do > 0 and not their_to_do
 
     def _in_my_layouts(self, refs: tuple[TensorId, TensorId]) -> Iterator[list[np.ndarray]]:
         mine, theirs = (self._values[side][refs[side]] for side in (self._mine, self._theirs))
